@@ -1,0 +1,39 @@
+"""Graph-cut annotation of images and volumes, with a proven optimality gap."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import Cancelled, InputError
+from .monitor import Monitor, Progress
+from .prompts import Box, Occupied, Outline, Seeds
+from .result import Result
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from .flow.graph import GridGraph
+    from .segmenter import Segmenter, segment
+
+__all__ = [
+    "Box",
+    "Cancelled",
+    "GridGraph",
+    "InputError",
+    "Monitor",
+    "Occupied",
+    "Outline",
+    "Progress",
+    "Result",
+    "Seeds",
+    "Segmenter",
+    "Settings",
+    "segment",
+]
+
+# These load numba, which takes longer than the rest of the import together.
+_LAZY = {"GridGraph": ".flow.graph", "Segmenter": ".segmenter", "segment": ".segmenter"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name], __name__), name)

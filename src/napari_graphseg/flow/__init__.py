@@ -1,0 +1,1 @@
+"""Minimum cuts. Nothing here knows of images."""

@@ -1,0 +1,64 @@
+"""Regions and neighbourhoods of a voxel grid, in any number of dimensions."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Offset: TypeAlias = tuple[int, ...]
+Region: TypeAlias = tuple[slice, ...]
+Weights: TypeAlias = dict[Offset, Array]
+
+
+class Sliceable(Protocol):
+    """A NumPy, dask or zarr array, or anything else that a tuple of slices can crop."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+def region_around(start: ArrayLike, stop: ArrayLike, margin: ArrayLike, shape: Sequence[int]) -> Region:
+    """The half-open box from `start` to `stop`, grown by `margin` and clipped to `shape`. It may be empty."""
+    low = np.clip(np.floor(np.subtract(start, margin)), 0, shape)
+    high = np.clip(np.ceil(np.add(stop, margin)), low, shape)
+    return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+
+
+def corners(region: Region) -> tuple[Array, Array]:
+    """The start and the stop of a region."""
+    return np.array([s.start for s in region]), np.array([s.stop for s in region])
+
+
+def extent(region: Region) -> tuple[int, ...]:
+    return tuple(s.stop - s.start for s in region)
+
+
+def within(inner: Region, outer: Region) -> Region:
+    """The part of `inner` that lies in `outer`, as slices of an array that was cropped to `outer`."""
+    (start, stop), origin = corners(inner), corners(outer)[0]
+    return region_around(start - origin, stop - origin, 0, extent(outer))
+
+
+def bounding_region(mask: Array) -> Region:
+    """The smallest region that holds the true voxels of `mask`, of which there must be one."""
+    axes = range(mask.ndim)
+    hits = [np.flatnonzero(mask.any(axis=tuple(other for other in axes if other != axis))) for axis in axes]
+    return tuple(slice(int(hit[0]), int(hit[-1]) + 1) for hit in hits)
+
+
+def neighbour_offsets(ndim: int, reach: int) -> list[Offset]:
+    """One of each pair of opposite offsets that cross at most `reach` axes."""
+    steps = itertools.product((-1, 0, 1), repeat=ndim)
+    return [step for step in steps if step > (0,) * ndim and np.count_nonzero(step) <= reach]
+
+
+def edge_ends(offset: Offset, shape: Sequence[int]) -> tuple[Region, Region]:
+    """The voxels p that have a neighbour p + offset, and those neighbours."""
+    here = tuple(slice(max(0, -step), max(0, size - max(0, step))) for step, size in zip(offset, shape, strict=True))
+    there = tuple(slice(max(0, step), max(0, size - max(0, -step))) for step, size in zip(offset, shape, strict=True))
+    return here, there

@@ -1,0 +1,95 @@
+"""What the annotator says about an image. Coordinates are voxel indices in its spatial axes, in array order."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import InputError
+from .grid import Array, Sliceable
+
+MAX_COORDINATE = 2**40
+
+
+def as_voxels(coordinates: ArrayLike, what: str, ndim: int) -> Array:
+    """`coordinates` as a read-only integer array with `ndim` axes, rounded to the nearest voxel."""
+    try:
+        values = np.array(coordinates, dtype=float, ndmin=ndim)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers, one for each axis of the image: {error}") from error
+    if values.ndim != ndim:
+        form = "one point" if ndim == 1 else "a list of points"
+        raise InputError(f"{what} must be {form}, not an array of shape {values.shape}.")
+    if not np.isfinite(values).all():
+        raise InputError(f"{what} must be finite. Remove the NaN or infinite coordinate.")
+    voxels: Array = np.rint(values.clip(-MAX_COORDINATE, MAX_COORDINATE)).astype(np.int64)
+    voxels.flags.writeable = False
+    return voxels
+
+
+def _as_point(coordinates: ArrayLike, what: str) -> tuple[int, ...]:
+    return tuple(as_voxels(coordinates, what, 1).tolist())
+
+
+def _as_label(label: int, lowest: int) -> int:
+    if not isinstance(label, Integral | np.bool_) or label < lowest:
+        raise InputError(f"The label must be a whole number of at least {lowest}, not {label!r}.")
+    return int(label)
+
+
+def _freeze(prompt: object, **fields: object) -> None:
+    for name, value in fields.items():
+        object.__setattr__(prompt, name, value)
+
+
+@dataclass(frozen=True, init=False)
+class Box:
+    """The object lies in the half-open box from `start` to `stop`, whose corners may come in any order."""
+
+    start: tuple[int, ...]
+    stop: tuple[int, ...]
+
+    def __init__(self, start: ArrayLike, stop: ArrayLike) -> None:
+        first, second = _as_point(start, "A box's start"), _as_point(stop, "A box's stop")
+        if len(first) != len(second):
+            raise InputError(f"A box's corners {first} and {second} must have the same number of coordinates.")
+        _freeze(self, start=tuple(map(min, first, second)), stop=tuple(map(max, first, second)))
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Outline:
+    """The object lies where `mask` is true. The mask has the image's shape, or is a crop that begins at `origin`."""
+
+    mask: Array
+    origin: tuple[int, ...] | None
+
+    def __init__(self, mask: ArrayLike, origin: ArrayLike | None = None) -> None:
+        inside = np.array(mask, dtype=bool)
+        inside.flags.writeable = False
+        _freeze(self, mask=inside, origin=None if origin is None else _as_point(origin, "An outline's origin"))
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Seeds:
+    """The voxels `points`, of shape (n, ndim), have this label: 0 is background and 1 the object."""
+
+    points: Array
+    label: int
+
+    def __init__(self, points: ArrayLike, label: int = 1) -> None:
+        _freeze(self, points=as_voxels(points, "Seeds", 2), label=_as_label(label, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Occupied:
+    """Voxels where `labels` is not zero belong to other objects, and stay background whatever else is said.
+
+    `labels` has the image's spatial shape and may be lazy: only the region that is solved is read.
+    """
+
+    labels: Sliceable
+
+
+Prompt: TypeAlias = Box | Outline | Seeds | Occupied

@@ -1,0 +1,109 @@
+"""A mask with its certificate."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import InputError
+from .grid import Array, Region
+
+if TYPE_CHECKING:
+    from .monitor import Monitor
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A mask, its energy, and a proven lower bound on the energy of every mask that obeys the same prompts.
+
+    Attributes:
+        shape: the image's spatial shape.
+        region: the slices that were solved. Everything outside them is background.
+        region_labels: the labels inside `region`; large images never need more.
+        lower_bound: None where nothing is proven.
+        scope: in words, what the bound is a bound on.
+        score: the energy of labels inside `region`, infinite if they break a constraint.
+        unconstrained_energy: the minimum without the connectivity or tightness constraints, if there are any.
+        trivial_energy: the energy of the object seeds alone.
+        prover: takes this result, seconds and a monitor, and returns it with a better bound.
+        better: a result with a lower energy that `tighten` came across.
+    """
+
+    shape: tuple[int, ...]
+    region: Region
+    region_labels: Array = field(repr=False)
+    lower_bound: float | None
+    scope: str
+    score: Callable[[Array], float] = field(repr=False)
+    energy: float
+    trivial_energy: float = field(repr=False)
+    unconstrained_energy: float | None = field(default=None, repr=False)
+    prover: "Callable[[Result, float, Monitor | None], Result] | None" = field(default=None, repr=False)
+    better: "Result | None" = field(default=None, repr=False)
+
+    @cached_property
+    def mask(self) -> Array:
+        return self._embed(bool)
+
+    @cached_property
+    def labels(self) -> Array:
+        return self._embed(np.int32)
+
+    @property
+    def gap(self) -> float | None:
+        return None if self.lower_bound is None else self.energy - self.lower_bound
+
+    @property
+    def relative_gap(self) -> float | None:
+        """The gap over what is at stake, which neither added constants nor more background can change."""
+        if self.lower_bound is None:
+            return None
+        gap = self.energy - self.lower_bound
+        if gap == 0:
+            return 0.0
+        if self.unconstrained_energy is not None:
+            return gap / (self.energy - self.unconstrained_energy)
+        return gap / (max(self.trivial_energy, self.energy) - self.lower_bound)
+
+    @property
+    def is_optimal(self) -> bool:
+        return self.gap == 0
+
+    @property
+    def verdict(self) -> str:
+        """What was proven, in the annotator's words."""
+        if self.relative_gap is None:
+            return "no bound"
+        if self.is_optimal:
+            return f"optimal {self.scope}"
+        proven = math.floor(100 * (1 - self.relative_gap))
+        if self.unconstrained_energy is not None:
+            return f"{proven}% of this connection's cost is proven necessary, {self.scope}"
+        return f"at least {proven}% of the best possible gain is reached, {self.scope}"
+
+    def readout(self) -> str:
+        """The certificate as lines of text."""
+        bound = "none" if self.lower_bound is None else f"{self.lower_bound:,.0f}"
+        gap = "none" if self.gap is None else f"{self.gap:,.0f} ({self.relative_gap:.1%})"
+        return f"energy: {self.energy:,.0f}\nlower bound: {bound}\ngap: {gap}\n{self.verdict}"
+
+    def tighten(self, seconds: float = 2, monitor: "Monitor | None" = None) -> "Result":
+        """The same mask with the best bound found in about `seconds`, or until `monitor` is cancelled."""
+        return self if self.prover is None or self.is_optimal else self.prover(self, seconds, monitor)
+
+    def evaluate(self, mask: ArrayLike) -> float:
+        """The energy of any mask of the image's shape; infinite if it breaks a constraint or leaves `region`."""
+        candidate = np.asarray(mask)
+        if candidate.shape != self.shape:
+            raise InputError(f"The mask has shape {candidate.shape}; give one of the image's shape, {self.shape}.")
+        inside = candidate[self.region]
+        return self.score(inside) if np.count_nonzero(inside) == np.count_nonzero(candidate) else math.inf
+
+    def _embed(self, dtype: type) -> Array:
+        whole: Array = np.zeros(self.shape, dtype)
+        whole[self.region] = self.region_labels
+        return whole

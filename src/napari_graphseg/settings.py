@@ -1,0 +1,44 @@
+"""Everything besides the image and the prompts that a result depends on."""
+
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any
+
+from .errors import InputError
+
+# Method -> when to use it.
+METHODS = {
+    "auto": "Start here: works from a box or a single click on most images.",
+    "graphcut": "Classic seeded cut: for object and background strokes on clearly different intensities.",
+}
+
+
+def _setting(default: object, label: str, tooltip: str, **limits: object) -> Any:
+    """A field whose metadata builds its control in the widget. `limits` is `range` or `choices`."""
+    return field(default=default, metadata={"label": label, "tooltip": tooltip, **limits})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keyword arguments of `Segmenter` and `segment`."""
+
+    method: str = _setting("auto", "Method", "How the energy is built.", choices=tuple(METHODS))
+    smoothness: float = _setting(
+        1.0, "Smoothness", "Higher gives rounder objects; lower follows fine detail.", range=(0.0, 100.0)
+    )
+    max_megavoxels: float = _setting(
+        64.0,
+        "Largest region (megavoxels)",
+        "A larger region is refused before anything is read. A megavoxel takes about 100 MB.",
+        range=(0.001, 1000.0),
+    )
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, about = getattr(self, setting.name), setting.metadata
+            if "choices" in about and value not in about["choices"]:
+                raise InputError(f"{setting.name} must be one of {', '.join(about['choices'])}, not {value!r}.")
+            if "range" in about:
+                low, high = about["range"]
+                if not (isinstance(value, Real) and low <= value <= high):
+                    raise InputError(f"{setting.name} must be a number from {low:g} to {high:g}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""From an image and its prompts to the terms of an energy."""
