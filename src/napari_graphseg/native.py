@@ -1,0 +1,73 @@
+"""How this package uses numba and threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import types
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and checks no index."""
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def step(function: Function) -> Function:
+    """Compile a part of a kernel, which Python cannot call. It is inlined, so naming it costs nothing."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def _pointer_type(kind: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return types.CPointer(kind.dtype)
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types([_pointer_type(member) for member in kind], kind.instance_class)
+    return kind
+
+
+def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(kind, types.BaseNamedTuple):
+        members = [_pointer_value(context, builder, m, builder.extract_value(value, i)) for i, m in enumerate(kind)]
+        return context.make_tuple(builder, _pointer_type(kind), members)
+    return value
+
+
+def _type_pointers(_: Any, kind: Any) -> Any:
+    return _pointer_type(kind)(kind), lambda context, builder, _, args: _pointer_value(context, builder, kind, args[0])
+
+
+# In a kernel: a contiguous array, or a NamedTuple of them, as bare pointers. Those are indexed without the test for
+# negative indices and passed without reference counts. The kernel's caller must keep the arrays alive.
+pointers: Callable[[Item], Item] = intrinsic(_type_pointers)
+
+
+def _type_lowest_bit(_: Any, kind: Any) -> Any:
+    return kind(kind), lambda context, builder, _, args: builder.cttz(args[0], context.get_constant(types.boolean, 0))
+
+
+# In a kernel: the position of an integer's lowest set bit.
+lowest_bit: Callable[[int], int] = intrinsic(_type_lowest_bit)
+
+
+def core_count() -> int:
+    return os.cpu_count() or 1
+
+
+def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None = None) -> list[Outcome]:
+    """`work` on each item, on plain threads: numba's own thread pool can abort the process beside napari's."""
+    items = list(items)
+    threads = min(threads or core_count(), len(items))
+    if threads <= 1:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))

@@ -1,0 +1,99 @@
+"""Prompts → region → energy → cut → result."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .energy import OBJECT
+from .errors import InputError
+from .grid import corners
+from .monitor import Monitor
+from .prompts import Box, Prompt, Seeds
+from .result import Result
+from .settings import Settings
+from .solvers import auto, graphcut
+from .solvers.job import Fit, Job, Memo
+from .terms.marks import Marks
+from .terms.volume import Volume
+
+_METHODS: dict[str, Callable[[Job], Fit]] = {"auto": auto.fit, "graphcut": graphcut.fit}
+
+
+class Segmenter:
+    """Segments objects in one image, reusing what it can from one solve to the next.
+
+    Args:
+        image: two or three spatial axes, and perhaps one of channels. A lazy array is read only where needed.
+            Its values must not change while the segmenter is in use.
+        spacing: the size of a voxel along each spatial axis, in any one unit.
+        channel_axis: the axis that holds channels, if there is one.
+        method, settings: see `Settings`.
+    """
+
+    def __init__(
+        self,
+        image: Any,
+        spacing: ArrayLike | None = None,
+        channel_axis: int | None = None,
+        method: str = "auto",
+        **settings: Any,
+    ) -> None:
+        known = [setting.name for setting in fields(Settings)]
+        for name in settings.keys() - known:
+            raise InputError(f"There is no setting {name!r}. The settings are {', '.join(known)}.")
+        self._volume = Volume(image, spacing, channel_axis)
+        self._settings = Settings(method=method, **settings)
+        self._memo = Memo()
+
+    def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
+        """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
+        job = self._job(prompts, monitor)
+        region, energy, scope = _METHODS[self._settings.method](job)
+        mask, lower_bound = job.minimise(energy)
+        if not job.marks.fences:
+            scope += ", within the region searched"
+        return Result(
+            shape=self._volume.shape,
+            region=region,
+            region_labels=mask.view(np.uint8),
+            lower_bound=lower_bound,
+            scope=scope,
+            score=energy.evaluate,
+            energy=energy.evaluate(mask),
+            trivial_energy=energy.evaluate(energy.hard == OBJECT),
+        )
+
+    def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:
+        """Estimate how far along `axis` the object reaches whose box was drawn on one slice of a volume."""
+        if self._volume.ndim != 3 or axis not in range(3):
+            raise InputError(f"A box can be deepened along axis 0, 1 or 2 of a volume, not axis {axis} of this image.")
+        return Box(*corners(auto.deepen(self._job([box], monitor), axis)))
+
+    def _job(self, prompts: Iterable[Prompt], monitor: Monitor | None) -> Job:
+        if not isinstance(prompts, Iterable):
+            raise InputError("Give the prompts as a list, such as [gs.Box(start, stop)].")
+        return Job(self._volume, Marks(prompts, self._volume.shape), self._settings, monitor or Monitor(), self._memo)
+
+
+def segment(
+    image: Any,
+    prompts: Iterable[Prompt],
+    spacing: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    method: str = "auto",
+    **settings: Any,
+) -> Result:
+    """`Segmenter(image, ...).solve(prompts)` in one call."""
+    return Segmenter(image, spacing, channel_axis, method, **settings).solve(prompts)
+
+
+def warm_up() -> None:
+    """Compile, or load from numba's cache, what default solves need."""
+    for ndim in (2, 3):
+        image = np.pad(np.ones((8,) * ndim), 6)
+        segmenter, box = Segmenter(image), Box((4,) * ndim, (16,) * ndim)
+        segmenter.solve([box])
+        segmenter.solve([box, Seeds([(10,) * ndim])])

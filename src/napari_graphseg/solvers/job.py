@@ -1,0 +1,69 @@
+"""What a method is given, and what it gives back."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar, cast
+
+from ..energy import Energy
+from ..errors import InputError
+from ..grid import Region, extent
+from ..monitor import Monitor
+from ..settings import Settings
+from ..terms.marks import Marks
+from ..terms.volume import Patch, Volume
+from .cut import Cutter, Minimum
+
+Value = TypeVar("Value")
+FITTED = "for the fitted appearance"
+
+
+class Fit(NamedTuple):
+    """An energy on `region`, whose rim must be hard background wherever the image goes on beyond it."""
+
+    region: Region
+    energy: Energy
+    scope: str = FITTED
+
+
+class Memo:
+    """The last value computed under each name. It may change the time that a solve takes, never its result."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, tuple[object, Any]] = {}
+
+    def __call__(self, name: str, key: Hashable | Region, compute: Callable[[], Value]) -> Value:
+        """`key` must hold all that `compute` depends on, other than the image and the settings."""
+        if name not in self._entries or self._entries[name][0] != key:
+            self._entries.pop(name, None)
+            self._entries[name] = key, compute()
+        return cast(Value, self._entries[name][1])
+
+
+@dataclass(frozen=True)
+class Job:
+    volume: Volume
+    marks: Marks
+    settings: Settings
+    monitor: Monitor
+    memo: Memo
+
+    def fits(self, region: Region) -> bool:
+        return math.prod(extent(region)) <= self.settings.max_megavoxels * 1e6
+
+    def patch(self, region: Region) -> Patch:
+        """The normalised intensities of `region`. A region that is too large is refused before it is read."""
+        if not self.fits(region):
+            size = extent(region)
+            shrink = (self.settings.max_megavoxels * 1e6 / math.prod(size)) ** (1 / len(size))
+            raise InputError(
+                f"The region to solve is {' x '.join(map(str, size))} voxels, more than the limit of "
+                f"{self.settings.max_megavoxels:g} megavoxels. {' x '.join(str(int(n * shrink)) for n in size)} "
+                "would fit: mark a smaller region, use a coarser level, or raise max_megavoxels."
+            )
+        self.monitor.report("Reading the image")
+        return self.memo("patch", region, lambda: self.volume.patch(region))
+
+    def minimise(self, energy: Energy) -> Minimum:
+        self.monitor.report("Cutting")
+        return self.memo("cutter", None, Cutter).minimise(energy, self.monitor)

@@ -1,0 +1,182 @@
+"""Prompts, checked against the image and reconciled with each other."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..energy import BACKGROUND, OBJECT
+from ..errors import InputError
+from ..grid import Array, Region, bounding_region, corners, extent, region_around, within
+from ..prompts import Box, Occupied, Outline, Prompt, Seeds
+
+# Room that a box gains around an object seed outside it, as a share of its size.
+SEED_ROOM = 0.1
+
+
+class Fence(NamedTuple):
+    """Where a box or an outline lets the object lie: the voxels of `region` in `mask`, or all of them."""
+
+    region: Region
+    mask: Array | None = None
+
+
+class Marks:
+    """What the prompts say about one object.
+
+    Attributes:
+        fences: the boxes and outlines, clipped to the image and grown to hold the object seeds.
+        object_seeds, background_seeds: (n, ndim). Of two seeds on one voxel, only the later is kept.
+    """
+
+    def __init__(self, prompts: Iterable[Prompt], shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        self.fences: list[Fence] = []
+        self._occupied: list[Occupied] = []
+        seeds: list[Seeds] = []
+        for number, prompt in enumerate(prompts, 1):
+            name = f"Prompt {number} ({type(prompt).__name__})"
+            if isinstance(prompt, Box):
+                self.fences.append(Fence(self._clip(prompt.start, prompt.stop, name)))
+            elif isinstance(prompt, Outline):
+                self.fences.append(self._outline(prompt, name))
+            elif isinstance(prompt, Seeds):
+                seeds += [self._check_seeds(prompt, name)] if prompt.points.size else []
+            elif isinstance(prompt, Occupied):
+                self._check_shape(np.shape(prompt.labels), name)
+                self._occupied.append(prompt)
+            else:
+                raise InputError(f"{name} is not a prompt. Use gs.Box, gs.Outline or gs.Seeds.")
+        self.object_seeds, self.background_seeds = self._latest(seeds)
+        self._drop_occupied_seeds()
+        if not self.fences and not len(self.object_seeds):
+            raise InputError("Nothing marks the object. Draw a box around it, or click inside it.")
+        self._hold_object_seeds()
+
+    @property
+    def bounds(self) -> Region:
+        """The smallest region that holds the fences or, without any, the object seeds."""
+        ends = [end for fence in self.fences for end in corners(fence.region)]
+        ends = ends or [self.object_seeds.min(axis=0), self.object_seeds.max(axis=0) + 1]
+        return region_around(np.min(ends, axis=0), np.max(ends, axis=0), 0, self.shape)
+
+    def inside(self, region: Region) -> Array:
+        """Where in `region` the object may lie. Without fences that is all but its rim, unless the image ends there."""
+        inside = np.zeros(extent(region), bool)
+        start, stop = corners(region)
+        interior = Fence(region_around(start + (start > 0), stop - (stop < self.shape), 0, self.shape))
+        for fence in self.fences or [interior]:
+            part = True if fence.mask is None else fence.mask[within(region, fence.region)]
+            inside[within(fence.region, region)] |= part
+        return inside
+
+    def occupied(self, region: Region) -> Array:
+        """Where in `region` other objects lie. They are background, but say nothing of how background looks."""
+        occupied = np.zeros(extent(region), bool)
+        for prompt in self._occupied:
+            occupied |= np.asarray(prompt.labels[region]) != 0
+        return occupied
+
+    def hard(self, region: Region) -> Array:
+        """The hard constraints in `region`."""
+        hard = np.negative(~self.inside(region) | self.occupied(region), dtype=np.int8)
+        hard[tuple(local(self.background_seeds, region).T)] = BACKGROUND
+        hard[tuple(local(self.object_seeds, region).T)] = OBJECT
+        return hard
+
+    def _check_shape(self, shape: tuple[int, ...], name: str) -> None:
+        if tuple(shape) != self.shape:
+            raise InputError(f"{name} has shape {tuple(shape)}; give it the image's spatial shape, {self.shape}.")
+
+    def _check_ndim(self, ndim: int, name: str) -> None:
+        if ndim != len(self.shape):
+            raise InputError(
+                f"{name} has {ndim} coordinates, but the image has {len(self.shape)} spatial axes, of shape "
+                f"{self.shape}. Give one coordinate an axis or, if an axis holds channels, give channel_axis."
+            )
+
+    def _clip(self, start: tuple[int, ...], stop: tuple[int, ...], name: str) -> Region:
+        self._check_ndim(len(start), name)
+        region = region_around(start, stop, 0, self.shape)
+        if 0 in extent(region):
+            raise InputError(
+                f"{name}, from {start} to {stop}, is empty or lies outside the image, of shape {self.shape}. "
+                "Draw it around the object."
+            )
+        return region
+
+    def _outline(self, outline: Outline, name: str) -> Fence:
+        if outline.origin is None:
+            self._check_shape(outline.mask.shape, name)
+        origin = outline.origin or (0,) * len(self.shape)
+        self._check_ndim(outline.mask.ndim, name)
+        self._check_ndim(len(origin), name)
+        whole = tuple(slice(first, first + size) for first, size in zip(origin, outline.mask.shape, strict=True))
+        region = self._clip(origin, tuple(s.stop for s in whole), name)
+        mask = outline.mask[within(region, whole)]
+        if not mask.any():
+            raise InputError(f"{name} encloses no voxel of the image. Draw it around the object.")
+        tight = bounding_region(mask)
+        start, stop = corners(tight) + corners(region)[0]
+        return Fence(region_around(start, stop, 0, self.shape), mask[tight])
+
+    def _check_seeds(self, seeds: Seeds, name: str) -> Seeds:
+        self._check_ndim(seeds.points.shape[1], name)
+        outside = ((seeds.points < 0) | (seeds.points >= self.shape)).any(axis=1)
+        if outside.any():
+            point = tuple(seeds.points[outside][0].tolist())
+            raise InputError(f"{name} has the point {point} outside the image, of shape {self.shape}. Move it inside.")
+        if seeds.label > 1:
+            raise InputError(f"{name} has the label {seeds.label}. Use 1 for the object and 0 for background.")
+        return seeds
+
+    def _latest(self, seeds: list[Seeds]) -> tuple[Array, Array]:
+        points = np.concatenate([np.empty((0, len(self.shape)), np.int64), *(s.points for s in seeds)])[::-1]
+        labels = np.repeat([s.label for s in seeds], [len(s.points) for s in seeds])[::-1]
+        kept = np.unique(np.ravel_multi_index(tuple(points.T), self.shape), return_index=True)[1]
+        return points[kept][labels[kept] != 0], points[kept][labels[kept] == 0]
+
+    def _drop_occupied_seeds(self) -> None:
+        if self._occupied and len(seeds := self.object_seeds):
+            region = region_around(seeds.min(axis=0), seeds.max(axis=0) + 1, 0, self.shape)
+            self.object_seeds = seeds[~self.occupied(region)[tuple(local(seeds, region).T)]]
+            if not self.fences and not len(self.object_seeds):
+                raise InputError("The click lies on an object that is already accepted. Click on a new object.")
+
+    def _hold_object_seeds(self) -> None:
+        """Grow the nearest fence to the object seeds that lie outside all of them."""
+        stray = self.object_seeds
+        for fence in self.fences:
+            start, stop = corners(fence.region)
+            held = ((stray >= start) & (stray < stop)).all(axis=1)
+            if fence.mask is not None:
+                held[held] = fence.mask[tuple((stray[held] - start).T)]
+            stray = stray[~held]
+        if not self.fences or not len(stray):
+            return
+        nearest = np.argmin([np.abs(stray - _clamp(stray, f.region)).sum(axis=1) for f in self.fences], axis=0)
+        for index in np.unique(nearest):
+            fence, seeds = self.fences[index], stray[nearest == index]
+            room = np.maximum(SEED_ROOM * np.array(extent(fence.region)), 2)
+            around = corners(region_around(seeds.min(axis=0), seeds.max(axis=0) + 1, room, self.shape))
+            if fence.mask is None:
+                ends = [*around, *corners(fence.region)]
+                self.fences[index] = Fence(region_around(np.min(ends, axis=0), np.max(ends, axis=0), 0, self.shape))
+            else:
+                voxels = np.argwhere(fence.mask) + corners(fence.region)[0]
+                closest = voxels[np.abs(voxels - seeds.mean(axis=0)).sum(axis=1).argmin()]
+                ends = [*around, closest - room, closest + room]
+                self.fences.append(Fence(region_around(np.min(ends, axis=0), np.max(ends, axis=0), 0, self.shape)))
+
+
+def local(points: Array, region: Region) -> Array:
+    """The points that lie in `region`, in its coordinates."""
+    start, stop = corners(region)
+    shifted: Array = points[((points >= start) & (points < stop)).all(axis=1)] - start
+    return shifted
+
+
+def _clamp(points: Array, region: Region) -> Array:
+    start, stop = corners(region)
+    clamped: Array = np.clip(points, start, stop - 1)
+    return clamped
