@@ -164,12 +164,13 @@ def test_a_cancelled_solve_can_go_on(checks):
     assert_solves_to(graph, pymaxflow_cut(*terms))
 
 
-@pytest.mark.parametrize(("top", "limit"), [(1000, 34), (10**6, 45)])
+@pytest.mark.parametrize(("top", "limit"), [(1000, 35), (10**6, 45)])
 def test_bytes_a_voxel(top, limit):
     unary, weights = random_terms(np.random.default_rng(0), (100, 100, 100), 1, top)
+    unary *= 4
     gs.GridGraph(unary[:2], {offset: weight[:2] for offset, weight in weights.items()}).solve()
     tracemalloc.start()
-    gs.GridGraph(4 * unary, weights).solve()
+    gs.GridGraph(unary, weights).solve()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak / unary.size <= limit + 8  # the scaled unary counts too
+    assert peak / unary.size <= limit

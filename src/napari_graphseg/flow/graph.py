@@ -12,7 +12,7 @@ from ..monitor import Monitor
 from ..native import core_count, in_parallel
 from .capacities import MAX_EXCESS, MAX_THROUGHPUT, as_numbers, exact, exact_sum, float_scale, narrowest, to_integers
 from .layout import MIN_PARALLEL_VOXELS, Hubs, Layout
-from .network import queues
+from .network import Network, queues
 from .slabs import finish, solve_afresh
 from .sweeps import add_capacity, nudge_all
 
@@ -45,6 +45,9 @@ class GridGraph:
         threads: how many to use; all cores by default. The mask does not depend on it.
         monitor: can cancel the building of a large graph.
     """
+
+    network: Network
+    _rings: Array
 
     def __init__(
         self,

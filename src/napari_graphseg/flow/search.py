@@ -73,7 +73,7 @@ def _best_parent(net: Network, node: int, side: int) -> int:
     grid, slots, best = len(net.grid_slots), degree(net, node), NO_PARENT
     for slot in range(grid):
         best = min(best, _candidate(net, node, slot, side))
-    # A hub has too many links to try them all each time: go on from the last parent, and stop at the first that will do.
+    # A hub has too many links to try each time: go on from the last parent, and stop at the first that will do.
     slot = max(grid, -net.parent[node])
     for _ in range(grid, slots):
         if best >> SLOT_BITS < net.label[node] * side:

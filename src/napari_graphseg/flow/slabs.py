@@ -24,7 +24,7 @@ def finish(net: Network, monitor: Monitor) -> None:
 
 def solve_afresh(net: Network, rings: Array, layout: Layout, threads: int, monitor: Monitor) -> None:
     """Reach the maximum flow from the present one, whatever state the forests are in. A cancelled flow stays valid."""
-    frontier = _plant(net, layout, threads, monitor)
+    frontier = _plant(net, rings.ravel().view(net.residual.dtype), layout, threads, monitor)
     if net.links is not None:
         # Hubs tie all slabs together.
         activate_marked(net, (net.label[layout.nodes] != 0)[None], layout.margin, 0)
@@ -56,13 +56,16 @@ def solve_afresh(net: Network, rings: Array, layout: Layout, threads: int, monit
             _close_seam(seam)
 
 
-def _plant(net: Network, layout: Layout, threads: int, monitor: Monitor) -> Array:
-    """Make every node with an excess or a deficit a root. Returns the voxels from which the forests can grow."""
+def _plant(net: Network, idle: Array, layout: Layout, threads: int, monitor: Monitor) -> Array:
+    """Make every node with an excess or a deficit a root. Returns the voxels from which the forests can grow.
+
+    `idle` is memory that may be overwritten, with room for a residual a voxel.
+    """
     frontier = np.zeros(layout.size, bool)
 
     def balance(chunk: tuple[int, int]) -> None:
         start, stop = chunk
-        scratch = np.empty(stop - start, net.residual.dtype)
+        scratch = idle[start - layout.margin : stop - layout.margin]
         for index, stride in enumerate(layout.strides):
             monitor.check()
             balance_lines(layout.pairs(net, index, start, stop), net.excess[start:stop], scratch, stride)

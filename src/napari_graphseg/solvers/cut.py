@@ -21,6 +21,8 @@ class Minimum(NamedTuple):
 class Cutter:
     """Keeps the graph of the last energy."""
 
+    _unary: Array
+
     def __init__(self) -> None:
         self._weights: Weights | None = None
 

@@ -1,7 +1,7 @@
 """What a method is given, and what it gives back."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -32,7 +32,7 @@ class Memo:
     def __init__(self) -> None:
         self._entries: dict[str, tuple[object, Any]] = {}
 
-    def __call__(self, name: str, key: Hashable | Region, compute: Callable[[], Value]) -> Value:
+    def __call__(self, name: str, key: object, compute: Callable[[], Value]) -> Value:
         """`key` must hold all that `compute` depends on, other than the image and the settings."""
         if name not in self._entries or self._entries[name][0] != key:
             self._entries.pop(name, None)

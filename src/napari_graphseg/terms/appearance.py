@@ -24,5 +24,5 @@ def bin_probabilities(bins: Bins, where: Array) -> Array:
 def histogram_costs(bins: Bins, is_object: Array, is_background: Array) -> Array:
     """-log P(colour | object) + log P(colour | background) at each voxel, in nats, from two sets of samples."""
     ratio = np.log(bin_probabilities(bins, is_background) / bin_probabilities(bins, is_object))
-    costs: Array = ratio.astype(np.float32)[bins.index]
+    costs: Array = ratio.astype(np.float32)[bins.of_voxel]
     return costs

@@ -15,12 +15,12 @@ FIT_SAMPLES = 4000
 class Bins(NamedTuple):
     """Each voxel's bin, and the shape of the histogram. Neighbouring bins hold like colours if `ordered`."""
 
-    index: Array
+    of_voxel: Array
     shape: tuple[int, ...]
     ordered: bool = True
 
     def histogram(self, where: Array) -> Array:
-        return np.bincount(self.index[where], minlength=math.prod(self.shape))
+        return np.bincount(self.of_voxel[where], minlength=math.prod(self.shape))
 
 
 def colour_sample(pixels: Array, where: Array | None = None) -> Array:

@@ -26,6 +26,7 @@ class Marks:
 
     Attributes:
         fences: the boxes and outlines, clipped to the image and grown to hold the object seeds.
+        strokes: the seed prompts in their order.
         object_seeds, background_seeds: (n, ndim). Of two seeds on one voxel, only the later is kept.
     """
 
@@ -33,7 +34,7 @@ class Marks:
         self.shape = shape
         self.fences: list[Fence] = []
         self._occupied: list[Occupied] = []
-        seeds: list[Seeds] = []
+        self.strokes: list[Seeds] = []
         for number, prompt in enumerate(prompts, 1):
             name = f"Prompt {number} ({type(prompt).__name__})"
             if isinstance(prompt, Box):
@@ -41,13 +42,13 @@ class Marks:
             elif isinstance(prompt, Outline):
                 self.fences.append(self._outline(prompt, name))
             elif isinstance(prompt, Seeds):
-                seeds += [self._check_seeds(prompt, name)] if prompt.points.size else []
+                self.strokes += [self._check_seeds(prompt, name)] if prompt.points.size else []
             elif isinstance(prompt, Occupied):
                 self._check_shape(np.shape(prompt.labels), name)
                 self._occupied.append(prompt)
             else:
                 raise InputError(f"{name} is not a prompt. Use gs.Box, gs.Outline or gs.Seeds.")
-        self.object_seeds, self.background_seeds = self._latest(seeds)
+        self.object_seeds, self.background_seeds = self._latest(self.strokes)
         self._drop_occupied_seeds()
         if not self.fences and not len(self.object_seeds):
             raise InputError("Nothing marks the object. Draw a box around it, or click inside it.")
@@ -148,7 +149,7 @@ class Marks:
         stray = self.object_seeds
         for fence in self.fences:
             start, stop = corners(fence.region)
-            held = ((stray >= start) & (stray < stop)).all(axis=1)
+            held: Array = np.all((stray >= start) & (stray < stop), axis=1)
             if fence.mask is not None:
                 held[held] = fence.mask[tuple((stray[held] - start).T)]
             stray = stray[~held]
