@@ -1,0 +1,1 @@
+"""The napari side. Only `widgets` imports Qt: the rest runs on a `ViewerModel`, with no window."""

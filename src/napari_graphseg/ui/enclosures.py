@@ -1,0 +1,125 @@
+"""From flat rectangles, ellipses and polygons to boxes and outlines, which in a volume need a depth."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from skimage.measure import grid_points_in_poly
+
+from ..errors import InputError
+from ..grid import Array, Region, corners, extent, region_around
+from ..prompts import Box, Outline
+from .marks import Mark
+from .source import Source
+
+TOLERANCE = 0.01  # Voxels. napari keeps vertices as float32.
+ELLIPSE_VERTICES = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Flat:
+    """A polygon in voxel coordinates. In a volume it lies in one slice across `axis`."""
+
+    vertices: Array
+    region: Region
+    axis: int | None
+    is_box: bool
+    depth: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Depth:
+    """The half-open range of slices that a shape spans along `axis`, out of `size`."""
+
+    axis: int
+    start: int
+    stop: int
+    size: int
+    estimated: bool
+
+
+def flatten(mark: Mark, source: Source) -> Flat:
+    vertices, shape = source.in_space(mark.places), source.spatial_shape
+    low, high = vertices.min(axis=0), vertices.max(axis=0)
+    on_corner = (np.minimum(vertices - low, high - vertices) < TOLERANCE).all()
+    if mark.kind == "ellipse":
+        vertices = _ellipse_in(vertices)
+        low, high = vertices.min(axis=0), vertices.max(axis=0)
+    if np.ptp(source.frames_of(mark.places), axis=0).any():
+        raise InputError("That shape runs along the time axis. Show two spatial axes and draw it again.")
+    start, stop = np.ceil(low - TOLERANCE), np.floor(high + TOLERANCE) + 1
+    axis = int(np.argmin(high - low)) if len(shape) == 3 else None
+    if axis is not None:
+        if high[axis] - low[axis] >= 1:
+            raise InputError("That shape is oblique to the image's slices. Use clicks, or draw it in the boxes layer.")
+        start[axis] = np.rint(low[axis])
+        stop[axis] = start[axis] + 1
+    if any(size < 2 for other, size in enumerate(stop - start) if other != axis):
+        raise InputError("That box is too small to hold anything. Drag a box around the object.")
+    region = region_around(start, stop, 0, shape)
+    if 0 in extent(region):
+        raise InputError("That shape lies outside the image. Draw it over the object.")
+    return Flat(vertices, region, axis, mark.kind == "rectangle" and bool(on_corner), mark.depth)
+
+
+def group(flats: Sequence[Flat]) -> list[list[Flat]]:
+    """The shapes that show one object from different slices or planes, ordered by their latest."""
+    groups: list[list[Flat]] = []
+    for flat in flats:
+        met = [members for members in groups if any(_same_object(flat, member) for member in members)]
+        groups = [members for members in groups if members not in met]
+        groups.append([*(member for members in met for member in members), flat])
+    return groups
+
+
+def enclose(
+    members: Sequence[Flat], shape: Sequence[int], deepen: Callable[[Box, int], Box], most_voxels: float
+) -> tuple[Box | Outline, Depth | None]:
+    """The prompt that one group of shapes makes, and its depth if it is in a volume."""
+    starts, stops = zip(*(corners(member.region) for member in members), strict=True)
+    start, stop = np.min(starts, axis=0), np.max(stops, axis=0)
+    axis, depth = members[-1].axis, None
+    if axis is not None:
+        span = members[-1].depth
+        estimated = span is None and len(members) == 1
+        if estimated:
+            deep = deepen(Box(start, stop), axis)
+            span = deep.start[axis], deep.stop[axis]
+        if span is not None:
+            start[axis], stop[axis] = max(span[0], 0), min(span[1], shape[axis])
+        depth = Depth(axis, int(start[axis]), int(stop[axis]), shape[axis], estimated)
+    if all(member.is_box for member in members):
+        return Box(start, stop), depth
+    if math.prod((stop - start).tolist()) > most_voxels:
+        raise InputError(
+            f"That outline spans more than {most_voxels / 1e6:g} megavoxels. "
+            "Draw a smaller one, or raise the largest region under Advanced."
+        )
+    inside = np.ones(stop - start, bool)
+    for across in {member.axis for member in members}:
+        inside &= np.any([_silhouette(member, start, stop) for member in members if member.axis == across], axis=0)
+    return Outline(inside, start), depth
+
+
+def _same_object(first: Flat, second: Flat) -> bool:
+    if first.axis is None or (first.axis == second.axis and first.region[first.axis] == second.region[first.axis]):
+        return False
+    shared = [
+        pair
+        for axis, pair in enumerate(zip(first.region, second.region, strict=True))
+        if axis not in (first.axis, second.axis)
+    ]
+    return all(one.start < other.stop and other.start < one.stop for one, other in shared)
+
+
+def _silhouette(flat: Flat, start: Array, stop: Array) -> Array:
+    plane = [axis for axis in range(len(start)) if axis != flat.axis]
+    inside: Array = grid_points_in_poly(tuple((stop - start)[plane]), (flat.vertices - start)[:, plane])
+    return inside if flat.axis is None else np.expand_dims(inside, flat.axis)
+
+
+def _ellipse_in(box: Array) -> Array:
+    angles = np.linspace(0, 2 * np.pi, ELLIPSE_VERTICES, endpoint=False)[:, None]
+    rim: Array = box.mean(axis=0) + (np.cos(angles) * (box[1] - box[0]) + np.sin(angles) * (box[3] - box[0])) / 2
+    return rim

@@ -1,0 +1,32 @@
+"""What the annotator drew, before it becomes a prompt."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from ..grid import Array
+
+BACKGROUND, OBJECT = 0, 1
+ENCLOSING = ("rectangle", "ellipse", "polygon")
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """One shape, click or stroke.
+
+    Attributes:
+        key: equal for marks of one layer that look the same.
+        kind: a napari shape type, "click" or "stroke".
+        data: its vertices or voxels as its layer holds them, (n, layer.ndim).
+        places: the same in the image's data coordinates, (n, image.ndim).
+        value: the label that a stroke was painted with.
+        depth: the half-open range of slices that the annotator gave to a flat shape.
+    """
+
+    layer_id: Hashable
+    key: Hashable
+    kind: str
+    label: int
+    data: Array
+    places: Array
+    value: int = 0
+    depth: tuple[int, int] | None = None

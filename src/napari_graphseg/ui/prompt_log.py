@@ -1,0 +1,105 @@
+"""The marks of all watched layers in the order they were made, with undo."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+
+from napari.layers import Layer
+
+from ..errors import InputError
+from ..grid import Array
+from .marks import Mark
+from .watchers import Item, Watcher
+
+UNDO_STEPS = 200
+
+
+class PromptLog:
+    """Layers have no order between them, so the order of the gestures is kept here.
+
+    Args:
+        locate: takes a layer's points to the image's data coordinates.
+        check: raises `InputError` for a mark that cannot be used, which then does not count.
+        owns: whether the plugin made a layer. Only those are ever tidied up.
+        on_change: called after each gesture that changed the marks.
+    """
+
+    def __init__(
+        self,
+        locate: Callable[[Array, Layer], Array],
+        check: Callable[[Mark], object],
+        owns: Callable[[Layer], bool],
+        on_change: Callable[[], object],
+        on_error: Callable[[InputError], object],
+    ) -> None:
+        self._locate, self._check, self._owns = locate, check, owns
+        self._on_change, self._on_error = on_change, on_error
+        self.marks: tuple[Mark, ...] = ()
+        self.watchers: dict[Hashable, Watcher] = {}
+        self._history: deque[tuple[tuple[Mark, ...], Callable[[], object] | None]] = deque(maxlen=UNDO_STEPS)
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._history)
+
+    def watch(self, layer: Layer, watcher_type: type[Watcher], label: int) -> Watcher:
+        watcher = self.watchers[layer.unique_id] = watcher_type(layer, label, self._record)
+        return watcher
+
+    def unwatch(self, layer: Layer) -> None:
+        if watcher := self.watchers.pop(layer.unique_id, None):
+            watcher.close()
+            self.marks = self._watched(self.marks)
+
+    def reset(self) -> None:
+        for watcher in list(self.watchers.values()):
+            self.unwatch(watcher.layer)
+        self._history.clear()
+
+    def set_depth(self, mark: Mark, depth: tuple[int, int]) -> None:
+        self._advance(tuple(replace(other, depth=depth) if other is mark else other for other in self.marks))
+
+    def retire(self, marks: Sequence[Mark], on_undo: Callable[[], object] | None = None) -> None:
+        """Stop counting `marks`, as one undo step. Those in the annotator's own layers stay there."""
+        for layer_id, watcher in self.watchers.items():
+            if self._owns(watcher.layer):
+                watcher.remove({mark.key for mark in marks if mark.layer_id == layer_id})
+        self._advance(tuple(mark for mark in self.marks if mark not in marks), on_undo)
+
+    def undo(self) -> None:
+        earlier, on_undo = self._history.pop()
+        for layer_id, watcher in self.watchers.items():
+            wanted = [mark for mark in earlier if mark.layer_id == layer_id]
+            watcher.remove({mark.key for mark in self.marks if mark.layer_id == layer_id} - {m.key for m in wanted})
+            watcher.restore(wanted)
+        self.marks = self._watched(earlier)
+        if on_undo is not None:
+            on_undo()
+        self._on_change()
+
+    def _watched(self, marks: Sequence[Mark]) -> tuple[Mark, ...]:
+        return tuple(mark for mark in marks if mark.layer_id in self.watchers)
+
+    def _advance(self, marks: tuple[Mark, ...], on_undo: Callable[[], object] | None = None) -> None:
+        self._history.append((self.marks, on_undo))
+        self.marks = marks
+        self._on_change()
+
+    def _record(self, watcher: Watcher, come: dict[Hashable, Item], gone: set[Hashable]) -> None:
+        layer = watcher.layer
+        marks = [mark for mark in self.marks if mark.layer_id != layer.unique_id or mark.key not in gone]
+        refused: dict[Hashable, InputError] = {}
+        for key, item in come.items():
+            places = self._locate(item.data, layer)
+            mark = Mark(layer.unique_id, key, item.kind, item.label, item.data, places, item.value)
+            try:
+                self._check(mark)
+                marks.append(mark)
+            except InputError as error:
+                refused[key] = error
+        if refused and not gone and self._owns(layer):
+            watcher.remove(set(refused))
+        if tuple(marks) != self.marks:
+            self._advance(tuple(marks))
+        for reason in refused.values():
+            self._on_error(reason)

@@ -1,0 +1,164 @@
+"""What the mouse does: each tool is a layer of the plugin in one of napari's modes."""
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+from psygnal import Signal
+
+from ..errors import InputError
+from ..grid import Array
+from .connections import Connections
+from .geometry import image_to_layer, viewer_to_image
+from .own_layers import Use
+from .picking import middle_of_first_run, most_visible, ray_through, sample
+from .watchers import Item
+from .workspace import Workspace
+
+DRAG_PIXELS = 5  # napari's Points layer tells a click from a drag at the same distance.
+RIGHT_BUTTON = 2
+
+
+class Grip(NamedTuple):
+    use: Use
+    mode: str
+    paint: int | None = None
+
+
+class Tool(Enum):
+    BOX = Grip(Use.BOXES, "add_rectangle")
+    LASSO = Grip(Use.BOXES, "add_polygon_lasso")
+    OBJECT_CLICK = Grip(Use.OBJECT_CLICKS, "add")
+    BACKGROUND_CLICK = Grip(Use.BACKGROUND_CLICKS, "add")
+    OBJECT_BRUSH = Grip(Use.STROKES, "paint", 1)
+    BACKGROUND_BRUSH = Grip(Use.STROKES, "paint", 2)
+
+
+_OPPOSITES: dict[Tool | None, Tool] = {
+    Tool.OBJECT_CLICK: Tool.BACKGROUND_CLICK,
+    Tool.OBJECT_BRUSH: Tool.BACKGROUND_BRUSH,
+    Tool.BACKGROUND_BRUSH: Tool.OBJECT_BRUSH,
+}
+
+
+class Tools:
+    """Chooses tools, and turns clicks that napari would misplace into clicks on the image."""
+
+    changed = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._viewer = workspace, workspace.viewer
+        self._connections = Connections()
+        self._connections.add(self._viewer.layers.selection.events.active, self._announce)
+        self._connections.add(self._viewer.dims.events.ndisplay, self._on_ndisplay, position="last")
+        self._connections.add(workspace.made, self._on_made)
+        self._viewer.mouse_drag_callbacks.append(self._on_mouse)
+
+    def close(self) -> None:
+        self._connections.close()
+        self._viewer.mouse_drag_callbacks.remove(self._on_mouse)
+
+    @property
+    def current(self) -> Tool | None:
+        """The tool that the active layer and its mode amount to, however they were chosen."""
+        layer = self._viewer.layers.selection.active
+        use = self._workspace.uses.get(layer)
+        if use is Use.BOXES and self._viewer.dims.ndisplay == 3:
+            return Tool.BOX
+        for tool in Tool:
+            grip = tool.value
+            if (
+                use is grip.use
+                and layer.mode == grip.mode
+                and (grip.paint is None or layer.selected_label == grip.paint)
+            ):
+                return tool
+        return None
+
+    def choose(self, tool: Tool) -> None:
+        try:
+            layer = self._workspace.layer(tool.value.use)
+        except InputError as error:
+            self._workspace.refused.emit(error)
+        else:
+            layer.visible = True
+            self._viewer.layers.selection.active = layer
+            layer.mode = tool.value.mode
+            if tool.value.paint is not None:
+                layer.selected_label = tool.value.paint
+        self.changed.emit()
+
+    def switch(self) -> None:
+        """From object to background and back."""
+        self.choose(_OPPOSITES.get(self.current, Tool.OBJECT_CLICK))
+
+    def _announce(self, _: object) -> None:
+        self.changed.emit()
+
+    def _on_made(self, layer: Any) -> None:
+        self._connections.add(layer.events.mode, self._announce)
+
+    def _on_ndisplay(self, _: object) -> None:
+        # The 3D view takes a Shapes layer out of its drawing mode.
+        if self._viewer.layers.selection.active is self._workspace.find(Use.BOXES) is not None:
+            self.choose(Tool.BOX)
+
+    def _on_mouse(self, _: object, event: Any) -> Iterator[None]:
+        for watcher in self._workspace.log.watchers.values():
+            watcher.discard_next = False
+        start, button, dragged = np.array(event.pos), event.button, False
+        position, direction = event.position, event.view_direction
+        yield
+        while event.type == "mouse_move":
+            dragged |= bool(np.linalg.norm(event.pos - start) >= DRAG_PIXELS)
+            yield
+        if not dragged:
+            try:
+                self._on_click(np.array(position), direction, button == RIGHT_BUTTON)
+            except InputError as error:
+                self._workspace.refused.emit(error)
+
+    def _on_click(self, position: Array, direction: Array | None, is_right: bool) -> None:
+        """Runs just before the active layer handles the same click."""
+        workspace, tool, layer = self._workspace, self.current, self._viewer.layers.selection.active
+        in_3d = self._viewer.dims.ndisplay == 3
+        flips = tool is Tool.BOX and layer is workspace.find(Use.BOXES)
+        if not (flips or (in_3d and tool in (Tool.OBJECT_CLICK, Tool.BACKGROUND_CLICK))):
+            return
+        try:
+            is_background = is_right or tool is Tool.BACKGROUND_CLICK
+            place = self._pick(position, direction if in_3d else None, is_background)
+            if flips or is_right:
+                is_background = is_background or self._in_preview(place[None])[0]
+                target = workspace.layer(Use.BACKGROUND_CLICKS if is_background else Use.OBJECT_CLICKS)
+            else:
+                target = layer
+            watcher = workspace.log.watchers[target.unique_id]
+            watcher.draw(Item("click", watcher.label, image_to_layer(place, workspace.image, target)))
+            target.selected_data = set()
+        finally:
+            workspace.log.watchers[layer.unique_id].discard_next = not (flips and in_3d)
+
+    def _pick(self, position: Array, direction: Array | None, is_background: bool) -> Array:
+        source = self._workspace.source()
+        image = source.image
+        place = viewer_to_image(position, self._viewer, image)
+        if direction is None:
+            ray = place[None][source.contains(place[None])]
+        else:
+            heading = viewer_to_image(position + direction, self._viewer, image) - place
+            ray = ray_through(place, heading, image.level_shapes[0][: image.ndim])
+        if not len(ray):
+            raise InputError("That click missed the image. Click on the object.")
+        if direction is None:
+            return place
+        hit = self._in_preview(ray)
+        return np.rint(middle_of_first_run(ray, hit) if is_background and hit.any() else most_visible(image, ray))
+
+    def _in_preview(self, places: Array) -> Array:
+        preview = self._workspace.find(Use.PREVIEW)
+        if preview is None:
+            return np.zeros(len(places), bool)
+        shown: Array = sample(preview.data, self._workspace.source().on_level(places)) != 0
+        return shown

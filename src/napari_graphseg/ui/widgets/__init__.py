@@ -1,0 +1,1 @@
+"""The views: they show a controller's state and pass on what the annotator does."""

@@ -1,0 +1,65 @@
+"""One background thread that answers only the latest request."""
+
+import queue
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from ..errors import Cancelled
+from ..monitor import Monitor, Progress
+
+T = TypeVar("T")
+Post: TypeAlias = Callable[[Callable[[], object]], object]  # From any thread, has the main thread call this later.
+
+
+class Worker:
+    """Requests are numbered. A new one cancels the one before, and whatever that still says is dropped."""
+
+    def __init__(self, post: Post, on_progress: Callable[[Progress], object], on_error: Callable[[Exception], object]):
+        self._post, self._on_progress, self._on_error = post, on_progress, on_error
+        self._number = 0
+        self._monitor = Monitor()
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.busy = False
+        # A daemon, so that quitting napari never waits for a compilation.
+        threading.Thread(target=self._serve, name="graphseg", daemon=True).start()
+
+    def submit(self, work: Callable[[Monitor], T], on_done: Callable[[T], object]) -> None:
+        self.cancel()
+        number = self._number
+        monitor = self._monitor = Monitor(partial(self._send, number, False, self._on_progress))
+        self.busy = True
+
+        def job() -> None:
+            try:
+                monitor.check()
+                self._send(number, True, on_done, work(monitor))
+            except Cancelled:
+                pass
+            except Exception as error:
+                self._send(number, True, self._on_error, error)
+
+        self._jobs.put(job)
+
+    def cancel(self) -> None:
+        self._number += 1
+        self._monitor.cancel()
+        self.busy = False
+
+    def close(self) -> None:
+        self.cancel()
+        self._jobs.put(None)
+
+    def _serve(self) -> None:
+        for job in iter(self._jobs.get, None):
+            job()
+
+    def _send(self, number: int, is_last: bool, receiver: Callable[[Any], object], value: object) -> None:
+        def deliver() -> None:
+            if number == self._number:
+                self.busy = not is_last
+                receiver(value)
+
+        if number == self._number:
+            self._post(deliver)

@@ -1,0 +1,267 @@
+"""Which image is annotated, and what each of the viewer's layers is used for."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer, Points, Shapes
+from psygnal import Signal
+
+from ..errors import InputError
+from . import axes
+from .connections import Connections
+from .geometry import TRANSFORMS, coincide, layer_to_image
+from .marks import BACKGROUND, OBJECT, Mark
+from .objects import Objects
+from .own_layers import TAG, Use, follow, is_own, make_layer
+from .prompt_log import PromptLog
+from .source import Source, default_level
+from .watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher
+from .worker import Post
+
+OBJECTS_OF = "graphseg_objects_of"  # The key in a Labels layer's metadata that names its image.
+
+_WATCHERS: dict[Use, tuple[type[Watcher], int]] = {
+    Use.PREVIEW: (CorrectionsWatcher, OBJECT),
+    Use.STROKES: (StrokesWatcher, OBJECT),
+    Use.BOXES: (ShapesWatcher, OBJECT),
+    Use.OBJECT_CLICKS: (PointsWatcher, OBJECT),
+    Use.BACKGROUND_CLICKS: (PointsWatcher, BACKGROUND),
+}
+
+
+class Workspace:
+    """Follows the viewer's layers. `check` vets each new mark against the source."""
+
+    outdated = Signal()  # At once, when what a running solve reads has changed.
+    changed = Signal()  # When the marks or the image have changed, and the layers have settled.
+    rearranged = Signal()  # When the image, its axes or the uses of layers have changed.
+    refused = Signal(InputError)
+    made = Signal(object)
+
+    def __init__(self, viewer: ViewerModel, post: Post, check: Callable[[Mark, Source], object]) -> None:
+        self.viewer, self._post = viewer, post
+        self.image: Image | None = None
+        self.level = 0
+        self.revision = 0  # Rises whenever the image's voxels, axes or spacing may have changed.
+        self.is_fresh = True  # No layer has been made for this image yet.
+        self.objects: Objects | None = None
+        self.uses: dict[Layer, Use] = {}
+        self.log = PromptLog(
+            locate=lambda points, layer: layer_to_image(points, layer, viewer, self.image),
+            check=lambda mark: check(mark, self.source()),
+            owns=is_own,
+            on_change=self.changed.emit,
+            on_error=self.refused.emit,
+        )
+        self._moved = self._settling = self._closed = False
+        self._connections, self._image_connections = Connections(), Connections()
+        self._connections.add(viewer.layers.events.inserted, self._on_inserted)
+        self._connections.add(viewer.layers.events.removed, self._on_removed)
+        self._connections.add(viewer.layers.events.renamed, self._announce)
+
+    def close(self) -> None:
+        self._closed = True
+        self._connections.close()
+        self._release()
+
+    def images(self) -> list[Image]:
+        return [layer for layer in self.viewer.layers if isinstance(layer, Image)]
+
+    def unchecked_source(self) -> Source | None:
+        if self.image is None:
+            return None
+        channels = [layer for layer in self.images() if self.uses.get(layer) is Use.CHANNEL]
+        return Source((self.image, *channels), axes.roles_of(self.image), self.level)
+
+    def source(self) -> Source:
+        source = self.unchecked_source()
+        if source is None:
+            raise InputError("Open an image to begin: drop a file on the window, or use File ▸ Open Sample.")
+        source.check()
+        return source
+
+    def choose_image(self, image: Image | None, level: int | None = None) -> None:
+        """Start over on `image`. Accepted objects stay in their layer, and are found again on return."""
+        self.outdated.emit()
+        self._release()
+        for layer in [layer for layer in self.viewer.layers if layer.metadata.get(TAG) in _WATCHERS]:
+            self.viewer.layers.remove(layer)
+        self.image, self.is_fresh = image, True
+        if image is not None:
+            self.level = default_level(image) if level is None else level
+            self._shape = image.level_shapes[0].tolist()
+            for layer in self.viewer.layers:
+                self._offer(layer)
+        self._settle()
+
+    def choose_roles(self, roles: Sequence[axes.Role]) -> None:
+        axes.choose_roles(self.image, roles)
+        self._disturb()
+
+    def choose_spacing(self, scale: Sequence[float]) -> None:
+        """Correct the image's scale, so that the view is as right as the cut."""
+        source, step = self.unchecked_source(), self.viewer.dims.current_step
+        for layer in source.layers if source else ():
+            layer.scale = scale
+        self._settle()
+        self.viewer.dims.current_step = step
+
+    def possible_uses(self, layer: Layer) -> list[Use]:
+        """What one of the annotator's layers could serve as, besides nothing."""
+        source = self.unchecked_source()
+        if source is None or layer is self.image or layer.metadata.get(TAG) in _WATCHERS:
+            return []
+        if isinstance(layer, Shapes):
+            return [Use.BOXES]
+        if isinstance(layer, Points):
+            return [Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS]
+        if isinstance(layer, Image):
+            shapes, wanted = (np.asarray(image.level_shapes)[:, : image.ndim] for image in (layer, source.image))
+            return [Use.CHANNEL] if np.array_equal(shapes, wanted) and coincide(layer, source.image) else []
+        if isinstance(layer, Labels) and not layer.multiscale and not hasattr(layer.data, "dask"):
+            return [Use.STROKES, Use.OBJECTS] if layer.data.shape == source.shape else [Use.STROKES]
+        return []
+
+    def assign(self, layer: Layer, use: Use) -> None:
+        """Use one of the annotator's layers in this way, with all that it holds already."""
+        self._drop(layer)
+        layer.metadata.pop(OBJECTS_OF, None)
+        self._take(layer, use)
+        self._moved |= use is Use.OBJECTS  # Its voxels will be the image's, so it must lie where they do.
+        if watcher := self.log.watchers.get(layer.unique_id):
+            if isinstance(watcher, StrokesWatcher):
+                watcher.read_all()
+            watcher.sync()
+        self._disturb()
+
+    def find(self, use: Use) -> Layer | None:
+        return next(
+            (layer for layer, found in self.uses.items() if found is use and layer.metadata.get(TAG) == use), None
+        )
+
+    def layer(self, use: Use) -> Layer:
+        """The plugin's layer for `use`, which is made if there is none."""
+        if (layer := self.find(use)) is None:
+            layer = make_layer(use, self.source(), self.viewer)
+            self._take(layer, use, is_new=True)
+            self.is_fresh = False
+            self.made.emit(layer)
+        return layer
+
+    def ensure_objects(self) -> Objects:
+        if self.objects is None:
+            self.layer(Use.OBJECTS)
+            self.rearranged.emit()
+        assert self.objects is not None
+        if self.objects.layer.data.shape != self.source().shape:
+            raise InputError(f"“{self.objects.layer.name}” no longer has the image's shape. Set it to ignored below.")
+        return self.objects
+
+    def _offer(self, layer: Layer) -> None:
+        """Put a layer to use where there is no doubt about its purpose."""
+        uses = self.possible_uses(layer)
+        if not uses or self.image is None or layer in self.uses:
+            return
+        if Use.CHANNEL in uses:
+            # Additive blending is how napari shows the channels that it has split into layers.
+            if "additive" in (layer.blending, self.image.blending):
+                self._take(layer, Use.CHANNEL)
+        elif Use.OBJECTS in uses:
+            if layer.metadata.get(OBJECTS_OF) in {image.unique_id for image in self.images() if self._shows(image)}:
+                self._take(layer, Use.OBJECTS)
+        elif Use.STROKES not in uses and not is_own(layer) and not len(layer.data):
+            is_background = Use.BACKGROUND_CLICKS in uses and "background" in layer.name.lower()
+            self._take(layer, Use.BACKGROUND_CLICKS if is_background else uses[0])
+
+    def _shows(self, image: Image) -> bool:
+        return image is self.image or self.uses.get(image) is Use.CHANNEL
+
+    def _take(self, layer: Layer, use: Use, is_new: bool = False) -> None:
+        if use is Use.OBJECTS and self.image is not None:
+            if self.objects is not None:
+                del self.objects.layer.metadata[OBJECTS_OF]
+                self._drop(self.objects.layer)
+            self.objects = Objects(layer, known_empty=is_new)
+            layer.metadata[OBJECTS_OF] = self.image.unique_id
+        elif use in _WATCHERS:
+            self.log.watch(layer, *_WATCHERS[use])
+        self.uses[layer] = use
+
+    def _drop(self, layer: Layer) -> None:
+        self.log.unwatch(layer)
+        if self.uses.pop(layer, None) is Use.OBJECTS and self.objects is not None:
+            self.objects.close()
+            self.objects = None
+
+    def _release(self) -> None:
+        self._image_connections.close()
+        for layer in list(self.uses):
+            self._drop(layer)
+        self.log.reset()
+
+    def _on_inserted(self, event: Any) -> None:
+        layer = event.value
+        if not is_own(layer):
+            self._offer(layer)
+            if self.image is None or self.uses.get(layer) in (Use.CHANNEL, Use.OBJECTS):
+                self._disturb()
+            else:
+                self._post(self._announce)
+
+    def _on_removed(self, event: Any) -> None:
+        if event.value is self.image:
+            self.image = None
+            self._release()
+        elif event.value not in self.uses:
+            self._post(self._announce)
+            return
+        self._drop(event.value)
+        self._disturb()
+
+    def _announce(self, _: object = None) -> None:
+        if not self._closed:
+            self.rearranged.emit()
+
+    def _on_moved(self, _: object) -> None:
+        self._moved = True
+        self._disturb()
+
+    def _disturb(self, _: object = None) -> None:
+        """Layers cannot safely be added or removed inside napari's own events, so that waits its turn."""
+        self.outdated.emit()
+        if not self._settling:
+            self._settling = True
+            self._post(self._settle_if_needed)
+
+    def _settle_if_needed(self) -> None:
+        if not self._settling or self._closed:
+            return
+        if self.image is None:
+            self.choose_image(self.likely_image())
+        elif self.image.level_shapes[0].tolist() != self._shape:
+            self.choose_image(self.image)
+        else:
+            self._settle()
+
+    def likely_image(self) -> Image | None:
+        active = self.viewer.layers.selection.active
+        return active if isinstance(active, Image) else next(reversed(self.images()), None)
+
+    def _settle(self) -> None:
+        self._settling = False
+        self.revision += 1
+        self._image_connections.close()
+        if (source := self.unchecked_source()) is not None:
+            for layer in source.layers:
+                self._image_connections.add(layer.events.data, self._disturb)
+            self._image_connections.add(source.image.events.axis_labels, self._disturb)
+            for name in TRANSFORMS:
+                self._image_connections.add(getattr(source.image.events, name), self._on_moved)
+            for layer, use in self.uses.items():
+                if self._moved and (is_own(layer) or use is Use.OBJECTS):
+                    follow(layer, source)
+        self._moved = False
+        self.rearranged.emit()
+        self.changed.emit()

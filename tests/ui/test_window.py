@@ -1,0 +1,160 @@
+"""The Segment widget in a real window, worked with real mouse and key events."""
+
+from dataclasses import fields
+
+import numpy as np
+import pytest
+from hand import RIGHT_BUTTON, Hand
+from napari.utils.shortcuts import default_shortcuts
+from npe2 import PluginManifest
+from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, VOLUME, dice
+from qtpy.QtCore import Qt
+
+from napari_graphseg import Settings
+from napari_graphseg.settings import METHODS
+from napari_graphseg.ui import status
+from napari_graphseg.ui.axes import Role
+from napari_graphseg.ui.own_layers import Use
+from napari_graphseg.ui.tools import Tool
+
+
+@pytest.fixture
+def open_window(make_napari_viewer, qtbot, npe2pm):
+    npe2pm.register(PluginManifest.from_distribution("napari-graphseg"))
+
+    def open_window(data, **options):
+        viewer = make_napari_viewer(show=True)
+        viewer.window.resize(1366, 740)
+        viewer.add_image(data, **options)
+        hand = Hand(viewer, qtbot)
+        viewer.reset_view()
+        hand.settle()
+        return hand
+
+    return open_window
+
+
+def test_box_correct_undo_and_accept(open_window):
+    hand = open_window(DISCS, scale=(0.5, 0.5), translate=(40, -7), name="<b>discs</b>")
+    hand.drag(*LEFT_BOX)
+    assert dice(hand.preview, LEFT) > 0.9
+    for words in ("energy", "lower bound", "gap", "optimal", "ms"):
+        assert words in hand.widget.readout.certificate.value
+
+    hand.click((30, 32))
+    assert not hand.preview[30, 32]
+    hand.click((30, 41))
+    assert hand.preview[30, 41]
+    assert [mark.kind for mark in hand.workspace.log.marks] == ["rectangle", "click", "click"]
+    assert len(hand.workspace.find(Use.BOXES).data) == 1
+    hand.press("u")
+    hand.press("z", Qt.KeyboardModifier.ControlModifier)
+    assert hand.preview[30, 32] and not hand.preview[30, 41]
+
+    hand.press("g")
+    hand.click((34, 70))
+    hand.push(hand.widget.accept)
+    objects = hand.workspace.objects.layer.data
+    assert dice(objects == 1, LEFT) > 0.9
+    assert dice(objects == 2, RIGHT) > 0.85
+    assert "object 2" in hand.widget.message.view.value
+    assert hand.controller.tools.current is Tool.BOX
+
+
+def test_lasso_clicks_brush_and_moving(open_window):
+    hand = open_window(DISCS)
+    hand.press("j")
+    hand.drag((14, 16), (14, 32), (30, 42), (46, 32), (46, 16), (30, 6), (18, 12))
+    assert dice(hand.preview, LEFT) > 0.9
+    hand.press("w")
+    hand.press("w")
+    assert hand.widget.tool_buttons[Tool.BACKGROUND_CLICK].native.isChecked()
+    hand.click((30, 32))
+    assert not hand.preview[30, 32]
+    hand.press("s")
+    hand.drag((30, 32), (30, 28), (30, 20), (30, 16))
+    moved = np.rint(hand.workspace.find(Use.BACKGROUND_CLICKS).data[0]).astype(int)
+    assert hand.preview[30, 32] and moved[1] < 24 and not hand.preview[tuple(moved)]
+    hand.press("h")
+    hand.drag((55, 20), (55, 25), (55, 30))
+    assert hand.preview[55, 21:30].all()
+    hand.press("k")
+    assert not hand.preview.any()
+    assert not hand.workspace.find(Use.STROKES).data.any()
+
+
+def test_a_volume_after_rolling_the_axes_and_in_3d(open_window):
+    hand = open_window(VOLUME, scale=(1.5, 1, 1))
+    hand.viewer.dims.order = (1, 0, 2)
+    hand.viewer.dims.set_point(1, 22)
+    hand.settle()
+    hand.drag((4, 22, 19), (26, 22, 41))
+    assert dice(hand.preview, BALL) > 0.85
+    assert hand.widget.depth.native.isVisible()
+    hand.widget.last_slice.value = 24
+    hand.settle()
+    assert hand.preview[:, 24].any() and not hand.preview[:, 25:].any()
+
+    hand.press("k")
+    hand.viewer.dims.order = (0, 1, 2)
+    hand.viewer.dims.ndisplay = 3
+    hand.viewer.scene.camera.angles = (20, 30, 40)
+    hand.settle()
+    hand.click((15, 22, 30))
+    assert dice(hand.preview, BALL) > 0.8
+    hand.click((15, 22, 35), RIGHT_BUTTON)
+    hand.press("w")
+    hand.click((15, 18, 28))
+    marks = hand.workspace.log.marks
+    assert [mark.label for mark in marks] == [1, 0, 1]
+    assert all(BALL[tuple(np.rint(mark.places[0]).astype(int))] for mark in marks)
+    assert len(hand.workspace.find(Use.OBJECT_CLICKS).data) == 2
+
+
+def test_the_panels_fit_a_laptop_and_reach_the_controller(open_window):
+    hand = open_window(np.stack([DISCS] * 3), name="a very long name " * 12)
+    widget, panel = hand.widget, hand.widget.image_panel
+    assert panel.axes.is_open and "length 3" in widget.message.view.value
+    panel.axis_rows[0][1].value = Role.TIME
+    hand.settle()
+    assert "3 frames" in panel.summary.value
+    for typed, complains in (("0,5", False), ("wide", True)):
+        field = panel.axis_rows[1][2]
+        field.value = typed
+        hand.qtbot.keyClick(field.native, Qt.Key.Key_Return)
+        hand.settle()
+        assert hand.controller.status.is_problem == complains
+        assert hand.workspace.image.scale[1] == 0.5
+
+    controls = widget.settings_panel.controls
+    assert {name: control.value for name, control in controls.items()} == vars(Settings())
+    assert all(controls[setting.name].tooltip for setting in fields(Settings))
+    controls["method"].value = "graphcut"
+    assert hand.controller.settings.method == "graphcut"
+    assert widget.settings_panel.hint.value == METHODS["graphcut"]
+    for fold in (widget.advanced, panel.layers):
+        fold.set_open(True)
+    hand.settle()
+    assert hand.dock.width() < 360
+    assert widget.scroller.widget().width() <= widget.scroller.viewport().width()
+
+
+def test_closing_the_widget_in_mid_solve_lets_go_of_the_viewer(open_window):
+    hand = open_window(DISCS)
+    preview, clicks = hand.preview, hand.workspace.find(Use.OBJECT_CLICKS)
+    clicks.add((30, 24))
+    hand.viewer.window.remove_dock_widget(hand.dock)
+    clicks.add((34, 70))
+    hand.press("g")
+    assert not preview.any()
+    again = Hand(hand.viewer, hand.qtbot)
+    again.drag(*LEFT_BOX)
+    assert dice(again.preview, LEFT) > 0.9
+    assert len(hand.viewer.layers) == 5
+
+
+def test_the_keys_are_free_in_napari():
+    taken = {str(key) for keys in default_shortcuts.values() for key in keys}
+    ours = {key for name, key in vars(status).items() if name.endswith("_KEY")}
+    assert "E" in taken and len(ours) == 7
+    assert not ours & taken
