@@ -1,0 +1,140 @@
+"""Random shapes in two or three dimensions, as functions that are positive inside. They have a radius of about 1."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+Shape = Callable[[np.ndarray], np.ndarray]  # points (ndim, n) -> roughly the depth below the surface (n,)
+
+
+def log_uniform(rng, low, high, size=None):
+    return np.exp(rng.uniform(np.log(low), np.log(high), size))
+
+
+def directions(rng, count, ndim):
+    vectors = rng.normal(size=(count, ndim))
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+
+
+def ellipsoid(rng, ndim, centre=0.0, radius=1.0, thinnest=0.5) -> Shape:
+    radii = radius * np.append(1, rng.uniform(thinnest, 1, ndim - 1))
+    turn = np.linalg.qr(rng.normal(size=(ndim, ndim)))[0] if rng.random() < 0.85 else rng.permutation(np.eye(ndim))
+    matrix = (turn / radii[:, None]).astype(np.float32)
+    shift = (matrix @ np.broadcast_to(centre, ndim))[:, None].astype(np.float32)
+    power, least = (2.0 if rng.random() < 0.8 else rng.uniform(1.6, 4)), float(radii.min())
+    return lambda x: least * (1 - (np.abs(matrix @ x - shift) ** power).sum(0) ** (1 / power))
+
+
+def polytope(rng, ndim) -> Shape:
+    normals = directions(rng, rng.integers(ndim + 1, 5 * ndim), ndim)
+    offsets = rng.uniform(0.35, 0.8, (len(normals), 1)).astype(np.float32)
+    hull, sharpness = ellipsoid(rng, ndim, radius=1.3), float(log_uniform(rng, 7, 30))
+    return lambda x: (
+        -np.log(np.exp(-sharpness * np.vstack([offsets - normals @ x, hull(x)]).clip(-2, 2)).sum(0)) / sharpness
+    )
+
+
+def capsule(start, stop, first_radius, last_radius) -> Shape:
+    start, span = np.float32(start)[:, None], np.float32(stop - start)[:, None]
+
+    def depth(x):
+        along = (((x - start) * span).sum(0) / (span**2).sum()).clip(0, 1)
+        return first_radius + (last_radius - first_radius) * along - np.sqrt(((x - start - along * span) ** 2).sum(0))
+
+    return depth
+
+
+def union(parts, softness) -> Shape:
+    return lambda x: softness * np.log(sum(np.exp((part(x) / softness).clip(-80, 80)) for part in parts))
+
+
+def lobed(rng, ndim) -> Shape:
+    centres = directions(rng, rng.integers(2, 6), ndim) * rng.uniform(0.25, 0.6)
+    parts = [ellipsoid(rng, ndim, centre, rng.uniform(0.35, 0.75)) for centre in centres]
+    return union([ellipsoid(rng, ndim, radius=0.6), *parts], rng.uniform(0.02, 0.1))
+
+
+def limbed(rng, ndim) -> Shape:
+    parts = [ellipsoid(rng, ndim, radius=rng.uniform(0.5, 0.9), thinnest=0.35)]
+    for way in directions(rng, rng.integers(1, 6), ndim):
+        root, radius = 0.25 * directions(rng, 1, ndim)[0], rng.uniform(0.07, 0.3)
+        parts.append(capsule(root, root + way * rng.uniform(0.5, 1), radius, radius * rng.uniform(0.3, 1.1)))
+    return union(parts, 0.03)
+
+
+def bent(rng, ndim) -> Shape:
+    first, second = directions(rng, 2, ndim)
+    last = rng.uniform(0, 1) * second - first
+    radii = (rng.uniform(0.15, 0.4) * rng.uniform(0.6, 1.3, 3)).tolist()
+    middle = np.zeros(ndim)
+    return union([capsule(middle, first, *radii[:2]), capsule(middle, last / np.linalg.norm(last), *radii[::2])], 0.03)
+
+
+def bitten(rng, ndim) -> Shape:
+    """Crescents, kidneys and, rarely, rings."""
+    body = ellipsoid(rng, ndim) if rng.random() < 0.7 else polytope(rng, ndim)
+    bites = []
+    for way in directions(rng, rng.integers(1, 3), ndim):
+        radius = rng.uniform(0.3, 1)
+        bites.append(ellipsoid(rng, ndim, way * (radius + rng.uniform(-0.4, 0.4)), radius, 0.7))
+    return union_complement(body, union(bites, 0.05))
+
+
+def union_complement(body, hole) -> Shape:
+    outside = union([lambda x: -body(x), hole], 0.04)
+    return lambda x: -outside(x)
+
+
+def warped(rng, ndim, shape, strength) -> Shape:
+    frequencies = log_uniform(rng, 1.2, 10, (7, 1))
+    waves = (directions(rng, 7, ndim) * frequencies).astype(np.float32)
+    pushes = (directions(rng, 7, ndim) * strength / frequencies**1.2).astype(np.float32).T
+    phases = rng.uniform(0, 2 * np.pi, (7, 1)).astype(np.float32)
+    return lambda x: shape(x + pushes @ np.sin(waves @ x + phases))
+
+
+def rod(rng, ndim) -> Shape:
+    way, radius = directions(rng, 1, ndim)[0], rng.uniform(0.18, 0.55)
+    return capsule(-0.7 * way, 0.7 * way, radius, radius * rng.uniform(0.6, 1.2))
+
+
+def winding(rng, ndim) -> Shape:
+    """A long tube that turns and swells."""
+    ways = np.cumsum(directions(rng, 4, ndim) * np.float32([[1], *[[rng.uniform(0.2, 1)]] * 3]), axis=0)
+    joints = np.cumsum([np.zeros(ndim), *(0.55 * ways / np.linalg.norm(ways, axis=1, keepdims=True))], axis=0)
+    joints -= joints[1:4].mean(axis=0)
+    radii = (
+        rng.uniform(0.14, 0.36) * np.exp(np.linspace(-1, 1, 5) * rng.uniform(0, 0.5) + rng.normal(0, 0.15, 5))
+    ).tolist()
+    return union([capsule(*joints[n : n + 2], *radii[n : n + 2]) for n in range(4)], 0.02)
+
+
+def jointed(rng, ndim) -> Shape:
+    """A trunk with thin limbs, some of which bend or end in a knob."""
+    spine, girth = directions(rng, 1, ndim)[0] * rng.uniform(0.25, 0.7), float(log_uniform(rng, 0.08, 0.38))
+    parts = [capsule(-spine, spine, girth, girth * rng.uniform(0.6, 1.3))]
+    for way in directions(rng, rng.integers(2, 6), ndim):
+        root, radius = spine * rng.choice([-1, 1, rng.uniform(-1, 1)]), float(log_uniform(rng, 0.04, 0.16))
+        knee = root + way * rng.uniform(0.3, 0.65)
+        parts.append(capsule(root, knee, 1.4 * radius, radius))
+        if (ending := rng.random()) < 0.4:
+            parts.append(capsule(knee, knee + 0.25 * (way + 0.8 * directions(rng, 1, ndim)[0]), radius, 0.7 * radius))
+        elif ending < 0.6:
+            parts.append(ellipsoid(rng, ndim, knee, rng.uniform(0.15, 0.3)))
+    return union(parts, 0.02)
+
+
+def flattened(rng, ndim, shape) -> Shape:
+    way, factor = directions(rng, 1, ndim), rng.uniform(1.2, 2.2)
+    matrix = np.float32(np.eye(ndim) + (factor - 1) * way.T @ way)
+    return lambda x: shape(matrix @ x) / factor**0.5
+
+
+KINDS = (ellipsoid, rod, polytope, lobed, bitten, bent, limbed, winding, jointed)
+
+
+def random_shape(rng, ndim, odds, roughness) -> Shape:
+    """`odds` has an entry for each of KINDS."""
+    kind = KINDS[rng.choice(len(KINDS), p=np.divide(odds, sum(odds)))]
+    shape = flattened(rng, ndim, kind(rng, ndim)) if rng.random() < 0.3 else kind(rng, ndim)
+    return warped(rng, ndim, shape, rng.uniform(0.1, 1) * roughness)
