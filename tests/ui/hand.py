@@ -1,5 +1,5 @@
 import numpy as np
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QCoreApplication, QPoint, Qt
 
 from napari_graphseg.ui.own_layers import Use
 
@@ -19,6 +19,8 @@ class Hand:
 
     def settle(self):
         self.qtbot.wait(20)
+        for _ in range(6):  # Layers are made one to a turn of the event loop.
+            QCoreApplication.sendPostedEvents()
         self.qtbot.waitUntil(lambda: not self.controller.worker.busy, timeout=600_000)
 
     def pixel(self, place):

@@ -23,6 +23,7 @@ from .workspace import Workspace
 
 TIGHTEN_SECONDS = 5
 BEGIN = "Drag a box around an object, or click on it."
+BEGIN_IN_3D = "Click on an object. Boxes are drawn in the 2D view."
 CORRECT = f"Click where the yellow preview is wrong, or press {ACCEPT_KEY} to accept it."
 WORKING = "Finding the object…"
 EMPTY = "No object was found there. Click on the object."
@@ -47,7 +48,8 @@ class SegmentController:
         self.workspace.changed.connect(self.solve)
         self.workspace.refused.connect(self._complain)
         self.workspace.made.connect(self._on_made)
-        self.workspace.rearranged.connect(self._prepare_layers)
+        self.workspace.opened.connect(self._prepare_layers)
+        self.tools.changed.connect(self._on_tool)
         self.workspace.choose_image(self.workspace.likely_image())
 
     def close(self) -> None:
@@ -70,7 +72,7 @@ class SegmentController:
             source = workspace.source()
             if not workspace.log.marks:
                 self._clear_preview()
-                self._set(Status(BEGIN))
+                self._set(Status(self._first_step()))
                 self.worker.submit(warmup.wait_until_ready, lambda _: self._set(replace(self.status, progress=None)))
                 return
             objects = None if workspace.objects is None else workspace.ensure_objects().layer.data
@@ -108,7 +110,7 @@ class SegmentController:
         self.workspace.log.retire(request.marks, on_undo=partial(objects.remove, key, label))
         if self.tools.current in (Tool.BACKGROUND_CLICK, Tool.BACKGROUND_BRUSH):
             self.tools.choose(Tool.BOX)  # No object begins with background.
-        self._set(replace(self.status, message=f"Accepted as object {label}. {BEGIN}"))
+        self._set(replace(self.status, message=f"Accepted as object {label}. {self._first_step()}"))
 
     def undo(self) -> None:
         """Take back the last gesture, clearing or acceptance."""
@@ -130,16 +132,15 @@ class SegmentController:
             self._on_answer(replace(self.answer, result=self.answer.result.better))
 
     def _prepare_layers(self) -> None:
-        """On a new image, make the layers ahead of the first gesture, and put the box tool in the annotator's hand."""
-        workspace = self.workspace
-        if not workspace.is_fresh:
-            return
-        try:
-            for use in (Use.PREVIEW, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS):
-                workspace.layer(use)
-        except InputError:
-            return  # `solve` says what is missing.
-        self.tools.choose(Tool.BOX)
+        uses = (Use.PREVIEW, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS)
+        self.workspace.prepare(uses, then=partial(self.tools.choose, Tool.BOX))
+
+    def _first_step(self) -> str:
+        return BEGIN_IN_3D if self.workspace.viewer.dims.ndisplay == 3 else BEGIN
+
+    def _on_tool(self) -> None:
+        if self.status.message.endswith((BEGIN, BEGIN_IN_3D)) and not self.status.message.endswith(self._first_step()):
+            self._set(replace(self.status, message=self._first_step()))
 
     def _on_made(self, layer: Layer) -> None:
         if self.workspace.uses[layer] is Use.PREVIEW:

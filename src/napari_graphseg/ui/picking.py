@@ -26,11 +26,10 @@ def sample(data: Sliceable, points: Array) -> Array:
     return values
 
 
-def most_visible(image: Image, ray: Array) -> Array:
+def most_visible(channels: Sequence[Image], ray: Array) -> Array:
     """The point of `ray` that a projection shows: the middle of the brightest stretch, or of the darkest."""
-    coarseness = image.downsample_factors[-1][: image.ndim]  # The 3D view shows the coarsest level.
-    values = sample(level_data(image, -1), (ray + 0.5) / coarseness - 0.5).reshape(len(ray), -1).mean(axis=1)
-    values = np.nan_to_num(-values if image.rendering == "minip" else values, nan=-np.inf)
+    shown = [layer for layer in channels if layer.visible] or channels
+    values = np.max([_prominence(layer, ray) for layer in shown], axis=0)
     return middle_of_first_run(ray, values == values.max())
 
 
@@ -39,3 +38,11 @@ def middle_of_first_run(ray: Array, hit: Array) -> Array:
     length = int(np.append(hit[first:], False).argmin())
     point: Array = ray[first + (length - 1) // 2]
     return point
+
+
+def _prominence(image: Image, ray: Array) -> Array:
+    coarseness = image.downsample_factors[-1][: image.ndim]  # The 3D view shows the coarsest level.
+    values = sample(level_data(image, -1), (ray + 0.5) / coarseness - 0.5).reshape(len(ray), -1).mean(axis=1)
+    low, high = image.contrast_limits
+    brightness = (values - low) / (high - low)
+    return np.asarray(np.nan_to_num(1 - brightness if image.rendering == "minip" else brightness, nan=-np.inf))

@@ -10,7 +10,7 @@ from napari.layers import Image
 from ..errors import InputError
 from ..grid import Array, Region, Sliceable
 from .axes import Role
-from .geometry import affine_of, unit_factors
+from .geometry import affine_of, coincide, unit_factors
 
 Frame: TypeAlias = tuple[int, ...]  # An index on each time axis.
 
@@ -21,6 +21,22 @@ def default_level(image: Image) -> int:
     """The finest level of a pyramid whose planes napari can show as labels."""
     planes = [math.prod(map(int, shape[: image.ndim][-2:])) for shape in image.level_shapes]
     return next((level for level, size in enumerate(planes) if size <= LARGEST_PLANE), len(planes) - 1)
+
+
+def could_be_channels(first: Image, second: Image) -> bool:
+    shapes = [np.asarray(image.level_shapes)[:, : image.ndim] for image in (first, second)]
+    return np.array_equal(shapes[0], shapes[1]) and coincide(first, second)
+
+
+def split_with(image: Image, images: list[Image]) -> list[Image]:
+    """The layers that are one picture with `image`: napari adds channels in a row, all but the first additive."""
+    runs: list[list[Image]] = []
+    for layer in images:
+        if runs and layer.blending == "additive" and could_be_channels(runs[-1][0], layer):
+            runs[-1].append(layer)
+        else:
+            runs.append([layer])
+    return next(run for run in runs if image in run)
 
 
 def level_data(image: Image, level: int) -> Any:

@@ -103,6 +103,7 @@ class Tools:
         # The 3D view takes a Shapes layer out of its drawing mode.
         if self._viewer.layers.selection.active is self._workspace.find(Use.BOXES) is not None:
             self.choose(Tool.BOX)
+        self.changed.emit()
 
     def _on_mouse(self, _: object, event: Any) -> Iterator[None]:
         for watcher in self._workspace.log.watchers.values():
@@ -154,7 +155,9 @@ class Tools:
         if direction is None:
             return place
         hit = self._in_preview(ray)
-        return np.rint(middle_of_first_run(ray, hit) if is_background and hit.any() else most_visible(image, ray))
+        return np.rint(
+            middle_of_first_run(ray, hit) if is_background and hit.any() else most_visible(source.layers, ray)
+        )
 
     def _in_preview(self, places: Array) -> Array:
         preview = self._workspace.find(Use.PREVIEW)

@@ -1,22 +1,24 @@
 """Which image is annotated, and what each of the viewer's layers is used for."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points, Shapes
+from napari.utils.events import EventEmitter
 from psygnal import Signal
 
 from ..errors import InputError
 from . import axes
 from .connections import Connections
-from .geometry import TRANSFORMS, coincide, layer_to_image
+from .geometry import TRANSFORMS, layer_to_image
 from .marks import BACKGROUND, OBJECT, Mark
 from .objects import Objects
-from .own_layers import TAG, Use, follow, is_own, make_layer
+from .own_layers import Use, follow, is_huge, is_own, made_for, make_layer
 from .prompt_log import PromptLog
-from .source import Source, default_level
+from .source import Source, could_be_channels, default_level, split_with
 from .watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher
 from .worker import Post
 
@@ -37,6 +39,7 @@ class Workspace:
     outdated = Signal()  # At once, when what a running solve reads has changed.
     changed = Signal()  # When the marks or the image have changed, and the layers have settled.
     rearranged = Signal()  # When the image, its axes or the uses of layers have changed.
+    opened = Signal()  # Once for each chosen image, as soon as its axes are known.
     refused = Signal(InputError)
     made = Signal(object)
 
@@ -45,7 +48,7 @@ class Workspace:
         self.image: Image | None = None
         self.level = 0
         self.revision = 0  # Rises whenever the image's voxels, axes or spacing may have changed.
-        self.is_fresh = True  # No layer has been made for this image yet.
+        self._prepared = False
         self.objects: Objects | None = None
         self.uses: dict[Layer, Use] = {}
         self.log = PromptLog(
@@ -55,11 +58,16 @@ class Workspace:
             on_change=self.changed.emit,
             on_error=self.refused.emit,
         )
+        self._newcomer: Image | None = None
         self._moved = self._settling = self._closed = False
         self._connections, self._image_connections = Connections(), Connections()
         self._connections.add(viewer.layers.events.inserted, self._on_inserted)
         self._connections.add(viewer.layers.events.removed, self._on_removed)
         self._connections.add(viewer.layers.events.renamed, self._announce)
+        # napari calls its own objects first, so only one of its emitters hears of this before the layers are sliced.
+        self._before_slicing = EventEmitter(type_name="ndisplay")
+        self._connections.add(viewer.dims.events.ndisplay, self._before_slicing, position="first")
+        self._connections.add(self._before_slicing, self._on_ndisplay)
 
     def close(self) -> None:
         self._closed = True
@@ -80,15 +88,17 @@ class Workspace:
         if source is None:
             raise InputError("Open an image to begin: drop a file on the window, or use File ▸ Open Sample.")
         source.check()
+        if self.viewer.dims.ndisplay == 3 and is_huge(source):
+            raise InputError("Labels this large cannot be shown in 3D. Go back to 2D, or choose a coarser level.")
         return source
 
     def choose_image(self, image: Image | None, level: int | None = None) -> None:
         """Start over on `image`. Accepted objects stay in their layer, and are found again on return."""
         self.outdated.emit()
         self._release()
-        for layer in [layer for layer in self.viewer.layers if layer.metadata.get(TAG) in _WATCHERS]:
+        for layer in [layer for layer in self.viewer.layers if made_for(layer) in _WATCHERS]:
             self.viewer.layers.remove(layer)
-        self.image, self.is_fresh = image, True
+        self.image, self._prepared, self._newcomer = image, False, None
         if image is not None:
             self.level = default_level(image) if level is None else level
             self._shape = image.level_shapes[0].tolist()
@@ -107,19 +117,19 @@ class Workspace:
             layer.scale = scale
         self._settle()
         self.viewer.dims.current_step = step
+        self.viewer.fit_to_view()
 
     def possible_uses(self, layer: Layer) -> list[Use]:
         """What one of the annotator's layers could serve as, besides nothing."""
         source = self.unchecked_source()
-        if source is None or layer is self.image or layer.metadata.get(TAG) in _WATCHERS:
+        if source is None or layer is self.image or made_for(layer) in _WATCHERS:
             return []
         if isinstance(layer, Shapes):
             return [Use.BOXES]
         if isinstance(layer, Points):
             return [Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS]
         if isinstance(layer, Image):
-            shapes, wanted = (np.asarray(image.level_shapes)[:, : image.ndim] for image in (layer, source.image))
-            return [Use.CHANNEL] if np.array_equal(shapes, wanted) and coincide(layer, source.image) else []
+            return [Use.CHANNEL] if could_be_channels(layer, source.image) else []
         if isinstance(layer, Labels) and not layer.multiscale and not hasattr(layer.data, "dask"):
             return [Use.STROKES, Use.OBJECTS] if layer.data.shape == source.shape else [Use.STROKES]
         return []
@@ -137,18 +147,30 @@ class Workspace:
         self._disturb()
 
     def find(self, use: Use) -> Layer | None:
-        return next(
-            (layer for layer, found in self.uses.items() if found is use and layer.metadata.get(TAG) == use), None
-        )
+        return next((layer for layer, found in self.uses.items() if found is use and made_for(layer) == use), None)
 
     def layer(self, use: Use) -> Layer:
         """The plugin's layer for `use`, which is made if there is none."""
         if (layer := self.find(use)) is None:
             layer = make_layer(use, self.source(), self.viewer)
             self._take(layer, use, is_new=True)
-            self.is_fresh = False
             self.made.emit(layer)
         return layer
+
+    def prepare(self, uses: Sequence[Use], then: Callable[[], object]) -> None:
+        """Make layers ahead of need, letting the window breathe between them: napari is slow to add one."""
+        image = self.image
+
+        def step() -> None:
+            if self.image is image and not self._closed:
+                with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
+                    self.layer(uses[0])
+                    if uses[1:]:
+                        self.prepare(uses[1:], then)
+                    else:
+                        then()
+
+        self._post(step)
 
     def ensure_objects(self) -> Objects:
         if self.objects is None:
@@ -165,18 +187,15 @@ class Workspace:
         if not uses or self.image is None or layer in self.uses:
             return
         if Use.CHANNEL in uses:
-            # Additive blending is how napari shows the channels that it has split into layers.
-            if "additive" in (layer.blending, self.image.blending):
+            if layer in split_with(self.image, self.images()):
                 self._take(layer, Use.CHANNEL)
         elif Use.OBJECTS in uses:
-            if layer.metadata.get(OBJECTS_OF) in {image.unique_id for image in self.images() if self._shows(image)}:
+            channels = split_with(self.image, self.images())
+            if self.objects is None and layer.metadata.get(OBJECTS_OF) in {image.unique_id for image in channels}:
                 self._take(layer, Use.OBJECTS)
         elif Use.STROKES not in uses and not is_own(layer) and not len(layer.data):
             is_background = Use.BACKGROUND_CLICKS in uses and "background" in layer.name.lower()
             self._take(layer, Use.BACKGROUND_CLICKS if is_background else uses[0])
-
-    def _shows(self, image: Image) -> bool:
-        return image is self.image or self.uses.get(image) is Use.CHANNEL
 
     def _take(self, layer: Layer, use: Use, is_new: bool = False) -> None:
         if use is Use.OBJECTS and self.image is not None:
@@ -205,7 +224,10 @@ class Workspace:
         layer = event.value
         if not is_own(layer):
             self._offer(layer)
-            if self.image is None or self.uses.get(layer) in (Use.CHANNEL, Use.OBJECTS):
+            if isinstance(layer, Image) and layer not in self.uses and not self.log.marks:
+                self._newcomer = layer  # It covers the image, so it is what the annotator will draw on.
+                self._disturb()
+            elif self.uses.get(layer) in (Use.CHANNEL, Use.OBJECTS):
                 self._disturb()
             else:
                 self._post(self._announce)
@@ -224,6 +246,17 @@ class Workspace:
         if not self._closed:
             self.rearranged.emit()
 
+    def _on_ndisplay(self, _: object) -> None:
+        if (source := self.unchecked_source()) is not None and is_huge(source):
+            for layer in self.uses:
+                if isinstance(layer, Labels) and is_own(layer):
+                    layer.visible = False
+                    self._post(partial(self._show_in_2d, layer))
+            self._disturb()
+
+    def _show_in_2d(self, layer: Layer) -> None:
+        layer.visible = self.viewer.dims.ndisplay == 2
+
     def _on_moved(self, _: object) -> None:
         self._moved = True
         self._disturb()
@@ -238,7 +271,9 @@ class Workspace:
     def _settle_if_needed(self) -> None:
         if not self._settling or self._closed:
             return
-        if self.image is None:
+        if self._newcomer in self.images():
+            self.choose_image(split_with(self._newcomer, self.images())[0])
+        elif self.image is None:
             self.choose_image(self.likely_image())
         elif self.image.level_shapes[0].tolist() != self._shape:
             self.choose_image(self.image)
@@ -247,7 +282,8 @@ class Workspace:
 
     def likely_image(self) -> Image | None:
         active = self.viewer.layers.selection.active
-        return active if isinstance(active, Image) else next(reversed(self.images()), None)
+        image = active if isinstance(active, Image) else next(reversed(self.images()), None)
+        return None if image is None else split_with(image, self.images())[0]
 
     def _settle(self) -> None:
         self._settling = False
@@ -262,6 +298,10 @@ class Workspace:
             for layer, use in self.uses.items():
                 if self._moved and (is_own(layer) or use is Use.OBJECTS):
                     follow(layer, source)
+            with suppress(InputError):
+                if not self._prepared and self.source():
+                    self._prepared = True
+                    self.opened.emit()
         self._moved = False
         self.rearranged.emit()
         self.changed.emit()

@@ -60,7 +60,10 @@ class ImagePanel:
         spacing.tooltip = f"The distance between voxels along this axis, in {image.units[axis]}"
         spacing.native.editingFinished.connect(partial(self._on_spacing, source, axis, spacing))
         choice = chooser(roles, role, partial(self._on_role, source, axis), tooltip="Only space is cut across")
-        return row(text(title), choice, spacing)
+        made = row(text(title), choice, spacing)
+        for index, share in enumerate((4, 4, 3)):
+            made.native.layout().setStretch(index, share)
+        return made
 
     def _levels(self, source: Source) -> list[Widget]:
         image = source.image
@@ -108,5 +111,5 @@ def _describe(source: Source) -> str:
         parts.append(f"{source.channel_count} channels")
     if image.multiscale:
         parts.append(f"level {source.level}")
-    assumed = " The first axis is taken for depth: if it is time, say so under Axes." if depth_is_assumed(image) else ""
-    return f"{', '.join(parts)}.{assumed}"
+    assumed = "\nAxis 0 is taken for depth. If not, see Axes." if depth_is_assumed(image) else ""
+    return ", ".join(parts) + assumed

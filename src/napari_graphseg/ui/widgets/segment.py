@@ -32,7 +32,7 @@ TOOLS = {
     Tool.OBJECT_BRUSH: (f"Object brush ({keys.BRUSH_KEY})", "Paint voxels that belong to the object."),
     Tool.BACKGROUND_BRUSH: ("Background brush", "Paint voxels that do not."),
 }
-KEY_HELP = f"{keys.SWITCH_KEY} switches object and background. Hold Space to pan. S selects prompts to move or delete."
+KEY_HELP = f"{keys.SWITCH_KEY}: switch object and background\nS: move or delete prompts    Space: pan"
 
 
 class SegmentWidget(Container[Any]):
@@ -132,7 +132,7 @@ class SegmentWidget(Container[Any]):
             depth = None if answer is None else answer.depth
             self.depth.native.setVisible(depth is not None)
             if depth is not None:
-                self._depth_title.value = f"First and last slice of the box{' (estimated)' * depth.estimated}:"
+                self._depth_title.value = f"Slices of the box{' (estimated)' * depth.estimated}:"
                 for end, value in ((self.first_slice, depth.start), (self.last_slice, depth.stop - 1)):
                     with end.changed.blocked():
                         end.max, end.value = depth.size - 1, value
