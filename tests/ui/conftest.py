@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 
+from napari_graphseg.ui import warmup
 from napari_graphseg.ui.controller import SegmentController
 from napari_graphseg.ui.own_layers import Use
 
@@ -61,6 +62,8 @@ class Desk:
 
 @pytest.fixture
 def desk():
+    warmup.start()
+    warmup.solving.result(COMPILE_SECONDS)
     desk = Desk()
     yield desk
     desk.controller.close()

@@ -22,8 +22,9 @@ from .worker import Post, Worker
 from .workspace import Workspace
 
 TIGHTEN_SECONDS = 5
-BEGIN = "Drag a box around an object, or click on it."
+BEGIN = "Drag a box around an object, or click it."
 BEGIN_IN_3D = "Click on an object. Boxes are drawn in the 2D view."
+GETTING_READY = "Getting ready…"
 CORRECT = f"Click where the yellow preview is wrong, or press {ACCEPT_KEY} to accept it."
 WORKING = "Finding the object…"
 EMPTY = "No object was found there. Click on the object."
@@ -35,6 +36,7 @@ class SegmentController:
     changed = Signal(Status)
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
+        warmup.start()
         self.settings = Settings()
         self.status = Status()
         self.answer: Answer | None = None  # Set only while it answers the present marks.
@@ -133,13 +135,21 @@ class SegmentController:
 
     def _prepare_layers(self) -> None:
         uses = (Use.PREVIEW, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS)
-        self.workspace.prepare(uses, then=partial(self.tools.choose, Tool.BOX))
+        prepare = partial(self.workspace.prepare, uses, then=self._offer_box_tool)
+        warmup.drawing.add_done_callback(lambda _: prepare())
+
+    def _offer_box_tool(self) -> None:
+        self.tools.choose(self.tools.current or Tool.BOX)
 
     def _first_step(self) -> str:
+        if not warmup.drawing.done():
+            return GETTING_READY
         return BEGIN_IN_3D if self.workspace.viewer.dims.ndisplay == 3 else BEGIN
 
     def _on_tool(self) -> None:
-        if self.status.message.endswith((BEGIN, BEGIN_IN_3D)) and not self.status.message.endswith(self._first_step()):
+        if self.status.message.endswith((BEGIN, BEGIN_IN_3D, GETTING_READY)) and not self.status.message.endswith(
+            self._first_step()
+        ):
             self._set(replace(self.status, message=self._first_step()))
 
     def _on_made(self, layer: Layer) -> None:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import dask.array
 import numpy as np
 from napari.layers import Labels
 
@@ -52,8 +51,11 @@ class Objects:
     def _highest_id(self) -> int:
         data = self.layer.data
         if self._highest is None or data.size <= RECOUNT_BELOW:
-            lazy: Any = dask.array
-            self._highest = max(0, int(data.max() if isinstance(data, np.ndarray) else lazy.asarray(data).max()))
+            if not isinstance(data, np.ndarray):
+                import dask.array  # Slow to import, and seldom needed.
+
+                data = dask.array.asarray(data)
+            self._highest = max(0, int(data.max()))
         return self._highest
 
     def _widen_for(self, label: int) -> None:

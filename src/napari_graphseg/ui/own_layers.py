@@ -16,7 +16,7 @@ from .source import Source
 
 TAG = "graphseg"  # The key in a layer's metadata that says what the plugin made it for.
 OBJECT_COLOUR, BACKGROUND_COLOUR, PREVIEW_COLOUR, BOX_COLOUR = "#00e5ff", "#ff4f9a", "#ffd400", "#ffffff"
-CLICK_PIXELS = (12, 16)  # The least and the greatest size of a click on the screen.
+CLICK_PIXELS = (10, 14)  # The least and the greatest size of a click on the screen.
 SIDE_IN_LINE_WIDTHS = 400
 SIDE_IN_BRUSH_WIDTHS = 80
 
@@ -99,7 +99,7 @@ def _build(use: Use, source: Source) -> Layer:
     return Points(
         ndim=ndim,
         face_color=colour,
-        border_color="black",
+        border_width=0,
         size=1,
         canvas_size_limits=CLICK_PIXELS,
         blending="translucent_no_depth",

@@ -9,6 +9,7 @@ from psygnal import Signal
 
 from ..errors import InputError
 from ..grid import Array
+from . import warmup
 from .connections import Connections
 from .geometry import image_to_layer, viewer_to_image
 from .own_layers import Use
@@ -77,6 +78,9 @@ class Tools:
         return None
 
     def choose(self, tool: Tool) -> None:
+        if tool.value.use is Use.BOXES and not warmup.drawing.done():
+            self.changed.emit()  # Making the layer now would freeze the window; it comes by itself.
+            return
         try:
             layer = self._workspace.layer(tool.value.use)
         except InputError as error:

@@ -1,15 +1,18 @@
-"""Getting the compiled solver ready without stalling the window."""
+"""Getting compiled code ready without stalling the window: first napari's for drawing shapes, then the solver."""
 
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cache
 
 from ..monitor import Monitor
 
 POLL_SECONDS = 0.05
-_COMPILE = "from napari_graphseg.segmenter import warm_up; warm_up()"
+
+drawing: Future[None] = Future()
+solving: Future[None] = Future()
 _compiling = threading.Event()
 
 
@@ -18,33 +21,49 @@ class _NotCached(Exception):
 
 
 @cache
-def start() -> Future[None]:
-    """Begin loading the solver, once in a process."""
-    ready: Future[None] = Future()
+def start() -> None:
+    """Begin loading, once in a process."""
 
     def run() -> None:
-        try:
-            _load()
-            ready.set_result(None)
-        except Exception as error:
-            ready.set_exception(error)
+        for ready, exercise in ((drawing, exercise_shapes), (solving, exercise_solver)):
+            try:
+                _load(exercise)
+                ready.set_result(None)
+            except Exception as error:
+                ready.set_exception(error)
 
     threading.Thread(target=run, name="graphseg warm-up", daemon=True).start()
-    return ready
 
 
 def wait_until_ready(monitor: Monitor) -> None:
-    ready = start()
-    while wait([ready], POLL_SECONDS).not_done:
-        monitor.report("Compiling the solver, which happens only once" if _compiling.is_set() else "Loading the solver")
-    ready.result()
+    while wait([solving], POLL_SECONDS).not_done:
+        monitor.report("Compiling, for the first start only" if _compiling.is_set() else "Loading the solver")
+    solving.result()
 
 
-def _load() -> None:
+def exercise_shapes() -> None:
+    import numpy as np
+    from napari.layers import Shapes
+
+    square = np.array([(0, 0), (0, 9), (9, 9), (9, 0)], float)
+    dented = np.array([*square, (5, 5)])
+    for flat in (square, dented), tuple(np.pad(shape, ((0, 0), (1, 0))) for shape in (square, dented)):
+        layer = Shapes(ndim=flat[0].shape[1])
+        layer.add([flat[0], flat[0], flat[1], flat[1]], shape_type=["rectangle", "ellipse", "polygon", "path"])
+        layer.selected_data = {0}
+        layer.interaction_box(0)
+        layer.get_value(flat[0][0])
+
+
+def exercise_solver() -> None:
+    from ..segmenter import warm_up
+
+    warm_up()
+
+
+def _load(exercise: Callable[[], None]) -> None:
     """Load from numba's cache, which another process fills: compiling here would hold the GIL and numba's lock."""
     from numba.core import event
-
-    from ..segmenter import warm_up
 
     loader = threading.current_thread()
 
@@ -58,8 +77,9 @@ def _load() -> None:
 
     try:
         with event.install_listener("numba:compile", RefuseToCompile()):
-            warm_up()
+            exercise()
     except _NotCached:
         _compiling.set()
-        subprocess.run([sys.executable, "-P", "-c", _COMPILE], check=True)
-        warm_up()
+        # If that process fails, the line after it compiles here instead, or raises the real error.
+        subprocess.run([sys.executable, "-P", "-c", f"import {__name__} as w; w.{exercise.__name__}()"], check=False)
+        exercise()

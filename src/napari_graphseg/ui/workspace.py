@@ -158,11 +158,11 @@ class Workspace:
         return layer
 
     def prepare(self, uses: Sequence[Use], then: Callable[[], object]) -> None:
-        """Make layers ahead of need, letting the window breathe between them: napari is slow to add one."""
+        """Make layers ahead of need, from any thread. The window breathes between them: napari is slow to add one."""
         image = self.image
 
         def step() -> None:
-            if self.image is image and not self._closed:
+            if self.image is image is not None and not self._closed:
                 with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
                     self.layer(uses[0])
                     if uses[1:]:

@@ -105,11 +105,11 @@ def _describe(source: Source) -> str:
     image, space = source.image, source.axes(Role.SPACE)
     unit = image.units[space[-1]]
     parts = [f"{len(space)}D, {_sizes(source.spatial_shape)}"]
-    parts.append(f"spacing {_sizes(source.spacing)}" + (f" {unit:~P}" if unit.dimensionality == "[length]" else ""))
+    spacing = f"\nSpacing {_sizes(source.spacing)}" + (f" {unit:~P}" if unit.dimensionality == "[length]" else "")
     parts += [f"{source.shape[axis]} frames" for axis in source.axes(Role.TIME) if source.shape[axis] > 1]
     if source.channel_count > 1:
         parts.append(f"{source.channel_count} channels")
     if image.multiscale:
         parts.append(f"level {source.level}")
     assumed = "\nAxis 0 is taken for depth. If not, see Axes." if depth_is_assumed(image) else ""
-    return ", ".join(parts) + assumed
+    return ", ".join(parts) + spacing + assumed
