@@ -45,6 +45,14 @@ def test_units_are_converted(desk):
     assert dice(desk.preview, LEFT) > 0.75
 
 
+def test_units_are_ignored_where_napari_ignores_them(desk):
+    desk.open(DISCS, units="um")
+    desk.viewer.add_points([(1, 1)])
+    desk.viewer.add_points(units="nm").add((30, 24))
+    desk.settle()
+    assert desk.controller.answer.request.parts[0].points.tolist() == [[30, 24]]
+
+
 def test_correcting_the_spacing_moves_every_layer_and_reaches_the_cut(desk):
     image = desk.open(VOLUME)
     desk.box((15, 11, 19), (15, 33, 41))
@@ -165,7 +173,7 @@ def test_time_is_not_cut_as_depth(desk, metadata):
 
 def test_time_depth_and_channels_in_imagej_order(desk):
     desk.open(np.broadcast_to(VOLUME[None, :, None], (3, 32, 2, 48, 56)))
-    assert "Choose below" in desk.problem
+    assert "Choose under Axes" in desk.problem
     desk.workspace.choose_roles([TIME, SPACE, CHANNEL, SPACE, SPACE])
     desk.box((2, 15, 1, 11, 19), (2, 15, 1, 33, 41))
     desk.do("accept")

@@ -52,6 +52,9 @@ def test_box_correct_undo_and_accept(open_window):
     assert hand.preview[30, 32] and not hand.preview[30, 41]
 
     hand.press("g")
+    hand.viewer.layers.selection.active = hand.workspace.image
+    assert "Q returns" in hand.widget.message.view.value
+    hand.press("q")
     hand.click((34, 70))
     hand.push(hand.widget.accept)
     objects = hand.workspace.objects.layer.data

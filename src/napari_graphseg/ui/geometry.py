@@ -39,7 +39,9 @@ def viewer_to_image(position: ArrayLike, viewer: ViewerModel, image: Image) -> A
 def layer_to_image(points: Array, layer: Layer, viewer: ViewerModel, image: Image) -> Array:
     """A layer's (n, layer.ndim) points in the image's data coordinates. Axes that it lacks follow the sliders."""
     matrix, shift = affine_of(layer)
-    own = (points @ matrix + shift) * unit_factors(layer.units, image.units)
+    own = points @ matrix + shift
+    if viewer.layers.units is not None:  # With pixels beside lengths, napari draws every layer without its units.
+        own *= unit_factors(layer.units, image.units)
     world = np.tile(_in_image_units(viewer.dims.point, viewer, image), (len(points), 1))
     shared = min(layer.ndim, image.ndim)
     world[:, -shared:] = own[:, -shared:]
@@ -48,8 +50,10 @@ def layer_to_image(points: Array, layer: Layer, viewer: ViewerModel, image: Imag
     return found
 
 
-def image_to_layer(point: Array, image: Image, layer: Layer) -> Array:
-    world = np.array(image.data_to_world(point)) * unit_factors(image.units, layer.units)
+def image_to_layer(point: Array, image: Image, viewer: ViewerModel, layer: Layer) -> Array:
+    world = np.array(image.data_to_world(point))
+    if viewer.layers.units is not None:
+        world *= unit_factors(image.units, layer.units)
     return np.asarray(layer.world_to_data(world))
 
 

@@ -87,7 +87,7 @@ class Source:
         """Raise `InputError` unless the axes make two or three dimensions of space."""
         if unknown := self.axes(Role.UNKNOWN):
             raise InputError(
-                f"Is the axis of length {self.shape[unknown[0]]} space, time or channels? Choose below, under Axes."
+                f"What is the axis of length {self.shape[unknown[0]]}: space, time or channel? Choose under Axes."
             )
         if (count := len(self.axes(Role.SPACE))) not in (2, 3):
             raise InputError(f"Two or three axes must be space, not {count}. Correct them below, under Axes.")

@@ -140,7 +140,7 @@ class Tools:
             else:
                 target = layer
             watcher = workspace.log.watchers[target.unique_id]
-            watcher.draw(Item("click", watcher.label, image_to_layer(place, workspace.image, target)))
+            watcher.draw(Item("click", watcher.label, image_to_layer(place, workspace.image, self._viewer, target)))
             target.selected_data = set()
         finally:
             workspace.log.watchers[layer.unique_id].discard_next = not (flips and in_3d)

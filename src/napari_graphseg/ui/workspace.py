@@ -12,6 +12,7 @@ from psygnal import Signal
 
 from ..errors import InputError
 from . import axes
+from .canvases import LARGEST_DENSE
 from .connections import Connections
 from .geometry import TRANSFORMS, layer_to_image
 from .marks import BACKGROUND, OBJECT, Mark
@@ -131,7 +132,8 @@ class Workspace:
         if isinstance(layer, Image):
             return [Use.CHANNEL] if could_be_channels(layer, source.image) else []
         if isinstance(layer, Labels) and not layer.multiscale and not hasattr(layer.data, "dask"):
-            return [Use.STROKES, Use.OBJECTS] if layer.data.shape == source.shape else [Use.STROKES]
+            fits = {Use.STROKES: layer.data.size <= LARGEST_DENSE, Use.OBJECTS: layer.data.shape == source.shape}
+            return [use for use in fits if fits[use]]
         return []
 
     def assign(self, layer: Layer, use: Use) -> None:

@@ -1,6 +1,7 @@
 """The Segment widget."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -124,7 +125,7 @@ class SegmentWidget(Container[Any]):
 
     def _show(self, status: Status) -> None:
         log, answer = self.controller.workspace.log, self.controller.answer
-        self.message.show(status)
+        self._show_message()
         self.readout.show(status)
         self.accept.enabled = self.discard.enabled = bool(log.marks)
         self.undo.enabled = log.can_undo
@@ -137,7 +138,15 @@ class SegmentWidget(Container[Any]):
                     with end.changed.blocked():
                         end.max, end.value = depth.size - 1, value
 
+    def _show_message(self) -> None:
+        status, workspace = self.controller.status, self.controller.workspace
+        # Selecting the image, say to set its contrast, puts the tool down.
+        if self.controller.tools.current is None and workspace.find(Use.BOXES) is not None and not status.is_problem:
+            status = replace(status, message=f"{status.message} {keys.BOX_KEY} returns to the box tool.")
+        self.message.show(status)
+
     def _show_tool(self) -> None:
+        self._show_message()
         current = self.controller.tools.current
         for tool, control in self.tool_buttons.items():
             control.native.setChecked(tool is current)
