@@ -5,32 +5,43 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import Cancelled, InputError
 from .monitor import Monitor, Progress
-from .prompts import Box, Occupied, Outline, Seeds
+from .prompts import Box, Connect, Occupied, Outline, Prior, Seeds
 from .result import Result
 from .settings import Settings
 
 if TYPE_CHECKING:
     from .flow.graph import GridGraph
     from .segmenter import Segmenter, segment
+    from .tracing.tracer import Trace, trace
 
 __all__ = [
     "Box",
     "Cancelled",
+    "Connect",
     "GridGraph",
     "InputError",
     "Monitor",
     "Occupied",
     "Outline",
+    "Prior",
     "Progress",
     "Result",
     "Seeds",
     "Segmenter",
     "Settings",
+    "Trace",
     "segment",
+    "trace",
 ]
 
 # These load numba, which takes longer than the rest of the import together.
-_LAZY = {"GridGraph": ".flow.graph", "Segmenter": ".segmenter", "segment": ".segmenter"}
+_LAZY = {
+    "GridGraph": ".flow.graph",
+    "Segmenter": ".segmenter",
+    "segment": ".segmenter",
+    "Trace": ".tracing.tracer",
+    "trace": ".tracing.tracer",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,9 @@
 """Watching and stopping a solve from another thread."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+
+import numpy as np
 
 from .errors import Cancelled
 from .result import Result
@@ -22,14 +23,14 @@ class Monitor:
 
     def __init__(self, on_progress: Callable[[Progress], object] | None = None) -> None:
         self._on_progress = on_progress
-        self._cancelled = threading.Event()
+        self.flag = np.zeros(1, bool)  # an array, so that compiled code can watch it
 
     def cancel(self) -> None:
-        self._cancelled.set()
+        self.flag[0] = True
 
     def check(self) -> None:
         """Raise `Cancelled` if the solve should stop."""
-        if self._cancelled.is_set():
+        if self.flag[0]:
             raise Cancelled
 
     def report(self, stage: str, fraction: float | None = None, best: Result | None = None) -> None:

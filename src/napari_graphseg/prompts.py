@@ -1,7 +1,7 @@
 """What the annotator says about an image. Coordinates are voxel indices in its spatial axes, in array order."""
 
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from .errors import InputError
 from .grid import Array, Sliceable
 
 MAX_COORDINATE = 2**40
+MAX_WIDTH = 31  # voxels
 
 
 def as_voxels(coordinates: ArrayLike, what: str, ndim: int) -> Array:
@@ -92,4 +93,36 @@ class Occupied:
     labels: Sliceable
 
 
-Prompt: TypeAlias = Box | Outline | Seeds | Occupied
+@dataclass(frozen=True, init=False)
+class Connect:
+    """The object holds a path from `a` to `b` or, without `b`, to its largest piece.
+
+    The path is at least `width` voxels wide, counted along the finest axis. None estimates that from the image.
+    """
+
+    a: tuple[int, ...]
+    b: tuple[int, ...] | None
+    width: float | None
+
+    def __init__(self, a: ArrayLike, b: ArrayLike | None = None, width: float | None = None) -> None:
+        if width is not None and not (isinstance(width, Real) and 1 <= width <= MAX_WIDTH):
+            raise InputError(f"A connection's width must be from 1 to {MAX_WIDTH} voxels, or None, not {width!r}.")
+        what = "A connection's end"
+        _freeze(self, a=_as_point(a, what), b=None if b is None else _as_point(b, what), width=width)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """Another tool's answer, as evidence. It has the image's spatial shape and may be lazy.
+
+    Floats are probabilities, with NaN for unknown. Booleans and integers are a mask or labels: the labels that the
+    object seeds hit are the object or, without seeds, the commonest in the box, or else all of them.
+
+    With `drawn_axis`, only some slices across that axis were drawn, and the empty ones between them are filled in.
+    """
+
+    probability: Sliceable
+    drawn_axis: int | None = None
+
+
+Prompt: TypeAlias = Box | Outline | Seeds | Occupied | Connect | Prior

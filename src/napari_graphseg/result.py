@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,7 @@ class Result:
     Attributes:
         shape: the image's spatial shape.
         region: the slices that were solved. Everything outside them is background.
-        region_labels: the labels inside `region`; large images never need more.
+        draw: builds `region_labels`, the labels inside `region`. Large images never need more than those.
         lower_bound: None where nothing is proven.
         scope: in words, what the bound is a bound on.
         score: the energy of labels inside `region`, infinite if they break a constraint.
@@ -35,7 +35,7 @@ class Result:
 
     shape: tuple[int, ...]
     region: Region
-    region_labels: Array = field(repr=False)
+    draw: Callable[[], Array] = field(repr=False)
     lower_bound: float | None
     scope: str
     score: Callable[[Array], float] = field(repr=False)
@@ -44,6 +44,10 @@ class Result:
     unconstrained_energy: float | None = field(default=None, repr=False)
     prover: "Callable[[Result, float, Monitor | None], Result] | None" = field(default=None, repr=False)
     better: "Result | None" = field(default=None, repr=False)
+
+    @cached_property
+    def region_labels(self) -> Array:
+        return self.draw()
 
     @cached_property
     def mask(self) -> Array:
@@ -102,6 +106,10 @@ class Result:
             raise InputError(f"The mask has shape {candidate.shape}; give one of the image's shape, {self.shape}.")
         inside = candidate[self.region]
         return self.score(inside) if np.count_nonzero(inside) == np.count_nonzero(candidate) else math.inf
+
+    def with_labels(self, region_labels: Array, energy: float) -> "Result":
+        """This certificate for other labels of the region, which `score` gave this energy."""
+        return replace(self, draw=lambda: region_labels, energy=energy, better=None)
 
     def _embed(self, dtype: type) -> Array:
         whole: Array = np.zeros(self.shape, dtype)

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .energy import OBJECT
 from .errors import InputError
 from .grid import corners
 from .monitor import Monitor
-from .prompts import Box, Prompt, Seeds
+from .prompts import Box, Connect, Prompt, Seeds
 from .result import Result
 from .settings import Settings
-from .solvers import auto, graphcut
+from .solvers import auto, graphcut, refine
+from .solvers.certify import certified_cut
 from .solvers.job import Fit, Job, Memo
 from .terms.marks import Marks
 from .terms.volume import Volume
+from .tracing.tracer import trace
 
 _METHODS: dict[str, Callable[[Job], Fit]] = {"auto": auto.fit, "graphcut": graphcut.fit}
 
@@ -51,20 +52,8 @@ class Segmenter:
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
         """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
         job = self._job(prompts, monitor)
-        region, energy, scope = _METHODS[self._settings.method](job)
-        mask, lower_bound = job.minimise(energy)
-        if not job.marks.fences:
-            scope += ", within the region searched"
-        return Result(
-            shape=self._volume.shape,
-            region=region,
-            region_labels=mask.view(np.uint8),
-            lower_bound=lower_bound,
-            scope=scope,
-            score=energy.evaluate,
-            energy=energy.evaluate(mask),
-            trivial_energy=energy.evaluate(energy.hard == OBJECT),
-        )
+        method = refine.fit if job.marks.priors else _METHODS[self._settings.method]
+        return certified_cut(job, method(job))
 
     def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:
         """Estimate how far along `axis` the object reaches whose box was drawn on one slice of a volume."""
@@ -90,10 +79,13 @@ def segment(
     return Segmenter(image, spacing, channel_axis, method, **settings).solve(prompts)
 
 
-def warm_up() -> None:
-    """Compile, or load from numba's cache, what default solves need."""
+def warm_up(everything: bool = False) -> None:
+    """Compile, or load from numba's cache, what boxes and clicks need, or also connections and traces."""
     for ndim in (2, 3):
         image = np.pad(np.ones((8,) * ndim), 6)
         segmenter, box = Segmenter(image), Box((4,) * ndim, (16,) * ndim)
         segmenter.solve([box])
-        segmenter.solve([box, Seeds([(10,) * ndim])])
+        segmenter.solve([box, Seeds([(10,) * ndim], 0), Seeds([(2,) * ndim])])
+        if everything:
+            segmenter.solve([box, Connect((1,) * ndim)]).tighten(0.01)
+            trace(image, [(1,) * ndim, (18,) * ndim]).tighten(0.01)

@@ -1,8 +1,10 @@
 """Everything besides the image and the prompts that a result depends on."""
 
 from dataclasses import dataclass, field, fields
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from .errors import InputError
 
@@ -26,6 +28,18 @@ class Settings:
     smoothness: float = _setting(
         1.0, "Smoothness", "Higher gives rounder objects; lower follows fine detail.", range=(0.0, 100.0)
     )
+    one_piece: bool = _setting(
+        False, "One piece", "Join each stray piece to the object or drop it, whichever costs less."
+    )
+    tight_box: bool = _setting(
+        False, "Tight box", "The object comes near every side of its box. Try it when it shrinks."
+    )
+    search_steps: int = _setting(
+        2000,
+        "Search steps",
+        "How many trial cuts the search for one connection may make. More can find a cheaper one.",
+        range=(0, 1_000_000),
+    )
     max_megavoxels: float = _setting(
         64.0,
         "Largest region (megavoxels)",
@@ -38,6 +52,9 @@ class Settings:
             value, about = getattr(self, setting.name), setting.metadata
             if "choices" in about and value not in about["choices"]:
                 raise InputError(f"{setting.name} must be one of {', '.join(about['choices'])}, not {value!r}.")
+            if isinstance(setting.default, int) and not isinstance(value, Integral | np.bool_):
+                kind = "True or False" if isinstance(setting.default, bool) else "a whole number"
+                raise InputError(f"{setting.name} must be {kind}, not {value!r}.")
             if "range" in about:
                 low, high = about["range"]
                 if not (isinstance(value, Real) and low <= value <= high):

@@ -125,6 +125,12 @@ class GridGraph:
         self.network.excess[self.layout.voxels] -= change.ravel()
         self._has_forests = False
 
+    def pinning_force(self) -> int:
+        """An amount that makes any voxel object when a kernel nudges it by that much. `network` gets room for it."""
+        force = max(0, -int(self.network.excess.min())) + self._throughput + 1
+        self._make_room(int(self.network.excess.max()) + force)
+        return force
+
     def _make_room(self, largest_excess: int) -> None:
         net = self.network
         if net.excess.itemsize < 8 and largest_excess + self._throughput >= 2**31:

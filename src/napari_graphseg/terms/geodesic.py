@@ -13,12 +13,14 @@ from ..native import kernel
 class Paths(NamedTuple):
     """The cost of the cheapest path to each voxel, infinite if unreached, and that path's last step.
 
-    `last_step` indexes the rows of `steps`, and is -1 at a source.
+    `last_step` indexes the rows of `steps`, and is -1 at a source. `reached` is the target that ended the search, or
+    empty.
     """
 
     cost: Array
     last_step: Array
     steps: Array
+    reached: Array
 
     def path_to(self, voxel: Array) -> Array:
         """The voxels, (n, ndim), from a source to this one."""
@@ -36,13 +38,13 @@ def cheapest_paths(
     heights: Array | None = None,
     reach: int | None = None,
     limit: float = math.inf,
-    target: Array | None = None,
+    targets: Array | None = None,
 ) -> Paths:
     """Dijkstra's search from `sources`, (n, ndim).
 
     A step costs its length times the mean `toll` of its two voxels, plus the distance between their `heights`, which
     are (channels, *shape). It crosses at most `reach` axes, and avoids infinite tolls. The search ends at costs of
-    `limit`, or once the voxel `target` is reached; only costs up to there are final.
+    `limit`, or once one of `targets` is reached; only costs up to there are final.
     """
     half = np.array(neighbour_offsets(toll.ndim, reach or toll.ndim))
     steps, inner = np.concatenate([half, -half]), (slice(1, -1),) * toll.ndim
@@ -53,18 +55,22 @@ def cheapest_paths(
         levels[inner] = np.moveaxis(heights, 0, -1)
     strides = np.array(padded.strides) // padded.itemsize
     cost, last_step = np.full(padded.shape, np.inf), np.full(padded.shape, -1, np.int8)
-    _cheapest_paths(
+    is_target = np.zeros(padded.size, bool)
+    if targets is not None:
+        is_target[(targets + 1) @ strides] = True
+    end = _cheapest_paths(
         padded.ravel(),
         levels.reshape(padded.size, -1),
         (sources + 1) @ strides,
         steps @ strides,
         np.linalg.norm(steps * spacing, axis=1),
         float(limit),
-        -1 if target is None else int((target + 1) @ strides),
+        is_target,
         cost.ravel(),
         last_step.ravel(),
     )
-    return Paths(cost[inner], last_step[inner], steps)
+    reached = np.subtract(np.unravel_index(end, padded.shape), 1) if end >= 0 else np.empty(0, int)
+    return Paths(cost[inner], last_step[inner], steps, reached)
 
 
 @kernel
@@ -75,18 +81,18 @@ def _cheapest_paths(
     strides: Array,
     lengths: Array,
     limit: float,
-    target: int,
+    is_target: Array,
     cost: Array,
     last_step: Array,
-) -> None:
+) -> int:
     queue = [(0.0, source) for source in sources]
     heapq.heapify(queue)
     for source in sources:
         cost[source] = 0
     while queue:
         so_far, voxel = heapq.heappop(queue)
-        if voxel == target:
-            return
+        if is_target[voxel]:
+            return int(voxel)
         if so_far > cost[voxel]:
             continue
         for step in range(strides.size):
@@ -100,3 +106,4 @@ def _cheapest_paths(
                 if total < min(cost[neighbour], limit):
                     cost[neighbour], last_step[neighbour] = total, step
                     heapq.heappush(queue, (total, neighbour))
+    return -1

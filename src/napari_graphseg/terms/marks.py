@@ -8,7 +8,7 @@ import numpy as np
 from ..energy import BACKGROUND, OBJECT
 from ..errors import InputError
 from ..grid import Array, Region, bounding_region, corners, extent, region_around, within
-from ..prompts import Box, Occupied, Outline, Prompt, Seeds
+from ..prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Seeds
 
 # Room that a box gains around an object seed outside it, as a share of its size.
 SEED_ROOM = 0.1
@@ -26,7 +26,8 @@ class Marks:
 
     Attributes:
         fences: the boxes and outlines, clipped to the image and grown to hold the object seeds.
-        strokes: the seed prompts in their order.
+        strokes: the seed prompts in their order. The ends of a connection count as object seeds.
+        connects: the connections, each with its name for messages.
         object_seeds, background_seeds: (n, ndim). Of two seeds on one voxel, only the later is kept.
     """
 
@@ -35,6 +36,8 @@ class Marks:
         self.fences: list[Fence] = []
         self._occupied: list[Occupied] = []
         self.strokes: list[Seeds] = []
+        self.connects: list[tuple[str, Connect]] = []
+        self.priors: list[Prior] = []
         for number, prompt in enumerate(prompts, 1):
             name = f"Prompt {number} ({type(prompt).__name__})"
             if isinstance(prompt, Box):
@@ -44,15 +47,23 @@ class Marks:
             elif isinstance(prompt, Seeds):
                 self.strokes += [self._check_seeds(prompt, name)] if prompt.points.size else []
             elif isinstance(prompt, Occupied):
-                self._check_shape(np.shape(prompt.labels), name)
+                self._check_shape(getattr(prompt.labels, "shape", ()), name)
                 self._occupied.append(prompt)
+            elif isinstance(prompt, Connect):
+                self.connects.append((name, prompt))
+                self.strokes += [self._check_seeds(Seeds([end]), name) for end in (prompt.a, prompt.b) if end]
+            elif isinstance(prompt, Prior):
+                self._check_shape(getattr(prompt.probability, "shape", ()), name)
+                self.priors.append(prompt)
             else:
                 raise InputError(f"{name} is not a prompt. Use gs.Box, gs.Outline or gs.Seeds.")
         self.object_seeds, self.background_seeds = self._latest(self.strokes)
         self._drop_occupied_seeds()
-        if not self.fences and not len(self.object_seeds):
+        if not (self.fences or self.priors or len(self.object_seeds)):
             raise InputError("Nothing marks the object. Draw a box around it, or click inside it.")
         self._hold_object_seeds()
+        for name, connect in self.connects:
+            self._hold_ends(connect, name)
 
     @property
     def bounds(self) -> Region:
@@ -143,6 +154,13 @@ class Marks:
             self.object_seeds = seeds[~self.occupied(region)[tuple(local(seeds, region).T)]]
             if not self.fences and not len(self.object_seeds):
                 raise InputError("The click lies on an object that is already accepted. Click on a new object.")
+
+    def _hold_ends(self, connect: Connect, name: str) -> None:
+        for end in filter(None, (connect.a, connect.b)):
+            if not (self.object_seeds == end).all(axis=1).any():
+                raise InputError(f"{name} ends at {end}, on a later background seed or an accepted object. Move one.")
+            if self.fences and connect.width:
+                self.fences.append(Fence(region_around(end, np.add(end, 1), connect.width // 2, self.shape)))
 
     def _hold_object_seeds(self) -> None:
         """Grow the nearest fence to the object seeds that lie outside all of them."""

@@ -1,0 +1,1 @@
+"""Masks that must hold together: links between terminals, one piece, and a tight box."""

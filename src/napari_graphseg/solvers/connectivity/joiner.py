@@ -1,0 +1,139 @@
+"""Makes links hold, one after another, by pinning voxels as object and cutting again."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from ...energy import BACKGROUND, OBJECT, Energy, boundary_cost
+from ...errors import InputError
+from ...grid import Array, region_around
+from ...monitor import Monitor
+from ...terms.geodesic import Paths, cheapest_paths
+from ..cut import Cutter
+from .dijkstra_gc import dijkstra_gc
+from .link import Link, make_brush, pieces_holding, room_for, sweep
+
+# Pinpointing pins the cheaper half of the missing path this often, letting the cut react each time, then the rest.
+PINPOINT_ROUNDS = 3
+# DijkstraGC expects the cost ahead to be this share of what pinpointing paid. Lower searches more widely.
+STEERING = 0.9
+# A voxel on a path cuts about this many of each offset's two edges: those along the path are not cut.
+WALL_SHARE = 1.4
+MAX_ESTIMATED_WIDTH = 7  # finest voxels
+
+
+class State(NamedTuple):
+    """The minimum of an energy whose hard constraints include the pins so far."""
+
+    pinned: Energy
+    mask: Array
+    value: float
+
+
+class Joiner:
+    """`state` is the best mask so far, and `unconstrained` the minimum that it started from."""
+
+    def __init__(self, energy: Energy, spacing: Array, cutter: Cutter, monitor: Monitor, max_solves: int) -> None:
+        self._spacing, self._cutter, self._monitor, self._max_solves = spacing, cutter, monitor, max_solves
+        self._open = energy.hard != BACKGROUND
+        self.state = self.unconstrained = self._solve(energy)
+
+    def join(self, link: Link, ceiling: float = math.inf) -> bool:
+        """Make the link hold, by the better of pinpointing and DijkstraGC, if that adds less than `ceiling`."""
+        start = self.state
+        covered = room_for(link.brush, start.mask)
+        here, there = pieces_holding(covered, link.sources), pieces_holding(covered, link.targets)
+        if (here & there).any():
+            return True
+        if here.sum() > there.sum():
+            link = replace(link, sources=link.targets, targets=link.sources)
+        passable = room_for(link.brush, self._open)
+        toll = self.toll(link.brush, covered, passable)
+        paths = self._paths(link, toll)
+        best = self._pinpoint(link, paths, toll, passable)
+        estimate = paths.cost[tuple(paths.reached)]
+        scale = STEERING * (best.value - start.value) / estimate if estimate else 0
+        self._solve(start.pinned)
+        voxels = dijkstra_gc(
+            self._cutter.graph,
+            link,
+            passable,
+            ahead=scale * np.minimum(paths.cost, 2 * estimate),
+            toll=scale / 2 * np.where(passable, toll, 0),
+            ceiling=min(best.value - start.value, ceiling),
+            max_solves=self._max_solves,
+            monitor=self._monitor,
+        )
+        if voxels is not None:
+            best = self.pin(start, voxels, link.brush)
+        if best.value - start.value < ceiling:
+            self.state = best
+        return self.state is best
+
+    def pin(self, state: State, voxels: Array, brush: Array) -> State:
+        hard = state.pinned.hard.copy()
+        hard[tuple(sweep(voxels, brush, hard.shape).T)] = OBJECT
+        return self._solve(replace(state.pinned, hard=hard))
+
+    def toll(self, brush: Array, covered: Array, passable: Array) -> Array:
+        """A rough cost of leading a path through each voxel, as if the cut did not react."""
+        energy = self.unconstrained.pinned
+        sides = np.ptp(brush, axis=0) + 1
+        width = sides.max()
+        walls = sum(weights.astype(np.float32) for weights in energy.weights.values())
+        toll = ndi.uniform_filter(np.maximum(energy.unary, 0, dtype=np.float32), sides).clip(0) * np.float32(
+            len(brush) / width
+        )
+        toll += np.float32(WALL_SHARE * width ** (energy.unary.ndim - 2)) * walls + 1
+        return np.where(covered, 0, np.where(passable, toll, np.inf))
+
+    def estimate_width(self, link: Link) -> int:
+        """The width at which the sides of the likely path have the cheapest boundary, which is along image edges."""
+        mask, weights = self.state.mask, self.unconstrained.pinned.weights
+        paths = self._paths(link, self.toll(link.brush, mask, self._open))
+        path = paths.path_to(paths.reached)
+        missing = path[~mask[tuple(path.T)]]
+        if not len(missing):
+            return 1
+        near = region_around(missing.min(axis=0), missing.max(axis=0) + 1, MAX_ESTIMATED_WIDTH, mask.shape)
+        costs = {}
+        for width in range(1, MAX_ESTIMATED_WIDTH + 1):
+            brush, widened = make_brush(width, self._spacing), mask.copy()
+            if width > 1 and not self._open[tuple(sweep(path, brush, mask.shape).T)].all():
+                break
+            widened[tuple(sweep(missing, brush, mask.shape).T)] = True
+            costs[width] = boundary_cost(widened[near], {offset: array[near] for offset, array in weights.items()})
+        return min(costs, key=costs.__getitem__)
+
+    def _solve(self, energy: Energy) -> State:
+        return State(energy, *self._cutter.minimise(energy, self._monitor))
+
+    def _paths(self, link: Link, toll: Array) -> Paths:
+        """Paths from the targets, as far as the nearest source."""
+        self._monitor.check()
+        targets = link.targets[np.isfinite(toll[tuple(link.targets.T)])]
+        paths = cheapest_paths(toll, targets, np.ones(toll.ndim), reach=1, targets=link.sources)
+        if not len(paths.reached):
+            raise InputError(
+                f"{link.name} is walled off by background seeds, accepted objects or the edge of the box. "
+                "Remove one of those, or ask for a smaller width."
+            )
+        return paths
+
+    def _pinpoint(self, link: Link, paths: Paths, toll: Array, passable: Array) -> State:
+        """Pin the likeliest missing voxels first, and route again after the cut has reacted (Lempitsky et al., 2009)."""
+        state = self.state
+        for rounds_left in range(PINPOINT_ROUNDS, -1, -1):
+            path = paths.path_to(paths.reached)
+            missing = path[toll[tuple(path.T)] > 0]
+            if not len(missing):
+                break
+            cheapest_first = missing[np.argsort(toll[tuple(missing.T)], kind="stable")]
+            state = self.pin(state, cheapest_first[: (len(missing) + 1) // 2 if rounds_left else None], link.brush)
+            if rounds_left:
+                toll = np.where(room_for(link.brush, state.mask) & passable, 0, toll)
+                paths = self._paths(link, toll)
+        return state

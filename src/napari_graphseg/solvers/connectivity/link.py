@@ -1,0 +1,65 @@
+"""The constraint that two sets of voxels are joined inside the mask (C1 and C2 of Vicente, 2011)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from ...grid import Array, corners, region_around
+
+
+def make_brush(width: float, spacing: Array) -> Array:
+    """The offsets, (n, ndim), that a path of this width in finest voxels covers around each of its voxels."""
+    reach = (width / 2 / spacing).astype(int)
+    offsets = np.argwhere(np.ones(2 * reach + 1, bool)) - reach
+    # An even width has its middle between two voxels.
+    middle = 0.5 * (round(width) % 2 == 0) * (reach > 0)
+    covered = np.linalg.norm((offsets - middle) * spacing, axis=1) <= width / 2 - 0.1
+    brush: Array = offsets[covered | ~offsets.any(axis=1)]
+    return brush
+
+
+def sweep(path: Array, brush: Array, shape: tuple[int, ...]) -> Array:
+    """The voxels, (n, ndim) with repeats, that a brush covers along a path."""
+    covered = (path[:, None] + brush).reshape(-1, len(shape))
+    inside: Array = covered[((covered >= 0) & (covered < shape)).all(axis=1)]
+    return inside
+
+
+def room_for(brush: Array, mask: Array) -> Array:
+    """Where the brush fits into the mask. Beyond the array's edge it always fits."""
+    if len(brush) == 1 or not mask.any():
+        return mask
+    reach = np.abs(brush).max(axis=0)
+    structure = np.zeros(2 * reach + 1, bool)
+    structure[tuple((brush + reach).T)] = True
+    room = np.zeros_like(mask)
+    near = region_around(*corners(ndi.find_objects(mask.view(np.uint8))[0]), reach, mask.shape)
+    room[near] = ndi.binary_erosion(mask[near], structure, border_value=1)
+    return room
+
+
+def pieces_holding(mask: Array, voxels: Array) -> Array:
+    """The face-connected pieces of a mask that hold any of the voxels, (n, ndim)."""
+    pieces, count = ndi.label(mask)
+    held = np.zeros(count + 1, bool)
+    held[pieces[tuple(voxels.T)]] = True
+    held[0] = False
+    selected: Array = held[pieces]
+    return selected
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A face-connected path leads from one of `sources` to one of `targets`, and the mask holds its brush all along.
+
+    `sources` and `targets` are (n, ndim). `name` tells the user which prompt this is.
+    """
+
+    sources: Array
+    targets: Array
+    brush: Array
+    name: str = "The link"
+
+    def holds(self, mask: Array) -> bool:
+        return bool(pieces_holding(room_for(self.brush, mask), self.sources)[tuple(self.targets.T)].any())

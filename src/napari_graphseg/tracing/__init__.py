@@ -1,0 +1,1 @@
+"""From clicks on a filament to its centreline, radius and mask."""

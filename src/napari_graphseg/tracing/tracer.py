@@ -1,0 +1,178 @@
+"""`trace`: clicks → route → energy around it → connected mask with a certificate."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage as ndi
+
+from ..errors import InputError
+from ..grid import Array, Region, corners, extent, face_connected, region_around, within
+from ..monitor import Monitor
+from ..prompts import as_voxels
+from ..result import Result
+from ..settings import Settings
+from ..solvers.connectivity.constraints import Constrained
+from ..solvers.connectivity.joiner import Joiner
+from ..solvers.connectivity.link import Link, make_brush
+from ..solvers.connectivity.proof import Joined
+from ..solvers.cut import Cutter
+from ..solvers.prover import Advance, Prover
+from ..terms.marks import local
+from ..terms.volume import Volume
+from .corridor import Corridor, corridor_radius, fit_corridor
+from .look import examine, snap
+from .route import Router
+
+# A route is cut into pieces with boxes of about this many voxels, so that time grows with its length alone.
+PIECE_VOXELS = 250_000
+# The look is judged from this many clicks at most.
+CLICKS_EXAMINED = 4
+MAX_CLICKS = 10_000
+LENGTH_SMOOTHING = 1.5  # voxels; a path's staircase would add up to 8% to its length
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trace(Result):
+    """A filament's mask and certificate, with its centreline.
+
+    Attributes:
+        path: (n, ndim) voxels from the first click to the last, each a neighbour of the one before.
+        radii: (n,) in the unit of `spacing`.
+        clicks: for each click, the index in `path` that it snapped to.
+        voxels: (m, ndim), the mask as a list, which stays small however far a filament runs.
+    """
+
+    path: Array = field(repr=False)
+    radii: Array = field(repr=False)
+    clicks: tuple[int, ...]
+    voxels: Array = field(repr=False)
+    length: float
+
+    def with_labels(self, region_labels: Array, energy: float) -> "Trace":
+        voxels = np.argwhere(region_labels) + corners(self.region)[0]
+        return replace(self, draw=lambda: region_labels, voxels=voxels, energy=energy, better=None)
+
+
+class _Piece(NamedTuple):
+    corridor: Corridor
+    constrained: Constrained
+    joined: Joined
+    mask: Array
+
+
+def trace(
+    image: Any,
+    points: ArrayLike,
+    spacing: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    *,
+    monitor: Monitor | None = None,
+) -> Trace:
+    """Follow one filament through two or more clicks, (n, ndim), in their order. See `Segmenter` for the image."""
+    volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
+    clicks = _check_clicks(points, volume.shape)
+    monitor.report("Finding the route", 0)
+    look = examine(volume, clicks[np.unique(np.linspace(0, len(clicks) - 1, CLICKS_EXAMINED).round().astype(int))])
+    router, ends = Router(volume, look, monitor), [snap(volume, look, click) for click in clicks]
+    legs = [ends[0][None]]
+    for start, goal in itertools.pairwise(ends):
+        legs.append(router.route(start, goal)[1:])
+        monitor.report("Finding the route", (len(legs) - 1) / (len(ends) - 1))
+    path = np.concatenate(legs)
+    stairs, on_stairs = face_connected(path)
+    stops = np.cumsum([len(leg) for leg in legs]) - 1
+    pieces = []
+    for own in _divide(stairs, on_stairs[stops], corridor_radius(look) / volume.spacing):
+        monitor.report("Cutting", own.start / len(stairs))
+        pieces.append(_solve(fit_corridor(volume, look, stairs, own), stairs[own], volume.spacing, monitor))
+    bounds = [end for piece in pieces for end in corners(piece.corridor.region)]
+    region = region_around(np.min(bounds, axis=0), np.max(bounds, axis=0), 0, volume.shape)
+    voxels = np.unique(np.concatenate([np.argwhere(p.mask) + corners(p.corridor.region)[0] for p in pieces]), axis=0)
+    unconstrained = sum(piece.joined.unconstrained.value for piece in pieces)
+    return Trace(
+        shape=volume.shape,
+        region=region,
+        draw=lambda: _paint(voxels, region),
+        lower_bound=unconstrained,
+        scope="for the fitted filament, in a corridor around the route found",
+        score=lambda labels: _score(pieces, region, labels),
+        energy=sum(p.constrained.evaluate(p.corridor.territory & _paint(voxels, p.corridor.region)) for p in pieces),
+        trivial_energy=math.inf,
+        unconstrained_energy=unconstrained,
+        prover=Prover(_advances(pieces)),
+        path=path,
+        radii=volume.finest * np.concatenate([piece.corridor.radii for piece in pieces])[on_stairs],
+        clicks=tuple(stops.tolist()),
+        voxels=voxels,
+        length=path_length(path * volume.spacing * volume.finest),
+    )
+
+
+def path_length(points: Array) -> float:
+    """The length of a voxel path, given in physical coordinates, without its staircase."""
+    reach = min(len(points) - 1, math.ceil(4 * LENGTH_SMOOTHING))
+    extended = np.pad(points.astype(float), ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
+    smooth = ndi.gaussian_filter1d(extended, LENGTH_SMOOTHING, axis=0, radius=reach)[reach : reach + len(points)]
+    return float(np.linalg.norm(np.diff(smooth, axis=0), axis=1).sum())
+
+
+def _check_clicks(points: ArrayLike, shape: tuple[int, ...]) -> Array:
+    clicks = as_voxels(points, "The clicks", 2)
+    if not 2 <= len(clicks) <= MAX_CLICKS or clicks.shape[1] != len(shape):
+        raise InputError(
+            f"A trace needs 2 to {MAX_CLICKS:,} clicks of {len(shape)} coordinates each, not an array of shape "
+            f"{clicks.shape}. If an axis of the image holds channels, give channel_axis."
+        )
+    for index in np.flatnonzero(((clicks < 0) | (clicks >= shape)).any(axis=1)):
+        point = tuple(clicks[index].tolist())
+        raise InputError(f"Click {index + 1}, at {point}, lies outside the image, of shape {shape}. Move it inside.")
+    return clicks
+
+
+def _divide(path: Array, stops: Array, margin: Array) -> Iterator[slice]:
+    """Pieces of a path, each of which ends at a click or once its box is large."""
+    start = 0
+    for stop in np.unique(stops[1:]) + 1:
+        while start < stop:
+            ahead = path[start : min(stop, start + PIECE_VOXELS // 100)]
+            sizes = np.maximum.accumulate(ahead) - np.minimum.accumulate(ahead) + 1
+            volumes = np.prod(sizes + 2 * margin, axis=1)
+            count = int(np.searchsorted(volumes, max(PIECE_VOXELS, 4 * volumes[0])))
+            yield slice(start, start + count)
+            start += count
+
+
+def _solve(corridor: Corridor, path: Array, spacing: Array, monitor: Monitor) -> _Piece:
+    ends = path[[0, -1]] - corners(corridor.region)[0]
+    joiner = Joiner(corridor.energy, spacing, Cutter(), monitor, Settings.search_steps)
+    joined = Joined(corridor.energy, spacing, joiner.state)
+    joined.add(joiner, Link(ends[:1], ends[1:], make_brush(1, spacing)))
+    return _Piece(corridor, Constrained(corridor.energy, joined.links), joined, joiner.state.mask)
+
+
+def _paint(voxels: Array, region: Region) -> Array:
+    labels = np.zeros(extent(region), np.uint8)
+    labels[tuple(local(voxels, region).T)] = 1
+    return labels
+
+
+def _score(pieces: list[_Piece], region: Region, labels: Array) -> float:
+    unclaimed, total = labels.astype(bool), 0.0
+    for corridor, constrained, *_ in pieces:
+        crop = within(corridor.region, region)
+        total += constrained.evaluate((labels[crop] != 0) & corridor.territory)
+        unclaimed[crop] &= ~corridor.territory
+    return math.inf if unclaimed.any() else total
+
+
+def _advances(pieces: list[_Piece]) -> Iterator[Advance]:
+    """The pieces' energies add up, and so do their bounds."""
+    bounds = [piece.joined.unconstrained.value for piece in pieces]
+    for advances in itertools.zip_longest(*(piece.joined.advances() for piece in pieces)):
+        bounds = [old if new is None else max(old, new.lower_bound) for old, new in zip(bounds, advances, strict=True)]
+        yield Advance(sum(bounds), advances[0].offer if len(pieces) == 1 else None)

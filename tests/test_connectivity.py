@@ -1,0 +1,207 @@
+import heapq
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from oracles import all_masks, energies, pymaxflow_cut
+from scenes import ball, box_around, dice, photograph
+from scipy import ndimage as ndi
+
+import napari_graphseg as gs
+from napari_graphseg.energy import BACKGROUND, Energy
+from napari_graphseg.grid import neighbour_offsets
+from napari_graphseg.settings import METHODS
+from napari_graphseg.solvers.connectivity.constraints import Constrained
+from napari_graphseg.solvers.connectivity.dijkstra_gc import dijkstra_gc
+from napari_graphseg.solvers.connectivity.joiner import Joiner
+from napari_graphseg.solvers.connectivity.link import Link, make_brush, sweep
+from napari_graphseg.solvers.connectivity.proof import Joined
+from napari_graphseg.solvers.cut import Cutter
+
+
+def random_energy(random, shape, reach, smoothness, top=1000):
+    weights = {o: random.integers(0, smoothness + 1, shape, np.int32) for o in neighbour_offsets(len(shape), reach)}
+    return Energy(random.integers(-top, 2 * top, shape, np.int32), weights, np.zeros(shape, np.int8))
+
+
+def random_link(random, shape, width=1):
+    ends = random.integers(0, shape, (3, len(shape)))
+    return Link(ends[:1], ends[1 : random.integers(2, 4)], make_brush(width, np.ones(len(shape))))
+
+
+def join(energy, links):
+    spacing = np.ones(energy.unary.ndim)
+    joiner = Joiner(energy, spacing, Cutter(), gs.Monitor(), 2000)
+    joined = Joined(energy, spacing, joiner.state)
+    for link in links:
+        joined.add(joiner, link)
+    bound = max((advance.lower_bound for advance in joined.advances()), default=joiner.unconstrained.value)
+    return joiner, bound
+
+
+def optimum(energy, links, masks):
+    values, constrained = energies(masks, energy.unary, energy.weights), Constrained(energy, links)
+    return next(values[i] for i in np.argsort(values) if constrained.evaluate(masks[i]) < np.inf)
+
+
+@pytest.mark.parametrize(("shape", "reach"), [((3, 4), 1), ((3, 4), 2), ((2, 2, 3), 1), ((1, 9), 1)])
+@pytest.mark.parametrize("top", [3, 1000])
+def test_bound_optimum_and_energy_are_in_order(shape, reach, top):
+    random, masks = np.random.default_rng([reach, top, *shape]), all_masks(shape)
+    for turn in range(12):
+        energy = random_energy(random, shape, reach, top, top)
+        links = [random_link(random, shape, 1 + (turn % 4 == 3)) for _ in range(1 + turn % 3)]
+        energy.hard.flat[5] = BACKGROUND * (turn % 2)
+        try:
+            joiner, bound = join(energy, links)
+        except gs.InputError:
+            assert Constrained(energy, links).evaluate(energy.hard == 0) == np.inf
+            continue
+        assert Constrained(energy, links).evaluate(joiner.state.mask) == joiner.state.value
+        assert bound <= optimum(energy, links, masks) <= joiner.state.value
+
+
+def test_without_a_pairwise_term_the_result_is_optimal_and_proven():
+    random = np.random.default_rng(0)
+    for shape in [(3, 4), (14, 15), (5, 6, 7)] * 6:
+        energy, links = random_energy(random, shape, 1, 0), [random_link(random, shape)]
+        joiner, bound = join(energy, links)
+        assert bound == joiner.state.value
+        assert shape != (3, 4) or bound == optimum(energy, links, all_masks(shape))
+
+
+def plain_dijkstra_gc(energy, link):
+    """Fig. 3.5 of the thesis: a cut from scratch for every step."""
+    shape = energy.unary.shape
+
+    def value(path):
+        unary = energy.unary.astype(np.int64)
+        unary[tuple(sweep(np.array(path), link.brush, shape).T)] = -(10**9)
+        return energy.evaluate(pymaxflow_cut(unary, energy.weights)[1])
+
+    start = (tuple(link.sources[0]),)
+    queue, settled = [(value(start), start)], set()
+    while True:
+        cost, path = heapq.heappop(queue)
+        if path[-1] in map(tuple, link.targets):
+            return cost
+        if path[-1] not in settled:
+            settled.add(path[-1])
+            for face in (*np.eye(len(shape), dtype=int), *-np.eye(len(shape), dtype=int)):
+                voxel = tuple(face + path[-1])
+                if voxel not in settled and min(voxel) >= 0 and all(np.less(voxel, shape)):
+                    heapq.heappush(queue, (value((*path, voxel)), (*path, voxel)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "reach", "width"), [((7, 8), 2, 1), ((7, 8), 1, 2), ((3, 4, 5), 1, 1), ((7, 7), 2, 3)]
+)
+def test_the_optimised_search_matches_the_plain_one(shape, reach, width):
+    random = np.random.default_rng(width)
+    for _ in range(6):
+        energy, link = random_energy(random, shape, reach, 200_000, 10**6), random_link(random, shape, width)
+        cutter, nothing = Cutter(), np.zeros(shape)
+        joiner = Joiner(energy, np.ones(len(shape)), cutter, gs.Monitor(), 0)
+        limits = {"ceiling": np.inf, "max_solves": 10**4, "monitor": gs.Monitor()}
+        voxels = dijkstra_gc(cutter.graph, link, nothing == 0, ahead=nothing, toll=nothing, **limits)
+        assert cutter.minimise(energy, gs.Monitor()).lower_bound == joiner.state.value
+        assert joiner.pin(joiner.state, voxels, link.brush).value == plain_dijkstra_gc(energy, link)
+
+
+@pytest.mark.parametrize(("shape", "ends"), [((21, 30), [(10, 3), (14, 26)]), ((9, 9, 20), [(3, 4, 2), (5, 4, 17)])])
+def test_the_bound_sees_the_side_walls_of_a_link_through_flat_background(shape, ends):
+    weights = {offset: np.full(shape, 100, np.int32) for offset in neighbour_offsets(len(shape), 1)}
+    hard = np.pad(np.zeros(np.subtract(shape, 2), np.int8), 1, constant_values=BACKGROUND)
+    energy = Energy(np.full(shape, 5, np.int32), weights, hard)
+    joiner, bound = join(energy, [Link(*np.array(ends)[:, None], make_brush(1, np.ones(len(shape))))])
+    assert bound >= 0.97 * joiner.state.value
+
+
+def broken_line():
+    """A line three voxels wide that fades in the middle, and another tool's mask that misses that part."""
+    truth = np.zeros((40, 90), bool)
+    for column in range(8, 82):
+        row = round(20 + 8 * np.sin(column / 9))
+        truth[row - 1 : row + 2, column] = True
+    broken = truth.copy()
+    broken[:, 35:58] = False
+    return photograph(truth, 0) * np.where(broken.any(axis=0), 1, 0.6) + photograph(0 * truth, 0.04), truth, broken
+
+
+@pytest.mark.parametrize("width", [None, 1, 3])
+@pytest.mark.parametrize("to_object", [False, True])
+def test_a_connection_mends_a_prior_along_the_filament(width, to_object):
+    image, truth, broken = broken_line()
+    np.testing.assert_array_equal(gs.segment(image, [gs.Prior(broken)]).mask, broken)
+    first, last = np.argwhere(broken[:, 60:])[20] + (0, 60), np.argwhere(broken[:, :30])[30]
+    first[0], last[0] = (np.flatnonzero(truth[:, end[1]])[1] for end in (first, last))
+    result = gs.segment(image, [gs.Prior(broken), gs.Connect(first, None if to_object else last, width)])
+    assert ndi.label(result.mask)[1] == 1
+    assert ndi.distance_transform_edt(~truth)[result.mask].max() <= 2
+    assert result.evaluate(broken) == np.inf
+    assert result.relative_gap == 1
+    tight = result.tighten(0.5)
+    np.testing.assert_array_equal(tight.mask, result.mask)
+    assert result.lower_bound < tight.lower_bound <= tight.energy == tight.evaluate(tight.mask)
+    assert tight.is_optimal or "of this connection's cost is proven necessary" in tight.verdict
+    assert tight.better is None or tight.lower_bound <= tight.better.energy == tight.evaluate(tight.better.mask)
+
+
+def test_one_piece_joins_what_is_near_and_drops_what_is_far():
+    main, near, far = ball((50, 120), (25, 20), 12), ball((50, 120), (25, 42), 8), ball((50, 120), (25, 110), 2)
+    result = gs.segment(photograph(main | near | far), [gs.Prior(main | near | far)], one_piece=True)
+    assert ndi.label(result.mask)[1] == 1
+    assert result.mask[main | near].mean() > 0.98
+    assert not result.mask[far].any()
+    assert result.evaluate(main | near | far) == np.inf
+    assert result.lower_bound <= result.energy == result.evaluate(result.mask)
+
+
+@pytest.mark.parametrize("shape", [(50, 60), (24, 26, 28)])
+def test_a_tight_box_is_reached_on_every_side_without_thin_spurs(shape):
+    core = ball(shape, np.array(shape) // 2, 4)
+    box = gs.Box((3,) * len(shape), np.subtract(shape, 3))
+    result = gs.segment(photograph(core), [gs.Prior(core), box], tight_box=True)
+    thick = np.argwhere(ndi.binary_opening(result.mask))
+    slack = 0.15 * np.subtract(box.stop, box.start)
+    assert (thick.min(axis=0) <= box.start + slack).all()
+    assert (thick.max(axis=0) >= np.subtract(box.stop, 1) - slack).all()
+    assert ndi.label(result.mask)[1] == 1
+    assert result.evaluate(core) == np.inf
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_takes_the_constraints(method):
+    disc = ball((60, 80), (30, 28), 13)
+    segmenter = gs.Segmenter(photograph(disc), method=method, one_piece=True, tight_box=True)
+    prompts = [box_around(disc), gs.Connect((30, 52), width=2)]
+    result = segmenter.solve(prompts).tighten(0.1)
+    assert ndi.label(result.mask)[1] == 1
+    assert result.mask[30, 52]
+    assert dice(result.mask, disc) > 0.7
+    assert result.lower_bound <= result.energy == result.evaluate(result.mask)
+    np.testing.assert_array_equal(segmenter.solve(prompts).mask, result.mask)
+
+
+def test_awkward_terminals():
+    image, truth, _ = broken_line()
+    segmenter, prior = gs.Segmenter(image), gs.Prior(truth)
+    assert segmenter.solve([prior, gs.Connect((5, 5), (5, 5))]).mask[5, 5]
+    wall = gs.Seeds([(row, 45) for row in range(40)], 0)
+    for prompts, cause in [
+        ([wall, gs.Connect((5, 5), (5, 80))], r"Prompt 3 \(Connect\) is walled off"),
+        ([gs.Connect((5, 5), (5, 95))], r"Prompt 2 \(Connect\) has the point \(5, 95\) outside"),
+        ([gs.Connect((5, 5)), gs.Seeds([(5, 5)], 0)], r"Prompt 2 \(Connect\) ends at \(5, 5\)"),
+        ([gs.Connect((5, 5, 5))], "coordinates"),
+    ]:
+        with pytest.raises(gs.InputError, match=cause):
+            segmenter.solve([prior, *prompts])
+    with pytest.raises(gs.InputError, match="width"):
+        gs.Connect((1, 1), width=0)
+
+
+def test_the_relative_gap_is_over_the_cost_of_the_connection():
+    image, truth, _ = broken_line()
+    result = replace(gs.segment(image, [gs.Prior(truth)]), energy=-100, lower_bound=-118, unconstrained_energy=-200)
+    assert (result.gap, result.relative_gap) == (18, 0.18)
+    assert result.verdict.startswith("82% of this connection's cost is proven necessary")

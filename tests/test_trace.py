@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from scenes import dice, photograph
+from scipy import ndimage as ndi
+from scipy.spatial import KDTree
+
+import napari_graphseg as gs
+from napari_graphseg.tracing import tracer
+
+
+def tube(shape, line, radius, spacing=1):
+    voxels = np.indices(shape).reshape(len(shape), -1).T
+    return (KDTree(line * spacing).query(voxels * spacing, distance_upper_bound=radius)[0] <= radius).reshape(shape)
+
+
+def arch(scale=1):
+    turn = np.linspace(0, np.pi, 600)
+    return scale * np.stack([60 - 45 * np.sin(turn), 50 - 38 * np.cos(turn)], axis=1)
+
+
+SHAPE, LINE = (72, 100), arch()
+TRUTH = tube(SHAPE, LINE, 2)
+IMAGE, ENDS = photograph(TRUTH, 0.15), [(58, 13), (59, 87)]
+
+
+def assert_follows(result, line, tolerance=1.5):
+    assert KDTree(line).query(result.path)[0].max() <= tolerance
+    assert np.abs(np.diff(result.path, axis=0)).max() == 1
+    assert result.lower_bound <= result.energy == result.evaluate(result.mask)
+    pieces = ndi.label(result.mask)[0]
+    assert pieces[tuple(result.path[0])] == pieces[tuple(result.path[-1])] > 0
+
+
+@pytest.mark.parametrize("gain", [1, -1, 1e-7, -300])
+def test_a_bright_or_dark_filament_is_followed_round_its_bend(gain):
+    result = gs.trace(IMAGE * gain + 1000, ENDS, spacing=0.5)
+    assert_follows(result, LINE)
+    assert dice(result.mask, TRUTH) > 0.85
+    assert result.length == pytest.approx(0.5 * np.linalg.norm(np.diff(LINE, axis=0), axis=1).sum(), rel=0.05)
+    assert result.radii.mean() == pytest.approx(1, rel=0.25)
+    np.testing.assert_array_equal(result.voxels, np.argwhere(result.mask))
+
+
+def test_a_wide_filament_with_clicks_off_its_middle():
+    truth = tube((216, 300), arch(3), 9)
+    result = gs.trace(photograph(truth, 0.15), [(170, 40), (172, 260)])
+    assert_follows(result, arch(3), 4)
+    assert result.radii.mean() == pytest.approx(9, rel=0.2)
+    assert dice(result.mask, truth) > 0.85
+
+
+def test_the_channel_that_shows_the_filament_is_found():
+    shortcut = tube(SHAPE, np.linspace((52, 22), (52, 78), 99), 2)
+    channels = np.stack([5000 * photograph(shortcut, seed=1), IMAGE, np.zeros(SHAPE)])
+    assert_follows(gs.trace(channels, ENDS, channel_axis=0), LINE)
+
+
+def test_a_step_edge_is_not_followed():
+    image = IMAGE.copy()
+    image[64:] += 6
+    assert_follows(gs.trace(image, ENDS), LINE, 2.5)
+
+
+def test_side_branches_stay_out_of_the_mask():
+    branch = tube(SHAPE, np.linspace((15, 50), (45, 50), 99), 2)
+    result = gs.trace(photograph(TRUTH | branch), ENDS)
+    assert not result.mask[21:50, 45:55].any()
+
+
+def test_a_gap_is_bridged_and_its_cost_is_proven():
+    image = photograph(TRUTH & (np.abs(np.arange(100) - 50) > 5), 0.05)
+    result = gs.trace(image, ENDS)
+    assert_follows(result, LINE, 3)
+    assert result.gap > 0
+    assert result.tighten(5).relative_gap < 0.1
+
+
+def test_a_click_between_chooses_the_branch():
+    chord = np.linspace(LINE[0], LINE[-1], 99)
+    image = photograph(TRUTH | tube(SHAPE, chord, 2))
+    assert gs.trace(image, ENDS).path[:, 0].min() > 54
+    result = gs.trace(image, [ENDS[0], (16, 50), ENDS[1]])
+    assert_follows(result, LINE, 2.5)
+    assert np.abs(result.path[result.clicks[1]] - (15, 50)).max() <= 2
+
+
+def test_an_anisotropic_volume_in_several_pieces(monkeypatch):
+    line, spacing = np.column_stack([np.linspace(3, 12, 600), LINE]), np.array([2.5, 1, 1])
+    truth = tube((16, *SHAPE), line, 2.6, spacing)
+    monkeypatch.setattr(tracer, "PIECE_VOXELS", 10_000)
+    result = gs.trace(photograph(truth), [(3, 58, 13), (12, 59, 87)], spacing).tighten(0.2)
+    assert_follows(result, line, 2)
+    assert dice(result.mask, truth) > 0.75
+    assert result.evaluate(ndi.binary_dilation(result.mask, iterations=12)) == np.inf
+
+
+class Diagonal:
+    """A lazy volume of 2,000³ with one filament along its diagonal."""
+
+    shape, dtype, voxels_read = (2000,) * 3, np.dtype(np.uint8), 0
+
+    def __getitem__(self, key):
+        z, y, x = np.ogrid[key]
+        block = 200 * ((z - y) ** 2 + (y - x) ** 2 + (x - z) ** 2 <= 14).astype(np.uint8)
+        self.voxels_read += block.size
+        return block
+
+
+def test_reading_grows_with_the_length_of_the_filament():
+    reads = []
+    for steps in (150, 600):
+        volume = Diagonal()
+        result = gs.trace(volume, [(700,) * 3, (700 + steps,) * 3])
+        assert result.length == pytest.approx(steps * 3**0.5, rel=0.03)
+        reads.append(volume.voxels_read)
+    assert reads[1] < 4.5 * reads[0]
+
+
+@pytest.mark.parametrize("image", [np.zeros((30, 40)), np.full((30, 40), np.nan), np.ones((1, 40), bool)])
+@pytest.mark.parametrize("clicks", [[(0, 3), (0, 30)], [(0, 3), (0, 3)], [(0, 3), (0, 9), (0, 3)]])
+def test_blank_images_and_coinciding_clicks_give_a_result(image, clicks):
+    result = gs.trace(image, clicks).tighten(0.05)
+    assert result.mask[tuple(result.path[-1])]
+    assert len(result.radii) == len(result.path)
+    assert result.lower_bound <= result.energy == result.evaluate(result.mask)
+
+
+def test_hot_and_missing_voxels_do_not_derail_it():
+    image = IMAGE.copy()
+    image[[50, 40, 15], [20, 50, 50]] = 1e9, np.inf, np.nan
+    assert_follows(gs.trace(image, ENDS), LINE, 2)
+
+
+@pytest.mark.parametrize(
+    ("clicks", "cause"),
+    [([(1, 1)], "2 to"), ([(1, 1, 1), (2, 2, 2)], "2 coordinates"), ([(1, 1), (1, 100)], r"Click 2, at \(1, 100\)")],
+)
+def test_bad_clicks_are_named(clicks, cause):
+    with pytest.raises(gs.InputError, match=cause):
+        gs.trace(IMAGE, clicks)
+
+
+def test_a_trace_can_be_cancelled():
+    monitor = gs.Monitor(lambda _: monitor.cancel())
+    with pytest.raises(gs.Cancelled):
+        gs.trace(IMAGE, ENDS, monitor=monitor)
