@@ -52,7 +52,7 @@ def bounding_region(mask: Array) -> Region:
 
 
 def face_connected(path: Array) -> tuple[Array, Array]:
-    """A path of neighbouring voxels with its diagonal steps taken an axis at a time, and where its own voxels now are."""
+    """A path of neighbours with its diagonal steps taken an axis at a time, and where its own voxels now are."""
     moves = (np.diff(path, axis=0)[:, :, None] * np.eye(path.shape[1], dtype=int)).reshape(-1, path.shape[1])
     stairs = np.concatenate([path[:1], path[0] + moves[moves.any(axis=1)].cumsum(axis=0)])
     return stairs, np.concatenate([[0], np.count_nonzero(np.diff(path, axis=0), axis=1).cumsum()])

@@ -10,7 +10,7 @@ from ..energy import BACKGROUND, FREE, OBJECT, Energy, quantise
 from ..grid import Array, Region, corners, edge_ends, extent, neighbour_offsets, region_around
 from ..native import kernel
 from ..terms.volume import Volume
-from .look import BLUR_SHARE, Look, blur
+from .look import BLUR_SHARE, Look, blur, despeckle
 
 CORRIDOR_SHARE = 1.25  # of the widest flank
 RING = 0.5  # the thickness of the rings in which the profile is measured, in finest voxels
@@ -26,6 +26,7 @@ NATS = 8.0  # for a whole height above or below the edge
 # Within the radius it falls by half of that, which carries the mask over a single dark voxel.
 OVERHANG = 0.5
 EDGE_NATS = 0.25
+THIN = 2.5  # radius, in finest voxels
 
 
 class Corridor(NamedTuple):
@@ -34,12 +35,14 @@ class Corridor(NamedTuple):
     Attributes:
         territory: the voxels of `region` that this piece decides. Pieces share none, unless the route meets itself.
         radii: for each voxel of the piece's route, in finest voxels.
+        shifts: from each voxel of that route to the filament's middle.
     """
 
     region: Region
     territory: Array
     energy: Energy
     radii: Array
+    shifts: Array
 
 
 def corridor_radius(look: Look) -> float:
@@ -47,21 +50,22 @@ def corridor_radius(look: Look) -> float:
 
 
 def fit_corridor(volume: Volume, look: Look, path: Array, own: slice) -> Corridor:
-    """The energy around the part `own` of a face-connected path. The rest of the path claims the voxels nearer to it."""
+    """The energy around the part `own` of a face-connected path. The rest of it claims the voxels nearer to it."""
     spacing, radius = volume.spacing, corridor_radius(look)
     region = region_around(path[own].min(axis=0), path[own].max(axis=0) + 1, radius / spacing + 1, volume.shape)
     context = slice(max(0, own.start - math.ceil(3 * radius)), own.stop + math.ceil(3 * radius))
     route, first = path[context] - corners(region)[0], own.start - context.start
     nearest, distance = _nearest(route, radius, spacing, extent(region))
-    pixels = blur(look.mix(volume.read(region)), 0.7 * BLUR_SHARE * look.flanks[0], spacing)
+    pixels = blur(despeckle(look.mix(volume.read(region))), 0.7 * BLUR_SHARE * look.flanks[0], spacing)
     mine = route[first : first + own.stop - own.start]
     territory = (nearest >= first) & (nearest < first + len(mine))
     territory[tuple(mine.T)] = True
     place, distance = (nearest[territory] - first).clip(0, len(mine) - 1), distance[territory]
     level, radii = _profile(pixels[territory], place, distance, len(mine), look.noise)
-    offsets = np.abs(np.argwhere(territory) - mine[place]) * spacing
+    offsets = np.argwhere(territory) - mine[place]
+    shifts = _shifts(offsets, place, (level > 0.5) & (distance <= 2 * radii[place]), radii)
     # A thick slice holds some of the filament if any part of it is within the radius.
-    overhang = np.linalg.norm(np.maximum(offsets - (spacing - 1) / 2, 0), axis=1) - radii[place]
+    overhang = np.linalg.norm(np.maximum(np.abs(offsets) * spacing - (spacing - 1) / 2, 0), axis=1) - radii[place]
     unary, hard = np.zeros(territory.shape, np.int32), np.where(territory, np.int8(FREE), np.int8(BACKGROUND))
     brightness = EDGE_LEVEL - level.clip(EDGE_LEVEL - 1, 1)
     unary[territory] = quantise(NATS * (brightness + OVERHANG * overhang.clip(-0.5)))
@@ -72,7 +76,15 @@ def fit_corridor(volume: Volume, look: Look, path: Array, own: slice) -> Corrido
         here, there = edge_ends(offset, territory.shape)
         weights[offset] = np.zeros(territory.shape, np.int32)
         weights[offset][here][counted[here] & counted[there]] = quantise(EDGE_NATS / np.dot(offset, spacing))
-    return Corridor(region, territory, Energy(unary, weights, hard), radii)
+    return Corridor(region, territory, Energy(unary, weights, hard), radii, shifts)
+
+
+def _shifts(offsets: Array, place: Array, is_inside: Array, radii: Array) -> Array:
+    """A route cuts the bends of a wide filament. In a thin one it has no room to, and a shift would only add noise."""
+    sums = [np.bincount(place, weights * is_inside, len(radii)) for weights in (1.0, *offsets.T)]
+    count, *moments = ndi.gaussian_filter1d(np.array(sums), max(STRETCH, float(np.median(radii))), axis=1)
+    shifts: Array = np.transpose(moments / np.maximum(count, 1) * np.clip(radii - THIN, 0, 1))
+    return shifts
 
 
 def _nearest(route: Array, radius: float, spacing: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:

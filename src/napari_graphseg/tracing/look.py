@@ -20,6 +20,7 @@ SURROUNDINGS = 32  # finest voxels around a click, in which noise and polarity a
 SAMPLES_AN_AXIS = {2: 16, 3: 6}
 # What noise alone scores near a click, in units of its median score.
 CHANCE = 2.0
+SPECK = 10.0  # contrasts by which a hot voxel exceeds all its neighbours
 
 
 class Look(NamedTuple):
@@ -48,7 +49,17 @@ class Look(NamedTuple):
 
     def read(self, volume: Volume, start: Array, stop: Array) -> Array:
         """The mixed and blurred image between two corners in three axes."""
-        return blur(self.mix(_read_block(volume, start, stop)), BLUR_SHARE * self.flanks[0], volume.spacing)
+        return blur(despeckle(self.mix(_read_block(volume, start, stop))), BLUR_SHARE * self.flanks[0], volume.spacing)
+
+
+def despeckle(mixed: Array) -> Array:
+    """Bring hot and dead voxels back to the range of their neighbours."""
+    if np.ptp(mixed) <= SPECK:
+        return mixed
+    around = np.ones((3, 3), bool).reshape((1,) * (mixed.ndim - 2) + (3, 3))
+    around[..., 1, 1] = False
+    low, high = ndi.minimum_filter(mixed, footprint=around), ndi.maximum_filter(mixed, footprint=around)
+    return np.where((mixed < low - SPECK) | (mixed > high + SPECK), mixed.clip(low, high), mixed)
 
 
 def blur(pixels: Array, sigma: float, spacing: Array) -> Array:

@@ -123,7 +123,7 @@ def _best_contrasts(pixels: Array, voxels: Array, probes: Probes, best: Array) -
 
 
 def best_contrasts(pixels: Array, voxels: Array, probes: Probes) -> Array:
-    """(bright or dark, widths, voxels) in the best direction, at voxels that lie `probes.reach` or more from the rim."""
+    """(bright or dark, widths, voxels) in the best direction, at voxels `probes.reach` or more from the rim."""
     best = np.zeros((2, len(probes.taps), len(voxels)))
     _best_contrasts(
         pixels.ravel(), np.ravel_multi_index(tuple(voxels.T), pixels.shape), probes.flat(pixels.shape), best

@@ -151,7 +151,7 @@ def _distance_left(walk: _Walk, z: int, y: int, x: int) -> float:
 
 @kernel
 def _search(tiles: _Tiles, walk: _Walk, probes: Probes, keys: Array, voxels: Array) -> tuple[int, Array, Array]:
-    """Go on from a heap of keys and voxels. Returns `ARRIVED`, `PAUSED` or a voxel whose tile it needs, and the heap."""
+    """Go on from a heap. Returns `ARRIVED`, `PAUSED` or a voxel whose tile it needs, and the heap."""
     queue = [(keys[index], voxels[index]) for index in range(keys.size)]
     status, steps = PAUSED, len(walk.steps)
     for _ in range(STEPS_BETWEEN_CHECKS):

@@ -32,6 +32,7 @@ from .route import Router
 PIECE_VOXELS = 250_000
 # The look is judged from this many clicks at most.
 CLICKS_EXAMINED = 4
+CENTRING_ROUNDS = 2
 MAX_CLICKS = 10_000
 LENGTH_SMOOTHING = 1.5  # voxels; a path's staircase would add up to 8% to its length
 
@@ -83,13 +84,20 @@ def trace(
     for start, goal in itertools.pairwise(ends):
         legs.append(router.route(start, goal)[1:])
         monitor.report("Finding the route", (len(legs) - 1) / (len(ends) - 1))
-    path = np.concatenate(legs)
-    stairs, on_stairs = face_connected(path)
-    stops = np.cumsum([len(leg) for leg in legs]) - 1
-    pieces = []
-    for own in _divide(stairs, on_stairs[stops], corridor_radius(look) / volume.spacing):
-        monitor.report("Cutting", own.start / len(stairs))
-        pieces.append(_solve(fit_corridor(volume, look, stairs, own), stairs[own], volume.spacing, monitor))
+    path, stops = np.concatenate(legs), np.cumsum([len(leg) for leg in legs]) - 1
+    for rounds_left in range(CENTRING_ROUNDS, -1, -1):
+        stairs, on_stairs = face_connected(path)
+        parts, corridors = list(_divide(stairs, on_stairs[stops], corridor_radius(look) / volume.spacing)), []
+        for own in parts:
+            monitor.report("Measuring the width", own.start / len(stairs))
+            corridors.append(fit_corridor(volume, look, stairs, own))
+        shifts = np.concatenate([corridor.shifts for corridor in corridors])[on_stairs]
+        if not rounds_left or np.abs(shifts).max() < 1:
+            break
+        path, places = _rasterise(np.clip(path + shifts, 0, np.subtract(volume.shape, 1)))
+        stops = places[stops]
+    monitor.report("Cutting")
+    pieces = [_solve(c, stairs[own], volume.spacing, monitor) for c, own in zip(corridors, parts, strict=True)]
     bounds = [end for piece in pieces for end in corners(piece.corridor.region)]
     region = region_around(np.min(bounds, axis=0), np.max(bounds, axis=0), 0, volume.shape)
     voxels = np.unique(np.concatenate([np.argwhere(p.mask) + corners(p.corridor.region)[0] for p in pieces]), axis=0)
@@ -119,6 +127,14 @@ def path_length(points: Array) -> float:
     extended = np.pad(points.astype(float), ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
     smooth = ndi.gaussian_filter1d(extended, LENGTH_SMOOTHING, axis=0, radius=reach)[reach : reach + len(points)]
     return float(np.linalg.norm(np.diff(smooth, axis=0), axis=1).sum())
+
+
+def _rasterise(points: Array) -> tuple[Array, Array]:
+    """A path of neighbouring voxels through the points, and where on it each of them lies."""
+    voxels = np.rint(points).astype(int)
+    places = np.concatenate([[0], np.abs(np.diff(voxels, axis=0)).max(axis=1).cumsum()])
+    between = [np.interp(np.arange(places[-1] + 1), places, coordinates) for coordinates in voxels.T]
+    return np.floor(np.transpose(between) + 0.5).astype(int), places
 
 
 def _check_clicks(points: ArrayLike, shape: tuple[int, ...]) -> Array:

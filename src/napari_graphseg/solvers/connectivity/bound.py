@@ -195,7 +195,7 @@ def _price(lines: _Lines, shares: Array, sources: Array, is_target: Array, chose
             break
         for family in range(families if so_far == cost[voxel] else 0):
             for direction in range(2):
-                other = np.int64(lines.neighbour[direction, family, voxel])
+                other = lines.neighbour[direction, family, voxel] + 0  # widened, as the queue holds it
                 if other >= 0 and so_far < cost[other]:
                     extension = (
                         _beyond(lines, shares, direction, family, other) - lines.exit_cost[direction, family, voxel]

@@ -124,7 +124,7 @@ class Joiner:
         return paths
 
     def _pinpoint(self, link: Link, paths: Paths, toll: Array, passable: Array) -> State:
-        """Pin the likeliest missing voxels first, and route again after the cut has reacted (Lempitsky et al., 2009)."""
+        """Pin the likeliest missing voxels first, and route again once the cut has reacted (Lempitsky et al., 2009)."""
         state = self.state
         for rounds_left in range(PINPOINT_ROUNDS, -1, -1):
             path = paths.path_to(paths.reached)
