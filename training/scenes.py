@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from canvas import Canvas
+from painter import Painter
 from scipy import ndimage as ndi
 from shapes import log_uniform, random_shape
-from styles import STYLES, Painter
+from styles import STYLES
 
 from napari_graphseg.grid import bounding_region, corners, region_around
 from napari_graphseg.learned.features import GRID, MARGIN, Picture, describe

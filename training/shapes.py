@@ -77,6 +77,8 @@ def bitten(rng, ndim) -> Shape:
     for way in directions(rng, rng.integers(1, 3), ndim):
         radius = rng.uniform(0.3, 1)
         bites.append(ellipsoid(rng, ndim, way * (radius + rng.uniform(-0.4, 0.4)), radius, 0.7))
+    if rng.random() < 0.35:
+        bites.append(ellipsoid(rng, ndim, directions(rng, 1, ndim)[0] * rng.uniform(2.9, 3.3), 3, 0.95))
     return union_complement(body, union(bites, 0.05))
 
 

@@ -1,98 +1,20 @@
 """Ways of painting an object and its surroundings. Each returns an image of shape (channels, *canvas.shape)."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from canvas import Canvas, step
-from shapes import directions, ellipsoid, log_uniform, random_shape
+from canvas import step
+from painter import Painter
+from shapes import directions, ellipsoid
 
+# How often each of shapes.KINDS is drawn.
 ROUND = (12, 2, 2, 1.5, 1, 0.7, 0.2, 0.5, 0.1)
 ORGANELLES = (5, 3, 1, 1, 0.5, 2, 0.3, 4, 0.3)
 CELLS = (3, 1.5, 6, 2, 1, 1.5, 1, 1.5, 0.3)
-ORGANS = (2, 1, 2.5, 2, 5, 2, 1, 4, 0.2)
+ORGANS = (2, 1, 2.5, 2, 6, 2, 1, 4, 0.2)
 THINGS = (1.5, 0.7, 2.5, 2, 1, 1, 4, 1.5, 5)
-
-
-class Painter:
-    """An image under construction. `target` is the depth below the surface of the object to find."""
-
-    def __init__(self, canvas: Canvas, target: np.ndarray, channels: int):
-        self.canvas, self.rng, self.target, self.channels = canvas, canvas.rng, target, channels
-        self.image = np.zeros((channels, *canvas.shape), np.float32)
-        self.others = np.zeros(canvas.shape, bool)  # where the neighbours lie
-        self.saturation = self.rng.uniform(0.15, 1)
-
-    def chance(self, probability):
-        return self.rng.random() < probability
-
-    def between(self, low, high):
-        return float(log_uniform(self.rng, low, high))
-
-    def sign(self, positive=0.5):
-        return 1.0 if self.chance(positive) else -1.0
-
-    def column(self, values):
-        return np.float32(values).reshape(-1, *[1] * self.canvas.ndim)
-
-    def colour(self):
-        grey, hue = self.rng.random(), self.rng.random(self.channels)
-        return self.column(grey + self.saturation * (hue - grey))
-
-    def tint(self, spread=0.3):
-        return self.column(1 + spread * self.rng.normal(size=self.channels))
-
-    def grain(self, low, high, finest=0.025, coarsest=0.25):
-        return self.between(low, high) * self.canvas.texture(self.between(finest, coarsest))
-
-    def cover(self, depth, softness=0.0):
-        return step(depth / (0.7 * self.canvas.voxel + softness))
-
-    def paint(self, alpha, value):
-        self.image += alpha * (value - self.image)
-
-    def band(self, depth, width, gaps=0.0):
-        """A line along a surface, which fades over a share of its length that grows with `gaps`."""
-        width = max(width, 0.5 * self.canvas.voxel) * np.exp(0.25 * self.canvas.noise(0.3))
-        line = np.exp(-((depth / width) ** 2).clip(0, 20))
-        return line * step(0.8 * self.canvas.noise(self.between(0.15, 0.6)) + 2.2 - 2.5 * gaps) if gaps else line
-
-    def stray(self, odds, smallest, largest):
-        shape = random_shape(self.rng, self.canvas.ndim, odds, 0.3)
-        return self.canvas.depth(shape, self.canvas.anywhere(), self.between(smallest, largest))
-
-    def neighbours(self, count, odds):
-        """Depths of objects of the target's size that touch it or lie near it."""
-        outside = (
-            self.canvas.points[:, np.abs(self.target.ravel() + 0.05).argsort()[: self.target.size // 12]]
-            if count
-            else None
-        )
-        for _ in range(count):
-            contact, size = outside[:, self.rng.integers(outside.shape[1])], self.rng.uniform(0.55, 1.25)
-            centre = contact * (1 + size * self.rng.uniform(0.4, 1.1) / (np.linalg.norm(contact) + 0.05))
-            depth = self.canvas.depth(random_shape(self.rng, self.canvas.ndim, odds, 0.2), centre, size)
-            self.others |= (depth > 0) & (self.target < 0)
-            yield np.minimum(depth, -self.target - self.rng.uniform(-0.06, 0.04)) if self.chance(0.7) else depth
-
-    def spots(self, size, rarity):
-        return step(3 * (self.canvas.noise(size) - rarity))
-
-    def patches(self):
-        """A random part of the canvas, with a straight or winding edge."""
-        if self.chance(0.5):
-            return self.canvas.ramp() + self.rng.uniform(-0.9, 0.6) + self.between(0.005, 0.15) * self.canvas.noise(0.3)
-        scale = self.between(0.25, 1)
-        return scale * (self.canvas.noise(scale) + 0.15 * self.canvas.noise(scale / 3) - self.rng.uniform(0, 1))
-
-    def finish(self, blur, noise):
-        """Optics and the sensor."""
-        canvas = self.canvas
-        self.image = canvas.blur(self.image, blur * canvas.voxel / np.maximum(canvas.spacing, canvas.voxel))
-        grains = self.rng.standard_normal(self.image.shape if self.chance(0.5) else canvas.shape, np.float32)
-        if self.chance(0.4):
-            grains = 2 * canvas.blur(grains, self.rng.uniform(0.5, 0.9))
-        return self.image + noise * grains
 
 
 def plain(p: Painter):
@@ -270,6 +192,40 @@ def tissue(p: Painter):
     return p.finish(rng.uniform(0.2, 0.9), p.between(0.015, 0.25))
 
 
+def crowded(p: Painter):
+    """A large organ, packed with smaller ones against the wall of a body. Averaging leaves little noise."""
+    canvas, rng = p.canvas, p.rng
+    fat = p.sign(0.15)
+
+    def grey():
+        return float(rng.choice([-0.6, 1, 1], p=[0.3, 0.35, 0.35])) * fat * p.between(0.06, 0.8) * p.tint()
+
+    p.image += fat + p.grain(0.03, 0.25, 0.05, 0.2)
+    for _ in range(rng.integers(2, 5)):
+        field = canvas.noise(p.between(0.08, 0.4))
+        p.paint(step(3 * (field - rng.uniform(0.3, 1.3))), grey() + p.between(0.02, 0.3) * field)
+    for depth in p.neighbours(rng.integers(1, 4), ORGANS):
+        depth = depth - rng.uniform(0, 0.15)
+        p.paint(rng.random() * p.cover(depth + 0.07), fat)
+        core = p.cover(depth - rng.uniform(0.08, 0.2)) * rng.normal(0, 0.4) * p.chance(0.6)
+        p.paint(p.cover(depth), grey() + core + p.grain(0.02, 0.25, 0.06, 0.25))
+    if p.chance(0.7):
+        centre = directions(rng, 1, canvas.ndim)[0] * rng.uniform(0.2, 1)
+        beyond = -canvas.depth(ellipsoid(rng, canvas.ndim, thinnest=0.75), centre, 1.5)
+        beyond -= np.quantile(beyond[p.target > 0], 0.99)
+        p.paint(p.cover(beyond), fat * rng.uniform(0.1, 0.6) + p.grain(0.05, 0.3, 0.06, 0.2))
+        p.paint(p.band(beyond - 0.08, 0.05) * p.spots(0.12, 0.5), -fat * p.between(0.7, 3))
+        p.paint(p.cover(beyond - rng.uniform(0.1, 0.25)), fat)
+        if p.chance(0.6):
+            p.paint(p.cover(beyond - rng.uniform(0.2, 0.45)), -p.between(3, 8))
+    if p.chance(0.5):
+        p.paint(p.spots(p.between(0.12, 0.4), 1.5), p.sign(0.4) * p.between(1.5, 7))
+    p.paint(p.band(p.target + 0.03, p.between(0.02, 0.08), rng.uniform(0.4, 1)) * rng.random(), fat)
+    vessels = p.spots(p.between(0.04, 0.15), rng.uniform(1.5, 2.5)) * rng.normal(0, 0.3)
+    p.paint(p.cover(p.target), vessels + p.grain(0.01, 0.07, 0.05, 0.6))
+    return p.finish(rng.uniform(0.1, 0.6), p.between(0.01, 0.12))
+
+
 def echo(p: Painter):
     """Ultrasound: speckle, with surfaces that shine where they face the probe."""
     canvas, rng = p.canvas, p.rng
@@ -351,7 +307,7 @@ def collage(p: Painter):
 
 
 class Style(NamedTuple):
-    paint: object
+    paint: Callable[[Painter], np.ndarray]
     shapes: tuple[float, ...]
     roughness: float
     coloured: float  # the share of scenes with several channels
@@ -366,7 +322,8 @@ STYLES = (
     Style(walled, CELLS, 0.3, 0.0, 20, {2: 14, 3: 6}),
     Style(partial(walled, is_organelle=True), ORGANELLES, 0.25, 0.0, 30, {2: 8, 3: 19}),
     Style(relief, CELLS, 0.3, 0.0, 60, {2: 10, 3: 1}),
-    Style(tissue, ORGANS, 0.35, 0.15, 24, {2: 9, 3: 52}),
+    Style(tissue, ORGANS, 0.35, 0.15, 24, {2: 7, 3: 33}),
+    Style(crowded, ORGANS, 0.35, 0.05, 36, {2: 3, 3: 22}),
     Style(echo, ROUND, 0.12, 0.0, 60, {2: 4, 3: 2}),
     Style(collage, THINGS, 0.35, 0.85, 70, {2: 31, 3: 4}),
 )

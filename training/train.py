@@ -7,73 +7,22 @@ mostly, one more click where that answer was wrong.
 import argparse
 import copy
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from scenes import Scene, generate
+from episodes import Episode
+from scenes import generate
 from torch import nn
 from torch.nn import functional
+from unet import LEVELS, Layer, Level, export
 
 from napari_graphseg.learned.features import FEATURES, inputs
-from napari_graphseg.learned.resample import spread
 
-# Channels, and residual layers before and after the visit to the next level, from the finest level to the coarsest.
-LEVELS = {2: [(24, 1, 1), (32, 2, 2), (48, 2, 2), (64, 3, 0)], 3: [(16, 1, 1), (32, 1, 2), (48, 3, 0)]}
 BATCH = {2: 16, 3: 6}
 LIVE_SCENES = {2: 1500, 3: 400}
 RESTART = 0.3  # the chance that a scene's prompts are dropped after a showing
 REPLACE = 0.55  # the chance that a new scene then takes its place
-
-
-class Layer(nn.Sequential):
-    def __init__(self, ndim, inputs, outputs, size, stride=1):
-        convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if ndim == 2 else (nn.Conv3d, nn.BatchNorm3d)
-        super().__init__(convolution(inputs, outputs, size, stride, (size - 1) // 2, bias=False), norm(outputs))
-
-    def folded(self):
-        convolution, norm = self
-        gain = norm.weight / (norm.running_var + norm.eps).sqrt()
-        weight = convolution.weight * gain.reshape(-1, *[1] * (convolution.weight.ndim - 1))
-        return weight, norm.bias - gain * norm.running_mean
-
-
-class Level(nn.Module):
-    """Halve the grid, work there and on the coarser levels, and answer on the grid that came in."""
-
-    def __init__(self, ndim, inputs, outputs, levels):
-        super().__init__()
-        (width, before, after), *coarser = levels
-        self.down = Layer(ndim, inputs, width, 2, 2)
-        self.before = nn.ModuleList(Layer(ndim, width, width, 3) for _ in range(before))
-        self.inner = Level(ndim, width, width, coarser) if coarser else None
-        self.after = nn.ModuleList(Layer(ndim, width, width, 3) for _ in range(after))
-        self.up = (nn.ConvTranspose2d if ndim == 2 else nn.ConvTranspose3d)(width, outputs, 2, 2)
-        for layer in [*self.before, *self.after]:
-            nn.init.constant_(layer[1].weight, 0.5)
-
-    def forward(self, x):
-        x = self.down(x).relu_()
-        for layer in self.before:
-            x = (x + layer(x)).relu_()
-        if self.inner is not None:
-            x = x + self.inner(x)
-        for layer in self.after:
-            x = (x + layer(x)).relu_()
-        return self.up(x)
-
-
-def export(network, path):
-    arrays = {}
-    for name, module in network.named_modules():
-        if isinstance(module, Layer):
-            arrays[f"{name}.weight"], arrays[f"{name}.bias"] = module.folded()
-        elif name.endswith("up"):
-            arrays[f"{name}.weight"], arrays[f"{name}.bias"] = module.weight, module.bias
-    np.savez_compressed(
-        path, **{name: array.detach().contiguous().numpy().astype(np.float16) for name, array in arrays.items()}
-    )
 
 
 class Muon(torch.optim.Optimizer):
@@ -94,66 +43,6 @@ class Muon(torch.optim.Optimizer):
                 gram = x @ x.T
                 x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
             parameter.mul_(1 - 0.03 * group["lr"]).sub_(x.reshape(parameter.shape), alpha=group["lr"])
-
-
-@dataclass
-class Episode:
-    """A scene, the clicks on it so far and the network's last answer."""
-
-    scene: Scene
-    seeds: np.ndarray
-    previous: np.ndarray | None = None
-    showings: int = 0
-
-    @classmethod
-    def begin(cls, rng, scene):
-        episode = cls(scene, np.zeros((2, *scene.truth.shape), bool))
-        if scene.prompt == "click":
-            episode.click(rng, [np.zeros_like(scene.truth), scene.truth > 0.5], carelessness=0.5)
-        return episode
-
-    def click(self, rng, errors, carelessness=0.25):
-        """Mark the deepest point of the errors, a fairly deep one, or a stroke through it."""
-        radius = len(self.scene.truth) / 28
-        depth = np.stack(
-            [
-                error * spread(error, radius) * (1 + 0.05 * spread(error, 3 * radius) / radius**error.ndim)
-                for error in errors
-            ]
-        )
-        if depth.max() <= 0:
-            return
-        if rng.random() < carelessness:
-            depth *= rng.random(depth.shape, np.float32) ** 3 if rng.random() < 0.5 else spread_noise(rng, depth.shape)
-        label, *point = np.unravel_index(depth.argmax(), depth.shape)
-        self.seeds[label][tuple(point)] = True
-        if rng.random() < 0.08:
-            self.stroke(rng, label, np.array(point))
-
-    def stroke(self, rng, label, point):
-        size, way = len(self.scene.truth), rng.normal(size=len(point))
-        way[: len(point) - 2] = 0
-        path = point + np.outer(np.arange(-size, size) * rng.uniform(0.05, 0.4), way / np.linalg.norm(way))
-        brush = rng.uniform(-1, 1, (20, 1, len(point))) * (way != 0) * rng.choice([0, 0.02, 0.05]) * size
-        cells = tuple(np.rint(path + brush).reshape(-1, len(point)).astype(int).clip(0, size - 1).T)
-        self.seeds[label][cells] |= (self.scene.truth[cells] > 0.5) == label
-
-    def advance(self, rng, probability):
-        self.previous, self.showings = probability, self.showings + 1
-        if self.scene.prompt == "flat box" or rng.random() < {1: 0.6, 2: 0.3}.get(self.showings, 0.05):
-            return
-        found, truth = probability > 0.5, self.scene.truth
-        if rng.random() < 0.06:  # the full-resolution mask may be wrong where the network is right
-            found = np.roll(found, rng.integers(-2, 3, truth.ndim), range(truth.ndim)) & (self.scene.box > -0.5)
-        self.click(rng, [found & (truth < 0.4), ~found & (truth > 0.6)])
-
-
-def spread_noise(rng, shape):
-    """Coarse blocks of random weight, to pick an error other than the largest."""
-    blocks = rng.random((shape[0], *[4] * (len(shape) - 1)), np.float32) ** 2
-    for axis in range(1, len(shape)):
-        blocks = blocks.repeat(shape[axis] // 4, axis)
-    return blocks
 
 
 def losses(logits, truth, allowed):

@@ -11,7 +11,7 @@ GRID = {2: (80, 80), 3: (32, 32, 32)}
 MARGIN = {2: 0.14, 3: 0.1}  # of the box's size, seen on each side of it
 CLICK_RADIUS = {2: 1.6, 3: 1.1}  # cells
 BINS = (24, 7, 7)  # along the three leading principal components
-FEATURES = 10
+FEATURES = 10  # four of looks, the box, two of seeds, the last answer, and two that compare colours with it
 
 
 class Picture(NamedTuple):

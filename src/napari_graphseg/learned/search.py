@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -11,42 +11,43 @@ from ..grid import Array, Region, bounding_region, corners, extent, region_aroun
 from ..monitor import Monitor
 from ..prompts import Seeds
 from ..terms.marks import Marks, local
-from ..terms.volume import Volume
+from ..terms.volume import Volume, normalise
 from .features import GRID, MARGIN
-from .view import View
+from .resample import resample
+from .view import Lens, cells_of, strokes_in, strokes_key
 
-FIRST_REACH, GROWTH = 10.0, 1.6  # finest voxels from the centre to the side of the first view; from view to view
-MAX_VIEWS = 10
-ENOUGH = 0.8  # a score at which the search ends
-ROOM = 0.85  # from the centre to the side of the region that is solved, in sizes of the object
-SLACK = 0.1
-DEPTH_REACH = 0.8
+FIRST_REACH = 10.0  # finest voxels from the centre of the first view to its side
+GROWTH, MAX_VIEWS = 1.6, 10
+SURE_NATS = 1.5
+ENOUGH = 0.8  # the stability at which the search ends
+ROOM = 0.85  # from the centre of the region that is solved to its side, in sizes of the object
+RIM = 0.08  # the share of the region, on each side, in which an object seed starts a new search
+DEPTH_REACH = 1.0  # from a flat box to the end of the first view, in widths of the box
+DEPTH_SLACK = 0.1  # of the object's depth, on each side
 
 
 class Sighting(NamedTuple):
-    """What the network made of one view. `cells` marks the object on its grid."""
+    """What the network made of one view: the object's `cells`, and the share of it that is beyond doubt."""
 
     region: Region
     cells: Array
     confidence: float
 
     def bounds(self) -> Array:
-        ends: Array = (
-            corners(self.region)[0]
-            + np.array(corners(bounding_region(self.cells))) * extent(self.region) / self.cells.shape
-        )
+        """The start and the stop of the object, in voxels of the image."""
+        shares = np.divide(corners(bounding_region(self.cells)), self.cells.shape)
+        ends: Array = corners(self.region)[0] + shares * extent(self.region)
         return ends
 
-    def agreement(self, wider: "Sighting") -> float:
-        """The Dice overlap with the object of a view that holds this one."""
-        (start, stop), origin = corners(self.region), corners(wider.region)[0]
-        places = [
-            ((a + (np.arange(n) + 0.5) * (b - a) / n - o) * n / size).astype(int)
-            for a, b, o, n, size in zip(start, stop, origin, self.cells.shape, extent(wider.region), strict=True)
-        ]
+    def stability(self, wider: "Sighting") -> float:
+        """The Dice overlap with the object of a view that holds this one, times the confidence in both."""
+        (start, stop), side = corners(within(self.region, wider.region)), len(self.cells)
+        centres = start + np.outer(np.arange(side) + 0.5, stop - start) / side
+        places = (centres * side / extent(wider.region)).astype(int)
+        shared = np.count_nonzero(self.cells & wider.cells[np.ix_(*places.T)])
         ratio = math.prod(extent(wider.region)) / math.prod(extent(self.region))
-        shared = np.count_nonzero(self.cells & wider.cells[np.ix_(*places)])
-        return 2 * shared / (np.count_nonzero(self.cells) + ratio * np.count_nonzero(wider.cells))
+        overlap = 2 * shared / (np.count_nonzero(self.cells) + ratio * np.count_nonzero(wider.cells))
+        return float(overlap * math.sqrt(self.confidence * wider.confidence))
 
 
 def search_region(
@@ -56,64 +57,54 @@ def search_region(
 
     `known` keeps the searches of the last call, to save repeating them.
     """
-    earlier, region, key = known.copy(), None, b""
+    earlier, region = known.copy(), region_around(0, volume.shape, 0, volume.shape)
     known.clear()
-    for count, stroke in enumerate(marks.strokes, 1):
-        key += bytes([stroke.label]) + stroke.points.tobytes()
-        if stroke.label and (
-            region is None or len(local(stroke.points, _core(region, volume.shape))) < len(stroke.points)
-        ):
-            region = known[key] = earlier.get(key) or _search(volume, marks.strokes[:count], monitor, fits)
-    assert region is not None
+    strokes, core = strokes_in(marks, region), region_around(0, 0, 0, volume.shape)
+    for count, stroke in enumerate(strokes, 1):
+        if stroke.label and len(local(stroke.points, core)) < len(stroke.points):
+            key = strokes_key(strokes[:count])
+            region = known[key] = earlier.get(key) or _search(volume, strokes[:count], monitor, fits)
+            (start, stop), rim = corners(region), np.ceil(RIM * np.array(extent(region)))
+            core = region_around(start + rim * (start > 0), stop - rim * (stop < volume.shape), 0, volume.shape)
     return region
 
 
-def _core(region: Region, shape: Sequence[int]) -> Region:
-    (start, stop), rim = corners(region), np.ceil(0.08 * np.array(extent(region)))
-    return region_around(start + rim * (start > 0), stop - rim * (stop < shape), 0, shape)
+def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor) -> Region:
+    """`flat`, a box on one slice across `axis`, extended through the object that it frames."""
+    across, size, (start, stop) = np.arange(3) == axis, np.array(extent(flat)), corners(flat)
+    width = float((size * volume.spacing)[~across].max())
+    for reach in DEPTH_REACH * width / volume.spacing[axis] * GROWTH ** np.arange(4):
+        monitor.check()
+        region = region_around(start, stop, np.where(across, reach + 1, MARGIN[3] * size), volume.shape)
+        first, end = _sight_through(volume, region, flat, axis).bounds()[:, axis]
+        if (first > region[axis].start or first == 0) and (end < region[axis].stop or end == volume.shape[axis]):
+            break
+    start[axis], stop[axis] = min(start[axis], round(first)), max(stop[axis], round(end))
+    return region_around(start, stop, across * max(1, round(DEPTH_SLACK * (end - first))), volume.shape)
 
 
 def _search(volume: Volume, strokes: list[Seeds], monitor: Monitor, fits: Callable[[Region], bool]) -> Region:
     points = np.concatenate([stroke.points for stroke in strokes if stroke.label])
-    seeded = np.array([points.min(axis=0), points.max(axis=0) + 1])
-    best = _most_stable(_sightings(volume, strokes, seeded, fits), monitor).bounds()
-    return _around(np.array([np.minimum(best[0], seeded[0]), np.maximum(best[1], seeded[1])]), volume)
+    low, high = points.min(axis=0), points.max(axis=0) + 1
+    regions = _widening(volume, low, high, fits)
+    start, stop = _most_stable((_sight_seeded(volume, region, strokes) for region in regions), monitor).bounds()
+    return _around(volume, np.minimum(start, low), np.maximum(stop, high), ROOM)
 
 
-def _around(ends: Array, volume: Volume) -> Region:
-    reach = max(FIRST_REACH, ROOM * ((ends[1] - ends[0]) * volume.spacing).max())
-    centre = ends.mean(axis=0)
-    return region_around(
-        centre, centre, np.maximum(reach / volume.spacing, (ends[1] - ends[0]) * 0.6 + 2), volume.shape
-    )
+def _around(volume: Volume, start: Array, stop: Array, room: float, growth: float = 1) -> Region:
+    """A cube of space, as far as the image has one, centred on the box from `start` to `stop`."""
+    reach = growth * max(FIRST_REACH, room * ((stop - start) * volume.spacing).max())
+    centre = (start + stop) / 2
+    return region_around(centre, centre, reach / volume.spacing + 1, volume.shape)
 
 
-def _sightings(
-    volume: Volume, strokes: list[Seeds], seeded: Array, fits: Callable[[Region], bool]
-) -> Iterator[Sighting]:
-    first = max(FIRST_REACH, 0.6 * ((seeded[1] - seeded[0]) * volume.spacing).max())
-    centre, last = seeded.mean(axis=0), None
-    for reach in first * GROWTH ** np.arange(MAX_VIEWS):
-        region = region_around(centre, centre, reach / volume.spacing + 1, volume.shape)
+def _widening(volume: Volume, start: Array, stop: Array, fits: Callable[[Region], bool]) -> Iterator[Region]:
+    last = None
+    for view in range(MAX_VIEWS):
+        region = _around(volume, start, stop, 0.6, GROWTH**view)
         if region == last or (last and not fits(region)):
             return
-        shown = [Seeds(local(s.points, region), s.label) for s in strokes if len(local(s.points, region))]
-        anchor = np.concatenate([s.points for s in shown if s.label])
-        yield _sight(volume, region, np.zeros(GRID[volume.ndim]), shown, anchor)
-        last = region
-
-
-def _sight(volume: Volume, region: Region, box: Array, strokes: Sequence[Seeds], anchor: Array) -> Sighting:
-    size, grid = extent(region), GRID[volume.ndim]
-    steps = np.maximum(np.array(size) // (2 * np.array(grid)), 1)
-    thinned = tuple(slice(s.start + n // 2, s.stop, n) for s, n in zip(region, steps.tolist(), strict=True))
-    logits = View(*volume.patch(thinned), box).logits(strokes, size, passes=2)
-    held = tuple(((2 * anchor + 1) * grid // (2 * np.array(size))).T)
-    cells = logits > 0
-    cells[held] = True
-    pieces = ndi.label(cells)[0]
-    cells = np.isin(pieces, pieces[held])
-    return Sighting(region, cells, np.count_nonzero(cells & (logits > 1.5)) / max(1, np.count_nonzero(logits > -1.5)))
+        yield (last := region)
 
 
 def _most_stable(sightings: Iterator[Sighting], monitor: Monitor) -> Sighting:
@@ -121,35 +112,51 @@ def _most_stable(sightings: Iterator[Sighting], monitor: Monitor) -> Sighting:
     record = 0.0
     for sighting in sightings:
         monitor.check()
-        score = last.agreement(sighting) * math.sqrt(last.confidence * sighting.confidence)
-        if score > record:
-            best, record = sighting, score
-        if score >= ENOUGH:
+        stability = last.stability(sighting)
+        if stability > record:
+            best, record = sighting, stability
+        if stability >= ENOUGH:
             break
         last = sighting
     return best
 
 
-def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor) -> Region:
-    """`flat`, a box on one slice across `axis`, extended through the object that it frames."""
-    across = np.arange(3) == axis
-    size = np.array(extent(flat))
-    width = float((size * volume.spacing)[~across].max())
-    (start, stop), last = corners(flat), None
-    for reach in DEPTH_REACH * width / volume.spacing[axis] * 2.0 ** np.arange(4):
-        region = region_around(start, stop, np.where(across, reach + 1, MARGIN[3] * size), volume.shape)
-        if region == last:
-            break
-        monitor.check()
-        drawn = within(flat, region)
-        box = np.full(extent(region), -0.5, np.float32)
-        box[(*drawn[:axis], slice(None), *drawn[axis + 1 :])] = 0
-        box[(slice(None),) * axis + (drawn[axis],)] = -1
-        box[drawn] = 1
-        found = _sight(volume, region, box, [], np.array([(start + stop) // 2 - corners(region)[0]]))
-        first, end = found.bounds()[:, axis]
-        last = region
-        if (first > region[axis].start or first == 0) and (end < region[axis].stop or end == volume.shape[axis]):
-            break
-    start[axis], stop[axis] = min(start[axis], round(first)), max(stop[axis], round(end))
-    return region_around(start, stop, across * SLACK * (end - first), volume.shape)
+def _thinned(region: Region) -> Region:
+    """Every nth voxel, so that a wide view reads little more than the grid can show."""
+    steps = [max(1, size // (2 * GRID[len(region)][0])) for size in extent(region)]
+    return tuple(slice(s.start + step // 2, s.stop, step) for s, step in zip(region, steps, strict=True))
+
+
+def _sight_seeded(volume: Volume, region: Region, strokes: Sequence[Seeds]) -> Sighting:
+    lens = Lens(volume.patch(_thinned(region)), np.zeros(GRID[volume.ndim]), GRID[volume.ndim])
+    seeds = lens.seed_maps([Seeds(local(s.points, region), s.label) for s in strokes], extent(region))
+    logits = lens.first_answer(seeds, passes=2)
+    points = np.concatenate([local(stroke.points, region) for stroke in strokes if stroke.label])
+    return _piece(region, logits, tuple(cells_of(points, extent(region), lens.grid).T))
+
+
+def _sight_through(volume: Volume, region: Region, flat: Region, axis: int) -> Sighting:
+    """The network knows flat boxes across its first axis only, so it is shown the volume with `axis` first."""
+    # Each axis' share of each cell that the flat box covers.
+    depth, rows, columns = (
+        resample(np.isin(np.arange(region[a].start, region[a].stop), np.r_[flat[a]]), GRID[3][:1])
+        for a in (axis, *(other for other in range(3) if other != axis))
+    )
+    depth = depth[:, None, None] / depth.max()
+    rectangle = 2 * np.outer(rows, columns) - 1
+    box = depth * rectangle + (1 - depth) * (rectangle - 1) / 4
+    lens = Lens(normalise(np.moveaxis(volume.read(_thinned(region)), 1 + axis, 1)), box, GRID[3])
+    logits = lens.first_answer(lens.seed_maps([], GRID[3]), passes=3)
+    likeliest = np.unravel_index(np.where(box >= 0.8 * box.max(), logits, -np.inf).argmax(), GRID[3])
+    found = _piece(region, np.where(box > -0.9, logits, -np.inf), likeliest)
+    return found._replace(cells=np.moveaxis(found.cells, 0, axis))
+
+
+def _piece(region: Region, logits: Array, anchors: tuple[Any, ...]) -> Sighting:
+    """The parts of the network's mask that hold the cells `anchors`."""
+    cells = logits > 0
+    cells[anchors] = True
+    pieces = ndi.label(cells)[0]
+    cells = np.isin(pieces, pieces[anchors])
+    sure, possible = np.count_nonzero(cells & (logits > SURE_NATS)), np.count_nonzero(logits > -SURE_NATS)
+    return Sighting(region, cells, float(sure / max(1, possible)))

@@ -1,99 +1,153 @@
 """The network's answers about one region of an image, as the prompts arrive one by one."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage as ndi
 from scipy.special import expit
 
-from ..grid import Array, Region, extent
+from ..grid import Array, Region
 from ..prompts import Seeds
 from ..terms.marks import Marks, local
+from ..terms.volume import Patch
 from .features import GRID, describe, inputs
 from .network import trained
 from .resample import resample
 
-FIRST_PASSES = {2: 3, 3: 4}
-# How far a seed changes the answer fully, and at all, as shares of the view's side.
+FIRST_PASSES = 4
+# A region with more voxels than this grid along its second longest axis gets one more pass on it.
+FINE_GRID = {2: (128, 128), 3: (48, 48, 48)}
+FINE_SHARE = 0.5
+# How far a seed changes the answer fully, and at all, as shares of the region's side.
 NEAR, FAR = 0.2, 0.45
 # Of a long list of strokes, at least this many of the last are shown one at a time, and the others at once.
 REPLAYED = 16
 LEAST_PEAK = 2.0  # nats
+SETTLED_NATS, LEAST_CHANGE = 3.0, 0.3
+
+
+class Lens:
+    """A patch on one grid. `box` is as for `features.inputs`, at any resolution."""
+
+    def __init__(self, patch: Patch, box: Array, grid: tuple[int, ...]) -> None:
+        self.grid = grid
+        self._picture = describe(_on_grid(patch, grid))
+        self._box = resample(box, grid)
+        self._is_allowed = self._box > -0.9
+
+    def ask(self, seeds: Array, logits: Array | None, turn: int) -> Array:
+        """One pass. Each turn sees another mirror image, so that the network's chance errors do not add up."""
+        axes = range(-len(self.grid), 0)
+        mirrored = [(), tuple(axes), (-1,), tuple(axes[:-1])][turn % 4]
+        previous = None if logits is None else expit(logits) * self._is_allowed
+        features = np.flip(inputs(self._picture, self._box, seeds, previous), mirrored)
+        answer: Array = np.flip(trained(len(self.grid))(features)[0], mirrored)
+        return answer
+
+    def first_answer(self, seeds: Array, passes: int) -> Array:
+        logits = self.ask(seeds, None, 0)
+        for turn in range(1, passes):
+            logits = (logits + self.ask(seeds, logits, turn)) / 2
+        # The annotator says that there is an object, so the likeliest place is taken even if it is unlikely.
+        return logits + max(0.0, LEAST_PEAK - float(logits[self._is_allowed].max(initial=-20)))
+
+    def seed_maps(self, strokes: Sequence[Seeds], size: Sequence[int]) -> Array:
+        """The cells with background seeds and those with object seeds. In a cell that has both, the later wins."""
+        labels = np.full(self.grid, -1, np.int8)
+        for stroke in strokes:
+            labels[tuple(cells_of(stroke.points, size, self.grid).T)] = stroke.label
+        return np.stack([labels == 0, labels == 1])
+
+
+class _Answer(NamedTuple):
+    key: bytes
+    coarse: Array
+    fine: Array
 
 
 class View:
-    """A region on the network's grid.
+    """Gives the log odds of object on a grid over a patch, and remembers them after each stroke.
 
-    Args:
-        pixels, missing: as in a `Patch`.
-        box: as for `features.inputs`, at any resolution.
+    `box` is as for `features.inputs`, and strokes are in the patch's coordinates.
     """
 
-    def __init__(self, pixels: Array, missing: Array | None, box: Array) -> None:
-        self._grid = GRID[box.ndim]
-        self._picture = describe(_on_grid(pixels, missing, self._grid))
-        self._box = resample(box, self._grid)
-        self._answers: list[tuple[bytes, Array]] = []
+    def __init__(self, patch: Patch, box: Array) -> None:
+        self._size, ndim = box.shape, box.ndim
+        self._is_fenced = box.max() > 0
+        self._coarse = Lens(patch, box, GRID[ndim])
+        self._fine = Lens(patch, box, FINE_GRID[ndim]) if sorted(box.shape)[-2] > FINE_GRID[ndim][0] else None
+        self._answers: list[_Answer] = []
 
-    def logits(self, strokes: Sequence[Seeds], size: Sequence[int], passes: int | None = None) -> Array:
-        """The log odds of object in each cell, for strokes inside a region of `size` voxels."""
-        seeds = np.zeros((2, *self._grid), bool)
+    def logits(self, strokes: Sequence[Seeds]) -> list[Array]:
+        """The answer to the opening prompts, and that after each later stroke."""
         opening = max(0, len(strokes) // REPLAYED - 1) * REPLAYED
-        if self._box.max() <= 0:
-            opening = max(opening, next((n + 1 for n, stroke in enumerate(strokes) if stroke.label), 0))
-        for stroke in strokes[:opening]:
-            self._mark(seeds, stroke, size)
-        if not self._knows(0, key := seeds.tobytes()):
-            self._answers.append((key, self._first_answer(seeds, passes or FIRST_PASSES[len(size)])))
-        logits = self._answers[0][1]
-        for turn, stroke in enumerate(strokes[opening:], 1):
-            cells = self._mark(seeds, stroke, size)
-            if not self._knows(turn, key := bytes([stroke.label]) + cells.tobytes()):
-                self._answers.append((key, self._corrected(logits, seeds, cells, turn)))
-            logits = self._answers[turn][1]
-        return logits
+        if not self._is_fenced:
+            opening = max(opening, next((n for n, stroke in enumerate(strokes, 1) if stroke.label), 0))
+        keys = [strokes_key(strokes[:opening]), *(strokes_key([stroke]) for stroke in strokes[opening:])]
+        for turn, key in enumerate(keys):
+            if turn == len(self._answers) or self._answers[turn].key != key:
+                del self._answers[turn:]
+                self._answers.append(_Answer(key, *self._answer(strokes[: opening + turn], turn)))
+        return [answer.fine for answer in self._answers[: len(keys)]]
 
-    def _knows(self, turn: int, key: bytes) -> bool:
-        """Whether this turn was answered before. If not, the answers from here on are dropped."""
-        if turn < len(self._answers) and self._answers[turn][0] == key:
-            return True
-        del self._answers[turn:]
-        return False
+    def _answer(self, strokes: Sequence[Seeds], turn: int) -> tuple[Array, Array]:
+        seeds = self._coarse.seed_maps(strokes, self._size)
+        if not turn:
+            coarse = self._coarse.first_answer(seeds, FIRST_PASSES)
+            return coarse, self._sharpened(coarse, strokes, turn)
+        last = self._answers[-1]
+        coarse = self._near(strokes[-1], last.coarse, self._coarse.ask(seeds, last.coarse, turn))
+        if self._fine is None:
+            return coarse, coarse
+        fine = self._near(strokes[-1], last.fine, self._sharpened(coarse, strokes, turn))
+        # Changes that cannot move the boundary are left out: the fewer there are, the sooner the flow is mended.
+        is_settled = np.minimum(np.abs(fine), np.abs(last.fine)) * (fine * last.fine > 0) > SETTLED_NATS
+        return coarse, np.where(is_settled | (np.abs(fine - last.fine) < LEAST_CHANGE), last.fine, fine)
 
-    def _mark(self, seeds: Array, stroke: Seeds, size: Sequence[int]) -> Array:
-        cells: Array = (2 * stroke.points + 1) * self._grid // (2 * np.array(size))
-        seeds[stroke.label][tuple(cells.T)], seeds[1 - stroke.label][tuple(cells.T)] = True, False
-        return cells
+    def _sharpened(self, coarse: Array, strokes: Sequence[Seeds], turn: int) -> Array:
+        if self._fine is None:
+            return coarse
+        logits = resample(coarse, self._fine.grid)
+        return logits + FINE_SHARE * (self._fine.ask(self._fine.seed_maps(strokes, self._size), logits, turn) - logits)
 
-    def _ask(self, seeds: Array, logits: Array | None, turn: int) -> Array:
-        """One pass. Each turn sees another mirror image, so that the network's chance errors do not add up."""
-        axes = range(-self._box.ndim, 0)
-        mirrored = [(), tuple(axes), (-1,), tuple(axes[:-1])][turn % 4]
-        previous = None if logits is None else expit(logits) * (self._box > -0.9)
-        features = np.flip(inputs(self._picture, self._box, seeds, previous), mirrored)
-        answer: Array = np.flip(trained(self._box.ndim)(features)[0], mirrored)
-        return answer
+    def _near(self, stroke: Seeds, old: Array, new: Array) -> Array:
+        """`new` around the stroke, fading to `old`, so that a correction leaves the rest of the mask alone."""
+        distance = _distance(cells_of(stroke.points, self._size, old.shape), old.shape) / len(old)
+        blend: Array = old + ((FAR - distance) / (FAR - NEAR)).clip(0, 1).astype(np.float32) * (new - old)
+        return blend
 
-    def _first_answer(self, seeds: Array, passes: int) -> Array:
-        logits = self._ask(seeds, None, 0)
-        for turn in range(1, passes):
-            logits = (logits + self._ask(seeds, logits, turn)) / 2
-        # The annotator says that there is an object, so the likeliest place is taken even if it is unlikely.
-        return logits + max(0.0, LEAST_PEAK - float(logits[self._box > -0.9].max(initial=-20)))
 
-    def _corrected(self, logits: Array, seeds: Array, cells: Array, turn: int) -> Array:
-        change = self._ask(seeds, logits, turn) - logits
-        nearness = ((FAR - _distance(cells, self._grid) / self._grid[0]) / (FAR - NEAR)).clip(0, 1)
-        corrected: Array = logits + nearness.astype(np.float32) * change
-        return corrected
+def cells_of(points: Array, size: Sequence[int], grid: tuple[int, ...]) -> Array:
+    """The cells that hold these voxels, when `grid` is laid over a region of `size`."""
+    cells: Array = (2 * points + 1) * grid // (2 * np.array(size))
+    return cells
+
+
+def strokes_key(strokes: Sequence[Seeds]) -> bytes:
+    return b"".join(np.append((s.label, len(s.points)), s.points).tobytes() for s in strokes)
+
+
+def strokes_in(marks: Marks, region: Region) -> list[Seeds]:
+    """The strokes in order, in the coordinates of `region`, less the seeds that were overruled or lie outside it."""
+    held = [set(_flat(seeds, marks.shape).tolist()) for seeds in (marks.background_seeds, marks.object_seeds)]
+    strokes = []
+    for stroke in marks.strokes:
+        is_held = [voxel in held[stroke.label] for voxel in _flat(stroke.points, marks.shape).tolist()]
+        if len(points := local(stroke.points[is_held], region)):
+            strokes.append(Seeds(points, stroke.label))
+    return strokes
+
+
+def _flat(points: Array, shape: tuple[int, ...]) -> Array:
+    return np.asarray(np.ravel_multi_index(tuple(points.T), shape))
 
 
 def _distance(cells: Array, grid: tuple[int, ...]) -> Array:
     distance: Array
     if len(cells) == 1:
-        distance = np.sqrt(
-            sum((axis - at) ** 2 for axis, at in zip(np.indices(grid, sparse=True), cells[0], strict=True))
-        )
+        offsets = zip(np.indices(grid, sparse=True), cells[0], strict=True)
+        distance = np.sqrt(sum((axis - at) ** 2 for axis, at in offsets))
     else:
         unmarked = np.ones(grid, bool)
         unmarked[tuple(cells.T)] = False
@@ -101,24 +155,11 @@ def _distance(cells: Array, grid: tuple[int, ...]) -> Array:
     return distance
 
 
-def _on_grid(pixels: Array, missing: Array | None, grid: tuple[int, ...]) -> Array:
+def _on_grid(patch: Patch, grid: tuple[int, ...]) -> Array:
     """Cell averages of the voxels that are there. A cell that has none copies the nearest that has."""
-    if missing is None or missing.all():
-        return resample(pixels, grid)
-    share = resample(~missing, grid)
+    if patch.missing is None or patch.missing.all():
+        return resample(patch.pixels, grid)
+    share = resample(~patch.missing, grid)
     nearest = ndi.distance_transform_edt(share == 0, return_distances=False, return_indices=True)
-    filled: Array = resample(pixels * ~missing, grid)[:, *nearest] / share[*nearest]
+    filled: Array = resample(patch.pixels * ~patch.missing, grid)[:, *nearest] / share[*nearest]
     return filled
-
-
-def strokes_in(marks: Marks, region: Region) -> list[Seeds]:
-    """The strokes in order, in the coordinates of `region`, less the seeds that were overruled or lie outside it."""
-    holds = np.full(extent(region), -1, np.int8)
-    for label, seeds in enumerate((marks.background_seeds, marks.object_seeds)):
-        holds[tuple(local(seeds, region).T)] = label
-    strokes = []
-    for stroke in marks.strokes:
-        points = local(stroke.points, region)
-        if len(points := points[holds[tuple(points.T)] == stroke.label]):
-            strokes.append(Seeds(points, stroke.label))
-    return strokes

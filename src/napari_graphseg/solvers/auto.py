@@ -1,7 +1,5 @@
 """The default method: a network's coarse answer, sharpened at full resolution by colours and edges."""
 
-import math
-
 import numpy as np
 
 from ..energy import Energy, quantise
@@ -14,38 +12,34 @@ from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from ..terms.marks import local
 from ..terms.pull import add_pull
-from .graphcut import edge_weights
+from .graphcut import edge_weights, size_of
 from .job import Fit, Job
 
 MAX_NATS = 6.0
-COLOUR_WEIGHT = 0.5
-MAX_COLOUR_NATS = 3.0
-EDGE_FLOOR, EDGE_STRENGTH = 0.05, 0.5  # nats a voxel of a cell's side
-PULL_NATS, PULL_CELLS = 8.0, 4.0
+COLOUR_WEIGHT, MAX_COLOUR_NATS = 1.0, 3.0
+EDGE_FLOOR, EDGE_STRENGTH = 0.05, 0.5  # nats, for each voxel along a cell's side
+PULL_NATS, PULL_CELLS = 8.0, 3.0
+HEEDED_NATS = 1.5  # a seed that the costs favour by less than this gets a pull
 
 
 def fit(job: Job) -> Fit:
-    marks = job.marks
-    if marks.fences:
-        region = region_around(
-            *corners(marks.bounds), MARGIN[job.volume.ndim] * np.array(extent(marks.bounds)), marks.shape
-        )
-    else:
-        region = search_region(job.volume, marks, job.monitor, job.fits, job.memo("searches", None, dict))
-    patch, size = job.patch(region), extent(region)
-    logits = _view(job, region).logits(strokes_in(marks, region), size)
-    cell = math.prod(np.maximum(np.divide(size, GRID[len(size)]), 1)) ** (1 / len(size))
-    costs = resample(-logits, size)
-    if (zoom := max(np.divide(size, GRID[len(size)]))) > 1:
-        costs += COLOUR_WEIGHT * (1 - 1 / zoom) * _colour_costs(job, region, costs)
+    region, spacing = _region(job), job.volume.spacing
+    patch, size, side = job.patch(region), extent(region), GRID[job.volume.ndim][0]
+    answers = _view(job, region).logits(strokes_in(job.marks, region))
+    costs = resample(-answers[-1], size)
+    if max(size) > side:
+        # Fitted to the first answer alone, so that a click changes nothing far from it.
+        first = answers[0]
+        costs += job.memo("colours", (region, first.tobytes()), lambda: _colour_costs(job, region, first))
     np.clip(costs, -MAX_NATS, MAX_NATS, out=costs)
-    radius = PULL_CELLS * math.prod(np.divide(size, GRID[len(size)]) * job.volume.spacing) ** (1 / len(size))
-    for seeds, nats in ((marks.object_seeds, -PULL_NATS), (marks.background_seeds, PULL_NATS)):
+    for seeds, nats in ((job.marks.object_seeds, -PULL_NATS), (job.marks.background_seeds, PULL_NATS)):
         # Where the network has not heeded a seed, the cut would otherwise take that voxel alone.
         inside = local(seeds, region)
-        add_pull(costs, patch.pixels, job.volume.spacing, inside[costs[tuple(inside.T)] * nats < 0], radius, nats)
+        unheeded = inside[costs[tuple(inside.T)] * np.sign(nats) < HEEDED_NATS]
+        add_pull(costs, patch.pixels, spacing, unheeded, PULL_CELLS * size_of(region, spacing) / side, nats)
+    cell = float(np.maximum(np.divide(size, side), 1).prod() ** (1 / len(size)))
     weights = edge_weights(job, region, EDGE_FLOOR * cell, EDGE_STRENGTH * cell)
-    return Fit(region, Energy(quantise(costs), weights, marks.hard(region)))
+    return Fit(region, Energy(quantise(costs), weights, job.marks.hard(region)))
 
 
 def deepen(job: Job, axis: int) -> Region:
@@ -53,17 +47,28 @@ def deepen(job: Job, axis: int) -> Region:
     return search_depth(job.volume, job.marks.bounds, axis, job.monitor)
 
 
+def _region(job: Job) -> Region:
+    if not job.marks.fences:
+        return search_region(job.volume, job.marks, job.monitor, job.fits, job.memo("searches", None, dict))
+    bounds = job.marks.bounds
+    return region_around(*corners(bounds), MARGIN[job.volume.ndim] * np.array(extent(bounds)), job.volume.shape)
+
+
 def _view(job: Job, region: Region) -> View:
     patch, is_fenced = job.patch(region), bool(job.marks.fences)
-    barred = job.marks.occupied(region) | (is_fenced and ~job.marks.inside(region))
+    barred = job.marks.occupied(region)
+    if is_fenced:
+        barred |= ~job.marks.inside(region)
     key = region, is_fenced, np.packbits(barred).tobytes()
-    return job.memo("view", key, lambda: View(*patch, np.where(barred, np.float32(-1), np.float32(is_fenced))))
+    return job.memo("view", key, lambda: View(patch, np.where(barred, np.float32(-1), np.float32(is_fenced))))
 
 
-def _colour_costs(job: Job, region: Region, costs: Array) -> Array:
-    patch = job.patch(region)
-    bins = job.memo("bins", region, lambda: grid_bins(patch.pixels))
-    colours = histogram_costs(bins, costs < 0, costs > 0).clip(-MAX_COLOUR_NATS, MAX_COLOUR_NATS)
+def _colour_costs(job: Job, region: Region, logits: Array) -> Array:
+    """Histograms of the network's mask and of the rest. They count for more, the more detail its grid has lost."""
+    patch, size = job.patch(region), extent(region)
+    is_object = (resample(logits, size) > 0) & job.marks.inside(region)
+    costs = histogram_costs(grid_bins(patch.pixels), is_object, ~is_object).clip(-MAX_COLOUR_NATS, MAX_COLOUR_NATS)
+    costs *= COLOUR_WEIGHT * (1 - GRID[len(size)][0] / max(size))
     if patch.missing is not None:
-        colours[patch.missing] = 0
-    return colours
+        costs[patch.missing] = 0
+    return costs

@@ -1,0 +1,56 @@
+"""The network in PyTorch. napari_graphseg.learned.network runs what `export` writes."""
+
+import numpy as np
+from torch import nn
+
+# Channels, and residual layers before and after the visit to the next level, from the finest level to the coarsest.
+LEVELS = {2: [(24, 1, 1), (32, 2, 2), (48, 2, 2), (64, 3, 0)], 3: [(16, 1, 1), (32, 1, 2), (48, 3, 0)]}
+
+
+class Layer(nn.Sequential):
+    def __init__(self, ndim, inputs, outputs, size, stride=1):
+        convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if ndim == 2 else (nn.Conv3d, nn.BatchNorm3d)
+        super().__init__(convolution(inputs, outputs, size, stride, (size - 1) // 2, bias=False), norm(outputs))
+
+    def folded(self):
+        convolution, norm = self
+        gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+        weight = convolution.weight * gain.reshape(-1, *[1] * (convolution.weight.ndim - 1))
+        return weight, norm.bias - gain * norm.running_mean
+
+
+class Level(nn.Module):
+    """Halve the grid, work there and on the coarser levels, and answer on the grid that came in."""
+
+    def __init__(self, ndim, inputs, outputs, levels):
+        super().__init__()
+        (width, before, after), *coarser = levels
+        self.down = Layer(ndim, inputs, width, 2, 2)
+        self.before = nn.ModuleList(Layer(ndim, width, width, 3) for _ in range(before))
+        self.inner = Level(ndim, width, width, coarser) if coarser else None
+        self.after = nn.ModuleList(Layer(ndim, width, width, 3) for _ in range(after))
+        self.up = (nn.ConvTranspose2d if ndim == 2 else nn.ConvTranspose3d)(width, outputs, 2, 2)
+        for layer in [*self.before, *self.after]:
+            nn.init.constant_(layer[1].weight, 0.5)
+
+    def forward(self, x):
+        x = self.down(x).relu_()
+        for layer in self.before:
+            x = (x + layer(x)).relu_()
+        if self.inner is not None:
+            x = x + self.inner(x)
+        for layer in self.after:
+            x = (x + layer(x)).relu_()
+        return self.up(x)
+
+
+def export(network, path):
+    arrays = {}
+    for name, module in network.named_modules():
+        if isinstance(module, Layer):
+            arrays[f"{name}.weight"], arrays[f"{name}.bias"] = module.folded()
+        elif name.endswith("up"):
+            arrays[f"{name}.weight"], arrays[f"{name}.bias"] = module.weight, module.bias
+    np.savez_compressed(
+        path, **{name: array.detach().contiguous().numpy().astype(np.float16) for name, array in arrays.items()}
+    )
