@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..grid import Array
 from .resample import spread
@@ -24,19 +25,10 @@ class Picture(NamedTuple):
 def describe(channels: Array) -> Picture:
     """`channels` is (n, *grid) and finite."""
     grid = channels.shape[1:]
-    flat = channels.reshape(len(channels), -1)
-    low, middle, high = _quantiles(flat, (0.01, 0.5, 0.99))[..., None]
-    flat = np.clip(
-        (flat - middle) / np.where(high > low, high - low, np.maximum(np.ptp(flat, axis=1)[:, None], 1e-30)), -1.5, 1.5
-    )
+    flat = _standardised(channels.reshape(len(channels), -1))
     components = np.zeros((3, flat.shape[1]), np.float32)
     components[: len(flat)] = flat if len(flat) == 1 else _principal_components(flat)
-    ordered = np.sort(components[0])
-    rank = np.interp(
-        components[0],
-        ordered[np.linspace(0, len(ordered) - 1, 49).astype(int)] + np.arange(49) * 1e-6,
-        np.linspace(0, 1, 49),
-    )
+    rank = _rank(components[0])
     scale = max(float(components[0].std()), 1e-3)
     hues = np.tanh(components[1:] / (1.5 * components[1:].std(axis=1, keepdims=True) + 0.1 * scale))
     looks = np.stack([3.4 * (rank - 0.5), components[0] / scale, *(1.5 * hues)]).astype(np.float32)
@@ -44,8 +36,23 @@ def describe(channels: Array) -> Picture:
     return Picture(looks.reshape(4, *grid), np.ravel_multi_index(cells, BINS).astype(np.int16).reshape(grid))
 
 
-def _quantiles(rows: Array, shares: tuple[float, ...]) -> Array:
-    return np.sort(rows, axis=1)[:, [int(share * (rows.shape[1] - 1)) for share in shares]].T
+def _quantiles(values: Array, shares: ArrayLike) -> Array:
+    """Along the last axis. Sorting is quicker than np.quantile on arrays this small."""
+    return np.sort(values)[..., np.multiply(shares, values.shape[-1] - 1).astype(int)]
+
+
+def _standardised(rows: Array) -> Array:
+    """Each row about its median, in units of its robust range or, where that is mere rounding, of its full range."""
+    least, low, middle, high, most = _quantiles(rows, (0, 0.01, 0.5, 0.99, 1)).T[..., None]
+    unit = np.where(high - low > 1e-4 * (most - least), high - low, np.maximum(most - least, 1e-30))
+    scaled: Array = np.clip((rows - middle) / unit, -1.5, 1.5)
+    return scaled
+
+
+def _rank(values: Array) -> Array:
+    """From 0 to 1. The knots are kept apart, so that rounding errors on a plateau do not become contrast."""
+    shares = np.linspace(0, 1, 49)
+    return np.asarray(np.interp(values, _quantiles(values, shares) + 48e-6 * shares, shares))
 
 
 def _principal_components(flat: Array) -> Array:
@@ -56,7 +63,7 @@ def _principal_components(flat: Array) -> Array:
     return components
 
 
-def first_guess(box: Array, clicks: Array) -> Array:
+def _first_guess(box: Array, clicks: Array) -> Array:
     """Where to look for the object's colours before there is a mask: mid-box, or else at the clicks."""
     inside = (box > 0.5).astype(np.float32)
     if not inside.any():
@@ -72,13 +79,14 @@ def inputs(picture: Picture, box: Array, seeds: Array, previous: Array | None) -
     `box` is 1 inside the box, -1 outside it and 0 where nothing is known. `seeds` is (2, *grid), true in the
     cells with background and with object seeds. `previous` is the last probability of object, if any.
     """
+    # The weights were fitted to exactly these features: any change here needs new training.
     result = np.zeros((FEATURES, *box.shape), np.float32)
     result[:4], result[4] = picture.looks, box
     for label, marked in enumerate(seeds):
         if marked.any():
             result[5 + label] = 3 * np.minimum(spread(marked, CLICK_RADIUS[box.ndim]), 1)
     if previous is None:
-        weight = first_guess(box, result[6] / 3)
+        weight = _first_guess(box, result[6] / 3)
         other = np.where(box > 0.5, 0.15, 1) * (1 - weight)
     else:
         weight, other = previous, 1 - previous

@@ -109,7 +109,8 @@ class View:
         if self._fine is None:
             return coarse
         logits = resample(coarse, self._fine.grid)
-        return logits + FINE_SHARE * (self._fine.ask(self._fine.seed_maps(strokes, self._size), logits, turn) - logits)
+        logits += FINE_SHARE * (self._fine.ask(self._fine.seed_maps(strokes, self._size), logits, turn) - logits)
+        return logits
 
     def _near(self, stroke: Seeds, old: Array, new: Array) -> Array:
         """`new` around the stroke, fading to `old`, so that a correction leaves the rest of the mask alone."""

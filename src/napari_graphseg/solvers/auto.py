@@ -12,8 +12,8 @@ from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from ..terms.marks import local
 from ..terms.pull import add_pull
-from .graphcut import edge_weights, size_of
 from .job import Fit, Job
+from .scene import edge_weights, size_of
 
 MAX_NATS = 6.0
 COLOUR_WEIGHT, MAX_COLOUR_NATS = 1.0, 3.0
