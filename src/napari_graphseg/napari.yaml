@@ -6,6 +6,15 @@ contributions:
     - id: napari-graphseg.segment
       title: Segment with boxes and clicks
       python_name: napari_graphseg.ui.widgets.segment:SegmentWidget
+    - id: napari-graphseg.trace
+      title: Trace filaments from clicks
+      python_name: napari_graphseg.ui.widgets.trace:TraceWidget
+    - id: napari-graphseg.read_swc
+      title: Open an SWC file
+      python_name: napari_graphseg.ui.swc_layers:reader_for
+    - id: napari-graphseg.write_swc
+      title: Save centrelines as SWC
+      python_name: napari_graphseg.ui.swc_layers:write
     - id: napari-graphseg.nuclei
       title: Open the nuclei sample
       python_name: napari_graphseg.ui.sample_menu:nuclei
@@ -27,9 +36,20 @@ contributions:
   widgets:
     - command: napari-graphseg.segment
       display_name: Segment
+    - command: napari-graphseg.trace
+      display_name: Trace
+  readers:
+    - command: napari-graphseg.read_swc
+      filename_patterns: ["*.swc"]
+  writers:
+    - command: napari-graphseg.write_swc
+      display_name: SWC
+      layer_types: [vectors]
+      filename_extensions: [.swc]
   menus:
     napari/layers/segment:
       - command: napari-graphseg.segment
+      - command: napari-graphseg.trace
   sample_data:
     - key: nuclei
       display_name: Touching nuclei (3D, synthetic)

@@ -4,20 +4,21 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 
-from napari_graphseg.ui import warmup
+from napari_graphseg.ui import loop, warmup
 from napari_graphseg.ui.controller import SegmentController
 from napari_graphseg.ui.own_layers import Use
+from napari_graphseg.ui.trace_controller import TraceController
 
 COMPILE_SECONDS = 600
 
 
 class Desk:
-    """A viewer with no window, and the Segment widget's controller on it."""
+    """A viewer with no window, and a widget's controller on it. Two desks may share one viewer."""
 
-    def __init__(self):
-        self.viewer = ViewerModel()
-        self.calls = queue.SimpleQueue()
-        self.controller = SegmentController(self.viewer, self.calls.put)
+    def __init__(self, controller_type=SegmentController, beside=None):
+        self.viewer = ViewerModel() if beside is None else beside.viewer
+        self.calls = queue.SimpleQueue() if beside is None else beside.calls
+        self.controller = controller_type(self.viewer, self.calls.put)
         self.workspace = self.controller.workspace
 
     def settle(self):
@@ -42,13 +43,18 @@ class Desk:
         self.workspace.layer(Use.OBJECT_CLICKS if label else Use.BACKGROUND_CLICKS).add(point)
         self.settle()
 
+    def add(self, use, *points):
+        for point in points:
+            self.workspace.layer(use).add(point)
+            self.settle()
+
     def do(self, action, *arguments, **options):
         getattr(self.controller, action)(*arguments, **options)
         self.settle()
 
     @property
     def preview(self):
-        return self.workspace.find(Use.PREVIEW).data
+        return self.workspace.find(self.controller.preview_use).data
 
     @property
     def objects(self):
@@ -60,10 +66,24 @@ class Desk:
         return status.message if status.is_problem else None
 
 
-@pytest.fixture
-def desk():
+@pytest.fixture(autouse=True)
+def brief_tightening(monkeypatch):
+    monkeypatch.setattr(loop, "TIGHTEN_SECONDS", 0.05)
+
+
+def open_desk(controller_type):
     warmup.start()
     warmup.solving.result(COMPILE_SECONDS)
-    desk = Desk()
+    desk = Desk(controller_type)
     yield desk
     desk.controller.close()
+
+
+@pytest.fixture
+def desk():
+    yield from open_desk(SegmentController)
+
+
+@pytest.fixture
+def tracer():
+    yield from open_desk(TraceController)

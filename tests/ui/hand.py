@@ -1,17 +1,15 @@
 import numpy as np
 from qtpy.QtCore import QCoreApplication, QPoint, Qt
 
-from napari_graphseg.ui.own_layers import Use
-
 LEFT_BUTTON, RIGHT_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 
 
 class Hand:
     """Works a real window with Qt's mouse and key events. Places are in the image's data coordinates."""
 
-    def __init__(self, viewer, qtbot):
+    def __init__(self, viewer, qtbot, widget="Segment"):
         self.viewer, self.qtbot = viewer, qtbot
-        self.dock, self.widget = viewer.window.add_plugin_dock_widget("napari-graphseg", "Segment")
+        self.dock, self.widget = viewer.window.add_plugin_dock_widget("napari-graphseg", widget)
         self.controller = self.widget.controller
         self.workspace = self.controller.workspace
         self.canvas = viewer.window._qt_viewer.canvas
@@ -19,7 +17,7 @@ class Hand:
 
     def settle(self):
         self.qtbot.wait(20)
-        for _ in range(6):  # Layers are made one to a turn of the event loop.
+        for _ in range(8):  # Layers are made one to a turn of the event loop.
             QCoreApplication.sendPostedEvents()
         self.qtbot.waitUntil(lambda: not self.controller.worker.busy, timeout=600_000)
 
@@ -52,4 +50,4 @@ class Hand:
 
     @property
     def preview(self):
-        return self.workspace.find(Use.PREVIEW).data
+        return self.workspace.find(self.controller.preview_use).data

@@ -300,7 +300,7 @@ def test_a_loose_bound_is_tightened_and_a_better_mask_only_offered(desk, monkeyp
     def loosely(solver, request, monitor):
         answer = solve(solver, request, monitor)
         best = answer.result
-        worse = replace(best, region_labels=best.region_labels * 0, energy=best.energy + 9, lower_bound=best.energy - 9)
+        worse = replace(best.with_labels(best.region_labels * 0, best.energy + 9), lower_bound=best.energy - 9)
         tight = replace(worse, lower_bound=best.energy, better=best)
         return replace(answer, result=replace(worse, prover=lambda *_: tight))
 

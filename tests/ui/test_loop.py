@@ -99,7 +99,7 @@ def test_background_clicks_alone_say_what_is_missing(desk):
     desk.click((5, 5), label=0)
     assert "object" in desk.problem
     desk.do("accept")
-    assert desk.workspace.objects is None
+    assert not desk.objects.any()
     desk.click((30, 24))
     assert desk.problem is None
 
@@ -234,7 +234,7 @@ def test_objects_are_found_again_after_another_image(desk):
     desk.do("accept")
     second = desk.open(DISCS[::-1])
     assert desk.workspace.image is second
-    assert desk.workspace.objects is None
+    assert not desk.objects.any()
     desk.workspace.choose_image(first)
     desk.settle()
     desk.box(*RIGHT_BOX)

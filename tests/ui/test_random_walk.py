@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from pictures import VOLUME
+from pictures import BRANCH, FORKED, TRUNK, VOLUME
 
-from napari_graphseg.ui.own_layers import Use, made_for
+from napari_graphseg.ui.own_layers import TASK_OF, Use, made_for
 from napari_graphseg.ui.tools import Tool
 
 
@@ -12,6 +12,8 @@ from napari_graphseg.ui.tools import Tool
 def test_random_walk(desk, seed):
     random = np.random.default_rng(seed)
     image, viewer, controller = desk.open(VOLUME[::2, ::2, ::2]), desk.viewer, desk.controller
+
+    tools = [tool for tool in Tool if TASK_OF[tool.value.use] is controller.task]
 
     def place():
         return random.integers(-1, image.data.shape)
@@ -34,7 +36,7 @@ def test_random_walk(desk, seed):
         lambda: desk.workspace.layer(Use.BACKGROUND_CLICKS).add(place()),
         lambda: desk.workspace.layer(Use.STROKES).paint(place().clip(0), int(random.integers(3))),
         lambda: desk.workspace.layer(Use.PREVIEW).paint(place().clip(0), int(random.integers(2))),
-        lambda: controller.tools.choose(list(Tool)[random.integers(len(Tool))]),
+        lambda: controller.tools.choose(tools[random.integers(len(tools))]),
         lambda: controller.set_depth(2, 12),
         lambda: setattr(viewer.dims, "ndisplay", int(random.integers(2, 4))),
         lambda: setattr(image, "scale", random.uniform(1, 2, 3)),
@@ -48,5 +50,35 @@ def test_random_walk(desk, seed):
             desk.settle()
         if desk.workspace.objects is not None:
             assert gesture == controller.undo or np.array_equal(desk.objects[accepted > 0], accepted[accepted > 0])
-            accepted, ever_accepted = desk.objects.copy(), True
+            accepted, ever_accepted = desk.objects.copy(), ever_accepted or desk.objects.any()
     assert ever_accepted
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_tracing(tracer, seed):
+    random = np.random.default_rng(seed)
+    image, viewer, controller, workspace = tracer.open(FORKED), tracer.viewer, tracer.controller, tracer.workspace
+
+    def click(use):
+        places = np.argwhere(TRUNK | BRANCH)
+        workspace.layer(use).add(places[random.integers(len(places))] + random.integers(-4, 5, 2))
+
+    def remove_layer():
+        if layers := [layer for layer in viewer.layers if made_for(layer) not in (None, Use.OBJECTS)]:
+            viewer.layers.remove(layers[random.integers(len(layers))])
+
+    gestures = [
+        *[lambda: click(Use.TRACE_CLICKS), tracer.settle] * 5,
+        *[lambda: click(Use.MEND_CLICKS), controller.accept] * 2,
+        lambda: workspace.layer(Use.TRACE_CLICKS).remove([0][: len(workspace.layer(Use.TRACE_CLICKS).data)]),
+        lambda: setattr(image, "scale", random.uniform(1, 2, 2)),
+        lambda: workspace.choose_image(image),
+        *(remove_layer, controller.undo, controller.clear, controller.cancel),
+    ]
+    seen = 0
+    for _ in range(90):
+        gestures[random.integers(len(gestures))]()
+        for tree in controller.trees:
+            assert (tree.parents < np.arange(len(tree.parents))).all() and (tree.parents[1:] >= 0).all()
+            seen += 1
+    assert seen

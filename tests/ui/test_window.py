@@ -7,7 +7,7 @@ import pytest
 from hand import RIGHT_BUTTON, Hand
 from napari.utils.shortcuts import default_shortcuts
 from npe2 import PluginManifest
-from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, VOLUME, dice
+from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, VOLUME, dice, photograph, tubes
 from qtpy.QtCore import Qt
 
 from napari_graphseg import Settings
@@ -22,11 +22,11 @@ from napari_graphseg.ui.tools import Tool
 def open_window(make_napari_viewer, qtbot, npe2pm):
     npe2pm.register(PluginManifest.from_distribution("napari-graphseg"))
 
-    def open_window(data, **options):
+    def open_window(data, widget="Segment", **options):
         viewer = make_napari_viewer(show=True)
         viewer.window.resize(1366, 740)
         viewer.add_image(data, **options)
-        hand = Hand(viewer, qtbot)
+        hand = Hand(viewer, qtbot, widget)
         viewer.reset_view()
         hand.settle()
         return hand
@@ -45,7 +45,7 @@ def test_box_correct_undo_and_accept(open_window):
     assert not hand.preview[30, 32]
     hand.click((30, 41))
     assert hand.preview[30, 41]
-    assert [mark.kind for mark in hand.workspace.log.marks] == ["rectangle", "click", "click"]
+    assert [mark.kind for mark in hand.controller.log.marks] == ["rectangle", "click", "click"]
     assert len(hand.workspace.find(Use.BOXES).data) == 1
     hand.press("u")
     hand.press("z", Qt.KeyboardModifier.ControlModifier)
@@ -108,7 +108,7 @@ def test_a_volume_after_rolling_the_axes_and_in_3d(open_window):
     hand.click((15, 22, 35), RIGHT_BUTTON)
     hand.press("w")
     hand.click((15, 18, 28))
-    marks = hand.workspace.log.marks
+    marks = hand.controller.log.marks
     assert [mark.label for mark in marks] == [1, 0, 1]
     assert all(BALL[tuple(np.rint(mark.places[0]).astype(int))] for mark in marks)
     assert len(hand.workspace.find(Use.OBJECT_CLICKS).data) == 2
@@ -153,11 +153,34 @@ def test_closing_the_widget_in_mid_solve_lets_go_of_the_viewer(open_window):
     again = Hand(hand.viewer, hand.qtbot)
     again.drag(*LEFT_BOX)
     assert dice(again.preview, LEFT) > 0.8
-    assert len(hand.viewer.layers) == 5
+    assert len(hand.viewer.layers) == 6
+
+
+@pytest.mark.parametrize("is_dark", [False, True])
+def test_tracing_in_the_3d_view_beside_the_segment_widget(open_window, is_dark):
+    start, middle, end = (6, 10, 6), (12, 24, 28), (18, 38, 50)
+    tube = tubes((24, 48, 56), (start, end))
+    hand = open_window(photograph(tube != is_dark), "Trace", rendering="minip" if is_dark else "mip", scale=(2, 1, 1))
+    other = Hand(hand.viewer, hand.qtbot)
+    hand.viewer.dims.ndisplay = 3
+    hand.viewer.scene.camera.angles = (10, 20, 30)
+    hand.press("n")
+    hand.click(start)
+    hand.click(end)
+    hand.click(middle, RIGHT_BUTTON)
+    places = np.concatenate([mark.places for mark in hand.controller.log.marks])
+    assert np.abs(places - [start, end, middle]).max() <= 3
+    assert len(hand.workspace.find(Use.TRACE_CLICKS).data) == 2
+    assert dice(hand.preview, tube) > 0.6
+    assert "length" in hand.widget.measurements.value and not other.controller.log.marks
+    hand.widget.readout.plot.grab()
+    hand.viewer.window.remove_dock_widget(other.dock)
+    hand.press("g")
+    assert dice(hand.workspace.objects.layer.data, tube) > 0.6
 
 
 def test_the_keys_are_free_in_napari():
     taken = {str(key) for keys in default_shortcuts.values() for key in keys}
     ours = {key for name, key in vars(status).items() if name.endswith("_KEY")}
-    assert "E" in taken and len(ours) == 7
+    assert "E" in taken and len(ours) == 8
     assert not ours & taken

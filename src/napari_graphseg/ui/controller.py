@@ -1,205 +1,113 @@
-"""The annotator's loop: a gesture is solved, the result previewed, and the preview accepted."""
+"""Everything that the Segment widget does, with no window."""
 
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
 from napari.components import ViewerModel
-from napari.layers import Layer
-from psygnal import Signal
 
 from ..errors import InputError
-from ..monitor import Monitor, Progress
+from ..monitor import Monitor
 from ..result import Result
 from ..settings import Settings
 from . import warmup
-from .marks import ENCLOSING
-from .own_layers import Use
+from .edits import apply_edits
+from .loop import Loop
+from .marks import CONNECT, ENCLOSING, Mark
+from .objects import Objects
+from .own_layers import Task, Use
 from .preview import Preview
-from .request import Answer, Request, Solver, interpret
-from .status import ACCEPT_KEY, UNDO_KEY, Status
-from .tools import Tool, Tools
-from .worker import Post, Worker
-from .workspace import Workspace
+from .request import Answer, Options, Request, Solver, interpret
+from .source import Source
+from .status import ACCEPT_KEY, Status
+from .tools import Tool
+from .worker import Post
 
-TIGHTEN_SECONDS = 5
 BEGIN = "Drag a box around an object, or click it."
 BEGIN_IN_3D = "Click on an object. Boxes are drawn in the 2D view."
-GETTING_READY = "Getting ready…"
 CORRECT = f"Click where the yellow preview is wrong, or press {ACCEPT_KEY} to accept it."
-WORKING = "Finding the object…"
 EMPTY = "No object was found there. Click on the object."
 
 
-class SegmentController:
-    """Everything that the Segment widget does, with no window. `post` hands calls to the main thread."""
-
-    changed = Signal(Status)
+class SegmentController(Loop[Answer]):
+    task, first_tool, preview_use = Task.SEGMENT, Tool.BOX, Use.PREVIEW
+    prepared = (Use.OBJECTS, Use.PREVIEW, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS)
+    working = "Finding the object…"
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        warmup.start()
-        self.settings = Settings()
-        self.status = Status()
-        self.answer: Answer | None = None  # Set only while it answers the present marks.
-        self.workspace = Workspace(viewer, post, interpret)
-        self.tools = Tools(self.workspace)
-        self.worker = Worker(post, self._on_progress, self._on_error)
+        self.settings, self.options = Settings(), Options()
         self._solver = Solver()
-        self._preview: Preview | None = None
-        self._accept_when_solved = False
-        self.workspace.outdated.connect(self._drop_answer)
-        self.workspace.changed.connect(self.solve)
-        self.workspace.refused.connect(self._complain)
-        self.workspace.made.connect(self._on_made)
-        self.workspace.opened.connect(self._prepare_layers)
-        self.tools.changed.connect(self._on_tool)
-        self.workspace.choose_image(self.workspace.likely_image())
-
-    def close(self) -> None:
-        self.worker.close()
-        self.tools.close()
-        self.workspace.close()
+        self._request: Request
+        self._question: object = None  # What was solved last, apart from edits.
+        self._unedited: Answer | None = None  # Its latest answer, so that an edit changes nothing else.
+        super().__init__(viewer, post)
 
     def configure(self, **settings: object) -> None:
         try:
             self.settings = replace(self.settings, **settings)  # type: ignore[arg-type]
         except InputError as error:
-            self._complain(error)
+            self.complain(error)
         else:
             self.solve()
 
-    def solve(self) -> None:
-        self._drop_answer()
-        workspace = self.workspace
-        try:
-            source = workspace.source()
-            if not workspace.log.marks:
-                self._clear_preview()
-                self._set(Status(self._first_step()))
-                self.worker.submit(warmup.wait_until_ready, lambda _: self._set(replace(self.status, progress=None)))
-                return
-            objects = None if workspace.objects is None else workspace.ensure_objects().layer.data
-            request = Request.of(workspace.log.marks, source, objects, self.settings, workspace.revision)
-        except InputError as error:
-            self._set(Status(str(error), is_problem=workspace.image is not None))
-            return
-        self._set(replace(self.status, message=WORKING, is_problem=False, progress=Progress("Solving")))
-        self.worker.submit(partial(self._answer, request), self._on_answer)
+    def set_width(self, width: float | None) -> None:
+        """The least width of connections, in voxels. None estimates it."""
+        self.options = replace(self.options, width=width)
+        self.solve()
 
-    def cancel(self) -> None:
-        self.worker.cancel()
-        if self.answer is None and self.workspace.log.marks:
-            self._drop_answer()
-            self._set(Status(f"Stopped. Press {UNDO_KEY} to undo the last prompt, or add another to solve again."))
-        else:
-            self._set(replace(self.status, progress=None))
-
-    def accept(self) -> None:
-        """Move the preview into the objects layer. During a solve, do so when that ends."""
-        if self.answer is None:
-            if self.workspace.log.marks:
-                if not self.worker.busy:
-                    self.solve()
-                self._accept_when_solved = self.worker.busy
-            return
-        request, result = self.answer.request, self.answer.result
-        try:
-            source, objects = self.workspace.source(), self.workspace.ensure_objects()
-            key = source.key(request.frame, result.region)
-            label = objects.add(key, source.spread(result.region_labels))
-        except InputError as error:
-            self._complain(error)
-            return
-        self.workspace.log.retire(request.marks, on_undo=partial(objects.remove, key, label))
-        if self.tools.current in (Tool.BACKGROUND_CLICK, Tool.BACKGROUND_BRUSH):
-            self.tools.choose(Tool.BOX)  # No object begins with background.
-        self._set(replace(self.status, message=f"Accepted as object {label}. {self._first_step()}"))
-
-    def undo(self) -> None:
-        """Take back the last gesture, clearing or acceptance."""
-        if self.workspace.log.can_undo:
-            self.workspace.log.undo()
-
-    def clear(self) -> None:
-        if self.workspace.log.marks:
-            self.workspace.log.retire(self.workspace.log.marks)
+    def set_drawn_axis(self, axis: int | None) -> None:
+        """The spatial axis across which only some slices of the refined layer were drawn."""
+        self.options = replace(self.options, drawn_axis=axis)
+        self.solve()
 
     def set_depth(self, start: int, stop: int) -> None:
         """Give the latest box or outline the slices from `start` up to `stop`."""
-        if shapes := [mark for mark in self.workspace.log.marks if mark.kind in ENCLOSING]:
-            self.workspace.log.set_depth(shapes[-1], (start, max(stop, start + 1)))
+        if shapes := [mark for mark in self.log.marks if mark.kind in ENCLOSING]:
+            self.log.set_depth(shapes[-1], (start, max(stop, start + 1)))
 
-    def take_better(self) -> None:
-        """Preview the mask with a lower energy that tightening the bound came across."""
-        if self.answer is not None and self.answer.result.better is not None:
-            self._on_answer(replace(self.answer, result=self.answer.result.better))
+    def _check(self, mark: Mark, source: Source) -> object:
+        return interpret(mark, source)
 
-    def _prepare_layers(self) -> None:
-        uses = (Use.PREVIEW, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS)
-        prepare = partial(self.workspace.prepare, uses, then=self._offer_box_tool)
-        warmup.drawing.add_done_callback(lambda _: prepare())
+    def _needed(self) -> Future[None]:
+        plain = self.settings.method == Settings.method and not (self.settings.one_piece or self.settings.tight_box)
+        connects = any(mark.label == CONNECT for mark in self.log.marks)
+        return warmup.solving if (plain and not connects) or not self.log.marks else warmup.everything
 
-    def _offer_box_tool(self) -> None:
-        self.tools.choose(self.tools.current or Tool.BOX)
+    def _work(self, source: Source) -> Callable[[Monitor], Answer]:
+        self._request = request = Request.of(self.log.marks, self.workspace, self.settings, self.options)
+        before, self._question = self._question, (request.scene, request.marks[: len(request.parts)], self.options)
+        if before != self._question:
+            self._unedited = None
+        elif self._unedited is not None and (request.edits or self._unedited.request.edits):
+            answer = replace(self._unedited, request=request)
+            return lambda _: answer
+        return partial(self._solver.answer, self._request)
 
-    def _first_step(self) -> str:
-        if not warmup.drawing.done():
-            return GETTING_READY
-        return BEGIN_IN_3D if self.workspace.viewer.dims.ndisplay == 3 else BEGIN
+    def _early_answer(self, result: Result, seconds: float) -> Answer:
+        return Answer(self._request, None, result=result, seconds=seconds)
 
-    def _on_tool(self) -> None:
-        if self.status.message.endswith((BEGIN, BEGIN_IN_3D, GETTING_READY)) and not self.status.message.endswith(
-            self._first_step()
-        ):
-            self._set(replace(self.status, message=self._first_step()))
+    def _show(self, answer: Answer, source: Source, preview: Preview) -> Status:
+        mask = apply_edits(answer.result, answer.request.edits)
+        preview.show(source.key(answer.request.frame, mask.region), source.spread(mask.labels))
+        found = bool(mask.labels.any())
+        return Status(CORRECT if found else EMPTY, not found, edited_energy=mask.edited_energy)
 
-    def _on_made(self, layer: Layer) -> None:
-        if self.workspace.uses[layer] is Use.PREVIEW:
-            self._preview = Preview(layer)
-
-    def _answer(self, request: Request, monitor: Monitor) -> Answer:
-        warmup.wait_until_ready(monitor)
-        return self._solver.answer(request, monitor)
-
-    def _on_answer(self, answer: Answer) -> None:
-        self.answer, result = answer, answer.result
-        source = self.workspace.source()
-        self.workspace.layer(Use.PREVIEW)
-        assert self._preview is not None
-        self._preview.show(source.key(answer.request.frame, result.region), source.spread(result.region_labels))
-        found = bool(result.region_labels.any())
-        self._set(Status(CORRECT if found else EMPTY, not found, None, result, answer.seconds))
-        if self._accept_when_solved:
-            self.accept()
-        elif result.prover is not None and not result.is_optimal:
-            self._on_progress(Progress("Tightening the bound"))
-            self.worker.submit(partial(result.tighten, TIGHTEN_SECONDS), partial(self._on_tightened, answer))
-
-    def _on_tightened(self, answer: Answer, result: Result) -> None:
-        self.answer = replace(answer, result=result)
-        self._set(replace(self.status, progress=None, result=result))
-
-    def _on_progress(self, progress: Progress) -> None:
-        self._set(replace(self.status, progress=progress))
-
-    def _on_error(self, error: Exception) -> None:
-        self._drop_answer()
-        if isinstance(error, InputError):
-            self._set(Status(str(error), is_problem=True))
-        else:
-            self._set(Status(f"The solve failed, and no layer was changed: {error!r}", is_problem=True))
-            raise error  # napari shows the traceback.
-
-    def _complain(self, error: InputError) -> None:
-        self._set(replace(self.status, message=str(error), is_problem=True))
-
-    def _drop_answer(self) -> None:
-        self.worker.cancel()
-        self.answer, self._accept_when_solved = None, False
-
-    def _clear_preview(self) -> None:
-        if self._preview is not None:
-            self._preview.clear()
+    def _keep(self, answer: Answer, source: Source, objects: Objects) -> str:
+        request = answer.request
+        mask = apply_edits(answer.result, request.edits)
+        key = source.key(request.frame, mask.region)
+        label = objects.add(key, source.spread(mask.labels))
+        self.log.retire(request.marks, on_undo=partial(objects.remove, key, label))
+        if self.tools.current in (Tool.BACKGROUND_CLICK, Tool.BACKGROUND_BRUSH, Tool.CONNECT):
+            self.tools.choose(Tool.BOX)  # No object begins with these.
+        return f"Accepted as object {label}."
 
     def _set(self, status: Status) -> None:
-        self.status = status
-        self.changed.emit(status)
+        self._unedited = self.answer or self._unedited
+        super()._set(status)
+
+    def _first_step(self) -> str:
+        if (prior := self.workspace.used_as(Use.PRIOR)) is not None:
+            return f"Click an object of “{prior.name}”, or drag a box around it, to take it over and correct it."
+        return BEGIN_IN_3D if self.workspace.viewer.dims.ndisplay == 3 else BEGIN

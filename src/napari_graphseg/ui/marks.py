@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..grid import Array
 
-BACKGROUND, OBJECT = 0, 1
+BACKGROUND, OBJECT, CONNECT, MEND = range(4)  # What a mark says.
 ENCLOSING = ("rectangle", "ellipse", "polygon")
 
 

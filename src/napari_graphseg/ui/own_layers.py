@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Labels, Layer, Points, Shapes
+from napari.layers import Image, Labels, Layer, Points, Shapes, Vectors
 from napari.utils import CyclicLabelColormap
 
 from .axes import Role
@@ -15,10 +15,20 @@ from .geometry import placement
 from .source import Source
 
 TAG = "graphseg"  # The key in a layer's metadata that says what the plugin made it for.
+TRACINGS = "graphseg_tracings"  # The key under which a centrelines layer keeps its accepted trees.
 OBJECT_COLOUR, BACKGROUND_COLOUR, PREVIEW_COLOUR, BOX_COLOUR = "#00e5ff", "#ff4f9a", "#ffd400", "#ffffff"
+CONNECT_COLOUR, TRACE_COLOUR, MEND_COLOUR = "#7cff4f", "#00e5ff", "#ff9d00"
+CENTRELINE_COLOUR, GROWING_COLOUR = "#39ff88", "#ff2fd0"
 CLICK_PIXELS = (10, 14)  # The least and the greatest size of a click on the screen.
 SIDE_IN_LINE_WIDTHS = 400
 SIDE_IN_BRUSH_WIDTHS = 80
+
+
+class Task(StrEnum):
+    """What a widget does. Each has its own prompts, over the same image and objects."""
+
+    SEGMENT = "segment"
+    TRACE = "trace"
 
 
 class Use(StrEnum):
@@ -32,6 +42,28 @@ class Use(StrEnum):
     BOXES = "boxes"
     OBJECT_CLICKS = "object clicks"
     BACKGROUND_CLICKS = "background clicks"
+    CONNECT_CLICKS = "connect clicks"
+    PRIOR = "mask to refine"
+    TRACE_PREVIEW = "trace preview"
+    TRACE_CLICKS = "trace clicks"
+    MEND_CLICKS = "mend clicks"
+    TRACE_PATHS = "paths to trace"
+    CENTRELINES = "centrelines"
+
+
+_SEGMENT_USES = (Use.PREVIEW, Use.STROKES, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS, Use.CONNECT_CLICKS)
+# The uses that last only while a widget works on an image.
+TASK_OF: dict[Use | None, Task] = {
+    **dict.fromkeys(_SEGMENT_USES, Task.SEGMENT),
+    **dict.fromkeys((Use.TRACE_PREVIEW, Use.TRACE_CLICKS, Use.MEND_CLICKS, Use.TRACE_PATHS), Task.TRACE),
+}
+_CLICK_COLOURS = {
+    Use.OBJECT_CLICKS: OBJECT_COLOUR,
+    Use.BACKGROUND_CLICKS: BACKGROUND_COLOUR,
+    Use.CONNECT_CLICKS: CONNECT_COLOUR,
+    Use.TRACE_CLICKS: TRACE_COLOUR,
+    Use.MEND_CLICKS: MEND_COLOUR,
+}
 
 
 def made_for(layer: Layer) -> Use | None:
@@ -54,7 +86,7 @@ def make_layer(use: Use, source: Source, viewer: ViewerModel) -> Layer:
     layer = _build(use, source)
     layer.metadata[TAG] = use.value, layer.unique_id
     selection, point = list(viewer.layers.selection), viewer.dims.point
-    previews = [index for index, other in enumerate(viewer.layers) if made_for(other) is Use.PREVIEW]
+    previews = [index for index, other in enumerate(viewer.layers) if made_for(other) in TASK_OF]
     viewer.layers.insert(previews[0] if previews and use is Use.OBJECTS else len(viewer.layers), layer)
     viewer.layers.selection = selection
     viewer.dims.point = point
@@ -63,7 +95,7 @@ def make_layer(use: Use, source: Source, viewer: ViewerModel) -> Layer:
 
 def follow(layer: Layer, source: Source) -> None:
     """Lay `layer` over the image again, after that has moved."""
-    for name, value in _placement(isinstance(layer, Labels), source).items():
+    for name, value in _placement(isinstance(layer, Labels | Image), source).items():
         present = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
         if not (present == value if isinstance(value, tuple) else np.array_equal(present, value)):
             setattr(layer, name, value)
@@ -74,7 +106,7 @@ def _placement(is_labels: bool, source: Source) -> dict[str, Any]:
 
 
 def _build(use: Use, source: Source) -> Layer:
-    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.STROKES)
+    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.TRACE_PREVIEW, Use.STROKES)
     common = {"name": use.value, **_placement(is_labels, source)}
     side = max(source.shape[axis] for axis in source.axes(Role.SPACE))
     if use is Use.OBJECTS:
@@ -82,23 +114,26 @@ def _build(use: Use, source: Source) -> Layer:
         common["name"] = f"{source.image.name} objects"
         return Labels(blank(source.shape, np.uint16 if is_dense else np.uint32), opacity=0.5, **common)
     if is_labels:
-        first, others = (PREVIEW_COLOUR,) * 2 if use is Use.PREVIEW else (OBJECT_COLOUR, BACKGROUND_COLOUR)
+        first, others = (OBJECT_COLOUR, BACKGROUND_COLOUR) if use is Use.STROKES else (PREVIEW_COLOUR,) * 2
         # A direct colormap would have napari compile for seconds on the window's thread.
         colours = CyclicLabelColormap(colors=["transparent", first, *[others] * 254])
-        opacity = 0.4 if use is Use.PREVIEW else 0.8
+        opacity = 0.8 if use is Use.STROKES else 0.4
         layer = Labels(blank(source.shape, np.uint8), colormap=colours, opacity=opacity, **common)
         layer.brush_size = max(2, side // SIDE_IN_BRUSH_WIDTHS)
+        layer.editable = use is not Use.TRACE_PREVIEW
         return layer
     ndim = source.image.ndim
+    width = side * source.coarseness[-1] / SIDE_IN_LINE_WIDTHS
+    if use is Use.CENTRELINES:
+        common |= {"name": f"{source.image.name} centrelines", "blending": "translucent_no_depth", "opacity": 1}
+        return Vectors(ndim=ndim, vector_style="line", edge_width=float(np.clip(width * 0.7, 0.4, 1.5)), **common)
     if use is Use.BOXES:
-        width = side * source.coarseness[-1] / SIDE_IN_LINE_WIDTHS
         layer = Shapes(ndim=ndim, opacity=0.9, **common)
         layer.current_edge_color, layer.current_face_color, layer.current_edge_width = BOX_COLOUR, "transparent", width
         return layer
-    colour = OBJECT_COLOUR if use is Use.OBJECT_CLICKS else BACKGROUND_COLOUR
     return Points(
         ndim=ndim,
-        face_color=colour,
+        face_color=_CLICK_COLOURS[use],
         border_width=0,
         size=1,
         canvas_size_limits=CLICK_PIXELS,

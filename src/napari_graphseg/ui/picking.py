@@ -1,5 +1,6 @@
 """Finding the voxel under the cursor in the 3D view."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,9 @@ from napari.layers import Image
 
 from ..grid import Array, Sliceable
 from .source import level_data
+
+AIM_RINGS = 3
+AIM_LOSS = 0.5  # The share of its prominence that a thing loses at the rim of the aim.
 
 
 def ray_through(position: Array, direction: Array, shape: Sequence[int]) -> Array:
@@ -26,11 +30,22 @@ def sample(data: Sliceable, points: Array) -> Array:
     return values
 
 
-def most_visible(channels: Sequence[Image], ray: Array) -> Array:
-    """The point of `ray` that a projection shows: the middle of the brightest stretch, or of the darkest."""
+def rays_around(position: Array, direction: Array, sideways: Array, shape: Sequence[int]) -> list[tuple[Array, float]]:
+    """Lines of sight within an ellipse whose half axes are the rows of `sideways`, each with how well it was aimed."""
+    steps = np.linspace(-1, 1, 2 * AIM_RINGS + 1)
+    offsets = [np.array(offset) for offset in itertools.product(steps, steps) if np.hypot(*offset) <= 1]
+    rays = [(ray_through(position + o @ sideways, direction, shape), 1 - AIM_LOSS * float(o @ o)) for o in offsets]
+    return [(ray, aim) for ray, aim in rays if len(ray)]
+
+
+def most_visible(channels: Sequence[Image], rays: Sequence[tuple[Array, float]]) -> Array:
+    """The point that a projection shows: the middle of the brightest stretch, or of the darkest, on the best ray."""
     shown = [layer for layer in channels if layer.visible] or channels
-    values = np.max([_prominence(layer, ray) for layer in shown], axis=0)
-    return middle_of_first_run(ray, values == values.max())
+    points = np.concatenate([ray for ray, _ in rays])
+    values = np.max([_prominence(layer, points) for layer in shown], axis=0)
+    profiles = np.split(values, np.cumsum([len(ray) for ray, _ in rays])[:-1])
+    best = int(np.argmax([aim * profile.max() for (_, aim), profile in zip(rays, profiles, strict=True)]))
+    return middle_of_first_run(rays[best][0], profiles[best] == profiles[best].max())
 
 
 def middle_of_first_run(ray: Array, hit: Array) -> Array:
@@ -44,5 +59,11 @@ def _prominence(image: Image, ray: Array) -> Array:
     coarseness = image.downsample_factors[-1][: image.ndim]  # The 3D view shows the coarsest level.
     values = sample(level_data(image, -1), (ray + 0.5) / coarseness - 0.5).reshape(len(ray), -1).mean(axis=1)
     low, high = image.contrast_limits
-    brightness = (values - low) / (high - low)
-    return np.asarray(np.nan_to_num(1 - brightness if image.rendering == "minip" else brightness, nan=-np.inf))
+    # Measured from the side of the background, so that a ray which lies mostly in the object still finds it.
+    known = values[np.isfinite(values)]
+    dark, usual, bright = np.percentile(known, (10, 50, 90)) if known.size else (0, 0, 0)
+    if image.rendering in ("mip", "attenuated_mip"):
+        excess = values - dark
+    else:
+        excess = bright - values if image.rendering == "minip" else np.abs(values - usual)
+    return np.asarray(np.nan_to_num(excess / (high - low), nan=-np.inf))

@@ -14,7 +14,7 @@ class Preview:
 
     def __init__(self, layer: Labels) -> None:
         self.layer = layer
-        self._dirty: list[Region] = []
+        self._dirty: list[Region | tuple[Array, ...]] = []
         layer.events.paint.connect(self._note_paint)
 
     def show(self, key: Region, labels: Array) -> None:
@@ -22,6 +22,12 @@ class Preview:
         self._wipe()
         self.layer.data[key] = np.broadcast_to(labels, extent(key))
         self._dirty = [key]
+        self.layer.refresh(extent=False)
+
+    def show_voxels(self, indices: tuple[Array, ...]) -> None:
+        self._wipe()
+        self.layer.data[indices] = 1
+        self._dirty = [indices]
         self.layer.refresh(extent=False)
 
     def clear(self) -> None:

@@ -22,6 +22,7 @@ class PromptLog:
         check: raises `InputError` for a mark that cannot be used, which then does not count.
         owns: whether the plugin made a layer. Only those are ever tidied up.
         on_change: called after each gesture that changed the marks.
+        keeps_turns: whether a mark that is moved keeps its place in the order, or becomes the latest.
     """
 
     def __init__(
@@ -31,7 +32,9 @@ class PromptLog:
         owns: Callable[[Layer], bool],
         on_change: Callable[[], object],
         on_error: Callable[[InputError], object],
+        keeps_turns: bool = False,
     ) -> None:
+        self._keeps_turns = keeps_turns
         self._locate, self._check, self._owns = locate, check, owns
         self._on_change, self._on_error = on_change, on_error
         self.marks: tuple[Mark, ...] = ()
@@ -58,6 +61,14 @@ class PromptLog:
 
     def set_depth(self, mark: Mark, depth: tuple[int, int]) -> None:
         self._advance(tuple(replace(other, depth=depth) if other is mark else other for other in self.marks))
+
+    def redraw(self, layer: Layer, item: Item, depth: tuple[int, int] | None) -> None:
+        """Draw a mark that another layer once held."""
+        before, watcher = self.marks, self.watchers[layer.unique_id]
+        watcher.draw(item)
+        watcher.sync()
+        if depth is not None and len(self.marks) > len(before):
+            self.set_depth(self.marks[-1], depth)
 
     def retire(self, marks: Sequence[Mark], on_undo: Callable[[], object] | None = None) -> None:
         """Stop counting `marks`, as one undo step. Those in the annotator's own layers stay there."""
@@ -97,6 +108,9 @@ class PromptLog:
                 marks.append(mark)
             except InputError as error:
                 refused[key] = error
+        if self._keeps_turns and not refused and len(marks) == len(self.marks):
+            moved = iter(marks[len(marks) - len(come) :])
+            marks = [mark if mark in marks else next(moved) for mark in self.marks]
         if refused and not gone and self._owns(layer):
             watcher.remove(set(refused))
         if tuple(marks) != self.marks:

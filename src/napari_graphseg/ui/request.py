@@ -3,22 +3,24 @@
 import itertools
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 from skimage.draw import line_nd
 
 from ..errors import InputError
-from ..grid import Sliceable
 from ..monitor import Monitor
-from ..prompts import Occupied, Prompt, Seeds
+from ..prompts import Connect, Occupied, Prior, Prompt, Seeds
 from ..result import Result
 from ..settings import Settings
 from .axes import Role
 from .enclosures import Depth, Flat, enclose, flatten, group
-from .marks import ENCLOSING, Mark
+from .loop import Solved
+from .marks import CONNECT, ENCLOSING, Mark
+from .own_layers import Use
 from .source import Frame, FrameView, Source
+from .workspace import Workspace
 
 if TYPE_CHECKING:
     from ..segmenter import Segmenter
@@ -31,7 +33,13 @@ def frame_of(mark: Mark, source: Source) -> Frame:
     return frame
 
 
-def interpret(mark: Mark, source: Source) -> Flat | Seeds:
+def latest_frame(marks: Sequence[Mark], source: Source) -> tuple[Frame, tuple[Mark, ...]]:
+    """The frame that was drawn on last, and its marks."""
+    frame = frame_of(marks[-1], source)
+    return frame, tuple(mark for mark in marks if frame_of(mark, source) == frame)
+
+
+def interpret(mark: Mark, source: Source, width: float | None = None) -> Flat | Seeds | Connect:
     """What one mark says. Raises `InputError` if it says nothing about the image."""
     frame = frame_of(mark, source)
     if mark.kind in ENCLOSING:
@@ -43,40 +51,60 @@ def interpret(mark: Mark, source: Source) -> Flat | Seeds:
     voxels = voxels[((voxels >= 0) & (voxels < source.spatial_shape)).all(axis=1)]
     if not len(voxels):
         raise InputError(f"That {mark.kind} lies outside the image. Put it on the image.")
-    return Seeds(voxels, mark.label)
+    return Connect(voxels[0], width=width) if mark.label == CONNECT else Seeds(voxels, mark.label)
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the prompts need besides their places: see `Connect` and `Prior`."""
+
+    width: float | None = None
+    drawn_axis: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """The marks of the frame that was drawn on last, with all that is needed to solve them."""
+    """The marks of the frame that was drawn on last, with all that is needed to solve them.
+
+    Strokes on the preview that no other prompt follows are `edits`: they change the result and nothing else.
+    """
 
     frame: Frame
     marks: tuple[Mark, ...]
-    parts: tuple[Flat | Seeds, ...]
+    parts: tuple[Flat | Seeds | Connect, ...]
+    edits: tuple[Seeds, ...]
     pixels: FrameView
     spacing: tuple[float, ...]
-    occupied: FrameView | None
+    given: tuple[Occupied | Prior, ...]
     settings: Settings
     scene: object  # Equal for requests that one segmenter can serve.
 
     @classmethod
-    def of(
-        cls, marks: Sequence[Mark], source: Source, objects: Sliceable | None, settings: Settings, revision: int
-    ) -> "Request":
-        frame = frame_of(marks[-1], source)
-        marks = tuple(mark for mark in marks if frame_of(mark, source) == frame)
-        parts = tuple(interpret(mark, source) for mark in marks)
-        occupied = None if objects is None else source.labels(frame, objects)
-        scene = (revision, frame, settings)
-        return cls(frame, marks, parts, source.pixels(frame), source.spacing, occupied, settings, scene)
+    def of(cls, marks: Sequence[Mark], workspace: Workspace, settings: Settings, options: Options) -> "Request":
+        source = workspace.source()
+        frame, marks = latest_frame(marks, source)
+        parts = tuple(interpret(mark, source, options.width) for mark in marks)
+        preview = getattr(workspace.find(Use.PREVIEW), "unique_id", None)
+        count = max((index + 1 for index, mark in enumerate(marks) if mark.layer_id != preview), default=len(marks))
+        edits = tuple(part for part in parts[count:] if isinstance(part, Seeds))
+        given: list[Occupied | Prior] = []
+        if workspace.objects is not None:
+            given.append(Occupied(source.labels(frame, workspace.ensure_objects().layer.data)))
+        if (prior := workspace.used_as(Use.PRIOR)) is not None:
+            if prior.data.shape != source.shape:
+                raise InputError(f"“{prior.name}” no longer has the image's shape. Choose another layer to refine.")
+            axis = options.drawn_axis if len(source.spatial_shape) == 3 else None
+            given.append(Prior(source.labels(frame, prior.data), axis))
+        scene = (workspace.revision, frame, settings)
+        pixels = source.pixels(frame)
+        return cls(frame, marks, parts[:count], edits, pixels, source.spacing, tuple(given), settings, scene)
 
 
 @dataclass(frozen=True)
-class Answer:
+class Answer(Solved):
     request: Request
-    result: Result
     depth: Depth | None
-    seconds: float
+    result: Result = field(kw_only=True)
 
 
 class Solver:
@@ -96,11 +124,11 @@ class Solver:
             self._scene = request.scene
         prompts, depth = self._prompts(request, monitor)
         result = self._segmenter.solve(prompts, monitor)
-        return Answer(request, result, depth, time.perf_counter() - began)
+        return Answer(request, depth, result=result, seconds=time.perf_counter() - began)
 
     def _prompts(self, request: Request, monitor: Monitor) -> tuple[list[Prompt], Depth | None]:
         groups = {members[-1]: members for members in group([part for part in request.parts if isinstance(part, Flat)])}
-        prompts: list[Prompt] = [] if request.occupied is None else [Occupied(request.occupied)]
+        prompts: list[Prompt] = [*request.given]
         depth = None
         for part in request.parts:
             if not isinstance(part, Flat):

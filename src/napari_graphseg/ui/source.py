@@ -80,6 +80,24 @@ class Source:
         steps = affine_of(self.image)[0] * unit_factors(units, [units[space[-1]]] * len(units))
         return tuple((np.linalg.norm(steps, axis=1) * self.coarseness)[space].tolist())
 
+    @property
+    def full_spacing(self) -> Array:
+        """`spacing` at the finest level."""
+        spacing: Array = self.spacing / self.coarseness[self.axes(Role.SPACE)]
+        return spacing
+
+    @property
+    def micrometres(self) -> float | None:
+        """How many make the unit of `spacing`, if that is a length."""
+        unit = self.image.units[self.axes(Role.SPACE)[-1]]
+        return float((1 * unit).m_as("um")) if unit.dimensionality == "[length]" else None
+
+    @property
+    def unit_name(self) -> str:
+        if self.micrometres:
+            return f"{self.image.units[self.axes(Role.SPACE)[-1]]:~P}"
+        return "px" if np.allclose(self.full_spacing, 1) else "units"
+
     def axes(self, role: Role) -> list[int]:
         return [axis for axis, found in enumerate(self.roles) if found is role]
 
@@ -115,6 +133,20 @@ class Source:
         for axis, span in zip(self.axes(Role.SPACE), region, strict=True):
             key[axis] = span
         return tuple(key)
+
+    def embed(self, frame: Frame, points: Array) -> Array:
+        """Points of space with coordinates on all axes, once for each channel."""
+        channels = self.axes(Role.CHANNEL)
+        copies = list(np.ndindex(*(self.shape[axis] for axis in channels)))
+        places = np.empty((len(copies), len(points), len(self.roles)), points.dtype)
+        places[..., self.axes(Role.SPACE)] = points
+        places[..., self.axes(Role.TIME)] = frame
+        places[..., channels] = np.array(copies)[:, None]
+        return places.reshape(-1, len(self.roles))
+
+    def indices(self, frame: Frame, voxels: Array) -> tuple[Array, ...]:
+        """As `key`, for a list of voxels."""
+        return tuple(self.embed(frame, np.rint(voxels).astype(int).clip(0, np.subtract(self.spatial_shape, 1))).T)
 
     def spread(self, values: Array) -> Array:
         """An array over the spatial axes, with an axis of length one for each of the others."""

@@ -1,20 +1,32 @@
 """What the widget shows, and its keys."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..monitor import Progress
 from ..result import Result
 
 # napari leaves these letters free in the viewer and in every kind of layer.
 BOX_KEY, SWITCH_KEY, LASSO_KEY, BRUSH_KEY, ACCEPT_KEY, UNDO_KEY, CLEAR_KEY = "Q", "W", "J", "H", "G", "U", "K"
+TRACE_KEY = "N"
+
+
+class Reading(NamedTuple):
+    """The certificate at some time since a solve began."""
+
+    seconds: float
+    energy: float
+    lower_bound: float | None
 
 
 @dataclass(frozen=True)
 class Status:
-    """`message` says what to do next. `progress` is set while work runs."""
+    """`message` says what to do next. `progress` is set while work runs. `edited_energy` scores a painted preview."""
 
     message: str = ""
     is_problem: bool = False
     progress: Progress | None = None
     result: Result | None = None
     seconds: float = 0.0
+    course: tuple[Reading, ...] = ()
+    edited_energy: float | None = None

@@ -1,6 +1,6 @@
 """What the mouse does: each tool is a layer of the plugin in one of napari's modes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -12,13 +12,14 @@ from ..grid import Array
 from . import warmup
 from .connections import Connections
 from .geometry import image_to_layer, viewer_to_image
-from .own_layers import Use
-from .picking import middle_of_first_run, most_visible, ray_through, sample
+from .own_layers import TASK_OF, Task, Use
+from .picking import middle_of_first_run, most_visible, ray_through, rays_around, sample
 from .watchers import Item
 from .workspace import Workspace
 
 DRAG_PIXELS = 5  # napari's Points layer tells a click from a drag at the same distance.
 RIGHT_BUTTON = 2
+AIM_PIXELS = 5  # How far from a thin filament a click in the 3D view may be.
 
 
 class Grip(NamedTuple):
@@ -34,21 +35,27 @@ class Tool(Enum):
     BACKGROUND_CLICK = Grip(Use.BACKGROUND_CLICKS, "add")
     OBJECT_BRUSH = Grip(Use.STROKES, "paint", 1)
     BACKGROUND_BRUSH = Grip(Use.STROKES, "paint", 2)
+    CONNECT = Grip(Use.CONNECT_CLICKS, "add")
+    TRACE = Grip(Use.TRACE_CLICKS, "add")
+    MEND = Grip(Use.MEND_CLICKS, "add")
 
 
 _OPPOSITES: dict[Tool | None, Tool] = {
     Tool.OBJECT_CLICK: Tool.BACKGROUND_CLICK,
     Tool.OBJECT_BRUSH: Tool.BACKGROUND_BRUSH,
     Tool.BACKGROUND_BRUSH: Tool.OBJECT_BRUSH,
+    Tool.TRACE: Tool.MEND,
 }
+_THIN = (Tool.CONNECT, Tool.TRACE, Tool.MEND)  # The tools that are aimed at filaments.
 
 
 class Tools:
-    """Chooses tools, and turns clicks that napari would misplace into clicks on the image."""
+    """Chooses one task's tools, and turns clicks that napari would misplace into clicks on the image."""
 
     changed = Signal()
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, task: Task, complain: Callable[[InputError], object]) -> None:
+        self._task, self._complain, self._log = task, complain, workspace.logs[task]
         self._workspace, self._viewer = workspace, workspace.viewer
         self._connections = Connections()
         self._connections.add(self._viewer.layers.selection.events.active, self._announce)
@@ -65,6 +72,8 @@ class Tools:
         """The tool that the active layer and its mode amount to, however they were chosen."""
         layer = self._viewer.layers.selection.active
         use = self._workspace.uses.get(layer)
+        if TASK_OF.get(use) is not self._task:
+            return None
         if use is Use.BOXES and self._viewer.dims.ndisplay == 3:
             return Tool.BOX
         for tool in Tool:
@@ -84,9 +93,10 @@ class Tools:
         try:
             layer = self._workspace.layer(tool.value.use)
         except InputError as error:
-            self._workspace.refused.emit(error)
+            self._complain(error)
         else:
-            layer.visible = True
+            if not layer.visible:
+                layer.visible = True
             self._viewer.layers.selection.active = layer
             layer.mode = tool.value.mode
             if tool.value.paint is not None:
@@ -94,8 +104,8 @@ class Tools:
         self.changed.emit()
 
     def switch(self) -> None:
-        """From object to background and back."""
-        self.choose(_OPPOSITES.get(self.current, Tool.OBJECT_CLICK))
+        """From object to background, or from tracing to mending, and back."""
+        self.choose(_OPPOSITES.get(self.current, Tool.TRACE if self._task is Task.TRACE else Tool.OBJECT_CLICK))
 
     def _announce(self, _: object) -> None:
         self.changed.emit()
@@ -105,12 +115,13 @@ class Tools:
 
     def _on_ndisplay(self, _: object) -> None:
         # The 3D view takes a Shapes layer out of its drawing mode.
-        if self._viewer.layers.selection.active is self._workspace.find(Use.BOXES) is not None:
+        active = self._viewer.layers.selection.active
+        if self._task is Task.SEGMENT and active is self._workspace.find(Use.BOXES) is not None:
             self.choose(Tool.BOX)
         self.changed.emit()
 
     def _on_mouse(self, _: object, event: Any) -> Iterator[None]:
-        for watcher in self._workspace.log.watchers.values():
+        for watcher in self._log.watchers.values():
             watcher.discard_next = False
         start, button, dragged = np.array(event.pos), event.button, False
         position, direction = event.position, event.view_direction
@@ -122,30 +133,32 @@ class Tools:
             try:
                 self._on_click(np.array(position), direction, button == RIGHT_BUTTON)
             except InputError as error:
-                self._workspace.refused.emit(error)
+                self._complain(error)
 
     def _on_click(self, position: Array, direction: Array | None, is_right: bool) -> None:
         """Runs just before the active layer handles the same click."""
         workspace, tool, layer = self._workspace, self.current, self._viewer.layers.selection.active
         in_3d = self._viewer.dims.ndisplay == 3
         flips = tool is Tool.BOX and layer is workspace.find(Use.BOXES)
-        if not (flips or (in_3d and tool in (Tool.OBJECT_CLICK, Tool.BACKGROUND_CLICK))):
+        clicks = tool in (Tool.OBJECT_CLICK, Tool.BACKGROUND_CLICK, *_THIN)
+        mends = is_right and tool is Tool.TRACE
+        if not (flips or mends or (in_3d and clicks)):
             return
         try:
-            is_background = is_right or tool is Tool.BACKGROUND_CLICK
-            place = self._pick(position, direction if in_3d else None, is_background)
-            if flips or is_right:
+            is_background = tool not in _THIN and (is_right or tool is Tool.BACKGROUND_CLICK)
+            place = self._pick(position, direction if in_3d else None, is_background, tool in _THIN)
+            if flips or (is_right and tool not in _THIN):
                 is_background = is_background or self._in_preview(place[None])[0]
                 target = workspace.layer(Use.BACKGROUND_CLICKS if is_background else Use.OBJECT_CLICKS)
             else:
-                target = layer
-            watcher = workspace.log.watchers[target.unique_id]
+                target = workspace.layer(Use.MEND_CLICKS) if mends else layer
+            watcher = self._log.watchers[target.unique_id]
             watcher.draw(Item("click", watcher.label, image_to_layer(place, workspace.image, self._viewer, target)))
             target.selected_data = set()
         finally:
-            workspace.log.watchers[layer.unique_id].discard_next = not (flips and in_3d)
+            self._log.watchers[layer.unique_id].discard_next = not (flips and in_3d)
 
-    def _pick(self, position: Array, direction: Array | None, is_background: bool) -> Array:
+    def _pick(self, position: Array, direction: Array | None, is_background: bool, is_thin: bool) -> Array:
         source = self._workspace.source()
         image = source.image
         place = viewer_to_image(position, self._viewer, image)
@@ -158,10 +171,22 @@ class Tools:
             raise InputError("That click missed the image. Click on the object.")
         if direction is None:
             return place
+        if is_thin:
+            sideways = [viewer_to_image(position + step, self._viewer, image) - place for step in self._aim(direction)]
+            rays = rays_around(place, heading, np.array(sideways), image.level_shapes[0][: image.ndim])
+            return np.rint(most_visible(source.layers, rays))
         hit = self._in_preview(ray)
         return np.rint(
-            middle_of_first_run(ray, hit) if is_background and hit.any() else most_visible(source.layers, ray)
+            middle_of_first_run(ray, hit) if is_background and hit.any() else most_visible(source.layers, [(ray, 1)])
         )
+
+    def _aim(self, direction: Array) -> Array:
+        """Two steps in the world, across the line of sight and each other, that span `AIM_PIXELS` on the screen."""
+        shown = list(self._viewer.dims.displayed)
+        steps = np.zeros((2, len(direction)))
+        steps[:, shown] = np.linalg.svd([np.asarray(direction)[shown]])[2][1:]
+        aim: Array = steps * AIM_PIXELS / self._viewer.scene.camera.zoom
+        return aim
 
     def _in_preview(self, places: Array) -> Array:
         preview = self._workspace.find(Use.PREVIEW)

@@ -13,6 +13,7 @@ POLL_SECONDS = 0.05
 
 drawing: Future[None] = Future()
 solving: Future[None] = Future()
+everything: Future[None] = Future()  # Tracing, connecting and the other methods.
 _compiling = threading.Event()
 
 
@@ -25,7 +26,7 @@ def start() -> None:
     """Begin loading, once in a process."""
 
     def run() -> None:
-        for ready, exercise in ((drawing, exercise_shapes), (solving, exercise_solver)):
+        for ready, exercise in ((drawing, exercise_shapes), (solving, exercise_solver), (everything, exercise_all)):
             try:
                 _load(exercise)
                 ready.set_result(None)
@@ -35,10 +36,10 @@ def start() -> None:
     threading.Thread(target=run, name="graphseg warm-up", daemon=True).start()
 
 
-def wait_until_ready(monitor: Monitor) -> None:
-    while wait([solving], POLL_SECONDS).not_done:
+def wait_for(stage: Future[None], monitor: Monitor) -> None:
+    while wait([stage], POLL_SECONDS).not_done:
         monitor.report("Compiling, for the first start only" if _compiling.is_set() else "Loading the solver")
-    solving.result()
+    stage.result()
 
 
 def exercise_shapes() -> None:
@@ -59,6 +60,12 @@ def exercise_solver() -> None:
     from ..segmenter import warm_up
 
     warm_up()
+
+
+def exercise_all() -> None:
+    from ..segmenter import warm_up
+
+    warm_up(everything=True)
 
 
 def _load(exercise: Callable[[], None]) -> None:

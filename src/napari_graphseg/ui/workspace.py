@@ -1,9 +1,10 @@
 """Which image is annotated, and what each of the viewer's layers is used for."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points, Shapes
@@ -15,15 +16,16 @@ from . import axes
 from .canvases import LARGEST_DENSE
 from .connections import Connections
 from .geometry import TRANSFORMS, layer_to_image
-from .marks import BACKGROUND, OBJECT, Mark
+from .marks import BACKGROUND, CONNECT, MEND, OBJECT, Mark
 from .objects import Objects
-from .own_layers import Use, follow, is_huge, is_own, made_for, make_layer
+from .own_layers import TASK_OF, TRACINGS, Task, Use, follow, is_huge, is_own, made_for, make_layer
 from .prompt_log import PromptLog
+from .shelf import Shelved, shelve
 from .source import Source, could_be_channels, default_level, split_with
 from .watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher
 from .worker import Post
 
-OBJECTS_OF = "graphseg_objects_of"  # The key in a Labels layer's metadata that names its image.
+OBJECTS_OF = "graphseg_objects_of"  # The key in the metadata of objects or centrelines that names their image.
 
 _WATCHERS: dict[Use, tuple[type[Watcher], int]] = {
     Use.PREVIEW: (CorrectionsWatcher, OBJECT),
@@ -31,49 +33,93 @@ _WATCHERS: dict[Use, tuple[type[Watcher], int]] = {
     Use.BOXES: (ShapesWatcher, OBJECT),
     Use.OBJECT_CLICKS: (PointsWatcher, OBJECT),
     Use.BACKGROUND_CLICKS: (PointsWatcher, BACKGROUND),
+    Use.CONNECT_CLICKS: (PointsWatcher, CONNECT),
+    Use.TRACE_CLICKS: (PointsWatcher, OBJECT),
+    Use.MEND_CLICKS: (PointsWatcher, MEND),
+    Use.TRACE_PATHS: (ShapesWatcher, OBJECT),
 }
 
 
 class Workspace:
-    """Follows the viewer's layers. `check` vets each new mark against the source."""
+    """Follows the viewer's layers. Its widgets share one workspace, and each has a log of its own marks."""
+
+    _open: ClassVar[dict[int, "Workspace"]] = {}
 
     outdated = Signal()  # At once, when what a running solve reads has changed.
-    changed = Signal()  # When the marks or the image have changed, and the layers have settled.
+    changed = Signal()  # When the image has changed, and the layers have settled.
     rearranged = Signal()  # When the image, its axes or the uses of layers have changed.
     opened = Signal()  # Once for each chosen image, as soon as its axes are known.
+    leaving = Signal()  # Before another image is chosen.
     refused = Signal(InputError)
     made = Signal(object)
 
-    def __init__(self, viewer: ViewerModel, post: Post, check: Callable[[Mark, Source], object]) -> None:
+    def __init__(self, viewer: ViewerModel, post: Post) -> None:
         self.viewer, self._post = viewer, post
         self.image: Image | None = None
         self.level = 0
         self.revision = 0  # Rises whenever the image's voxels, axes or spacing may have changed.
-        self._prepared = False
+        self.is_open = False
         self.objects: Objects | None = None
         self.uses: dict[Layer, Use] = {}
-        self.log = PromptLog(
-            locate=lambda points, layer: layer_to_image(points, layer, viewer, self.image),
-            check=lambda mark: check(mark, self.source()),
-            owns=is_own,
-            on_change=self.changed.emit,
-            on_error=self.refused.emit,
-        )
+        self.logs: dict[Task, PromptLog] = {}
+        self.task = Task.SEGMENT  # The one that was worked on last.
+        self._shelf: defaultdict[tuple[Hashable, Task], deque[Shelved]] = defaultdict(deque)
+        self._spare: list[Layer] = []  # The unused layers of an image that was removed.
         self._newcomer: Image | None = None
         self._moved = self._settling = self._closed = False
         self._connections, self._image_connections = Connections(), Connections()
         self._connections.add(viewer.layers.events.inserted, self._on_inserted)
         self._connections.add(viewer.layers.events.removed, self._on_removed)
         self._connections.add(viewer.layers.events.renamed, self._announce)
+        self._connections.add(viewer.layers.selection.events.active, self._on_active, position="first")
         # napari calls its own objects first, so only one of its emitters hears of this before the layers are sliced.
         self._before_slicing = EventEmitter(type_name="ndisplay")
         self._connections.add(viewer.dims.events.ndisplay, self._before_slicing, position="first")
         self._connections.add(self._before_slicing, self._on_ndisplay)
 
-    def close(self) -> None:
+    @classmethod
+    def of(cls, viewer: ViewerModel, post: Post) -> "Workspace":
+        if id(viewer) not in cls._open:
+            cls._open[id(viewer)] = cls(viewer, post)
+        return cls._open[id(viewer)]
+
+    def join(
+        self,
+        task: Task,
+        check: Callable[[Mark, Source], object],
+        on_change: Callable[[], object],
+        on_error: Callable[[InputError], object],
+    ) -> PromptLog:
+        """Begin to watch the layers of `task`. `check` vets each new mark against the source."""
+        for layer in [layer for layer in self.viewer.layers if TASK_OF.get(made_for(layer)) is task]:
+            self.viewer.layers.remove(layer)
+        self.task = task
+        self.logs[task] = PromptLog(
+            locate=lambda points, layer: layer_to_image(points, layer, self.viewer, self.image),
+            check=lambda mark: check(mark, self.source()),
+            owns=is_own,
+            on_change=on_change,
+            on_error=on_error,
+            keeps_turns=task is Task.TRACE,
+        )
+        for layer in self.viewer.layers:
+            self._offer(layer)
+        self._post(self._announce)
+        return self.logs[task]
+
+    def leave(self, task: Task) -> None:
+        """Stop watching the layers of `task`, which stay as they are."""
+        for layer in [layer for layer, use in self.uses.items() if TASK_OF.get(use) is task]:
+            self._drop(layer)
+        del self.logs[task]
+        if self.logs:
+            self.task = next(iter(self.logs))
+            self._post(self._announce)
+            return
         self._closed = True
         self._connections.close()
         self._release()
+        del self._open[id(self.viewer)]
 
     def images(self) -> list[Image]:
         return [layer for layer in self.viewer.layers if isinstance(layer, Image)]
@@ -94,12 +140,18 @@ class Workspace:
         return source
 
     def choose_image(self, image: Image | None, level: int | None = None) -> None:
-        """Start over on `image`. Accepted objects stay in their layer, and are found again on return."""
+        """Turn to `image`. Accepted objects stay in their layer; they and the marks are found again on return."""
         self.outdated.emit()
+        self.leaving.emit()
+        spare = [x for x in self.viewer.layers if made_for(x) in TASK_OF or x in self._spare or self._is_unused(x)]
+        self._spare = []
+        if self.image is not None:
+            for task, log in self.logs.items():
+                self._shelf[self.image.unique_id, task].extendleft(reversed(shelve(log)))
         self._release()
-        for layer in [layer for layer in self.viewer.layers if made_for(layer) in _WATCHERS]:
+        for layer in spare:
             self.viewer.layers.remove(layer)
-        self.image, self._prepared, self._newcomer = image, False, None
+        self.image, self.is_open, self._newcomer = image, False, None
         if image is not None:
             self.level = default_level(image) if level is None else level
             self._shape = image.level_shapes[0].tolist()
@@ -123,30 +175,38 @@ class Workspace:
     def possible_uses(self, layer: Layer) -> list[Use]:
         """What one of the annotator's layers could serve as, besides nothing."""
         source = self.unchecked_source()
-        if source is None or layer is self.image or made_for(layer) in _WATCHERS:
+        if source is None or layer is self.image or made_for(layer) in TASK_OF:
             return []
+        uses = []
         if isinstance(layer, Shapes):
-            return [Use.BOXES]
-        if isinstance(layer, Points):
-            return [Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS]
-        if isinstance(layer, Image):
-            return [Use.CHANNEL] if could_be_channels(layer, source.image) else []
-        if isinstance(layer, Labels) and not layer.multiscale and not hasattr(layer.data, "dask"):
+            uses = [Use.BOXES, Use.TRACE_PATHS]
+        elif isinstance(layer, Points):
+            uses = [Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS, Use.CONNECT_CLICKS, Use.TRACE_CLICKS]
+        elif isinstance(layer, Image) and could_be_channels(layer, source.image):
+            uses = [Use.CHANNEL]
+        elif isinstance(layer, Labels) and not layer.multiscale and not hasattr(layer.data, "dask"):
             fits = {Use.STROKES: layer.data.size <= LARGEST_DENSE, Use.OBJECTS: layer.data.shape == source.shape}
-            return [use for use in fits if fits[use]]
-        return []
+            uses = [use for use in fits if fits[use]]
+        is_mask = isinstance(layer, Image | Labels) and not layer.multiscale and layer.data.shape == source.shape
+        if is_mask and not is_own(layer) and Task.SEGMENT in self.logs:
+            uses.append(Use.PRIOR)
+        return [use for use in uses if use not in TASK_OF or TASK_OF[use] in self.logs]
 
     def assign(self, layer: Layer, use: Use) -> None:
         """Use one of the annotator's layers in this way, with all that it holds already."""
         self._drop(layer)
         layer.metadata.pop(OBJECTS_OF, None)
         self._take(layer, use)
-        self._moved |= use is Use.OBJECTS  # Its voxels will be the image's, so it must lie where they do.
-        if watcher := self.log.watchers.get(layer.unique_id):
+        self._moved |= use in (Use.OBJECTS, Use.PRIOR)  # Its voxels will be the image's, so it must lie where they do.
+        if use in _WATCHERS:
+            watcher = self.logs[TASK_OF[use]].watchers[layer.unique_id]
             if isinstance(watcher, StrokesWatcher):
                 watcher.read_all()
             watcher.sync()
         self._disturb()
+
+    def used_as(self, use: Use) -> Layer | None:
+        return next((layer for layer, found in self.uses.items() if found is use), None)
 
     def find(self, use: Use) -> Layer | None:
         return next((layer for layer, found in self.uses.items() if found is use and made_for(layer) == use), None)
@@ -154,23 +214,37 @@ class Workspace:
     def layer(self, use: Use) -> Layer:
         """The plugin's layer for `use`, which is made if there is none."""
         if (layer := self.find(use)) is None:
-            layer = make_layer(use, self.source(), self.viewer)
+            task, layer = self.task, make_layer(use, self.source(), self.viewer)
+            self.task = task  # Putting the selection back is not the annotator's doing.
             self._take(layer, use, is_new=True)
             self.made.emit(layer)
         return layer
 
-    def prepare(self, uses: Sequence[Use], then: Callable[[], object]) -> None:
-        """Make layers ahead of need, from any thread. The window breathes between them: napari is slow to add one."""
-        image = self.image
+    def prepare(self, task: Task, uses: Sequence[Use], needed: Use, then: Callable[[], object]) -> None:
+        """Make layers ahead of need, call `then` once `needed` is there, and put back the marks that the image had.
+
+        Any thread may call this. The window breathes between the steps: napari is slow to add a layer.
+        """
+        image, log = self.image, self.logs.get(task)
+        image_id = getattr(image, "unique_id", None)
 
         def step() -> None:
-            if self.image is image is not None and not self._closed:
-                with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
-                    self.layer(uses[0])
-                    if uses[1:]:
-                        self.prepare(uses[1:], then)
-                    else:
+            if image is None or self.image is not image or log is None or self.logs.get(task) is not log:
+                return
+            with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
+                source, shelved = self.source(), self._shelf[image_id, task]
+                if uses:
+                    if uses[0] is not Use.OBJECTS or self.objects is None:
+                        self.layer(uses[0])
+                    if uses[0] is needed:
                         then()
+                elif shelved:
+                    old = shelved.popleft()
+                    log.redraw(self.layer(old.use), old.item(source), old.mark.depth)
+                else:
+                    self._announce()
+                    return
+                self.prepare(task, uses[1:], needed, then)
 
         self._post(step)
 
@@ -185,33 +259,47 @@ class Workspace:
 
     def _offer(self, layer: Layer) -> None:
         """Put a layer to use where there is no doubt about its purpose."""
-        uses = self.possible_uses(layer)
-        if not uses or self.image is None or layer in self.uses:
+        if self.image is None or layer in self.uses:
             return
-        if Use.CHANNEL in uses:
-            if layer in split_with(self.image, self.images()):
-                self._take(layer, Use.CHANNEL)
-        elif Use.OBJECTS in uses:
-            channels = split_with(self.image, self.images())
-            if self.objects is None and layer.metadata.get(OBJECTS_OF) in {image.unique_id for image in channels}:
-                self._take(layer, Use.OBJECTS)
-        elif Use.STROKES not in uses and not is_own(layer) and not len(layer.data):
+        uses, channels = self.possible_uses(layer), split_with(self.image, self.images())
+        is_of_image = layer.metadata.get(OBJECTS_OF) in {image.unique_id for image in channels}
+        if Use.CHANNEL in uses and layer in channels:
+            self._take(layer, Use.CHANNEL)
+        elif Use.OBJECTS in uses and is_of_image and self.objects is None:
+            self._take(layer, Use.OBJECTS)
+        elif made_for(layer) is Use.CENTRELINES and is_of_image and self.find(Use.CENTRELINES) is None:
+            self._take(layer, Use.CENTRELINES)
+        elif uses and isinstance(layer, Points | Shapes) and not is_own(layer) and not len(layer.data):
             is_background = Use.BACKGROUND_CLICKS in uses and "background" in layer.name.lower()
-            self._take(layer, Use.BACKGROUND_CLICKS if is_background else uses[0])
+            self._take(layer, Use.BACKGROUND_CLICKS if is_background else max(uses, key=self._is_in_hand))
+
+    def _is_in_hand(self, use: Use) -> bool:
+        return TASK_OF[use] is self.task
+
+    def _is_unused(self, layer: Layer) -> bool:
+        """Whether this is a layer for results that was made ahead of need, and still holds nothing."""
+        if self.objects is not None and layer is self.objects.layer:
+            return is_own(layer) and self.objects.is_unused
+        return made_for(layer) is Use.CENTRELINES and layer in self.uses and not layer.metadata.get(TRACINGS)
 
     def _take(self, layer: Layer, use: Use, is_new: bool = False) -> None:
-        if use is Use.OBJECTS and self.image is not None:
-            if self.objects is not None:
-                del self.objects.layer.metadata[OBJECTS_OF]
-                self._drop(self.objects.layer)
-            self.objects = Objects(layer, known_empty=is_new)
+        if use in (Use.OBJECTS, Use.PRIOR) and (former := self.used_as(use)) is not None:
+            is_unused = self._is_unused(former)
+            former.metadata.pop(OBJECTS_OF, None)
+            self._drop(former)
+            if is_unused:
+                self.viewer.layers.remove(former)
+        if use in (Use.OBJECTS, Use.CENTRELINES) and self.image is not None:
             layer.metadata[OBJECTS_OF] = self.image.unique_id
+        if use is Use.OBJECTS:
+            self.objects = Objects(layer, known_empty=is_new)
         elif use in _WATCHERS:
-            self.log.watch(layer, *_WATCHERS[use])
+            self.logs[TASK_OF[use]].watch(layer, *_WATCHERS[use])
         self.uses[layer] = use
 
     def _drop(self, layer: Layer) -> None:
-        self.log.unwatch(layer)
+        for log in self.logs.values():
+            log.unwatch(layer)
         if self.uses.pop(layer, None) is Use.OBJECTS and self.objects is not None:
             self.objects.close()
             self.objects = None
@@ -220,13 +308,17 @@ class Workspace:
         self._image_connections.close()
         for layer in list(self.uses):
             self._drop(layer)
-        self.log.reset()
+        for log in self.logs.values():
+            log.reset()
+
+    def _on_active(self, _: object) -> None:
+        self.task = TASK_OF.get(self.uses.get(self.viewer.layers.selection.active), self.task)
 
     def _on_inserted(self, event: Any) -> None:
         layer = event.value
         if not is_own(layer):
             self._offer(layer)
-            if isinstance(layer, Image) and layer not in self.uses and not self.log.marks:
+            if isinstance(layer, Image) and layer not in self.uses and not any(log.marks for log in self.logs.values()):
                 self._newcomer = layer  # It covers the image, so it is what the annotator will draw on.
                 self._disturb()
             elif self.uses.get(layer) in (Use.CHANNEL, Use.OBJECTS):
@@ -236,6 +328,7 @@ class Workspace:
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self.image:
+            self._spare = [layer for layer in self.uses if self._is_unused(layer)]
             self.image = None
             self._release()
         elif event.value not in self.uses:
@@ -294,15 +387,18 @@ class Workspace:
         if (source := self.unchecked_source()) is not None:
             for layer in source.layers:
                 self._image_connections.add(layer.events.data, self._disturb)
+            if (prior := self.used_as(Use.PRIOR)) is not None:
+                for name in ("data", "paint") if isinstance(prior, Labels) else ("data",):
+                    self._image_connections.add(getattr(prior.events, name), self._disturb)
             self._image_connections.add(source.image.events.axis_labels, self._disturb)
             for name in TRANSFORMS:
                 self._image_connections.add(getattr(source.image.events, name), self._on_moved)
             for layer, use in self.uses.items():
-                if self._moved and (is_own(layer) or use is Use.OBJECTS):
+                if self._moved and (is_own(layer) or use in (Use.OBJECTS, Use.PRIOR)):
                     follow(layer, source)
             with suppress(InputError):
-                if not self._prepared and self.source():
-                    self._prepared = True
+                if not self.is_open and self.source():
+                    self.is_open = True
                     self.opened.emit()
         self._moved = False
         self.rearranged.emit()

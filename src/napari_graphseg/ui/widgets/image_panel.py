@@ -23,10 +23,9 @@ class ImagePanel:
         self.picker, self.summary = column(), text()
         self.axis_rows, self.layer_rows = column(), column()
         self.axes, self.layers = Fold("Axes and spacing", self.axis_rows), Fold("Other layers", self.layer_rows)
-        workspace.rearranged.connect(self._rebuild)
-        self._rebuild()
+        self.rebuild()
 
-    def _rebuild(self) -> None:
+    def rebuild(self) -> None:
         workspace, source = self._workspace, self._workspace.unchecked_source()
         for fold in (self.axes, self.layers):
             fold.view.native.setVisible(source is not None)

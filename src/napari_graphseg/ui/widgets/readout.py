@@ -1,11 +1,13 @@
 """The next step, the progress of a solve, and the certificate."""
 
+import math
 from collections.abc import Callable
 
 from magicgui.widgets import ProgressBar
 from qtpy.QtCore import Qt, QTimer
 
 from ..status import Status
+from .gap_plot import GapPlot
 from .parts import button, column, row, text
 
 PATIENCE_MS = 250  # Quicker work shows no progress bar, which would only flicker.
@@ -35,12 +37,14 @@ class Readout:
         self.certificate.tooltip = CERTIFICATE_HELP
         self.certificate.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.stage = text()
-        self.cancel = button("Stop", "Stop the work that is running", cancel)
+        self.cancel = button("Stop", "Stop the work that is running, and keep the best so far", cancel)
         self.better = button("Show a better mask", "A mask with a lower energy was found", take_better)
         self._bar = ProgressBar()
         self._bar.native.setTextVisible(False)
         self.progress = column(self.stage, row(self._bar, self.cancel))
-        self.view = column(self.certificate, self.better, self.progress)
+        self.edit, self.plot = text(), GapPlot()
+        self.view = column(self.edit, self.certificate, self.better, self.progress)
+        self.view.native.layout().insertWidget(2, self.plot)
         self._patience = QTimer(self.view.native, singleShot=True, interval=PATIENCE_MS)
         self._patience.timeout.connect(self.progress.native.show)
         self.progress.native.hide()
@@ -50,6 +54,9 @@ class Readout:
         self.certificate.value = "" if result is None else f"{result.readout()}\ntime: {status.seconds * 1000:,.0f} ms"
         self.certificate.native.setVisible(result is not None)
         self.better.native.setVisible(result is not None and result.better is not None)
+        self.plot.follow(status.course)
+        self.edit.value = _score_of_edit(status)
+        self.edit.native.setVisible(bool(self.edit.value))
         if progress is None:
             self._patience.stop()
             self.progress.native.hide()
@@ -59,3 +66,16 @@ class Readout:
         self._bar.native.setValue(round(100 * (progress.fraction or 0)))
         if not self._patience.isActive():
             self._patience.start()
+
+
+def _score_of_edit(status: Status) -> str:
+    energy, result = status.edited_energy, status.result
+    if energy is None or result is None:
+        return ""
+    if math.isinf(energy):
+        said = "it goes against a prompt or beyond the solved region, so the bound does not cover it"
+    elif result.lower_bound is None:
+        said = f"energy {energy:,.0f}"
+    else:
+        said = f"energy {energy:,.0f}, which is {energy - result.lower_bound:,.0f} above the bound"
+    return f"Your edit: {said}. Before it:"

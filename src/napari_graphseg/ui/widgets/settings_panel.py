@@ -5,9 +5,12 @@ from dataclasses import Field, fields
 from typing import Any
 
 from magicgui.widgets import CheckBox, FloatSpinBox, SpinBox, Widget
+from qtpy.QtCore import Qt
 
 from ...settings import METHODS, Settings
 from .parts import chooser, column, row, text
+
+IN_PLAIN_VIEW = ("one_piece", "tight_box")
 
 
 class SettingsPanel:
@@ -20,8 +23,13 @@ class SettingsPanel:
         for setting in fields(Settings):
             control, label = self.controls[setting.name], text(setting.metadata["label"])
             control.tooltip = label.tooltip = setting.metadata["tooltip"]
-            rows[setting.name] = row(label, control)
+            if setting.name in IN_PLAIN_VIEW:
+                control.native.setText(setting.metadata["label"])
+                control.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+            else:
+                rows[setting.name] = row(label, control)
         self.hint = text(METHODS[Settings().method])
+        self.plain = row(*(self.controls[name] for name in IN_PLAIN_VIEW))
         self.view = column(rows.pop("method"), self.hint, *rows.values())
 
     def _control(self, setting: Field[Any]) -> Widget:

@@ -1,0 +1,202 @@
+"""Trees of centrelines, and the SWC files that hold them."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ..errors import InputError
+from ..grid import Array
+
+MICROMETRE, VOXEL = "µm", "voxel"
+COLUMNS = "id type x y z radius parent"
+
+# The format has no field for any of these. The wording of the first two is SNT's.
+_UNIT = re.compile(r"(?:positions and radii in|\bunits?\s*[:=])\s*(\w+)", re.IGNORECASE)
+_VOXEL_SIZE = re.compile(r"voxel separation \(x,\s*y,\s*z\):(.*)", re.IGNORECASE)
+_FRAME = re.compile(r"frame((?: \d{1,9})+)")
+_UNITS = {
+    **dict.fromkeys(("um", "µm", "μm", "micron", "micrometer", "micrometre"), MICROMETRE),
+    **dict.fromkeys(("pixel", "voxel", "px"), VOXEL),
+    **dict.fromkeys(("nm", "nanometer", "nanometre"), "nm"),
+    **dict.fromkeys(("mm", "millimeter", "millimetre"), "mm"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes that are joined into one piece.
+
+    Attributes:
+        points: (n, 3) as z, y, x, or (n, 2) as y, x.
+        radii: (n,) in the unit of `points`.
+        parents: (n,) each node's parent as an index, and -1 for the root.
+        types: (n,) SWC's codes: 0 undefined, 1 soma, 2 axon, 3 dendrite and so on.
+        frame: an index on each time axis of the image, if it has any.
+    """
+
+    points: Array
+    radii: Array
+    parents: Array
+    types: Array
+    frame: tuple[int, ...] = ()
+
+    @property
+    def edges(self) -> Array:
+        """(n - 1, 2): each parent and its child."""
+        children = np.flatnonzero(self.parents >= 0)
+        return np.stack([self.parents[children], children], axis=1)
+
+    @property
+    def length(self) -> float:
+        return float(self._steps().sum())
+
+    @property
+    def mean_radius(self) -> float:
+        """The mean along the length."""
+        if not self.length:
+            return float(self.radii.mean())
+        return float(np.average(self.radii[self.edges].mean(axis=1), weights=self._steps()))
+
+    def scaled(self, factors: ArrayLike) -> "Tree":
+        """With one factor, or one an axis. Radii follow the last axis."""
+        factors = np.atleast_1d(factors)
+        return replace(self, points=self.points * factors, radii=self.radii * factors[-1])
+
+    def _steps(self) -> Array:
+        steps: Array = np.linalg.norm(np.diff(self.points[self.edges], axis=1)[:, 0], axis=1)
+        return steps
+
+
+@dataclass(frozen=True)
+class Swc:
+    """A file's trees. `unit` is "µm", "nm", "mm" or "voxel", and `voxel_size` is z, y, x in it; None if not stated."""
+
+    trees: Sequence[Tree]
+    unit: str | None = None
+    voxel_size: tuple[float, ...] | None = None
+
+
+def read_swc(path: str | PathLike[str]) -> Swc:
+    """Nodes may come in any order, under any ids, and form several trees. Columns after the seventh are ignored."""
+    path = Path(path)
+    try:
+        lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    rows, frames, numbers, comments = [], [], [], []
+    frame: tuple[int, ...] = ()
+    for number, line in enumerate(lines, 1):
+        content, _, comment = line.partition("#")
+        comments.append(comment := " ".join(comment.split()))
+        if stated := _FRAME.fullmatch(comment):
+            frame = tuple(map(int, stated[1].split()))
+        if content.strip():
+            rows.append(_parse(content, f"Line {number} of {path.name}"))
+            frames.append(frame)
+            numbers.append(number)
+    if not rows:
+        raise InputError(f"{path.name} holds no nodes. An SWC file has a line of “{COLUMNS}” for each.")
+    table = np.array(rows)
+    trees = [
+        Tree(table[nodes, 4:1:-1], table[nodes, 5], parents, table[nodes, 1].astype(int), frames[nodes[0]])
+        for nodes, parents in _split(_parents(table, numbers, path.name), numbers, path.name)
+    ]
+    return Swc(trees, *_calibration("\n".join(comments)))
+
+
+def write_swc(path: str | PathLike[str], swc: Swc, overwrite: bool = False) -> None:
+    """Write the whole file or nothing. A file that exists is replaced only with `overwrite`."""
+    path = Path(path)
+    if not swc.trees:
+        raise InputError("There is nothing to save. Trace a filament first.")
+    try:
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another name, or allow it to be overwritten.")
+        target = path.resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            draft.write_text("".join(f"{line}\n" for line in _lines(swc)), "utf-8")
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _parse(content: str, where: str) -> list[float]:
+    fields = content.split()
+    fields = (fields if len(fields) >= 7 else content.split(","))[:7]
+    try:
+        values = [float(field.rstrip(",")) for field in fields]
+    except ValueError:
+        values = []
+    if len(values) < 7 or not all(abs(value) < 2**53 for value in values):
+        raise InputError(
+            f"{where} is {content.strip()[:60]!r}. It must be seven numbers with decimal points, “{COLUMNS}”, "
+            "or begin with #. The file must be plain UTF-8 text."
+        )
+    if not all(values[column].is_integer() for column in (0, 1, 6)):
+        raise InputError(f"{where} must have whole numbers for id, type and parent. The order is “{COLUMNS}”.")
+    return values
+
+
+def _parents(table: Array, numbers: list[int], name: str) -> Array:
+    rows: dict[int, int] = {}
+    for row, node in enumerate(table[:, 0].astype(int).tolist()):
+        if rows.setdefault(node, row) != row:
+            raise InputError(f"Line {numbers[row]} of {name} uses the id {node} again. Give each node its own.")
+    parents = table[:, 6].astype(int).tolist()
+    for number, parent in zip(numbers, parents, strict=True):
+        if parent > 0 and parent not in rows:
+            raise InputError(f"Line {number} of {name} names the parent {parent}, which is missing. A root has -1.")
+    return np.array([rows.get(parent, -1) for parent in parents])
+
+
+def _split(parents: Array, numbers: list[int], name: str) -> Iterator[tuple[Array, Array]]:
+    """Each tree's rows, with parents before their children, and its parents as indices into those."""
+    count, children = len(parents), np.flatnonzero(parents >= 0)
+    links = coo_array((np.ones(len(children)), (children, parents[children])), shape=(count, count))
+    pieces = connected_components(links, directed=False)[1]
+    # Pointer jumping: each round doubles how far up a node has looked.
+    above, depth, latest = np.where(parents < 0, np.arange(count), parents), (parents >= 0) * 1, np.arange(count)
+    for _ in range(count.bit_length()):
+        above, depth, latest = above[above], depth + depth[above], np.maximum(latest, latest[above])
+    for row in np.flatnonzero(parents[above] >= 0):
+        raise InputError(f"The parents of line {numbers[row]} of {name} form a loop. Give one of them the parent -1.")
+    order = np.lexsort((depth, latest, pieces))
+    index = np.empty(count, int)
+    for nodes in np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1):
+        index[nodes] = np.arange(len(nodes))
+        yield nodes, np.where(parents[nodes] < 0, -1, index[parents[nodes]])
+
+
+def _calibration(comments: str) -> tuple[str | None, tuple[float, ...] | None]:
+    unit, size = _UNIT.search(comments), _VOXEL_SIZE.search(comments)
+    sides = tuple(map(float, re.findall(r"\d+\.?\d*(?:[eE][-+]?\d+)?", size[1]))) if size else ()
+    return (
+        _UNITS.get(unit[1].lower().removesuffix("s")) if unit else None,
+        sides[::-1] if len(sides) == 3 and min(sides) > 0 else None,
+    )
+
+
+def _lines(swc: Swc) -> Iterator[str]:
+    yield "# Written by napari-graphseg"
+    if swc.unit is not None:
+        yield f"# All positions and radii in {'microns' if swc.unit == MICROMETRE else swc.unit}"
+    if swc.voxel_size is not None:
+        yield f"# Voxel separation (x,y,z): {', '.join(f'{side:.9g}' for side in (*swc.voxel_size[::-1], 1)[:3])}"
+    yield f"# {COLUMNS}"
+    first = 1
+    for tree in swc.trees:
+        if tree.frame:
+            yield f"# frame {' '.join(map(str, tree.frame))}"
+        for node, (point, radius, parent) in enumerate(zip(tree.points, tree.radii, tree.parents, strict=True)):
+            numbers = " ".join(f"{value:.9g}" for value in (*(*point[::-1], 0)[:3], radius))
+            yield f"{first + node} {tree.types[node]} {numbers} {first + parent if parent >= 0 else -1}"
+        first += len(tree.points)

@@ -1,0 +1,243 @@
+"""Growing a tree of filaments click by click. A tree is a function of its clicks; caches change only the time."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import ndimage as ndi
+from scipy.spatial import KDTree
+
+from ..grid import Array, corners, extent, region_around
+from ..io.swc import Tree
+from ..monitor import Monitor
+from ..result import Result
+from .source import FrameView
+
+if TYPE_CHECKING:
+    from ..tracing.tracer import Trace
+
+Voxel = tuple[int, ...]
+
+SLIP = 1.5  # Finest voxels beyond a filament's radius that still count as on it.
+LATEST_FAVOUR = 1.3  # The latest end is continued, unless it is this many times farther than the nearest point.
+LONGEST_DETOUR = 6  # Steps. A route that is back on the tree this soon has not left it.
+SMOOTHING = 1.5  # Steps. A voxel path's staircase would add to its length.
+TURN_SECONDS = 0.1
+KEPT_TRACES = 1000
+
+
+class Kind(Enum):
+    FREE = auto()  # Joined to the nearest point of the tree. On the tree, it says where the next click starts.
+    ONWARD = auto()  # Joined to the click before.
+    MEND = auto()  # The nearest leg must pass here.
+
+
+class Click(NamedTuple):
+    voxel: Voxel
+    kind: Kind = Kind.FREE
+
+
+class Stop(NamedTuple):
+    """Where a leg ends, and what it must pass on the way."""
+
+    click: Click
+    vias: tuple[Voxel, ...] = ()
+
+
+@dataclass(eq=False)
+class Leg:
+    """`trace` is replaced as its bound tightens."""
+
+    trace: "Trace"
+
+
+@dataclass(frozen=True, eq=False)
+class Growth:
+    """The tree, in the unit of the spacing, after the steps of `history` and then `stop`, which lies at `end`."""
+
+    tree: Tree | None
+    end: Array | None = None
+    is_anchored: bool = False
+    stop: Stop | None = None
+    leg: Leg | None = None
+    history: tuple["Growth", ...] = ()
+
+    @property
+    def steps(self) -> tuple["Growth", ...]:
+        """From the start, which has no stop, to this."""
+        return (*self.history, self)
+
+    @property
+    def legs(self) -> list[Leg]:
+        return list(dict.fromkeys(step.leg for step in self.steps if step.leg is not None))
+
+    @cached_property
+    def voxels(self) -> Array:
+        """The mask, in which a voxel may come twice."""
+        return np.concatenate([leg.trace.voxels for leg in self.legs])
+
+
+def distance_to(tree: Tree, point: Array) -> tuple[float, int]:
+    """How far `point` lies outside the tree's filaments, and the node that is nearest. Nodes may be far apart."""
+    if len(tree.points) == 1:
+        return float(np.linalg.norm(point - tree.points[0]) - tree.radii[0]), 0
+    starts, ends = np.moveaxis(tree.points[tree.edges], 1, 0)
+    along = ends - starts
+    shares = (((point - starts) * along).sum(axis=1) / np.maximum(np.square(along).sum(axis=1), 1e-30)).clip(0, 1)
+    distances = np.linalg.norm(starts + shares[:, None] * along - point, axis=1)
+    edge = distances.argmin()
+    node = int(tree.edges[edge, round(shares[edge])])
+    return float(distances[edge] - tree.radii[node]), node
+
+
+class Grower:
+    """Grows trees in one frame of one image, on the worker's thread, tracing each leg once."""
+
+    def __init__(self, pixels: FrameView, spacing: Sequence[float]) -> None:
+        self._pixels, self._spacing = pixels, np.array(spacing)
+        self._slip = SLIP * min(spacing)
+        self._legs: dict[tuple[Voxel, ...], Leg] = {}
+        self._start: tuple[object, Growth] = None, Growth(None)
+        self._done: list[tuple[Click, Growth]] = []
+
+    def grow(self, clicks: Sequence[Click], base: Tree | None, base_key: object, monitor: Monitor) -> Growth:
+        """The tree that `clicks` make, on their own or added to `base`, which is the same for the same `base_key`."""
+        if base_key is not self._start[0]:
+            self._start, self._done = (base_key, Growth(base)), []
+        growth = self._start[1]
+        for index, click in enumerate(clicks):
+            if index >= len(self._done) or self._done[index][0] != click:
+                is_mend = click.kind is Kind.MEND and growth.legs
+                grown = self._mend(growth, click.voxel, monitor) if is_mend else self._add(growth, Stop(click), monitor)
+                self._done[index:] = [(click, grown)]
+            growth = self._done[index][1]
+        return growth
+
+    def _add(self, growth: Growth, stop: Stop, monitor: Monitor) -> Growth:
+        goal, tree, start = self._spacing * stop.click.voxel, growth.tree, growth.end
+        step = partial(Growth, stop=stop, history=growth.steps)
+        if tree is not None and not stop.vias and (start is None or stop.click.kind is not Kind.ONWARD):
+            distance, node = distance_to(tree, goal)
+            if distance <= self._slip or start is None:
+                return step(tree, tree.points[node], is_anchored=True)
+        if start is None:
+            return step(None, goal, is_anchored=True)
+        if tree is not None and not growth.is_anchored and stop.click.kind is not Kind.ONWARD:
+            first = self._spacing * stop.vias[0] if stop.vias else goal
+            nearest = tree.points[distance_to(tree, first)[1]]
+            if np.linalg.norm(start - first) > LATEST_FAVOUR * np.linalg.norm(nearest - first):
+                start = nearest
+        last = np.subtract(self._pixels.shape[: len(goal)], 1)
+        origin = tuple(np.rint(start / self._spacing).clip(0, last).astype(int).tolist())
+        leg = self._leg((origin, *stop.vias, stop.click.voxel), monitor)
+        tree = self._graft(tree, leg.trace)
+        return step(tree, leg.trace.path[-1] * self._spacing, leg=leg)
+
+    def _mend(self, growth: Growth, via: Voxel, monitor: Monitor) -> Growth:
+        """Lead the leg that strays least to reach `via` through it, and attach the later legs anew."""
+        point, steps, choices = self._spacing * via, growth.steps, []
+        for index, step in enumerate(steps):
+            if step.leg is not None:
+                path, clicks = step.leg.trace.path * self._spacing, step.leg.trace.clicks
+                distances = np.linalg.norm(path - point, axis=1)
+                for part in range(len(clicks) - 1):
+                    first, last = clicks[part : part + 2]
+                    detour = distances[first] + distances[last] - np.linalg.norm(path[first] - path[last])
+                    choices.append((detour + distances[first : last + 1].min(), index, part))
+        _, index, part = min(choices)
+        wrong, *later = (step.stop for step in steps[index:] if step.stop is not None)
+        growth = steps[index - 1]
+        for stop in (wrong._replace(vias=(*wrong.vias[:part], via, *wrong.vias[part:])), *later):
+            growth = self._add(growth, stop, monitor)
+        return growth
+
+    def _leg(self, through: tuple[Voxel, ...], monitor: Monitor) -> Leg:
+        from ..tracing.tracer import trace  # Loads numba, so not on the window's thread.
+
+        pixels = self._pixels
+        leg = self._legs.pop(through, None) or Leg(
+            trace(pixels, through, self._spacing, pixels.channel_axis, monitor=monitor)
+        )
+        self._legs[through] = leg
+        if len(self._legs) > KEPT_TRACES:
+            del self._legs[next(iter(self._legs))]
+        return leg
+
+    def _graft(self, tree: Tree | None, trace: "Trace") -> Tree:
+        """Add a route from where it leaves the tree, so that no stretch counts twice."""
+        points, radii = _smooth(trace.path * self._spacing), trace.radii
+        if tree is None:
+            return Tree(points, radii, np.arange(len(points)) - 1, np.zeros(len(points), int))
+        distances, nodes = KDTree(tree.points).query(points)
+        on_tree = np.append(0, np.flatnonzero(distances <= tree.radii[nodes] + self._slip))
+        leaves = on_tree[np.append(np.diff(on_tree) > LONGEST_DETOUR, True).argmax()]
+        while leaves and distances[leaves - 1] < distances[leaves] > self._spacing.min():
+            leaves -= 1  # Back from the filament's rim to its middle.
+        parent, count = nodes[leaves], len(points) - leaves - 1
+        return Tree(
+            np.concatenate([tree.points, points[leaves + 1 :]]),
+            np.concatenate([tree.radii, radii[leaves + 1 :]]),
+            np.concatenate([tree.parents, np.append(parent, len(tree.points) + np.arange(count))[:count]]),
+            np.concatenate([tree.types, np.full(count, tree.types[parent] * (tree.types[parent] != 1))]),
+        )
+
+
+def _smooth(path: Array) -> Array:
+    """Without its staircase, and with its ends in place."""
+    chord = np.linspace(path[0], path[-1], len(path))
+    smooth: Array = chord + ndi.gaussian_filter1d(path - chord, SMOOTHING, axis=0, mode="constant")
+    smooth[[0, -1]] = path[[0, -1]]
+    return smooth
+
+
+def certificate(growth: Growth) -> Result:
+    """The legs' masks as one. Each leg has its own energy; these add up, and so do their bounds.
+
+    Legs overlap, so no other mask can be shared out among them and scored.
+    """
+    traces = [leg.trace for leg in growth.legs]
+    ends = [end for trace in traces for end in corners(trace.region)]
+    region = region_around(np.min(ends, axis=0), np.max(ends, axis=0), 0, traces[0].shape)
+
+    def draw(voxels: Array = growth.voxels) -> Array:
+        labels = np.zeros(extent(region), np.uint8)
+        labels[tuple((voxels - corners(region)[0]).T)] = 1
+        return labels
+
+    def prove(_: Result, seconds: float, monitor: Monitor | None) -> Result:
+        return _tighten(growth, seconds, monitor or Monitor())
+
+    return Result(
+        shape=traces[0].shape,
+        region=region,
+        draw=draw,
+        lower_bound=sum(-math.inf if trace.lower_bound is None else trace.lower_bound for trace in traces),
+        scope=traces[0].scope + ", leg by leg" * (len(traces) > 1),
+        score=lambda labels: sum(t.energy for t in traces) if np.array_equal(labels != 0, draw()) else math.inf,
+        energy=sum(trace.energy for trace in traces),
+        seeds=lambda: draw(np.concatenate([trace.path[list(trace.clicks)] for trace in traces])),
+        unconstrained_energy=sum(trace.unconstrained_energy or 0 for trace in traces),
+        prover=prove if _open_legs(growth) else None,
+    )
+
+
+def _open_legs(growth: Growth) -> list[Leg]:
+    return [leg for leg in reversed(growth.legs) if leg.trace.prover is not None and not leg.trace.is_optimal]
+
+
+def _tighten(growth: Growth, seconds: float, monitor: Monitor) -> Result:
+    """The legs take turns, the latest first."""
+    began, silent = time.perf_counter(), Monitor()
+    silent.flag = monitor.flag
+    waiting: list[Leg] = []
+    while (share := (time.perf_counter() - began) / seconds) < 1 and (waiting := waiting or _open_legs(growth)):
+        monitor.report("Tightening the bound", share, certificate(growth))
+        leg = waiting.pop(0)
+        tighter = leg.trace.tighten(TURN_SECONDS, silent)
+        leg.trace = replace(leg.trace, lower_bound=tighter.lower_bound, prover=tighter.prover)
+    return certificate(growth)

@@ -1,0 +1,263 @@
+"""The annotator's loop: a gesture is solved, the result previewed, and the preview accepted."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Generic, TypeVar
+
+from napari.components import ViewerModel
+from napari.layers import Layer
+from psygnal import Signal
+
+from ..errors import InputError
+from ..monitor import Monitor, Progress
+from ..result import Result
+from . import warmup
+from .connections import Connections
+from .marks import Mark
+from .objects import Objects
+from .own_layers import Task, Use
+from .preview import Preview
+from .source import Source
+from .status import UNDO_KEY, Reading, Status
+from .tools import Tool, Tools
+from .worker import Post, Worker
+from .workspace import Workspace
+
+TIGHTEN_SECONDS = 5
+GETTING_READY = "Getting ready…"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solved:
+    result: Result | None
+    seconds: float
+
+
+A = TypeVar("A", bound=Solved)
+
+
+class Loop(Generic[A]):
+    """What the widgets' controllers share, with no window. `post` hands calls to the main thread."""
+
+    changed = Signal(Status)
+
+    task: ClassVar[Task]
+    first_tool: ClassVar[Tool]
+    preview_use: ClassVar[Use]
+    prepared: ClassVar[tuple[Use, ...]]  # The layers that are made ahead of need.
+    working: ClassVar[str]
+
+    def __init__(self, viewer: ViewerModel, post: Post) -> None:
+        warmup.start()
+        self.status = Status()
+        self.answer: A | None = None  # Set only while it answers the present marks.
+        self.workspace = workspace = Workspace.of(viewer, post)
+        self.log = workspace.join(self.task, self._check, self.solve, self.complain)
+        self.tools = Tools(workspace, self.task, self.complain)
+        self.worker = Worker(post, self._on_progress, self._on_error)
+        self._preview: Preview | None = None
+        self._early: A | None = None  # The best answer so far of a solve that still runs.
+        self._accept_when_solved = False
+        self._began, self._first_words = 0.0, ""
+        self._connections = Connections()
+        self._connections.add(workspace.outdated, self._drop_answer)
+        self._connections.add(workspace.changed, self.solve)
+        self._connections.add(workspace.refused, self.complain)
+        self._connections.add(workspace.made, self._on_made)
+        self._connections.add(workspace.opened, self._prepare_layers)
+        self.tools.changed.connect(self._on_tool)
+        if workspace.image is None:
+            workspace.choose_image(workspace.likely_image())
+            return
+        self.solve()
+        if workspace.is_open:
+            self._prepare_layers()
+
+    def close(self) -> None:
+        self._connections.close()
+        self.worker.close()
+        self.tools.close()
+        self.workspace.leave(self.task)
+
+    def solve(self) -> None:
+        self._drop_answer()
+        try:
+            source = self.workspace.source()
+            if not self.log.marks:
+                self._clear_preview()
+                self._set(Status(self._begin()))
+                wait = partial(warmup.wait_for, self._needed())
+                self.worker.submit(wait, lambda _: self._set(replace(self.status, progress=None)))
+                return
+            work, needed = self._work(source), self._needed()
+        except InputError as error:
+            self._set(Status(str(error), is_problem=self.workspace.image is not None))
+            return
+
+        def when_ready(monitor: Monitor) -> A:
+            warmup.wait_for(needed, monitor)
+            return work(monitor)
+
+        self._began = time.perf_counter()
+        self._set(replace(self.status, message=self.working, is_problem=False, progress=Progress("Solving"), course=()))
+        self.worker.submit(when_ready, self._on_answer)
+
+    def cancel(self) -> None:
+        """Stop the work that runs, and keep the best that it has found."""
+        self.worker.cancel()
+        self._accept_when_solved = False
+        if self.answer is None and self._early is not None:
+            self._present(self._early)
+        elif self.answer is None and self.log.marks:
+            self._set(Status(f"Stopped. Press {UNDO_KEY} to undo the last prompt, or add another to solve again."))
+        else:
+            self._set(replace(self.status, progress=None))
+
+    def accept(self) -> None:
+        """Move the preview into the objects layer. During a solve, do so when that ends."""
+        if self.answer is None:
+            if self.log.marks:
+                if not self.worker.busy:
+                    self.solve()
+                self._accept_when_solved = self.worker.busy
+            return
+        try:
+            said = self._keep(self.answer, self.workspace.source(), self.workspace.ensure_objects())
+        except InputError as error:
+            self.complain(error)
+        else:
+            self.tell(f"{said} {self._begin()}")
+
+    def undo(self) -> None:
+        """Take back the last gesture, clearing or acceptance."""
+        if self.log.can_undo:
+            self.log.undo()
+
+    def clear(self) -> None:
+        if self.log.marks:
+            self.log.retire(self.log.marks)
+
+    def take_better(self) -> None:
+        """Preview the mask with a lower energy that tightening the bound came across."""
+        if self.answer is not None and self.answer.result is not None and self.answer.result.better is not None:
+            self._on_answer(replace(self.answer, result=self.answer.result.better))
+
+    def tell(self, message: str) -> None:
+        self._set(replace(self.status, message=message, is_problem=False))
+
+    def complain(self, error: InputError) -> None:
+        self._set(replace(self.status, message=str(error), is_problem=True))
+
+    def _check(self, mark: Mark, source: Source) -> object:
+        """Raise `InputError` for a mark that cannot be used."""
+        raise NotImplementedError
+
+    def _needed(self) -> Future[None]:
+        """The stage of the warm-up that the next solve waits for."""
+        raise NotImplementedError
+
+    def _work(self, source: Source) -> Callable[[Monitor], A]:
+        """What answers the present marks on the worker's thread."""
+        raise NotImplementedError
+
+    def _early_answer(self, result: Result, seconds: float) -> A | None:
+        """The answer that a solve's best result so far would be."""
+        return None
+
+    def _show(self, answer: A, source: Source, preview: Preview) -> Status:
+        """Draw an answer, and say what to do next."""
+        raise NotImplementedError
+
+    def _keep(self, answer: A, source: Source, objects: Objects) -> str:
+        """Write an answer to the objects, retire its marks, and say what was done."""
+        raise NotImplementedError
+
+    def _first_step(self) -> str:
+        raise NotImplementedError
+
+    def _begin(self) -> str:
+        self._first_words = self._first_step() if warmup.drawing.done() else GETTING_READY
+        return self._first_words
+
+    def _prepare_layers(self) -> None:
+        prepare = partial(self.workspace.prepare, self.task, self.prepared, self.first_tool.value.use, self._offer_tool)
+        warmup.drawing.add_done_callback(lambda _: prepare())
+
+    def _offer_tool(self) -> None:
+        if self.workspace.task is self.task:
+            self.tools.choose(self.tools.current or self.first_tool)
+        self._on_tool()
+
+    def _on_tool(self) -> None:
+        before = self._first_words
+        if before and self.status.message.endswith(before) and self._begin() != before:
+            self.tell(self._first_words)
+
+    def _on_made(self, layer: Layer) -> None:
+        if self.workspace.uses[layer] is self.preview_use:
+            self._preview = Preview(layer)
+
+    def _draw(self, answer: A) -> Status:
+        self.workspace.layer(self.preview_use)
+        assert self._preview is not None
+        return self._show(answer, self.workspace.source(), self._preview)
+
+    def _present(self, answer: A) -> None:
+        self.answer, self._early = answer, None
+        course = self._course_to(answer.result)
+        self._set(replace(self._draw(answer), result=answer.result, seconds=answer.seconds, course=course))
+
+    def _on_answer(self, answer: A) -> None:
+        self._present(answer)
+        result = answer.result
+        if self._accept_when_solved:
+            self._accept_when_solved = False
+            self.accept()
+        elif result is not None and result.prover is not None and not result.is_optimal:
+            self._on_progress(Progress("Tightening the bound"))
+            self.worker.submit(partial(result.tighten, TIGHTEN_SECONDS), partial(self._on_bound, None))
+
+    def _on_bound(self, progress: Progress | None, result: Result) -> None:
+        if self.answer is not None:
+            self.answer = replace(self.answer, result=result)
+        self._set(replace(self.status, progress=progress, result=result, course=self._course_to(result)))
+
+    def _on_progress(self, progress: Progress) -> None:
+        if progress.best is None:
+            self._set(replace(self.status, progress=progress))
+            return
+        if self.answer is None:
+            seconds = time.perf_counter() - self._began
+            before, self._early = self._early, self._early_answer(progress.best, seconds)
+            self.status = replace(self.status, seconds=seconds, edited_energy=None)
+            if self._early and (before is None or before.result is None or before.result.draw != progress.best.draw):
+                self._draw(self._early)
+        self._on_bound(progress, progress.best)
+
+    def _course_to(self, result: Result | None) -> tuple[Reading, ...]:
+        if result is None:
+            return ()
+        return (*self.status.course, Reading(time.perf_counter() - self._began, result.energy, result.lower_bound))
+
+    def _on_error(self, error: Exception) -> None:
+        self._drop_answer()
+        if isinstance(error, InputError):
+            self._set(Status(str(error), is_problem=True))
+        else:
+            self._set(Status(f"The solve failed, and no layer was changed: {error!r}", is_problem=True))
+            raise error  # napari shows the traceback.
+
+    def _drop_answer(self) -> None:
+        self.worker.cancel()
+        self.answer, self._early, self._accept_when_solved = None, None, False
+
+    def _clear_preview(self) -> None:
+        if self._preview is not None:
+            self._preview.clear()
+
+    def _set(self, status: Status) -> None:
+        self.status = status
+        self.changed.emit(status)

@@ -1,0 +1,207 @@
+"""Everything that the Trace widget does, with no window."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from napari.components import ViewerModel
+
+from ..errors import InputError
+from ..io.swc import Tree, read_swc, write_swc
+from ..monitor import Monitor
+from . import centrelines, warmup
+from .axes import Role
+from .centrelines import Coordinates, Tracing
+from .geometry import viewer_to_image
+from .growth import SLIP, Click, Grower, Growth, Kind, certificate, distance_to
+from .loop import Loop, Solved
+from .marks import ENCLOSING, MEND, Mark
+from .objects import Objects
+from .own_layers import TRACINGS, Task, Use
+from .preview import Preview
+from .request import frame_of, latest_frame
+from .source import Frame, Source
+from .status import ACCEPT_KEY, Status
+from .tools import Tool
+from .worker import Post
+
+BEGIN = "Click where a filament begins."
+STARTED = "Now click farther along the filament, or at its end."
+ANCHORED = "The next click is traced from this point of the tree."
+GO_ON = f"Click to go on or to add a branch. After a wrong turn, right-click on the right way. {ACCEPT_KEY} accepts."
+
+
+@dataclass(frozen=True)
+class Traced(Solved):
+    """`base` is the accepted tree that the clicks continue, if they began on one."""
+
+    marks: tuple[Mark, ...]
+    frame: Frame
+    base: Tracing | None
+    growth: Growth
+
+
+def clicks_of(mark: Mark, source: Source) -> Iterator[Click]:
+    """Raises `InputError` if the mark says nothing about a filament."""
+    if mark.kind in ENCLOSING:
+        raise InputError(f"A {mark.kind} cannot be traced. Draw a path or a line along the filament.")
+    if (source.frames_of(mark.places) != frame_of(mark, source)).any():
+        raise InputError("That path runs along the time axis. Draw it within one frame.")
+    voxels = np.rint(source.in_space(mark.places)).astype(int)
+    if ((voxels < 0) | (voxels >= source.spatial_shape)).any():
+        raise InputError(f"That {mark.kind} lies outside the image. Put it on a filament.")
+    for index, voxel in enumerate(voxels.tolist()):
+        yield Click(tuple(voxel), Kind.MEND if mark.label == MEND else Kind.ONWARD if index else Kind.FREE)
+
+
+class TraceController(Loop[Traced]):
+    task, first_tool, preview_use = Task.TRACE, Tool.TRACE, Use.TRACE_PREVIEW
+    prepared = (Use.OBJECTS, Use.TRACE_PREVIEW, Use.CENTRELINES, Use.TRACE_CLICKS, Use.MEND_CLICKS)
+    working = "Tracing…"
+
+    def __init__(self, viewer: ViewerModel, post: Post) -> None:
+        self.growing: Tracing | None = None  # The tree on show that is not accepted yet.
+        self._base: Tracing | None = None
+        self._scene: object = None
+        self._grower: Grower
+        super().__init__(viewer, post)
+        self._connections.add(self.workspace.leaving, self._clear_preview)
+
+    @property
+    def accepted(self) -> tuple[Tracing, ...]:
+        return centrelines.tracings_in(self.workspace.find(Use.CENTRELINES))
+
+    @property
+    def trees(self) -> list[Tree]:
+        """What the centrelines layer shows, in voxels of the full image."""
+        shown = [*(tracing for tracing in self.accepted if tracing is not self._base), self.growing]
+        source = self.workspace.unchecked_source()
+        return [t.tree for t in shown if t is not None and source is not None and centrelines.fits(t.tree, source)]
+
+    def measurements(self) -> str:
+        try:
+            source, trees = self.workspace.source(), self.trees
+        except InputError:
+            return ""
+        lines = [] if self.growing is None or not trees else [f"This tree: {centrelines.describe(trees[-1:], source)}"]
+        if len(trees) > len(lines):
+            count = "1 tree" if len(trees) == 1 else f"All {len(trees):,} trees"
+            lines.append(f"{count}: {centrelines.describe(trees, source)}")
+        return "\n".join(lines)
+
+    def save(self, path: Path, overwrite: bool = False) -> None:
+        """Write every tree on show, accepted or not."""
+        try:
+            write_swc(path, centrelines.to_swc(self.trees, self.workspace.source()), overwrite)
+        except InputError as error:
+            self.complain(error)
+        else:
+            self.tell(f"Saved {_count(self.trees)} as {path.name}.")
+
+    def load(self, path: Path, coordinates: Coordinates = Coordinates.AUTOMATIC) -> None:
+        """Add a file's trees to the accepted ones, as one undo step."""
+        viewer = self.workspace.viewer
+        try:
+            source = self.workspace.source()
+            frame = tuple(source.frames_of(viewer_to_image(viewer.dims.point, viewer, source.image)).tolist())
+            trees, coordinates = centrelines.from_swc(read_swc(path), source, frame, coordinates)
+        except InputError as error:
+            self.complain(error)
+            return
+        self.log.retire((), on_undo=self._exchange([], [Tracing(tree) for tree in trees]))
+        self.tell(f"Loaded {_count(trees)} from {path.name}, read in {coordinates}. Click on a tree to continue it.")
+
+    def _check(self, mark: Mark, source: Source) -> object:
+        return list(clicks_of(mark, source))
+
+    def _needed(self) -> Future[None]:
+        return warmup.everything
+
+    def _work(self, source: Source) -> Callable[[Monitor], Traced]:
+        frame, marks = latest_frame(self.log.marks, source)
+        clicks = [click for mark in marks for click in clicks_of(mark, source)]
+        if (scene := (self.workspace.revision, frame)) != self._scene:
+            self._scene, self._grower = scene, Grower(source.pixels(frame), source.spacing)
+        base, tree = self._tree_under(clicks[0], frame, source)
+        grower = self._grower
+
+        def work(monitor: Monitor) -> Traced:
+            began = time.perf_counter()
+            growth = grower.grow(clicks, tree, base, monitor)
+            result = certificate(growth) if growth.legs else None
+            return Traced(marks, frame, base, growth, result=result, seconds=time.perf_counter() - began)
+
+        return work
+
+    def _tree_under(self, click: Click, frame: Frame, source: Source) -> tuple[Tracing | None, Tree | None]:
+        """The accepted tree that a first click lands on, and the same in the grower's coordinates."""
+        point, reach = np.multiply(click.voxel, source.spacing), SLIP * min(source.spacing)
+        found: tuple[Tracing | None, Tree | None] = None, None
+        for tracing in self.accepted:
+            if tracing.tree.frame == frame and centrelines.fits(tracing.tree, source):
+                tree = centrelines.to_level(tracing.tree, source)
+                if (distance := distance_to(tree, point)[0]) <= reach:
+                    found, reach = (tracing, tree), distance
+        return found
+
+    def _show(self, answer: Traced, source: Source, preview: Preview) -> Status:
+        growth, base = answer.growth, answer.base
+        if growth.legs:
+            preview.show_voxels(source.indices(answer.frame, growth.voxels))
+        else:
+            preview.clear()
+        self._base, self.growing = base, None
+        if growth.tree is not None:
+            self.growing = Tracing(centrelines.from_level(growth.tree, source, answer.frame))
+        self.workspace.layer(Use.CENTRELINES)
+        self._redraw()
+        return Status(STARTED if growth.tree is None else ANCHORED if growth.is_anchored else GO_ON)
+
+    def _keep(self, answer: Traced, source: Source, objects: Objects) -> str:
+        if not answer.growth.legs or self.growing is None:
+            raise InputError("There is nothing to accept yet. Click farther along the filament.")
+        tree, base = self.growing.tree, answer.base
+        indices = source.indices(answer.frame, answer.growth.voxels)
+        known = None
+        if base is not None and base.label is not None:
+            # The id is reused only while it still marks that tree: the layer may have been edited or exchanged.
+            nodes = centrelines.to_level(base.tree, source).points / source.spacing
+            known = base.label if objects.holds(source.indices(answer.frame, nodes), base.label) else None
+        label, written = objects.add_voxels(indices, known)
+        exchange_back = self._exchange([] if base is None else [base], [Tracing(tree, label)])
+
+        def undo() -> None:
+            objects.remove_voxels(written, label)
+            exchange_back()
+
+        self.log.retire(answer.marks, on_undo=undo)
+        if self.tools.current is Tool.MEND:
+            self.tools.choose(Tool.TRACE)
+        return f"Accepted as object {label}: {centrelines.describe([tree], source)}."
+
+    def _exchange(self, old: Sequence[Tracing], new: Sequence[Tracing]) -> Callable[[], object]:
+        """Change the accepted trees, and return what changes them back. The next solve draws them."""
+        kept = [tracing for tracing in self.accepted if tracing not in old]
+        self.workspace.layer(Use.CENTRELINES).metadata[TRACINGS] = (*kept, *new)
+        return partial(self._exchange, new, old)
+
+    def _clear_preview(self) -> None:
+        super()._clear_preview()
+        self._base = self.growing = None
+        self._redraw()
+
+    def _redraw(self) -> None:
+        layer, source = self.workspace.find(Use.CENTRELINES), self.workspace.unchecked_source()
+        if layer is not None and source is not None and Role.UNKNOWN not in source.roles:
+            centrelines.draw(layer, source, self.trees, is_growing=self.growing is not None)
+
+    def _first_step(self) -> str:
+        return BEGIN
+
+
+def _count(trees: Sequence[Tree]) -> str:
+    return f"{len(trees):,} tree{'s' * (len(trees) != 1)}"
