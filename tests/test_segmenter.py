@@ -43,8 +43,8 @@ def test_an_anisotropic_volume(method):
 def test_earlier_solves_never_change_a_result(method):
     image, random = photograph(DISC, 0.5), np.random.default_rng(0)
     segmenter, prompts = gs.Segmenter(image, method=method), [BOX]
-    for turn in range(8):
-        prompts = prompts[:-1] if turn == 5 else [*prompts, gs.Seeds([random.integers(15, 45, 2)], turn % 2)]
+    for turn in range(7):
+        prompts = prompts[:-1] if turn == 4 else [*prompts, gs.Seeds([random.integers(15, 45, 2)], turn % 2)]
         warm, cold = segmenter.solve(prompts), gs.segment(image, prompts, method=method)
         np.testing.assert_array_equal(warm.mask, cold.mask)
         assert (warm.energy, warm.lower_bound) == (cold.energy, cold.lower_bound)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,25 +18,45 @@ def quantise(nats: Array) -> Array:
     return steps
 
 
+class Groups(NamedTuple):
+    """The term  weight · Σ min(object voxels, background voxels)  over groups that should not be split.
+
+    Attributes:
+        of_voxel: each voxel's group, or -1 for none.
+        outside: for each group, how many more background voxels it has beyond the region.
+    """
+
+    of_voxel: Array
+    outside: Array
+    weight: int
+
+    def cost(self, mask: Array) -> int:
+        inside, left = (np.bincount(self.of_voxel[m] + 1, minlength=len(self.outside) + 1)[1:] for m in (mask, ~mask))
+        return self.weight * int(np.minimum(inside, left + self.outside).sum())
+
+
 @dataclass(frozen=True, eq=False)
 class Energy:
-    """E(x) = Σ unary[p]·x[p] + Σ weights[o][p]·|x[p] - x[p + o]|, over the masks that obey `hard`.
+    """E(x) = Σ unary[p]·x[p] + Σ weights[o][p]·|x[p] - x[p + o]| + groups + constant, over the masks that obey `hard`.
 
     Attributes:
         unary: int32, the cost of object less the cost of background.
-        weights: int32 arrays. Pass the same dictionary again, and the last flow is reused.
+        weights: int32 arrays. Pass the same dictionary again, with the same groups, and the last flow is reused.
         hard: int8, `OBJECT`, `FREE` or `BACKGROUND`.
     """
 
     unary: Array
     weights: Weights
     hard: Array
+    groups: tuple[Groups, ...] = ()
+    constant: int = 0
 
     def evaluate(self, labels: Array) -> float:
         mask = labels.astype(bool, copy=False)
         if (self.hard == BACKGROUND)[mask].any() or not mask[self.hard == OBJECT].all():
             return math.inf
-        return int(self.unary[mask].sum(dtype=np.int64)) + boundary_cost(mask, self.weights)
+        total = self.constant + int(self.unary[mask].sum(dtype=np.int64)) + boundary_cost(mask, self.weights)
+        return total + sum(groups.cost(mask) for groups in self.groups)
 
 
 def boundary_cost(labels: Array, weights: Weights) -> int:

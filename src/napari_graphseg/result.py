@@ -28,7 +28,7 @@ class Result:
         scope: in words, what the bound is a bound on.
         score: the energy of labels inside `region`, infinite if they break a constraint.
         unconstrained_energy: the minimum without the connectivity or tightness constraints, if there are any.
-        trivial_energy: the energy of the object seeds alone.
+        seeds: builds the labels of the object seeds alone.
         prover: takes this result, seconds and a monitor, and returns it with a better bound.
         better: a result with a lower energy that `tighten` came across.
     """
@@ -40,7 +40,7 @@ class Result:
     scope: str
     score: Callable[[Array], float] = field(repr=False)
     energy: float
-    trivial_energy: float = field(repr=False)
+    seeds: Callable[[], Array] = field(repr=False)
     unconstrained_energy: float | None = field(default=None, repr=False)
     prover: "Callable[[Result, float, Monitor | None], Result] | None" = field(default=None, repr=False)
     better: "Result | None" = field(default=None, repr=False)
@@ -61,7 +61,7 @@ class Result:
     def gap(self) -> float | None:
         return None if self.lower_bound is None else self.energy - self.lower_bound
 
-    @property
+    @cached_property
     def relative_gap(self) -> float | None:
         """The gap over what is at stake, which neither added constants nor more background can change."""
         if self.lower_bound is None:
@@ -71,7 +71,7 @@ class Result:
             return 0.0
         if self.unconstrained_energy is not None:
             return gap / (self.energy - self.unconstrained_energy)
-        return gap / (max(self.trivial_energy, self.energy) - self.lower_bound)
+        return gap / (max(self.score(self.seeds()), self.energy) - self.lower_bound)
 
     @property
     def is_optimal(self) -> bool:

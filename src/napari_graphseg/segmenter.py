@@ -1,26 +1,34 @@
 """Prompts → region → energy → cut → result."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .energy import FREE
 from .errors import InputError
 from .grid import corners
 from .monitor import Monitor
 from .prompts import Box, Connect, Prompt, Seeds
 from .result import Result
 from .settings import Settings
-from .solvers import auto, graphcut, refine
+from .solvers import auto, grabcut, graphcut, onecut, refine
 from .solvers.certify import certified_cut
 from .solvers.job import Fit, Job, Memo
+from .solvers.joint import method as joint
 from .terms.marks import Marks
+from .terms.shape import deepest_voxel
 from .terms.volume import Volume
 from .tracing.tracer import trace
 
-_METHODS: dict[str, Callable[[Job], Fit]] = {"auto": auto.fit, "graphcut": graphcut.fit}
+_FITS: dict[str, Callable[[Job], Fit]] = {
+    "auto": auto.fit,
+    "graphcut": graphcut.fit,
+    "grabcut": grabcut.fit,
+    "onecut": onecut.fit,
+}
 
 
 class Segmenter:
@@ -52,8 +60,22 @@ class Segmenter:
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
         """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
         job = self._job(prompts, monitor)
-        method = refine.fit if job.marks.priors else _METHODS[self._settings.method]
-        return certified_cut(job, method(job))
+        result = self._solve(job)
+        if result.region_labels.any() or job.marks.priors:
+            return result
+        # A box says that there is an object, even where none stands out.
+        is_free = job.marks.hard(result.region) == FREE
+        if not is_free.any():
+            return result
+        middle = Seeds([deepest_voxel(is_free) + corners(result.region)[0]])
+        result = self._solve(self._job([*job.marks.prompts, middle], monitor))
+        return replace(result, scope=f"{result.scope}, with the middle of the box taken as object")
+
+    def _solve(self, job: Job) -> Result:
+        if job.marks.priors:
+            return certified_cut(job, refine.fit(job))
+        method = self._settings.method
+        return joint.solve(job) if method == "joint" else certified_cut(job, _FITS[method](job))
 
     def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:
         """Estimate how far along `axis` the object reaches whose box was drawn on one slice of a volume."""

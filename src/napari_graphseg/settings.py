@@ -12,6 +12,9 @@ from .errors import InputError
 METHODS = {
     "auto": "Start here: works from a box or a single click on most images.",
     "graphcut": "Classic seeded cut: for object and background strokes on clearly different intensities.",
+    "grabcut": "Refits the colours to the mask in turns: for a box around a colourful object.",
+    "onecut": "Splits colours as cleanly as it can in one exact cut: for an object with colours of its own.",
+    "joint": "Slower, but can prove mask and colours optimal together: for a box around an object of modest size.",
 }
 
 
@@ -27,6 +30,18 @@ class Settings:
     method: str = _setting("auto", "Method", "How the energy is built.", choices=tuple(METHODS))
     smoothness: float = _setting(
         1.0, "Smoothness", "Higher gives rounder objects; lower follows fine detail.", range=(0.0, 100.0)
+    )
+    appearance: str = _setting(
+        "histogram",
+        "Appearance",
+        "How the classic methods model colours. A mixture is slower, and suits many channels or few marked voxels.",
+        choices=("histogram", "mixture"),
+    )
+    superpixels: float = _setting(
+        0.0,
+        "Superpixel consistency",
+        "The cost a voxel of splitting a small patch of like colour. About 0.5 keeps thin parts; 0 is off.",
+        range=(0.0, 100.0),
     )
     one_piece: bool = _setting(
         False, "One piece", "Join each stray piece to the object or drop it, whichever costs less."

@@ -125,6 +125,22 @@ class GridGraph:
         self.network.excess[self.layout.voxels] -= change.ravel()
         self._has_forests = False
 
+    def take_flow_of(self, other: "GridGraph") -> None:
+        """Start from the grid's flow in another graph with the same weights."""
+        excess = self.network.excess[self.layout.voxels].reshape(self.layout.shape)
+        for index, offset in enumerate(self.layout.offsets):
+            here, there = edge_ends(offset, self.layout.shape)
+            ours, theirs = self.layout.edges(self.network, index), other.layout.edges(other.network, index)
+            flow = (ours[..., 0] - theirs[..., 0])[here]
+            excess[here] -= flow
+            excess[there] += flow
+            ours[...] = theirs
+        self._has_forests = False
+
+    def room_to_hubs(self) -> Array:
+        """What each link's arc to its hub can still carry."""
+        return self.network.residual[self.layout.grid_arcs :: 2]
+
     def pinning_force(self) -> int:
         """An amount that makes any voxel object when a kernel nudges it by that much. `network` gets room for it."""
         force = max(0, -int(self.network.excess.min())) + self._throughput + 1

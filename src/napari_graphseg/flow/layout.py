@@ -8,6 +8,7 @@ import numpy as np
 
 from ..grid import Array, Offset
 from .network import Links, Network, queues
+from .sweeps import group_links
 
 # Voxels in one piece of streaming work: enough to hide Python's overhead, few enough to cancel between them.
 CHUNK = 2**20
@@ -81,9 +82,8 @@ class Layout:
 
     def _links(self, hubs: Hubs) -> Links:
         # Arc 2i of the links goes from the voxel to the hub, and arc 2i + 1 back.
-        tails = np.stack([hubs.voxel + self.margin, hubs.hub + self.voxels.stop], axis=1).ravel()
-        arcs = np.argsort(tails, kind="stable")
-        first = np.concatenate([[0], np.bincount(tails, minlength=self.length).cumsum()])
-        slots = np.empty(len(tails), np.int32)
-        slots[arcs] = np.arange(len(tails)) - first[tails[arcs]] + 2 * len(self.offsets)
-        return Links(first, tails[arcs ^ 1].astype(np.int32), arcs + self.grid_arcs, slots[arcs ^ 1])
+        tails = np.stack([hubs.voxel + self.margin, hubs.hub + self.voxels.stop], axis=1, dtype=np.int32).ravel()
+        neighbour, back_slot = np.empty((2, len(tails)), np.int32)
+        links = Links(np.zeros(self.length + 1, np.int64), neighbour, np.empty(len(tails), np.int64), back_slot)
+        group_links(links, tails, self.grid_arcs, 2 * len(self.offsets))
+        return links

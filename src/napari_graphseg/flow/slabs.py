@@ -11,7 +11,7 @@ from ..native import in_parallel
 from .layout import MIN_PARALLEL_VOXELS, Layout
 from .network import Network, queues
 from .search import search
-from .sweeps import activate_marked, balance_lines, mark_frontier, plant_roots
+from .sweeps import activate_links, activate_marked, balance_hubs, balance_lines, mark_frontier, plant_roots
 
 STEPS_BETWEEN_CHECKS = 100_000
 MIN_SLAB_THICKNESS = 8  # voxels
@@ -24,10 +24,13 @@ def finish(net: Network, monitor: Monitor) -> None:
 
 def solve_afresh(net: Network, rings: Array, layout: Layout, threads: int, monitor: Monitor) -> None:
     """Reach the maximum flow from the present one, whatever state the forests are in. A cancelled flow stays valid."""
+    if net.links is not None:
+        balance_hubs(net, layout.voxels.stop, layout.nodes.stop)
     frontier = _plant(net, rings.ravel().view(net.residual.dtype), layout, threads, monitor)
     if net.links is not None:
         # Hubs tie all slabs together.
-        activate_marked(net, (net.label[layout.nodes] != 0)[None], layout.margin, 0)
+        activate_marked(net, frontier[None], layout.margin, 0)
+        activate_links(net, layout.voxels.stop, layout.nodes.stop)
         finish(net, monitor)
         return
     axis = int(np.argmax(layout.shape))

@@ -3,9 +3,13 @@
 `pairs` is always the residuals of one offset: forward and backward for each voxel in turn.
 """
 
+import math
+
+import numpy as np
+
 from ..grid import Array
 from ..native import kernel, pointers, step
-from .network import Network, activate, nudge
+from .network import Links, Network, activate, arc_at, degree, nudge
 
 
 @kernel
@@ -14,6 +18,21 @@ def add_capacity(pairs: Array, weights: Array, forward: int, backward: int) -> N
     for edge in range(weights.size):
         pairs[2 * edge] += forward * weights[edge]
         pairs[2 * edge + 1] += backward * weights[edge]
+
+
+@kernel
+def group_links(links: Links, tails: Array, first_arc: int, grid_slots: int) -> None:
+    """Sort the arcs by their tails, by counting. `links.first` starts as zeros."""
+    rank = np.empty(tails.size, np.int32)
+    for arc, tail in enumerate(tails):
+        rank[arc] = links.first[tail + 1]
+        links.first[tail + 1] += 1
+    for node in range(1, links.first.size):
+        links.first[node] += links.first[node - 1]
+    for arc, tail in enumerate(tails):
+        link = links.first[tail] + rank[arc]
+        links.neighbour[link], links.arc[link] = tails[arc ^ 1], first_arc + arc
+        links.back_slot[link] = grid_slots + rank[arc ^ 1]
 
 
 @step
@@ -54,6 +73,49 @@ def balance_lines(all_pairs: Array, all_excess: Array, scratch: Array, stride: i
     for stop in range(edges, 0, -stride):
         for edge in range(max(0, stop - stride), stop):
             _take_back(excess, pairs, offered, edge, stride)
+
+
+@step
+def _offer_to_hub(net: Network, hub: int, slot: int, side: int) -> int:
+    """How much of a member's excess (side 1) or deficit (side -1) its link can carry."""
+    member, arc, _ = arc_at(net, hub, slot)
+    return int(max(0, min(side * net.excess[member], net.residual[arc ^ int(side > 0)])))
+
+
+@kernel
+def balance_hubs(network: Network, first: int, last: int) -> None:
+    """Cancel what each hub and its members can among themselves, taking a like share from each member."""
+    net = pointers(network)
+    for hub in range(first, last):
+        slots = range(len(net.grid_slots), degree(net, hub))
+        supply = demand = 0
+        for slot in slots:
+            supply += _offer_to_hub(net, hub, slot, 1)
+            demand += _offer_to_hub(net, hub, slot, -1)
+        own = net.excess[hub]
+        for side, offered, wanted in ((1, supply, demand - own), (-1, demand, supply + own)):
+            share = min(1.0, max(0, wanted) / max(1, offered))
+            for slot in slots:
+                member, arc, _ = arc_at(net, hub, slot)
+                offer = _offer_to_hub(net, hub, slot, side)
+                flow = side * min(offer, math.ceil(share * offer))
+                net.residual[arc] += flow
+                net.residual[arc ^ 1] -= flow
+                net.excess[member] -= flow
+                net.excess[hub] += flow
+
+
+@kernel
+def activate_links(network: Network, first: int, last: int) -> None:
+    """Activate the roots whose forest can grow along a link of these hubs."""
+    net = pointers(network)
+    for hub in range(first, last):
+        activate(net, hub)
+        for slot in range(len(net.grid_slots), degree(net, hub) if net.label[hub] <= 0 else 0):
+            member, arc, _ = arc_at(net, hub, slot)
+            side = net.label[member]
+            if side != net.label[hub] and net.residual[arc ^ int(side > 0)] > 0:
+                activate(net, member)
 
 
 @kernel

@@ -1,9 +1,10 @@
 """Runs a search for better bounds a slice of time at a go, as `Result.tighten` asks."""
 
 import contextlib
+import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,40 +25,62 @@ class Advance(NamedTuple):
     offer: Array | None = None
 
 
-class Prover:
-    """Each call goes on where the last one stopped."""
+class _Relay(Monitor):
+    """Breaks into a long cut once the present call is cancelled or out of time."""
 
-    def __init__(self, advances: Iterator[Advance]) -> None:
-        self._advances, self._lock = advances, threading.Lock()
-        self._bound, self._is_spent = -np.inf, False
+    def __init__(self) -> None:
+        super().__init__()
+        self.outer, self.deadline = Monitor(), math.inf
+
+    def check(self) -> None:
+        self.outer.check()
+        if time.perf_counter() > self.deadline:
+            raise Cancelled
+
+
+class Prover:
+    """Each call goes on where the last one stopped.
+
+    `advances` gets a monitor for its long cuts. When that raises `Cancelled`, it must yield and then carry on.
+    """
+
+    def __init__(self, advances: Callable[[Monitor], Iterator[Advance]]) -> None:
+        self._relay, self._lock = _Relay(), threading.Lock()
+        self._advances = advances(self._relay)
+        self._bound, self._is_spent = -math.inf, False
         self._best: tuple[float, Array] | None = None
 
     def __call__(self, result: Result, seconds: float, monitor: Monitor | None) -> Result:
-        monitor = monitor or Monitor()
+        monitor, offered = monitor or Monitor(), None
         began = reported = time.perf_counter()
         with self._lock, contextlib.suppress(Cancelled):
-            while not self._is_spent and self._bound < result.energy and time.perf_counter() - began < seconds:
-                monitor.check()
-                self._advance(result)
+            while self._bound < result.energy and (advance := self.step(monitor, began + seconds)):
+                if advance.offer is not None and advance.offer is not offered:
+                    offered, energy = advance.offer, result.score(advance.offer)
+                    if energy < (result.energy if self._best is None else self._best[0]):
+                        self._best = energy, offered.astype(np.uint8)
                 if (now := time.perf_counter()) - reported > REPORT_SECONDS:
                     monitor.report("Tightening the bound", min(1, (now - began) / seconds), self._updated(result))
                     reported = now
         return self._updated(result)
 
-    def _advance(self, result: Result) -> None:
+    def step(self, monitor: Monitor, deadline: float = math.inf) -> Advance | None:
+        """One advance, or None if there are no more."""
+        self._relay.outer, self._relay.deadline = monitor, deadline
+        self._relay.check()
         advance = next(self._advances, None)
-        if advance is None:
-            self._is_spent = True
-            return
-        self._bound = max(self._bound, advance.lower_bound)
-        if advance.offer is not None:
-            energy = result.score(advance.offer)
-            if energy < (result.energy if self._best is None else self._best[0]):
-                self._best = energy, advance.offer.astype(np.uint8)
+        self._is_spent = advance is None
+        self._bound = max(self._bound, -math.inf if advance is None else advance.lower_bound)
+        return advance
 
     def _updated(self, result: Result) -> Result:
-        bound = self._bound if result.lower_bound is None else max(self._bound, result.lower_bound)
-        result = replace(result, lower_bound=bound, prover=None if self._is_spent else self, better=None)
+        bound = max(self._bound, -math.inf if result.lower_bound is None else result.lower_bound)
+        result = replace(
+            result,
+            lower_bound=bound if bound > -math.inf else None,
+            prover=None if self._is_spent else self,
+            better=None,
+        )
         if self._best is None or self._best[0] >= result.energy:
             return result
         return replace(result, better=result.with_labels(self._best[1], self._best[0]))

@@ -6,12 +6,13 @@ from ..energy import Energy, quantise
 from ..errors import InputError
 from ..grid import Array, Region, bounding_region, corners, extent, region_around
 from ..terms.appearance import histogram_costs
-from ..terms.bins import grid_bins
+from ..terms.bins import GRID_LEVELS, grid_bins
 from ..terms.marks import local
-from ..terms.prior import prior_costs, signed_distance
+from ..terms.prior import prior_costs
 from ..terms.pull import add_pull
-from .graphcut import edge_weights, fence_region
+from ..terms.shape import signed_distance
 from .job import Fit, Job
+from .scene import edge_weights, fence_region
 
 MAX_APPEARANCE_NATS = 1.5
 EDGE_FLOOR, EDGE_STRENGTH = 0.1, 0.4  # nats
@@ -26,7 +27,7 @@ def fit(job: Job) -> Fit:
     patch, spacing = job.patch(region), job.volume.spacing
     prior = _costs(job, region)
     is_object = prior < 0
-    bins = job.memo("bins", region, lambda: grid_bins(patch.pixels))
+    bins = job.memo("bins", (region, GRID_LEVELS), lambda: grid_bins(patch.pixels))
     appearance = histogram_costs(bins, is_object, prior > 0).clip(-MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS)
     costs = prior + (appearance if patch.missing is None else appearance * ~patch.missing)
     ends = {end for _, connect in job.marks.connects for end in (connect.a, connect.b)}

@@ -3,12 +3,15 @@
 import numpy as np
 from scipy import ndimage as ndi
 
+from ..energy import quantise
 from ..grid import Array
-from .bins import Bins
+from ..monitor import Monitor
+from .bins import Bins, colour_sample, fit_mixture, over_colours
 
 HISTOGRAM_BLUR = 1.0  # bins
 # The share of each histogram that is spread evenly over all bins, so that an unseen colour has a finite cost.
 UNSEEN_SHARE = 0.01
+COMPONENTS = 5
 
 
 def bin_probabilities(bins: Bins, where: Array) -> Array:
@@ -19,6 +22,20 @@ def bin_probabilities(bins: Bins, where: Array) -> Array:
     counts += UNSEEN_SHARE * max(counts.sum(), 1) / counts.size
     probabilities: Array = counts / counts.sum()
     return probabilities
+
+
+def histogram_surprise(bins: Bins, where: Array) -> Array:
+    """-log P(colour) at each voxel under the histogram of the voxels in `where`, in steps of energy."""
+    surprise: Array = quantise(-np.log(bin_probabilities(bins, where))).take(bins.of_voxel)
+    return surprise
+
+
+def mixture_surprise(pixels: Array, where: Array, monitor: Monitor) -> Array:
+    """The same under a Gaussian mixture, as a density over the unit range of colours."""
+    if not where.any():
+        return np.zeros(where.shape, np.int32)
+    density = over_colours(fit_mixture(colour_sample(pixels, where), COMPONENTS).score_samples, pixels, monitor)
+    return quantise(-np.logaddexp(density, np.log(UNSEEN_SHARE)))
 
 
 def histogram_costs(bins: Bins, is_object: Array, is_background: Array) -> Array:

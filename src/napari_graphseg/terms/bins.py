@@ -1,15 +1,20 @@
 """Sorting voxels into bins of like colour."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..grid import Array
+from ..monitor import Monitor
 
 # Bins along each colour axis, by the number of axes. More channels are first reduced to three axes.
 GRID_LEVELS = {1: 64, 2: 24, 3: 16}
 FIT_SAMPLES = 4000
+MIXTURE_BINS, SAMPLES_A_COMPONENT = 25, 2
+LEAST_VARIANCE = 2e-4  # of a component, in squared ranges
+BATCH = 20_000
 
 
 class Bins(NamedTuple):
@@ -31,15 +36,40 @@ def colour_sample(pixels: Array, where: Array | None = None) -> Array:
     return sample
 
 
-def grid_bins(pixels: Array) -> Bins:
+def grid_bins(pixels: Array, levels_by_axes: dict[int, int] = GRID_LEVELS) -> Bins:
     """A regular grid over the robust range of normalised pixels."""
     axes = _colour_axes(pixels)
-    levels = GRID_LEVELS[len(axes)]
-    index = np.zeros(pixels.shape[1:], np.int16)
+    levels = levels_by_axes[len(axes)]
+    index = np.zeros(pixels.shape[1:], np.int32)
     for axis in axes:
         index *= levels
-        index += (axis * levels).clip(0, levels - 1).astype(np.int16)
+        index += (axis * levels).clip(0, levels - 1).astype(np.int32)
     return Bins(index, (levels,) * len(axes))
+
+
+def fit_mixture(colours: Array, components: int) -> Any:
+    """A Gaussian mixture of colours, (samples, channels), of which there must be one."""
+    from sklearn.mixture import GaussianMixture  # slow to import
+
+    count = max(1, min(components, len(np.unique(colours, axis=0)) // SAMPLES_A_COMPONENT))
+    # The tolerance ends the fit long before `max_iter`, which would warn.
+    mixture = GaussianMixture(count, tol=0.02, reg_covar=LEAST_VARIANCE, init_params="k-means++", random_state=0)
+    return mixture.fit(np.repeat(colours, 2, axis=0) if len(colours) == 1 else colours)
+
+
+def over_colours(function: Callable[[Array], Array], pixels: Array, monitor: Monitor) -> Array:
+    """Apply a function of (samples, channels) to each voxel, a batch at a time."""
+    colours, parts = pixels.reshape(len(pixels), -1).T, []
+    for start in range(0, len(colours), BATCH):
+        monitor.check()
+        parts.append(function(colours[start : start + BATCH].astype(float)))
+    return np.concatenate(parts).reshape(pixels.shape[1:])
+
+
+def mixture_bins(pixels: Array, monitor: Monitor) -> Bins:
+    """Each voxel's likeliest component in a mixture of all the colours (Vicente, 2011, §4.5)."""
+    mixture = fit_mixture(colour_sample(pixels), MIXTURE_BINS)
+    return Bins(over_colours(mixture.predict, pixels, monitor), (mixture.n_components,), ordered=False)
 
 
 def _colour_axes(pixels: Array) -> Array:

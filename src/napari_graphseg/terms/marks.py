@@ -32,13 +32,13 @@ class Marks:
     """
 
     def __init__(self, prompts: Iterable[Prompt], shape: tuple[int, ...]) -> None:
-        self.shape = shape
+        self.shape, self.prompts = shape, list(prompts)
         self.fences: list[Fence] = []
         self._occupied: list[Occupied] = []
         self.strokes: list[Seeds] = []
         self.connects: list[tuple[str, Connect]] = []
         self.priors: list[Prior] = []
-        for number, prompt in enumerate(prompts, 1):
+        for number, prompt in enumerate(self.prompts, 1):
             name = f"Prompt {number} ({type(prompt).__name__})"
             if isinstance(prompt, Box):
                 self.fences.append(Fence(self._clip(prompt.start, prompt.stop, name)))

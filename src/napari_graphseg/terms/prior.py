@@ -3,12 +3,12 @@
 import itertools
 
 import numpy as np
-from scipy import ndimage as ndi
 
 from ..errors import InputError
 from ..grid import Array, Region
 from ..prompts import Prior
 from .marks import Marks, local
+from .shape import signed_distance
 
 # How far a mask is trusted. It outweighs appearance and edges together, so a mask stays until a click says otherwise.
 MASK_NATS = 4.0
@@ -58,14 +58,6 @@ def _from_labels(labels: Array, marks: Marks, region: Region) -> Array:
         chosen = present[counts == counts.max(initial=0)]
     is_object = np.isin(labels, chosen) if len(chosen) else is_labelled
     return np.where(is_object, np.float32(-MASK_NATS), np.float32(MASK_NATS))
-
-
-def signed_distance(mask: Array, spacing: Array) -> Array:
-    """The distance to the mask's boundary in finest voxels, negative inside. Beyond the array is background."""
-    padded, inner = np.pad(mask, 1), (slice(1, -1),) * mask.ndim
-    outside = ndi.distance_transform_edt(~padded, spacing) - 0.5
-    distance: Array = np.where(padded, 0.5 - ndi.distance_transform_edt(padded, spacing), outside)[inner]
-    return distance
 
 
 def _fill_slices(costs: Array, thickness: float, spacing: Array) -> None:

@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...grid import Array, Region, corners, edge_ends, extent, within
 from ...prompts import Connect
 from ...terms.geodesic import cheapest_paths
+from ...terms.shape import deepest_voxel
 from ..cut import Cutter
 from ..job import Job
 from .joiner import Joiner
@@ -85,8 +86,7 @@ def _tight_links(box: Region, energy: Energy, mask: Array, spacing: Array) -> li
     if not room.any():
         raise InputError("The tight box holds nothing but background and accepted objects. Draw it around the object.")
     body = _largest_piece(mask & room) if (mask & room).any() else _largest_piece(room)
-    depth = ndi.distance_transform_cdt(np.pad(body, 1))[(slice(1, -1),) * mask.ndim]
-    heart = np.array([np.unravel_index(depth.argmax(), mask.shape)])
+    heart = deepest_voxel(body)[None]
     pieces = ndi.label(room)[0]
     voxels = np.argwhere(pieces == pieces[tuple(heart[0])])
     start, stop = corners(box)
@@ -100,7 +100,7 @@ def _tight_links(box: Region, energy: Energy, mask: Array, spacing: Array) -> li
 
 
 def _gains(energy: Energy, pieces: Array, count: int) -> Array:
-    """By how much each piece lowers the energy; index 0 is background."""
+    """By how much each piece lowers the unary and pairwise terms; index 0 is background."""
     costs = np.bincount(pieces.ravel(), energy.unary.ravel(), count + 1)
     for offset, weights in energy.weights.items():
         here, there = edge_ends(offset, pieces.shape)

@@ -1,0 +1,63 @@
+"""GrabCut (Rother et al., 2004): fit the appearance to the mask and cut, in turns."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..energy import OBJECT, Energy
+from ..grid import Array
+from .certify import exact_result
+from .cut import Minimum
+from .job import Fit, Job
+from .scene import Scene, fit_around_marks
+
+MAX_TURNS = 10
+# The turns end once fewer than this share of the object's voxels change.
+SETTLED = 0.005
+
+
+def fit(job: Job) -> Fit:
+    return fit_around_marks(job, fit_in)
+
+
+def fit_in(scene: Scene) -> Fit:
+    best, least = None, math.inf
+
+    def report(energy: Energy, minimum: Minimum) -> None:
+        nonlocal best, least
+        if minimum.lower_bound < least:
+            best, least = Fit(scene.region, energy), minimum.lower_bound
+            scene.job.monitor.report("Refitting the appearance", best=exact_result(scene.job, best, minimum))
+
+    for samples in first_guesses(scene):
+        _alternate(scene, samples, report)
+    assert best is not None
+    return best
+
+
+def first_guesses(scene: Scene) -> list[tuple[Array, Array]]:
+    """The two starts of Vicente (2011, §4.5): the whole box, and the third of it that looks least like background."""
+    is_object, is_background = scene.first_guess()
+    if not (scene.job.marks.fences and is_object.any()):
+        return [(is_object, is_background)]
+    surprise = scene.surprise(is_background)
+    low, high = np.quantile(surprise[is_object][:: 1 + surprise.size // 50_000], [1 / 3, 2 / 3])
+    unlike = is_object & ((surprise >= high) | scene.in_context(scene.hard == OBJECT))
+    return [(is_object, is_background), (unlike, is_background | (is_object & ~unlike & (surprise <= low)))]
+
+
+def _alternate(scene: Scene, samples: tuple[Array, Array], on_cut: Callable[[Energy, Minimum], None]) -> None:
+    """Cut and refit while the energy falls. `on_cut` hears of each cut."""
+    energy, last = scene.fitted_energy(*samples), None
+    for _ in range(MAX_TURNS):
+        minimum = scene.job.minimise(energy)
+        on_cut(energy, minimum)
+        mask = minimum.mask
+        if not mask.any() or (last is not None and np.count_nonzero(mask != last) <= SETTLED * np.count_nonzero(mask)):
+            return
+        is_object, last = scene.in_context(mask), mask
+        energy = scene.fitted_energy(is_object, ~is_object)
+        # A smoothed histogram or a mixture is not quite the best fit, so a turn might not pay.
+        if energy.evaluate(mask) >= minimum.lower_bound:
+            return

@@ -1,0 +1,139 @@
+"""The method "joint": alternation for a first mask, the dual for a bound, then semi-global steps and branching."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...energy import OBJECT, Energy, quantise
+from ...grid import Array
+from ...monitor import Monitor
+from ...result import Result
+from .. import grabcut
+from ..certify import certified_cut, exact_result
+from ..connectivity.constraints import is_constrained
+from ..cut import Cutter, Minimum
+from ..job import Fit, Job
+from ..prover import Advance, Prover
+from ..scene import Scene
+from .dual import QUARTERS, Cuts, Dual, Part
+from .model import JointEnergy
+
+CONTEXT_SHARE = 1.0
+SCOPE = "over mask and appearance"
+MAX_TURNS = 30
+# A solve ends after cuts with this many voxels and links in all, or this many for each voxel of a small region.
+# `tighten` goes on from there.
+WORK, WORK_A_VOXEL, LEAST_WORK = 5 * 10**6, 200, 10**5
+BRANCHING_SHARE = 0.8
+SAMPLES_INHERITED = 20
+
+
+class _Search:
+    """`mask` is the best so far, with energy `least`. `bound` is proven."""
+
+    def __init__(self, energy: JointEnergy) -> None:
+        self.energy, self.cuts, self.least, self.bound = energy, Cuts(energy), math.inf, -math.inf
+        self.budget = min(WORK, LEAST_WORK + WORK_A_VOXEL * energy.base.hard.size)
+        self._cutter = Cutter()
+        self.offer(energy.base.hard == OBJECT)
+
+    def offer(self, mask: Array) -> float:
+        value = self.energy.evaluate(mask)
+        if value < self.least:
+            self.mask, self.least = mask, value
+        return value
+
+    def alternate(self, fitted: Energy, monitor: Monitor) -> Iterator[None]:
+        last = math.inf
+        for _ in range(MAX_TURNS):
+            mask = self._cutter.minimise(fitted, monitor).mask
+            value = self.offer(mask)
+            yield
+            if value >= last:
+                return
+            fitted, last = self.energy.fitted_to(mask), value
+
+    def advances(self, monitor: Monitor) -> Iterator[Advance]:
+        whole = Part(0 * self.energy.sizes, self.energy.sizes)
+        root = Dual(self.cuts, whole, [])
+        root.meet(self.energy.base.hard == OBJECT)
+        root.meet(self.mask)
+        for _ in self._ascend(root, monitor):
+            self.bound = root.bound
+            yield Advance(self.bound, self.mask)
+        branching = self._branch(root, monitor)
+        # Branching mostly closes the gap, and finds the best mask on its way. Only then are other masks sought.
+        yield from itertools.takewhile(lambda _: self.cuts.work < BRANCHING_SHARE * self.budget, branching)
+        for share in range(QUARTERS - 1, 0, -1):
+            if self.bound < self.least:
+                # Semi-global steps (§4.4.2). Their bounds are not bounds on the joint energy.
+                blend = Dual(self.cuts, whole._replace(share=share, fixed=self.energy.fitted_to(self.mask)), [])
+                blend.meet(self.mask)
+                for _ in self._ascend(blend, monitor):
+                    yield Advance(self.bound, self.mask)
+        yield from branching
+
+    def _ascend(self, dual: Dual, monitor: Monitor) -> Iterator[None]:
+        for mask in dual.ascend(self.least if dual.part.fixed is None else math.inf, monitor):
+            if mask is not None:
+                self.offer(mask)
+            yield
+
+    def _branch(self, root: Dual, monitor: Monitor) -> Iterator[Advance]:
+        """Best first, split the counts of the bin on which a part's two rival masks differ most."""
+        order = itertools.count()
+        parts = [(root.bound, next(order), root)]
+        while parts and parts[0][0] < self.least:
+            floor, _, dual = heapq.heappop(parts)
+            rivals, (low, high, *_) = dual.rivals(), dual.part
+            first, second = (rival.counts.clip(low, high) for rival in rivals)
+            spread = np.abs(first - second) * (high - low > 2)
+            if not spread.any():
+                return
+            chosen = np.arange(len(spread)) == spread.argmax()
+            middle = ((first + second) // 2).clip(low + 1, high - 1)
+            for part in Part(low, np.where(chosen, middle, high)), Part(np.where(chosen, middle, low), high):
+                child = Dual(self.cuts, part, [*rivals, *dual.samples[-SAMPLES_INHERITED:]], floor)
+                child.meet(self.mask)
+                for _ in self._ascend(child, monitor):
+                    yield Advance(self.bound, self.mask)
+                heapq.heappush(parts, (child.bound, next(order), child))
+            self.bound = min(parts[0][0], self.least)
+            yield Advance(self.bound, self.mask)
+
+
+def solve(job: Job) -> Result:
+    if job.marks.fences:
+        scene = Scene.of_fences(job, CONTEXT_SHARE)
+    else:
+        region = grabcut.fit(job).region
+        scene = Scene(job, region, region)
+    search, bins = _Search(_joint_energy(scene)), scene.bins()
+    energy = search.energy
+
+    def so_far() -> Result:
+        result = exact_result(job, Fit(scene.region, energy.base, SCOPE), Minimum(search.mask, search.bound))
+        bound = search.bound if search.bound > -math.inf else None
+        return replace(result, score=energy.evaluate, energy=search.least, lower_bound=bound)
+
+    for samples in grabcut.first_guesses(scene):
+        for _ in search.alternate(energy.under(*(bins.histogram(s & scene.known) for s in samples)), job.monitor):
+            job.monitor.report("Cutting", best=so_far())
+    if is_constrained(job) or job.settings.superpixels:
+        return certified_cut(job, Fit(scene.region, energy.fitted_to(search.mask)))
+    prover = Prover(search.advances)
+    while search.cuts.work < search.budget and search.bound < search.least and prover.step(job.monitor):
+        job.monitor.report("Proving", min(1, search.cuts.work / search.budget), so_far())
+    return replace(so_far(), prover=prover)
+
+
+def _joint_energy(scene: Scene) -> JointEnergy:
+    bins = scene.bins()
+    beyond = ~scene.in_context(np.ones_like(scene.hard, bool))
+    outside = bins.histogram(beyond & scene.known) + scene.stand_in_background(bins)
+    of_voxel = np.where(scene.known, bins.of_voxel, -1)[scene.crop]
+    return JointEnergy(Energy(quantise(scene.pull), scene.weights(), scene.hard), of_voxel, outside)

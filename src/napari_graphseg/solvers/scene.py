@@ -1,0 +1,157 @@
+"""What the classic methods share: where to cut, where to sample background, and the terms that never change."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from ..energy import BACKGROUND, OBJECT, Energy, quantise
+from ..grid import Array, Region, Weights, corners, extent, region_around, within
+from ..terms.appearance import histogram_surprise, mixture_surprise
+from ..terms.bins import GRID_LEVELS, Bins, grid_bins, mixture_bins
+from ..terms.contrast import contrast_weights
+from ..terms.marks import local
+from ..terms.pull import add_pull
+from .job import Fit, Job
+
+# The rim around a box from which background is sampled, as a share of the box's size, and at least in voxels.
+CONTEXT_SHARE, MIN_CONTEXT = 0.25, 3
+# How far from the seeds the first window reaches when there is no box, in finest voxels.
+FIRST_REACH = 32
+EDGE_FLOOR, EDGE_STRENGTH = 1.0, 10.0  # nats; the thesis' λ1 and λ2 for histograms
+PULL_NATS = 6.0
+PULL_SHARE = 0.25  # of the region's size
+# A box's middle is likelier object than its corners, by twice this many nats. They break even at this share of
+# the way from the middle to a side.
+CENTRE_NATS, NEUTRAL_RADIUS = 1.0, 0.9
+# The boundary of an object smaller than this many finest voxels weighs less, or it would shrink to nothing.
+FULL_SIZE = 150
+THIN_AXIS = 4  # voxels; an object may well fill a stack this thin
+
+
+class Scene:
+    """One object's surroundings.
+
+    Attributes:
+        region: what is cut. `hard` and `pull` have its shape.
+        context: what is read, which holds `region` at `crop`. `pixels` and `known` have its shape.
+        known: the voxels that tell of appearance: neither missing nor in accepted objects.
+        pull: the seeds' sway on their surroundings, in nats.
+    """
+
+    def __init__(self, job: Job, region: Region, context: Region) -> None:
+        self.job, self.region, self.context, self.crop = job, region, context, within(region, context)
+        self.pixels, missing = job.patch(context)
+        self.hard = job.marks.hard(region)
+        self.known = ~job.marks.occupied(context) if missing is None else ~(job.marks.occupied(context) | missing)
+        self.size = size_of(region, job.volume.spacing)
+        self.smoothness_share = min(1, self.size / FULL_SIZE)
+        self.pull = np.zeros(self.hard.shape, np.float32)
+        for seeds, nats in ((job.marks.object_seeds, -PULL_NATS), (job.marks.background_seeds, PULL_NATS)):
+            pixels, radius = self.pixels[:, *self.crop], PULL_SHARE * self.size
+            add_pull(self.pull, pixels, job.volume.spacing, local(seeds, region), radius, nats)
+
+    @classmethod
+    def of_fences(cls, job: Job, context_share: float = CONTEXT_SHARE) -> "Scene":
+        region = region_around(*corners(job.marks.bounds), 1, job.volume.shape)
+        return cls(job, region, fence_region(job, context_share))
+
+    def weights(self, floor: float = EDGE_FLOOR, strength: float = EDGE_STRENGTH) -> Weights:
+        return edge_weights(self.job, self.region, floor, strength, self.context)
+
+    def bins(self, levels: dict[int, int] = GRID_LEVELS) -> Bins:
+        """Of the context."""
+        if self.job.settings.appearance == "mixture":
+            return self.job.memo("mixture bins", self.context, lambda: mixture_bins(self.pixels, self.job.monitor))
+        return self.job.memo("bins", (self.context, levels), lambda: grid_bins(self.pixels, levels))
+
+    def in_context(self, mask: Array) -> Array:
+        wide = np.zeros(self.known.shape, bool)
+        wide[self.crop] = mask
+        return wide
+
+    def first_guess(self) -> tuple[Array, Array]:
+        """Samples of the object and of background in the context, from the marks alone."""
+        is_object = (self.hard == OBJECT) | (self.pull < -PULL_NATS / 2)
+        may_be_object = (self.hard != BACKGROUND) & (self.pull <= PULL_NATS / 2)
+        inside = self.in_context(may_be_object if self.job.marks.fences else is_object)
+        return inside & ~self._stand_in | self.in_context(is_object), ~self.in_context(may_be_object) | self._stand_in
+
+    def stand_in_background(self, bins: Bins) -> Array:
+        """Counts of a background as large as the image, if the marks leave none, and else zeros."""
+        rim = self._stand_in & self.known
+        counts: Array = bins.histogram(rim) * (rim.size // max(1, np.count_nonzero(rim)))
+        return counts
+
+    @functools.cached_property
+    def _stand_in(self) -> Array:
+        """Where a box or window covers the whole image, its rim stands in for the background."""
+        if not self.job.marks.inside(self.context).all():
+            return np.zeros_like(self.known)
+        rim = np.ones_like(self.known)
+        rim[tuple(slice(1, -1) if size > THIN_AXIS else slice(None) for size in rim.shape)] = False
+        return rim
+
+    def surprise(self, samples: Array) -> Array:
+        """-log P(colour) over the context, under a model of the samples."""
+        if self.job.settings.appearance == "mixture":
+            surprise = mixture_surprise(self.pixels, samples & self.known, self.job.monitor)
+        else:
+            surprise = histogram_surprise(self.bins(), samples & self.known)
+        surprise *= self.known
+        return surprise
+
+    def fitted_energy(self, is_object: Array, is_background: Array) -> Energy:
+        """The energy under appearance models of these samples."""
+        inside, outside = self.surprise(is_object), self.surprise(is_background)
+        unary = inside[self.crop] - outside[self.crop] + self._placement
+        share = self.smoothness_share
+        weights = self.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
+        return Energy(unary, weights, self.hard, constant=int(outside.sum(dtype=np.int64)))
+
+    @functools.cached_property
+    def _placement(self) -> Array:
+        if not self.job.marks.fences:
+            return quantise(self.pull)
+        axes = np.ix_(*(np.linspace(-1, 1, size + 2, dtype=np.float32)[1:-1] for size in self.hard.shape))
+        return quantise(self.pull + CENTRE_NATS * (np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2))
+
+
+def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: float = CONTEXT_SHARE) -> Fit:
+    """Fit within the fences or, without any, in a window that grows until the object no longer presses on it."""
+    if job.marks.fences:
+        return fit_in(Scene.of_fences(job, context_share))
+    seeds, spacing = job.marks.bounds, job.volume.spacing
+    reach = FIRST_REACH + 0.25 * size_of(seeds, spacing)
+    region = region_around(*corners(seeds), reach / spacing + 1, job.volume.shape)
+    while True:
+        fitted, reach = fit_in(Scene(job, region, region)), 2 * reach
+        wider = region_around(*corners(seeds), reach / spacing + 1, job.volume.shape)
+        rim = ndi.binary_dilation(~job.marks.inside(region))
+        if wider == region or not job.fits(wider) or not job.minimise(fitted.energy).mask[rim].any():
+            return fitted
+        region = wider
+
+
+def fence_region(job: Job, share: float = CONTEXT_SHARE) -> Region:
+    """The fences with a rim of background around them, which is thinner if the limit of size calls for that."""
+    bounds, least = job.marks.bounds, np.ceil(MIN_CONTEXT / job.volume.spacing)
+    region = region_around(*corners(bounds), np.maximum(share * np.array(extent(bounds)), least), job.volume.shape)
+    return region if job.fits(region) else region_around(*corners(bounds), least, job.volume.shape)
+
+
+def size_of(region: Region, spacing: Array) -> float:
+    """The geometric mean of a region's sides, in finest voxels."""
+    return float(np.exp(np.log(extent(region) * spacing).mean()))
+
+
+def edge_weights(job: Job, region: Region, floor: float, strength: float, context: Region | None = None) -> Weights:
+    """Contrast-sensitive weights, times the smoothness setting. The same arguments give the same dictionary."""
+    scale, read = job.settings.smoothness, context or region
+
+    def weigh() -> Weights:
+        pixels = job.patch(read).pixels[:, *within(region, read)]
+        return contrast_weights(pixels, job.volume.spacing, scale * floor, scale * strength, job.monitor)
+
+    return job.memo("weights", (region, read, floor, strength), weigh)
