@@ -17,7 +17,7 @@ class Hand:
 
     def settle(self):
         self.qtbot.wait(20)
-        for _ in range(8):  # Layers are made one to a turn of the event loop.
+        for _ in range(16):  # Layers are made one to a turn of the event loop.
             QCoreApplication.sendPostedEvents()
         self.qtbot.waitUntil(lambda: not self.controller.worker.busy, timeout=600_000)
 

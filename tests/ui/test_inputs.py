@@ -308,6 +308,7 @@ def test_a_loose_bound_is_tightened_and_a_better_mask_only_offered(desk, monkeyp
     desk.open(DISCS)
     desk.box(*LEFT_BOX)
     assert desk.controller.status.result.gap == 9
+    assert [reading.energy - reading.lower_bound for reading in desk.controller.status.course] == [18, 9]
     assert not desk.preview.any()
     desk.do("take_better")
     assert dice(desk.preview, LEFT) > 0.8

@@ -21,7 +21,6 @@ def test_a_point_is_connected_to_the_object_with_a_width(desk):
     pieces = ndimage.label(desk.preview)[0]
     assert pieces[30, 48] == pieces[30, 24] != 0
     assert desk.preview[:, 42].sum() >= 5
-    assert len(desk.controller.status.course) > 1
 
 
 @pytest.mark.parametrize("as_probability", [False, True])

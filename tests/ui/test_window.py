@@ -164,6 +164,7 @@ def test_tracing_in_the_3d_view_beside_the_segment_widget(open_window, is_dark):
     other = Hand(hand.viewer, hand.qtbot)
     hand.viewer.dims.ndisplay = 3
     hand.viewer.scene.camera.angles = (10, 20, 30)
+    assert hand.dock.parentWidget().tabifiedDockWidgets(hand.dock) == [other.dock]
     hand.press("n")
     hand.click(start)
     hand.click(end)

@@ -25,6 +25,7 @@ Voxel = tuple[int, ...]
 
 SLIP = 1.5  # Finest voxels beyond a filament's radius that still count as on it.
 LATEST_FAVOUR = 1.3  # The latest end is continued, unless it is this many times farther than the nearest point.
+LATEST_SUSPICION = 2  # A mend is for the latest leg, unless another strays this many times less to reach it.
 LONGEST_DETOUR = 6  # Steps. A route that is back on the tree this soon has not left it.
 SMOOTHING = 1.5  # Steps. A voxel path's staircase would add to its length.
 TURN_SECONDS = 0.1
@@ -141,6 +142,7 @@ class Grower:
     def _mend(self, growth: Growth, via: Voxel, monitor: Monitor) -> Growth:
         """Lead the leg that strays least to reach `via` through it, and attach the later legs anew."""
         point, steps, choices = self._spacing * via, growth.steps, []
+        latest = next(step.leg for step in reversed(steps) if step.leg is not None)
         for index, step in enumerate(steps):
             if step.leg is not None:
                 path, clicks = step.leg.trace.path * self._spacing, step.leg.trace.clicks
@@ -148,7 +150,8 @@ class Grower:
                 for part in range(len(clicks) - 1):
                     first, last = clicks[part : part + 2]
                     detour = distances[first] + distances[last] - np.linalg.norm(path[first] - path[last])
-                    choices.append((detour + distances[first : last + 1].min(), index, part))
+                    doubt = LATEST_SUSPICION if step.leg is latest else 1
+                    choices.append(((detour + distances[first : last + 1].min()) / doubt, index, part))
         _, index, part = min(choices)
         wrong, *later = (step.stop for step in steps[index:] if step.stop is not None)
         growth = steps[index - 1]

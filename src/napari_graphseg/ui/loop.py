@@ -60,7 +60,7 @@ class Loop(Generic[A]):
         self.worker = Worker(post, self._on_progress, self._on_error)
         self._preview: Preview | None = None
         self._early: A | None = None  # The best answer so far of a solve that still runs.
-        self._accept_when_solved = False
+        self._accept_when_solved = self._is_prepared = False
         self._began, self._first_words = 0.0, ""
         self._connections = Connections()
         self._connections.add(workspace.outdated, self._drop_answer)
@@ -179,14 +179,16 @@ class Loop(Generic[A]):
         raise NotImplementedError
 
     def _begin(self) -> str:
-        self._first_words = self._first_step() if warmup.drawing.done() else GETTING_READY
+        self._first_words = self._first_step() if self._is_prepared else GETTING_READY
         return self._first_words
 
     def _prepare_layers(self) -> None:
-        prepare = partial(self.workspace.prepare, self.task, self.prepared, self.first_tool.value.use, self._offer_tool)
+        self._is_prepared = False
+        prepare = partial(self.workspace.prepare, self.task, self.prepared, self._offer_tool)
         warmup.drawing.add_done_callback(lambda _: prepare())
 
     def _offer_tool(self) -> None:
+        self._is_prepared = True
         if self.workspace.task is self.task:
             self.tools.choose(self.tools.current or self.first_tool)
         self._on_tool()

@@ -32,7 +32,7 @@ from .worker import Post
 BEGIN = "Click where a filament begins."
 STARTED = "Now click farther along the filament, or at its end."
 ANCHORED = "The next click is traced from this point of the tree."
-GO_ON = f"Click to go on or to add a branch. After a wrong turn, right-click on the right way. {ACCEPT_KEY} accepts."
+GO_ON = f"Click to go on or to add a branch. After a wrong turn, right-click the true path. {ACCEPT_KEY}\xa0accepts."
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,10 @@ class TraceController(Loop[Traced]):
             source, trees = self.workspace.source(), self.trees
         except InputError:
             return ""
-        lines = [] if self.growing is None or not trees else [f"This tree: {centrelines.describe(trees[-1:], source)}"]
+        lines = [] if self.growing is None or not trees else [f"This tree:\n{centrelines.describe(trees[-1:], source)}"]
         if len(trees) > len(lines):
             count = "1 tree" if len(trees) == 1 else f"All {len(trees):,} trees"
-            lines.append(f"{count}: {centrelines.describe(trees, source)}")
+            lines.append(f"{count}:\n{centrelines.describe(trees, source)}")
         return "\n".join(lines)
 
     def save(self, path: Path, overwrite: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
@@ -11,6 +12,27 @@ from ..monitor import Monitor, Progress
 
 T = TypeVar("T")
 Post: TypeAlias = Callable[[Callable[[], object]], object]  # From any thread, has the main thread call this later.
+
+
+class Turns:
+    """Runs steps on the main thread in order, and lets the window breathe between them."""
+
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        self._steps: deque[Callable[[], object]] = deque()
+
+    def add(self, step: Callable[[], object]) -> None:
+        self._steps.append(step)
+        if len(self._steps) == 1:
+            self._post(self._run)
+
+    def _run(self) -> None:
+        try:
+            self._steps[0]()
+        finally:
+            self._steps.popleft()
+            if self._steps:
+                self._post(self._run)
 
 
 class Worker:

@@ -23,7 +23,7 @@ from .prompt_log import PromptLog
 from .shelf import Shelved, shelve
 from .source import Source, could_be_channels, default_level, split_with
 from .watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher
-from .worker import Post
+from .worker import Post, Turns
 
 OBJECTS_OF = "graphseg_objects_of"  # The key in the metadata of objects or centrelines that names their image.
 
@@ -56,6 +56,7 @@ class Workspace:
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
         self.viewer, self._post = viewer, post
         self.image: Image | None = None
+        self._turns = Turns(post)  # napari is slow to add or remove a layer.
         self.level = 0
         self.revision = 0  # Rises whenever the image's voxels, axes or spacing may have changed.
         self.is_open = False
@@ -92,7 +93,7 @@ class Workspace:
     ) -> PromptLog:
         """Begin to watch the layers of `task`. `check` vets each new mark against the source."""
         for layer in [layer for layer in self.viewer.layers if TASK_OF.get(made_for(layer)) is task]:
-            self.viewer.layers.remove(layer)
+            self._turns.add(partial(self._remove, layer))
         self.task = task
         self.logs[task] = PromptLog(
             locate=lambda points, layer: layer_to_image(points, layer, self.viewer, self.image),
@@ -150,7 +151,8 @@ class Workspace:
                 self._shelf[self.image.unique_id, task].extendleft(reversed(shelve(log)))
         self._release()
         for layer in spare:
-            self.viewer.layers.remove(layer)
+            layer.metadata.pop(OBJECTS_OF, None)
+            self._turns.add(partial(self._remove, layer))
         self.image, self.is_open, self._newcomer = image, False, None
         if image is not None:
             self.level = default_level(image) if level is None else level
@@ -220,33 +222,29 @@ class Workspace:
             self.made.emit(layer)
         return layer
 
-    def prepare(self, task: Task, uses: Sequence[Use], needed: Use, then: Callable[[], object]) -> None:
-        """Make layers ahead of need, call `then` once `needed` is there, and put back the marks that the image had.
-
-        Any thread may call this. The window breathes between the steps: napari is slow to add a layer.
-        """
+    def prepare(self, task: Task, uses: Sequence[Use], then: Callable[[], object]) -> None:
+        """From any thread: make layers ahead of need, call `then`, and put back the marks that the image had."""
         image, log = self.image, self.logs.get(task)
-        image_id = getattr(image, "unique_id", None)
 
-        def step() -> None:
-            if image is None or self.image is not image or log is None or self.logs.get(task) is not log:
+        def step(uses: Sequence[Use], then: Callable[[], object] | None) -> None:
+            if self.image is not image or self.logs.get(task) is not log or image is None or log is None:
                 return
             with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
-                source, shelved = self.source(), self._shelf[image_id, task]
+                source, shelved = self.source(), self._shelf[image.unique_id, task]
                 if uses:
                     if uses[0] is not Use.OBJECTS or self.objects is None:
                         self.layer(uses[0])
-                    if uses[0] is needed:
-                        then()
+                elif then is not None:
+                    then()
+                    self._announce()
                 elif shelved:
                     old = shelved.popleft()
                     log.redraw(self.layer(old.use), old.item(source), old.mark.depth)
                 else:
-                    self._announce()
                     return
-                self.prepare(task, uses[1:], needed, then)
+                self._turns.add(partial(step, uses[1:], then if uses else None))
 
-        self._post(step)
+        self._post(partial(self._turns.add, partial(step, uses, then)))
 
     def ensure_objects(self) -> Objects:
         if self.objects is None:
@@ -311,6 +309,10 @@ class Workspace:
         for log in self.logs.values():
             log.reset()
 
+    def _remove(self, layer: Layer) -> None:
+        if layer in self.viewer.layers:
+            self.viewer.layers.remove(layer)
+
     def _on_active(self, _: object) -> None:
         self.task = TASK_OF.get(self.uses.get(self.viewer.layers.selection.active), self.task)
 
@@ -332,7 +334,8 @@ class Workspace:
             self.image = None
             self._release()
         elif event.value not in self.uses:
-            self._post(self._announce)
+            if not is_own(event.value):
+                self._post(self._announce)
             return
         self._drop(event.value)
         self._disturb()

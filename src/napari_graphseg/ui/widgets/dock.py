@@ -9,7 +9,7 @@ from magicgui.widgets import Container, Widget
 from napari import Viewer
 from napari.layers import Layer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFrame, QScrollArea
+from qtpy.QtWidgets import QDockWidget, QFrame, QScrollArea
 
 from .. import status as keys
 from ..connections import Connections
@@ -95,9 +95,27 @@ class Dock(Container[Any]):
         loop.tools.changed.connect(self._show_tool)
         self._show(loop.status)
         self._show_tool()
+        self._main_thread.post(self._share_room)
 
     def _neighbours(self) -> list["Dock"]:
         return [dock for dock in self._all if dock._viewer is self._viewer]
+
+    def _frame(self) -> QDockWidget | None:
+        """napari's dock around this widget, while that is part of the main window."""
+        frame = self.native.parentWidget() if self._keys else None
+        return frame if isinstance(frame, QDockWidget) and not frame.isFloating() else None
+
+    def _share_room(self) -> None:
+        """Become a tab beside the other widget: one above the other, neither fits a laptop's screen."""
+        mine = self._frame()
+        for dock in self._neighbours():
+            if mine is not None and (other := dock._frame()) not in (None, mine):
+                mine.parentWidget().tabifyDockWidget(other, mine)
+                self._main_thread.post(self._come_forward)
+
+    def _come_forward(self) -> None:
+        if (frame := self._frame()) is not None and self._is_in_hand:
+            frame.raise_()
 
     def _bind_keys(self) -> None:
         for key in self._keys:
@@ -137,5 +155,7 @@ class Dock(Container[Any]):
     def _show_tool(self) -> None:
         self._show_message()
         current = self._loop.tools.current
+        if current is not None:
+            self._main_thread.post(self._come_forward)
         for tool, control in self.tool_buttons.items():
             control.native.setChecked(tool is current)
