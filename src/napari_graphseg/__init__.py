@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import Cancelled, InputError
 from .monitor import Monitor, Progress
-from .prompts import Box, Connect, Occupied, Outline, Prior, Seeds
+from .prompts import Box, Connect, Occupied, Outline, Prior, Seeds, Star
 from .result import Result
 from .settings import Settings
 
@@ -29,6 +29,7 @@ __all__ = [
     "Seeds",
     "Segmenter",
     "Settings",
+    "Star",
     "Trace",
     "segment",
     "trace",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .grid import Array, Weights, edge_ends
+from .grid import Array, Weights, edge_ends, face_offsets
 
 # Integer steps in one nat. The quantised energy is the energy: with floats, warm and cold solves would differ.
 NAT = 100
@@ -41,8 +41,9 @@ class Energy:
 
     Attributes:
         unary: int32, the cost of object less the cost of background.
-        weights: int32 arrays. Pass the same dictionary again, with the same groups, and the last flow is reused.
+        weights: int32 arrays. Pass the same dictionary again, with the same groups and parents, and the last flow is reused.
         hard: int8, `OBJECT`, `FREE` or `BACKGROUND`.
+        parents: for a star shape, the index in `face_offsets` of the neighbour that each voxel needs, or -1.
     """
 
     unary: Array
@@ -50,11 +51,16 @@ class Energy:
     hard: Array
     groups: tuple[Groups, ...] = ()
     constant: int = 0
+    parents: Array | None = None
 
     def evaluate(self, labels: Array) -> float:
         mask = labels.astype(bool, copy=False)
         if (self.hard == BACKGROUND)[mask].any() or not mask[self.hard == OBJECT].all():
             return math.inf
+        for face, offset in enumerate(face_offsets(mask.ndim)) if self.parents is not None else ():
+            here, there = edge_ends(offset, mask.shape)
+            if (mask[here] & ~mask[there] & (self.parents == face)[here]).any():
+                return math.inf
         total = self.constant + int(self.unary[mask].sum(dtype=np.int64)) + boundary_cost(mask, self.weights)
         return total + sum(groups.cost(mask) for groups in self.groups)
 

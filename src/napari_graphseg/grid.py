@@ -1,7 +1,7 @@
 """Regions and neighbourhoods of a voxel grid, in any number of dimensions."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -38,6 +38,11 @@ def extent(region: Region) -> tuple[int, ...]:
     return tuple(s.stop - s.start for s in region)
 
 
+def enclosing(regions: Iterable[Region]) -> Region:
+    """The smallest region that holds them all."""
+    return tuple(slice(min(s.start for s in axis), max(s.stop for s in axis)) for axis in zip(*regions, strict=True))
+
+
 def within(inner: Region, outer: Region) -> Region:
     """The part of `inner` that lies in `outer`, as slices of an array that was cropped to `outer`."""
     (start, stop), origin = corners(inner), corners(outer)[0]
@@ -62,6 +67,11 @@ def neighbour_offsets(ndim: int, reach: int) -> list[Offset]:
     """One of each pair of opposite offsets that cross at most `reach` axes."""
     steps = itertools.product((-1, 0, 1), repeat=ndim)
     return [step for step in steps if step > (0,) * ndim and np.count_nonzero(step) <= reach]
+
+
+def face_offsets(ndim: int) -> list[Offset]:
+    """A step forwards along each axis, then a step backwards along each."""
+    return [tuple(sign * int(axis == other) for other in range(ndim)) for sign in (1, -1) for axis in range(ndim)]
 
 
 def edge_ends(offset: Offset, shape: Sequence[int]) -> tuple[Region, Region]:

@@ -28,6 +28,12 @@ class Monitor:
     def cancel(self) -> None:
         self.flag[0] = True
 
+    def silent(self) -> "Monitor":
+        """For a part of the work: it is cancelled with this one, and reports nothing."""
+        part = Monitor()
+        part.flag = self.flag
+        return part
+
     def check(self) -> None:
         """Raise `Cancelled` if the solve should stop."""
         if self.flag[0]:

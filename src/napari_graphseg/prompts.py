@@ -11,6 +11,7 @@ from .errors import InputError
 from .grid import Array, Sliceable
 
 MAX_COORDINATE = 2**40
+MAX_LABEL = 2**31 - 1
 MAX_WIDTH = 31  # voxels
 
 
@@ -35,8 +36,8 @@ def _as_point(coordinates: ArrayLike, what: str) -> tuple[int, ...]:
 
 
 def _as_label(label: int, lowest: int) -> int:
-    if not isinstance(label, Integral | np.bool_) or label < lowest:
-        raise InputError(f"The label must be a whole number of at least {lowest}, not {label!r}.")
+    if not isinstance(label, Integral | np.bool_) or not lowest <= int(label) <= MAX_LABEL:
+        raise InputError(f"The label must be a whole number from {lowest} to {MAX_LABEL:,}, not {label!r}.")
     return int(label)
 
 
@@ -47,12 +48,17 @@ def _freeze(prompt: object, **fields: object) -> None:
 
 @dataclass(frozen=True, init=False)
 class Box:
-    """The object lies in the half-open box from `start` to `stop`, whose corners may come in any order."""
+    """The object lies in the half-open box from `start` to `stop`, whose corners may come in any order.
+
+    With several objects, `label` says whose box it is. A box without one holds all objects that have none of their own.
+    """
 
     start: tuple[int, ...]
     stop: tuple[int, ...]
+    label: int | None
 
-    def __init__(self, start: ArrayLike, stop: ArrayLike) -> None:
+    def __init__(self, start: ArrayLike, stop: ArrayLike, label: int | None = None) -> None:
+        _freeze(self, label=None if label is None else _as_label(label, 1))
         first, second = _as_point(start, "A box's start"), _as_point(stop, "A box's stop")
         if len(first) != len(second):
             raise InputError(f"A box's corners {first} and {second} must have the same number of coordinates.")
@@ -61,12 +67,17 @@ class Box:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Outline:
-    """The object lies where `mask` is true. The mask has the image's shape, or is a crop that begins at `origin`."""
+    """The object lies where `mask` is true. The mask has the image's shape, or is a crop that begins at `origin`.
+
+    `label` is as for `Box`.
+    """
 
     mask: Array
     origin: tuple[int, ...] | None
+    label: int | None
 
-    def __init__(self, mask: ArrayLike, origin: ArrayLike | None = None) -> None:
+    def __init__(self, mask: ArrayLike, origin: ArrayLike | None = None, label: int | None = None) -> None:
+        _freeze(self, label=None if label is None else _as_label(label, 1))
         inside = np.array(mask, dtype=bool)
         inside.flags.writeable = False
         _freeze(self, mask=inside, origin=None if origin is None else _as_point(origin, "An outline's origin"))
@@ -74,7 +85,7 @@ class Outline:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Seeds:
-    """The voxels `points`, of shape (n, ndim), have this label: 0 is background and 1 the object."""
+    """The voxels `points`, of shape (n, ndim), have this label: 0 is background, 1 the object, 2 and up others."""
 
     points: Array
     label: int
@@ -125,4 +136,18 @@ class Prior:
     drawn_axis: int | None = None
 
 
-Prompt: TypeAlias = Box | Outline | Seeds | Occupied | Connect | Prior
+@dataclass(frozen=True, init=False, eq=False)
+class Star:
+    """With each of its voxels, the object holds the ray from there to the nearest of `centres`, (n, ndim).
+
+    Rays are straight or, if `geodesic`, bend to avoid changes of intensity. The centres are object.
+    """
+
+    centres: Array
+    geodesic: bool
+
+    def __init__(self, centres: ArrayLike, geodesic: bool = False) -> None:
+        _freeze(self, centres=as_voxels(centres, "A star's centres", 2), geodesic=bool(geodesic))
+
+
+Prompt: TypeAlias = Box | Outline | Seeds | Occupied | Connect | Prior | Star

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,18 @@ from .grid import Array, Region
 
 if TYPE_CHECKING:
     from .monitor import Monitor
+
+
+class Doubt(NamedTuple):
+    """Where a result is least certain.
+
+    Attributes:
+        uncertainty: float32 over the result's region, from 0 for certain to 1 for a toss-up.
+        places: (n, ndim) voxels of the image that are worth a look, the least certain first.
+    """
+
+    uncertainty: Array
+    places: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +42,7 @@ class Result:
         unconstrained_energy: the minimum without the connectivity or tightness constraints, if there are any.
         seeds: builds the labels of the object seeds alone.
         prover: takes this result, seconds and a monitor, and returns it with a better bound.
+        doubter: computes `doubt`.
         better: a result with a lower energy that `tighten` came across.
     """
 
@@ -43,6 +56,7 @@ class Result:
     seeds: Callable[[], Array] = field(repr=False)
     unconstrained_energy: float | None = field(default=None, repr=False)
     prover: "Callable[[Result, float, Monitor | None], Result] | None" = field(default=None, repr=False)
+    doubter: "Callable[[Monitor | None], Doubt] | None" = field(default=None, repr=False)
     better: "Result | None" = field(default=None, repr=False)
 
     @cached_property
@@ -81,7 +95,7 @@ class Result:
     def verdict(self) -> str:
         """What was proven, in the annotator's words."""
         if self.relative_gap is None:
-            return "no bound"
+            return f"no bound {self.scope}"
         if self.is_optimal:
             return f"optimal {self.scope}"
         proven = math.floor(100 * (1 - self.relative_gap))
@@ -98,6 +112,12 @@ class Result:
     def tighten(self, seconds: float = 2, monitor: "Monitor | None" = None) -> "Result":
         """The same mask with the best bound found in about `seconds`, or until `monitor` is cancelled."""
         return self if self.prover is None or self.is_optimal else self.prover(self, seconds, monitor)
+
+    def doubt(self, monitor: "Monitor | None" = None) -> Doubt:
+        """Which voxels would change sides for the least change of energy. It takes about ten more cuts."""
+        if self.doubter is None:
+            raise InputError("Uncertainty is not available for traces, or for regions that were solved coarse to fine.")
+        return self.doubter(monitor)
 
     def evaluate(self, mask: ArrayLike) -> float:
         """The energy of any mask of the image's shape; infinite if it breaks a constraint or leaves `region`."""

@@ -14,7 +14,7 @@ from .monitor import Monitor
 from .prompts import Box, Connect, Prompt, Seeds
 from .result import Result
 from .settings import Settings
-from .solvers import auto, grabcut, graphcut, onecut, refine
+from .solvers import auto, coarse_to_fine, grabcut, graphcut, onecut, refine, several
 from .solvers.certify import certified_cut
 from .solvers.job import Fit, Job, Memo
 from .solvers.joint import method as joint
@@ -28,7 +28,26 @@ _FITS: dict[str, Callable[[Job], Fit]] = {
     "graphcut": graphcut.fit,
     "grabcut": grabcut.fit,
     "onecut": onecut.fit,
+    "joint": grabcut.fit,  # for several objects, which need a fitted appearance
 }
+
+
+def _fit(job: Job) -> Fit:
+    return refine.fit(job) if job.marks.priors else _FITS[job.settings.method](job)
+
+
+def _solve(job: Job) -> Result:
+    is_joint = job.settings.method == "joint" and not job.marks.priors
+    result = joint.solve(job) if is_joint else certified_cut(job, _fit(job))
+    if result.region_labels.any() or job.marks.priors:
+        return result
+    # A box says that there is an object, even where none stands out.
+    is_free = job.marks.hard(result.region) == FREE
+    if not is_free.any():
+        return result
+    middle = Seeds([deepest_voxel(is_free) + corners(result.region)[0]])
+    result = _solve(replace(job, marks=Marks([*job.marks.prompts, middle], job.volume.shape)))
+    return replace(result, scope=f"{result.scope}, with the middle of the box taken as object")
 
 
 class Segmenter:
@@ -60,22 +79,11 @@ class Segmenter:
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
         """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
         job = self._job(prompts, monitor)
-        result = self._solve(job)
-        if result.region_labels.any() or job.marks.priors:
-            return result
-        # A box says that there is an object, even where none stands out.
-        is_free = job.marks.hard(result.region) == FREE
-        if not is_free.any():
-            return result
-        middle = Seeds([deepest_voxel(is_free) + corners(result.region)[0]])
-        result = self._solve(self._job([*job.marks.prompts, middle], monitor))
-        return replace(result, scope=f"{result.scope}, with the middle of the box taken as object")
-
-    def _solve(self, job: Job) -> Result:
-        if job.marks.priors:
-            return certified_cut(job, refine.fit(job))
-        method = self._settings.method
-        return joint.solve(job) if method == "joint" else certified_cut(job, _FITS[method](job))
+        if several.is_needed(job.marks):
+            return several.solve(job, _fit)
+        if coarse_to_fine.is_needed(job):
+            return coarse_to_fine.solve(job, _solve)
+        return _solve(job)
 
     def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:
         """Estimate how far along `axis` the object reaches whose box was drawn on one slice of a volume."""

@@ -56,9 +56,9 @@ class Settings:
         range=(0, 1_000_000),
     )
     max_megavoxels: float = _setting(
-        64.0,
-        "Largest region (megavoxels)",
-        "A larger region is refused before anything is read. A megavoxel takes about 100 MB.",
+        32.0,
+        "Memory budget (megavoxels)",
+        "A larger box is solved coarse to fine, with no bound. A megavoxel takes about 100 MB.",
         range=(0.001, 1000.0),
     )
 

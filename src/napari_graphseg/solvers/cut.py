@@ -1,22 +1,37 @@
 """The exact minimum of an energy, from the last one's flow where that helps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..energy import OBJECT, Energy, Groups
 from ..flow.graph import GridGraph
 from ..flow.layout import Hubs
-from ..grid import Array, Weights
+from ..grid import Array, Weights, face_offsets
 from ..monitor import Monitor
 
 # Up to this share of changed voxels, mending the search forests beats planting them anew.
 FEW_CHANGES = 0.02
+UNBREAKABLE = 2**46  # more than all the terms of the largest region together
 
 
 class Minimum(NamedTuple):
     mask: Array
     lower_bound: float
+
+
+def _firm(energy: Energy) -> np.signedinteger[Any]:
+    """A unary that holds as a hard constraint: it outweighs a voxel's own arcs or, in a star, those of all its rays."""
+    if energy.parents is not None:
+        return np.int64(UNBREAKABLE)
+    edges = 2 * sum(int(weights.max()) for weights in energy.weights.values())
+    return np.int32(1 + edges + sum(groups.weight for groups in energy.groups))
+
+
+def _one_way(parents: Array | None) -> Weights:
+    if parents is None:
+        return {}
+    return {offset: (parents == face) * np.int64(UNBREAKABLE) for face, offset in enumerate(face_offsets(parents.ndim))}
 
 
 def _hubs(all_groups: tuple[Groups, ...]) -> Hubs | None:
@@ -34,27 +49,25 @@ class Cutter:
     """Keeps the graph of the last energy."""
 
     _unary: Array
-    _groups: tuple[Groups, ...]
 
     def __init__(self) -> None:
-        self._weights: Weights | None = None
+        self._structure: tuple[object, ...] = ()
 
     def minimise(self, energy: Energy, monitor: Monitor) -> Minimum:
-        is_warm = energy.weights is self._weights and list(map(id, energy.groups)) == list(map(id, self._groups))
+        structure = energy.weights, energy.parents, *energy.groups
+        is_warm = list(map(id, structure)) == list(map(id, self._structure))
         if not is_warm:
-            self._weights = None
-            # No voxel's edges can outweigh this, so it holds as a hard constraint.
-            self._firm = 1 + 2 * sum(int(weights.max()) for weights in energy.weights.values())
-            self._firm += sum(groups.weight for groups in energy.groups)
-        unary = np.where(energy.hard, energy.hard * np.int32(-self._firm), energy.unary)
+            self._structure, self._firm = (), _firm(energy)
+        unary = np.where(energy.hard, energy.hard * -self._firm, energy.unary)
         if is_warm:
             self._update(unary - self._unary)
         else:
-            self.graph = GridGraph(unary, energy.weights, hubs=_hubs(energy.groups), monitor=monitor)
-        self._weights, self._groups, self._unary = energy.weights, energy.groups, unary
+            one_way, hubs = _one_way(energy.parents), _hubs(energy.groups)
+            self.graph = GridGraph(unary, energy.weights, one_way=one_way, hubs=hubs, monitor=monitor)
+        self._structure, self._unary = structure, unary
         mask = self.graph.solve(monitor).mask
         seeded = energy.unary[energy.hard == OBJECT]
-        constant = energy.constant + int(seeded.sum(dtype=np.int64)) + self._firm * len(seeded)
+        constant = energy.constant + int(seeded.sum(dtype=np.int64)) + int(self._firm) * len(seeded)
         return Minimum(mask, self.graph.lower_bound() + constant)
 
     def _update(self, change: Array) -> None:

@@ -26,6 +26,16 @@ class Fit(NamedTuple):
     scope: str = FITTED
 
 
+def refuse_above(megavoxels: float, region: Region, cure: str) -> None:
+    size = extent(region)
+    if math.prod(size) > megavoxels * 1e6:
+        shrink = (megavoxels * 1e6 / math.prod(size)) ** (1 / len(size))
+        raise InputError(
+            f"The region to solve is {' x '.join(map(str, size))} voxels, more than the limit of {megavoxels:g} "
+            f"megavoxels. {' x '.join(str(int(n * shrink)) for n in size)} would fit: {cure}."
+        )
+
+
 class Memo:
     """The last value computed under each name. It may change the time that a solve takes, never its result."""
 
@@ -53,14 +63,7 @@ class Job:
 
     def patch(self, region: Region) -> Patch:
         """The normalised intensities of `region`. A region that is too large is refused before it is read."""
-        if not self.fits(region):
-            size = extent(region)
-            shrink = (self.settings.max_megavoxels * 1e6 / math.prod(size)) ** (1 / len(size))
-            raise InputError(
-                f"The region to solve is {' x '.join(map(str, size))} voxels, more than the limit of "
-                f"{self.settings.max_megavoxels:g} megavoxels. {' x '.join(str(int(n * shrink)) for n in size)} "
-                "would fit: mark a smaller region, use a coarser level, or raise max_megavoxels."
-            )
+        refuse_above(self.settings.max_megavoxels, region, "mark a smaller region or raise max_megavoxels")
         self.monitor.report("Reading the image")
         return self.memo("patch", region, lambda: self.volume.patch(region))
 

@@ -10,7 +10,7 @@ from .scene import Scene, fit_around_marks
 
 # Finer than for histograms, since nothing is estimated from a bin's count; but no more bins than voxels.
 LEVELS = 64
-# The first is the paper's β′. Where the colours inside and outside the box overlap, as in grey images, that leaves
+# The first is the paper's beta prime. Where the colours inside and outside the box overlap, as in grey images, that leaves
 # less than `LEAST_FILL` of the box, and the next is tried.
 OVERLAP_SHARES, LEAST_FILL = (0.9, 0.6, 0.4), 0.1
 CONTEXT_SHARE = 0.5

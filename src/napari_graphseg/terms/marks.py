@@ -7,8 +7,8 @@ import numpy as np
 
 from ..energy import BACKGROUND, OBJECT
 from ..errors import InputError
-from ..grid import Array, Region, bounding_region, corners, extent, region_around, within
-from ..prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Seeds
+from ..grid import Array, Region, bounding_region, corners, enclosing, extent, region_around, within
+from ..prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Seeds, Star
 
 # Room that a box gains around an object seed outside it, as a share of its size.
 SEED_ROOM = 0.1
@@ -22,11 +22,11 @@ class Fence(NamedTuple):
 
 
 class Marks:
-    """What the prompts say about one object.
+    """What the prompts say about one object or, with several, about all of them as one.
 
     Attributes:
         fences: the boxes and outlines, clipped to the image and grown to hold the object seeds.
-        strokes: the seed prompts in their order. The ends of a connection count as object seeds.
+        strokes: the seed prompts in their order. Stars' centres and connections' ends count as object seeds.
         connects: the connections, each with its name for messages.
         object_seeds, background_seeds: (n, ndim). Of two seeds on one voxel, only the later is kept.
     """
@@ -38,6 +38,7 @@ class Marks:
         self.strokes: list[Seeds] = []
         self.connects: list[tuple[str, Connect]] = []
         self.priors: list[Prior] = []
+        self.stars: list[Star] = []
         for number, prompt in enumerate(self.prompts, 1):
             name = f"Prompt {number} ({type(prompt).__name__})"
             if isinstance(prompt, Box):
@@ -52,12 +53,16 @@ class Marks:
             elif isinstance(prompt, Connect):
                 self.connects.append((name, prompt))
                 self.strokes += [self._check_seeds(Seeds([end]), name) for end in (prompt.a, prompt.b) if end]
+            elif isinstance(prompt, Star):
+                self.stars.append(prompt)
+                self.strokes.append(self._check_seeds(Seeds(prompt.centres), name))
             elif isinstance(prompt, Prior):
                 self._check_shape(getattr(prompt.probability, "shape", ()), name)
                 self.priors.append(prompt)
             else:
                 raise InputError(f"{name} is not a prompt. Use gs.Box, gs.Outline or gs.Seeds.")
-        self.object_seeds, self.background_seeds = self._latest(self.strokes)
+        points, labels = latest_seeds(self.strokes, shape)
+        self.object_seeds, self.background_seeds = points[labels != 0], points[labels == 0]
         self._drop_occupied_seeds()
         if not (self.fences or self.priors or len(self.object_seeds)):
             raise InputError("Nothing marks the object. Draw a box around it, or click inside it.")
@@ -68,9 +73,9 @@ class Marks:
     @property
     def bounds(self) -> Region:
         """The smallest region that holds the fences or, without any, the object seeds."""
-        ends = [end for fence in self.fences for end in corners(fence.region)]
-        ends = ends or [self.object_seeds.min(axis=0), self.object_seeds.max(axis=0) + 1]
-        return region_around(np.min(ends, axis=0), np.max(ends, axis=0), 0, self.shape)
+        if self.fences:
+            return enclosing(fence.region for fence in self.fences)
+        return region_around(self.object_seeds.min(axis=0), self.object_seeds.max(axis=0) + 1, 0, self.shape)
 
     def inside(self, region: Region) -> Array:
         """Where in `region` the object may lie. Without fences that is all but its rim, unless the image ends there."""
@@ -138,15 +143,7 @@ class Marks:
         if outside.any():
             point = tuple(seeds.points[outside][0].tolist())
             raise InputError(f"{name} has the point {point} outside the image, of shape {self.shape}. Move it inside.")
-        if seeds.label > 1:
-            raise InputError(f"{name} has the label {seeds.label}. Use 1 for the object and 0 for background.")
         return seeds
-
-    def _latest(self, seeds: list[Seeds]) -> tuple[Array, Array]:
-        points = np.concatenate([np.empty((0, len(self.shape)), np.int64), *(s.points for s in seeds)])[::-1]
-        labels = np.repeat([s.label for s in seeds], [len(s.points) for s in seeds])[::-1]
-        kept = np.unique(np.ravel_multi_index(tuple(points.T), self.shape), return_index=True)[1]
-        return points[kept][labels[kept] != 0], points[kept][labels[kept] == 0]
 
     def _drop_occupied_seeds(self) -> None:
         if self._occupied and len(seeds := self.object_seeds):
@@ -177,15 +174,21 @@ class Marks:
         for index in np.unique(nearest):
             fence, seeds = self.fences[index], stray[nearest == index]
             room = np.maximum(SEED_ROOM * np.array(extent(fence.region)), 2)
-            around = corners(region_around(seeds.min(axis=0), seeds.max(axis=0) + 1, room, self.shape))
+            around = region_around(seeds.min(axis=0), seeds.max(axis=0) + 1, room, self.shape)
             if fence.mask is None:
-                ends = [*around, *corners(fence.region)]
-                self.fences[index] = Fence(region_around(np.min(ends, axis=0), np.max(ends, axis=0), 0, self.shape))
+                self.fences[index] = Fence(enclosing([around, fence.region]))
             else:
                 voxels = np.argwhere(fence.mask) + corners(fence.region)[0]
                 closest = voxels[np.abs(voxels - seeds.mean(axis=0)).sum(axis=1).argmin()]
-                ends = [*around, closest - room, closest + room]
-                self.fences.append(Fence(region_around(np.min(ends, axis=0), np.max(ends, axis=0), 0, self.shape)))
+                self.fences.append(Fence(enclosing([around, region_around(closest, closest, room, self.shape)])))
+
+
+def latest_seeds(strokes: list[Seeds], shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Each seeded voxel once, (n, ndim), and the label that it was given last."""
+    points = np.concatenate([np.empty((0, len(shape)), np.int64), *(s.points for s in strokes)])[::-1]
+    labels = np.repeat([s.label for s in strokes], [len(s.points) for s in strokes])[::-1]
+    kept = np.unique(np.ravel_multi_index(tuple(points.T), shape), return_index=True)[1]
+    return points[kept], labels[kept]
 
 
 def local(points: Array, region: Region) -> Array:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
 from ..errors import InputError
-from ..grid import Array, Region, corners, extent, face_connected, region_around, within
+from ..grid import Array, Region, corners, enclosing, extent, face_connected, within
 from ..monitor import Monitor
 from ..prompts import as_voxels
 from ..result import Result
@@ -98,8 +98,7 @@ def trace(
         stops = places[stops]
     monitor.report("Cutting")
     pieces = [_solve(c, stairs[own], volume.spacing, monitor) for c, own in zip(corridors, parts, strict=True)]
-    bounds = [end for piece in pieces for end in corners(piece.corridor.region)]
-    region = region_around(np.min(bounds, axis=0), np.max(bounds, axis=0), 0, volume.shape)
+    region = enclosing(piece.corridor.region for piece in pieces)
     voxels = np.unique(np.concatenate([np.argwhere(p.mask) + corners(p.corridor.region)[0] for p in pieces]), axis=0)
     unconstrained = sum(piece.joined.unconstrained.value for piece in pieces)
     return Trace(

@@ -28,6 +28,7 @@ from .link import Link
 FINENESS = 256
 FIXED = -(2**50)  # the share of a voxel that is object already
 UNREACHED = 2**62
+MAX_TERM = 2**30  # a star's infinite arcs are lowered to this, which can only loosen the bound
 # The step is halved after this many without a better bound, and the ascent ends below the least step.
 PATIENCE, LEAST_STEP = 25, 1e-4
 MOMENTUM = 0.7
@@ -69,7 +70,8 @@ class LinkBound:
         self._lines = _Lines(np.full(size, -1, np.int32), np.zeros(size, np.int64), np.zeros(size, np.int64))
         deficit = -graph.network.excess[graph.layout.voxels].reshape(mask.shape)
         self._shares = np.tile(
-            (deficit * owned)[is_open].astype(np.int64) * FINENESS // len(offsets), (len(offsets), 1)
+            np.minimum((deficit * owned)[is_open].astype(np.int64), MAX_TERM) * FINENESS // len(offsets),
+            (len(offsets), 1),
         )
         for family, offset in enumerate(offsets):
             ends = edge_ends(offset, mask.shape)
@@ -77,7 +79,7 @@ class LinkBound:
                 leaves = is_open[tail]
                 tails, heads = number[tail][leaves], number[head][leaves]
                 residual = graph.layout.edges(graph.network, family)[ends[0]][..., direction][leaves].astype(np.int64)
-                cost = residual * FINENESS * (counted[tail] & counted[head])[leaves]
+                cost = np.minimum(residual, MAX_TERM) * FINENESS * (counted[tail] & counted[head])[leaves]
                 self._lines.neighbour[direction, family, tails] = heads
                 self._lines.exit_cost[direction, family, tails] = cost * (heads >= 0)
                 self._shares[family, tails] += cost * (heads < 0)

@@ -13,7 +13,7 @@ import numpy as np
 from ...flow.graph import GridGraph
 from ...flow.network import SUPPLY_CHANGE, Network, nudge
 from ...flow.search import search
-from ...grid import Array
+from ...grid import Array, face_offsets
 from ...monitor import Monitor
 from ...native import kernel, pointers, step
 from .link import Link
@@ -62,7 +62,7 @@ def dijkstra_gc(
     shape, pad = passable.shape, ((0, 0), (3 - passable.ndim, 0))
     state = passable.astype(np.uint8)
     state[tuple(link.targets.T)] *= TARGET
-    faces = np.concatenate([np.eye(len(shape), dtype=np.int64), -np.eye(len(shape), dtype=np.int64)])
+    faces = np.array(face_offsets(len(shape)))
     grid = _Grid(
         np.array((1, *shape)[-3:]),
         np.pad(link.brush, pad),

@@ -19,6 +19,7 @@ from ..cut import Cutter, Minimum
 from ..job import Fit, Job
 from ..prover import Advance, Prover
 from ..scene import Scene
+from ..uncertainty import doubt
 from .dual import QUARTERS, Cuts, Dual, Part
 from .model import JointEnergy
 
@@ -118,12 +119,17 @@ def solve(job: Job) -> Result:
     def so_far() -> Result:
         result = exact_result(job, Fit(scene.region, energy.base, SCOPE), Minimum(search.mask, search.bound))
         bound = search.bound if search.bound > -math.inf else None
+        mask = search.mask
+        result = replace(
+            result,
+            doubter=lambda m: doubt([(scene.region, energy.fitted_to(mask))], scene.region, job.volume.spacing, m),
+        )
         return replace(result, score=energy.evaluate, energy=search.least, lower_bound=bound)
 
     for samples in grabcut.first_guesses(scene):
         for _ in search.alternate(energy.under(*(bins.histogram(s & scene.known) for s in samples)), job.monitor):
             job.monitor.report("Cutting", best=so_far())
-    if is_constrained(job) or job.settings.superpixels:
+    if is_constrained(job) or job.settings.superpixels or job.marks.stars:
         return certified_cut(job, Fit(scene.region, energy.fitted_to(search.mask)))
     prover = Prover(search.advances)
     while search.cuts.work < search.budget and search.bound < search.least and prover.step(job.monitor):

@@ -1,0 +1,159 @@
+"""A box above the memory budget: solve a thinned copy, then cut a band around that answer a tile at a time."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from ..energy import FREE, OBJECT, Energy, quantise
+from ..grid import Array, Region, corners, extent, region_around, within
+from ..monitor import Monitor
+from ..native import in_parallel
+from ..prompts import Occupied, Outline, Seeds
+from ..result import Result
+from ..terms.appearance import histogram_costs
+from ..terms.bins import grid_bins
+from ..terms.contrast import contrast_weights
+from ..terms.marks import Marks, local
+from ..terms.volume import Volume
+from .connectivity.constraints import is_constrained
+from .cut import Cutter
+from .job import Job, Memo, refuse_above
+
+LIMIT_MEGAVOXELS = 2200  # the labels alone take a byte a voxel
+# What methods read around a box, as a share of its size on each side.
+CONTEXT_SHARE = 0.25
+COARSE_MEGAVOXELS = 4.0
+TILE = {2: 512, 3: 64}  # voxels a side
+# The coarse mask is blurred by this many of its voxels. The band is where that is between these two levels.
+BLUR, BAND = 1.0, (0.03, 0.97)
+COARSE_NATS, MAX_APPEARANCE_NATS = 8.0, 3.0
+EDGE_FLOOR, EDGE_STRENGTH = 0.1, 1.0  # nats
+SCOPE = "as the region is above the memory budget: exact only inside a band around a coarse solution"
+
+
+def is_needed(job: Job) -> bool:
+    marks = job.marks
+    is_plain = not (is_constrained(job) or marks.priors or marks.stars)
+    return bool(marks.fences) and is_plain and not job.fits(_context(job))
+
+
+def _context(job: Job) -> Region:
+    bounds = job.marks.bounds
+    return region_around(*corners(bounds), CONTEXT_SHARE * np.array(extent(bounds)), job.volume.shape)
+
+
+def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
+    region, context = job.marks.bounds, _context(job)
+    refuse_above(LIMIT_MEGAVOXELS, region, "mark a smaller region, or use a coarser level")
+    thinning = _thinning(extent(context), job.volume.spacing, min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
+    job.monitor.report("Reading the image")
+    coarse = job.memo("thinned", context, lambda: _thinned(job.volume, context, thinning))
+    marks = _thinned_marks(job, context, thinning)
+    mask = solve_whole(
+        replace(job, volume=coarse, marks=marks, monitor=job.monitor.silent(), memo=job.memo("coarse", context, Memo))
+    ).mask
+    band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], thinning)
+    side = TILE[len(region)]
+    starts = itertools.product(*(range(s.start, s.stop, side) for s in region))
+    tiles = [
+        region_around(start, np.minimum(np.add(start, side), corners(region)[1]), 0, job.volume.shape)
+        for start in starts
+    ]
+    labels, energies = np.zeros(extent(region), np.uint8), []
+
+    def cut(tile: Region) -> None:
+        energy = band.energy(tile, job.monitor)
+        labels[within(tile, region)] = mask = (
+            Cutter().minimise(energy, job.monitor).mask if energy.weights else energy.hard > 0
+        )
+        energies.append(energy.evaluate(mask))
+        job.monitor.report("Refining the boundary", len(energies) / len(tiles))
+
+    in_parallel(cut, tiles)
+    return Result(
+        shape=job.volume.shape,
+        region=region,
+        draw=lambda: labels,
+        lower_bound=None,
+        scope=SCOPE,
+        score=lambda other: sum(band.energy(tile, Monitor()).evaluate(other[within(tile, region)]) for tile in tiles),
+        energy=sum(energies),
+        seeds=lambda: job.marks.hard(region) == OBJECT,
+    )
+
+
+def _thinning(size: tuple[int, ...], spacing: Array, megavoxels: float) -> Array:
+    """Steps along each axis that leave few enough voxels, and those as nearly cubes as can be."""
+    steps = np.ones(len(size), int)
+    while math.prod(-(-np.array(size) // steps)) > megavoxels * 1e6:
+        steps[np.where(steps < size, steps * spacing, np.inf).argmin()] += 1
+    return steps
+
+
+def _stepped(context: Region, thinning: Array) -> Region:
+    return tuple(slice(s.start, s.stop, int(step)) for s, step in zip(context, thinning, strict=True))
+
+
+def _thinned(volume: Volume, context: Region, thinning: Array) -> Volume:
+    return Volume(np.ascontiguousarray(volume.read(_stepped(context, thinning))), volume.spacing * thinning, 0)
+
+
+def _thinned_marks(job: Job, context: Region, thinning: Array) -> Marks:
+    marks, (start, stop) = job.marks, corners(context)
+    inside = np.zeros(-(-(stop - start) // thinning), bool)
+    for fence in marks.fences:
+        first, last = corners(fence.region)
+        cells = region_around((first - start) / thinning, (last - start) / thinning, 0, inside.shape)
+        samples = [
+            (np.arange(c.start, c.stop) * n + a - b).clip(0, size - 1)
+            for c, n, a, b, size in zip(cells, thinning, start, first, last - first, strict=True)
+        ]
+        inside[cells] |= True if fence.mask is None else fence.mask[np.ix_(*samples)]
+    last_cell = np.subtract(inside.shape, 1)
+    strokes = [
+        Seeds(np.minimum(np.rint(local(s.points, context) / thinning), last_cell), s.label) for s in marks.strokes
+    ]
+    occupied = [
+        Occupied(np.asarray(p.labels[_stepped(context, thinning)])) for p in marks.prompts if isinstance(p, Occupied)
+    ]
+    return Marks([*occupied, Outline(inside), *strokes], inside.shape)
+
+
+class _Band:
+    """The energies of tiles. `share` is the blurred coarse mask, whose first voxel lies at `origin`."""
+
+    def __init__(self, job: Job, share: Array, origin: Array, thinning: Array) -> None:
+        self._job, self._share, self._origin, self._thinning = job, share, origin, thinning
+
+    def energy(self, tile: Region, monitor: Monitor) -> Energy:
+        """A tile that the band misses has no weights, and is not read."""
+        job, share = self._job, self._upsampled(tile)
+        hard = job.marks.hard(tile)
+        decided = (share > BAND[1]).astype(np.int8) - (share < BAND[0])
+        hard = np.where(hard == FREE, decided, hard)
+        if hard.all():
+            return Energy(np.zeros(hard.shape, np.int32), {}, hard)
+        pixels, missing = job.volume.patch(tile)
+        appearance = histogram_costs(grid_bins(pixels), share > 0.5, share < 0.5).clip(
+            -MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS
+        )
+        appearance *= (share > 0.5).any() and (share < 0.5).any() and (missing is None or ~missing)
+        scale = job.settings.smoothness
+        weights = contrast_weights(pixels, job.volume.spacing, scale * EDGE_FLOOR, scale * EDGE_STRENGTH, monitor)
+        return Energy(quantise(COARSE_NATS * (0.5 - share) + appearance), weights, hard)
+
+    def _upsampled(self, tile: Region) -> Array:
+        start, stop = (corners(tile) - self._origin) / self._thinning
+        near = region_around(start, stop + 1, 0, self._share.shape)
+        share = self._share[near]
+        if share.min() > BAND[1] or share.max() < BAND[0]:
+            return np.broadcast_to(share.flat[0], extent(tile))
+        for axis, size in enumerate(extent(tile)):
+            below, part = np.divmod(start[axis] - near[axis].start + np.arange(size) / self._thinning[axis], 1)
+            low, high = (share.take(below.astype(int) + step, axis, mode="clip") for step in (0, 1))
+            share = low + (high - low) * part.astype(np.float32).reshape(-1, *(1,) * (share.ndim - 1 - axis))
+        return share
