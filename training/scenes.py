@@ -80,6 +80,8 @@ def voxel_counts(rng, size, fewest):
     """How finely the view is sampled. Views that are larger than the grid look the same on it."""
     most = GRID[len(size)][0]
     counts = size / size.mean() * log_uniform(rng, min(fewest, most), most * 1.6)
+    if len(size) == 2 and rng.random() < 0.08:  # slivers
+        counts[rng.integers(2)] /= log_uniform(rng, 1.5, 4)
     if len(size) == 3 and rng.random() < 0.45:
         counts[0 if rng.random() < 0.9 else rng.integers(3)] /= log_uniform(rng, 1.3, 6)
     return np.rint(counts).clip(4, most).astype(int)
@@ -124,7 +126,10 @@ def generate(rng, ndim) -> Scene:
         if ndim == 3 and canvas.shape[0] < 20 and rng.random() < 0.3:
             canvas.misalign(rng.uniform(0, 0.04))
         depth = canvas.depth(shape)
-        if (depth > 0).sum() >= 20 and (depth > 0).mean() > 0.004:
+        truth = depth > 0
+        if rng.random() < 0.3:  # people draw a little beside the edge
+            truth = depth + style.sloppiness * (rng.normal(0, 0.7) + canvas.noise(rng.uniform(0.25, 0.7))) > 0
+        if truth.sum() >= 20 and truth.mean() > 0.004:
             break
     channels = rng.choice([2, 3], p=[0.15, 0.85] if ndim == 2 else [0.6, 0.4]) if rng.random() < style.coloured else 1
     painter = Painter(canvas, depth, channels)
@@ -133,10 +138,10 @@ def generate(rng, ndim) -> Scene:
         image = ((image - image.min()) / (np.ptp(image) + 1e-9)) ** float(log_uniform(rng, 0.6, 1.7))
     if rng.random() < 0.04:
         image = -image
-    grid, truth = GRID[ndim], depth > 0
+    grid = GRID[ndim]
     box = box_map(rng, truth, gaps, prompt)
     if rng.random() < 0.07:
-        box[painter.others] = -1  # they were accepted earlier
+        box[painter.others & ~truth] = -1  # they were accepted earlier
     if prompt == "short box":
         start, stop = corners(bounding_region(box > 0))
         seen = region_around(start, stop, MARGIN[ndim] * (stop - start), box.shape)

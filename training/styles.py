@@ -112,7 +112,7 @@ def walled(p: Painter, is_organelle=False):
             depth = p.stray(ROUND, 0.15, 0.55)
             inner = p.target.ravel()[depth.argmax()] > 0
             organelle(np.minimum(depth, p.target - 0.04 if inner else -p.target - 0.04))
-        wall = p.band(p.target + width * rng.uniform(0, 1.7), width, rng.uniform(0, 0.65))
+        wall = p.band(p.target + width * rng.uniform(0.2, 1.9), width, rng.uniform(0, 0.65))
         p.paint(wall * rng.uniform(0.6, 1), dark)
     p.image *= p.sign(0.8) * p.tint()
     if canvas.ndim == 3 and p.chance(0.5):
@@ -313,13 +313,14 @@ class Style(NamedTuple):
     coloured: float  # the share of scenes with several channels
     fewest_voxels: int  # across the view
     odds: dict[int, float]  # by the number of dimensions
+    sloppiness: float = 0.02  # how far a drawn outline strays
 
 
 STYLES = (
-    Style(plain, CELLS, 0.2, 0.25, 16, {2: 3, 3: 3}),
-    Style(glowing, ROUND, 0.2, 0.12, 13, {2: 15, 3: 15}),
-    Style(stained, ROUND, 0.25, 0.75, 20, {2: 10, 3: 2}),
-    Style(walled, CELLS, 0.3, 0.0, 20, {2: 14, 3: 6}),
+    Style(plain, CELLS, 0.2, 0.25, 16, {2: 3, 3: 3}, 0.0),
+    Style(glowing, ROUND, 0.2, 0.12, 13, {2: 15, 3: 15}, 0.06),
+    Style(stained, ROUND, 0.25, 0.75, 20, {2: 10, 3: 2}, 0.07),
+    Style(walled, CELLS, 0.3, 0.0, 20, {2: 14, 3: 6}, 0.03),
     Style(partial(walled, is_organelle=True), ORGANELLES, 0.25, 0.0, 30, {2: 8, 3: 19}),
     Style(relief, CELLS, 0.3, 0.0, 60, {2: 10, 3: 1}),
     Style(tissue, ORGANS, 0.35, 0.15, 24, {2: 7, 3: 33}),

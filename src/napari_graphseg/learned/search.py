@@ -142,7 +142,7 @@ def _sight_through(volume: Volume, region: Region, flat: Region, axis: int) -> S
         resample(np.isin(np.arange(region[a].start, region[a].stop), np.r_[flat[a]]), GRID[3][:1])
         for a in (axis, *(other for other in range(3) if other != axis))
     )
-    depth = depth[:, None, None] / float(depth.max())
+    depth = np.reshape(depth / np.max(depth), (-1, 1, 1))
     rectangle = 2 * np.outer(rows, columns) - 1
     box = depth * rectangle + (1 - depth) * (rectangle - 1) / 4
     lens = Lens(normalise(np.moveaxis(volume.read(_thinned(region)), 1 + axis, 1)), box, GRID[3])
@@ -159,4 +159,4 @@ def _piece(region: Region, logits: Array, anchors: tuple[Any, ...]) -> Sighting:
     pieces = ndi.label(cells)[0]
     cells = np.isin(pieces, pieces[anchors])
     sure, possible = np.count_nonzero(cells & (logits > SURE_NATS)), np.count_nonzero(logits > -SURE_NATS)
-    return Sighting(region, cells, float(sure / max(1, possible)))
+    return Sighting(region, cells, int(sure) / max(1, int(possible)))

@@ -19,8 +19,9 @@ FIRST_PASSES = 4
 # A region with more voxels than this grid along its second longest axis gets one more pass on it.
 FINE_GRID = {2: (128, 128), 3: (48, 48, 48)}
 FINE_SHARE = 0.5
-# How far a seed changes the answer fully, and at all, as shares of the region's side.
-NEAR, FAR = 0.2, 0.45
+# How far a stroke changes the answer, in sides of the region: further if it is long, or lies deep in an error.
+LEAST_REACH, REACH_PER_DEPTH, MOST_REACH = 0.16, 4.0, 0.7
+FADING_SHARE = 0.6  # of the reach
 # Of a long list of strokes, at least this many of the last are shown one at a time, and the others at once.
 REPLAYED = 16
 LEAST_PEAK = 2.0  # nats
@@ -113,9 +114,13 @@ class View:
         return logits
 
     def _near(self, stroke: Seeds, old: Array, new: Array) -> Array:
-        """`new` around the stroke, fading to `old`, so that a correction leaves the rest of the mask alone."""
-        distance = _distance(cells_of(stroke.points, self._size, old.shape), old.shape) / len(old)
-        blend: Array = old + ((FAR - distance) / (FAR - NEAR)).clip(0, 1).astype(np.float32) * (new - old)
+        """`old`, moved to `new` around the stroke and only in its favour, so that a correction spoils nothing else."""
+        cells = cells_of(stroke.points, self._size, old.shape)
+        distance = _distance(cells, old.shape) / len(old)
+        depth = distance[(old > 0) == stroke.label].min(initial=1)
+        reach = min(LEAST_REACH + REACH_PER_DEPTH * depth + np.ptp(cells, axis=0).max() / len(old), MOST_REACH)
+        change = (np.maximum if stroke.label else np.minimum)(new - old, 0)
+        blend: Array = old + ((1 - distance / reach) / FADING_SHARE).clip(0, 1).astype(np.float32) * change
         return blend
 
 

@@ -1,0 +1,125 @@
+"""What the default method does beyond the rules that every method keeps."""
+
+import numpy as np
+import pytest
+from scenes import Recording, ball, box_around, dice, photograph
+
+import napari_graphseg as gs
+
+DISC = ball((90, 100), (44, 50), 22)
+LEFT, RIGHT = ball((70, 110), (35, 36), 19), ball((70, 110), (35, 73), 19)
+
+
+def test_an_object_that_only_a_membrane_marks():
+    membrane = ball(DISC.shape, (44, 50), 24) & ~DISC
+    assert dice(gs.segment(photograph(~membrane, 0.15), [box_around(DISC, 5)]).mask, DISC) > 0.9
+
+
+def test_an_object_that_only_texture_marks():
+    image = np.random.default_rng(0).normal(size=DISC.shape) * np.where(DISC, 1, 0.25)
+    assert dice(gs.segment(image, [box_around(DISC, 5)]).mask, DISC) > 0.9
+
+
+def test_a_touching_twin_is_left_out():
+    assert dice(gs.segment(photograph(LEFT | RIGHT), [box_around(LEFT, 5)]).mask, LEFT) > 0.93
+
+
+@pytest.mark.parametrize("slack", [0, 8, 18, 100])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_box_may_be_tight_or_loose_and_the_object_bright_or_dark(slack, sign):
+    assert dice(gs.segment(sign * photograph(DISC, 0.2), [box_around(DISC, slack)]).mask, DISC) > 0.93
+
+
+@pytest.mark.parametrize(("ndim", "radius"), [(2, 5), (2, 25), (2, 120), (3, 6), (3, 20)])
+def test_one_click_finds_an_object_of_any_size(ndim, radius):
+    centre = 2 * radius + 10
+    truth = ball((2 * centre,) * ndim, centre, radius)
+    assert dice(gs.segment(photograph(truth), [gs.Seeds([(centre + radius // 4,) * ndim])]).mask, truth) > 0.88
+
+
+def test_a_second_click_far_away_widens_the_search():
+    truth = ball((80, 300), (40, 40), 14) | ball((80, 300), (40, 110), 14)
+    truth[34:47, 40:110] = True
+    assert dice(gs.segment(photograph(truth), [gs.Seeds([(40, 40)]), gs.Seeds([(40, 110)])]).mask, truth) > 0.9
+
+
+def test_one_click_reads_little_of_a_lazy_volume():
+    truth = ball((80, 80, 80), 40, 9)
+    image = Recording((10_000,) * 3, photograph(truth), (5000,) * 3)
+    result = gs.segment(image, [gs.Seeds([(5040,) * 3])])
+    assert image.voxels_read < 2 * 10**6
+    assert result.region_labels.sum() == pytest.approx(truth.sum(), rel=0.2)
+
+
+def test_a_click_removes_a_lobe_and_leaves_the_far_side_alone():
+    segmenter, box = gs.Segmenter(photograph(LEFT | RIGHT, 0.2)), box_around(LEFT | RIGHT)
+    before, after = segmenter.solve([box]).mask, segmenter.solve([box, gs.Seeds([(35, 80)], 0)]).mask
+    assert (before & ~after).sum() > 100
+    np.testing.assert_array_equal(before[:, :28], after[:, :28])
+    assert not (after & ~before).any()
+
+
+def test_a_click_against_all_evidence_takes_more_than_its_voxel():
+    image, box = photograph(DISC, 0.02), box_around(DISC, 12)
+    assert gs.segment(image, [box, gs.Seeds([(15, 21)])]).mask[10:21, 16:27].sum() > 4
+    assert (~gs.segment(image, [box, gs.Seeds([(44, 50)], 0)]).mask[39:50, 45:56]).sum() > 4
+
+
+@pytest.mark.parametrize("fences", [[], [box_around(LEFT | RIGHT)]])
+def test_painted_strokes(fences):
+    painted = [gs.Seeds(np.argwhere(ball(LEFT.shape, (35, x), 14)), label) for x, label in ((36, 1), (73, 0))]
+    assert dice(gs.segment(photograph(LEFT | RIGHT), [*fences, *painted]).mask, LEFT) > 0.9
+
+
+@pytest.mark.parametrize("fenced", [True, False])
+@pytest.mark.parametrize("scale", [1, 4])
+def test_many_clicks_give_the_same_result_warm_or_cold(fenced, scale):
+    truth, random = ball((50 * scale,) * 2, 25 * scale, 16 * scale), np.random.default_rng(0)
+    image, points = photograph(truth, 0.6), random.integers(8 * scale, 42 * scale, (34, 2))
+    prompts = [box_around(truth) if fenced else gs.Seeds([(25 * scale,) * 2])]
+    prompts += [gs.Seeds([point], int(truth[tuple(point)])) for point in points]
+    segmenter = gs.Segmenter(image)
+    for count in (3, 31, 35, 2, 30):
+        warm, cold = segmenter.solve(prompts[:count]), gs.segment(image, prompts[:count])
+        assert (warm.region, warm.energy) == (cold.region, cold.energy)
+        np.testing.assert_array_equal(warm.mask, cold.mask)
+
+
+def test_an_overruled_seed_leaves_no_trace():
+    image, box, click = photograph(DISC, 0.5), box_around(DISC), gs.Seeds([(44, 60)])
+    overruled = gs.segment(image, [box, gs.Seeds(click.points, 0), click])
+    assert overruled.energy == gs.segment(image, [box, click]).energy
+
+
+def test_a_patch_of_missing_voxels_is_no_hole():
+    image = photograph(DISC)
+    image[38:50, 44:56] = np.nan
+    mask = gs.segment(image, [box_around(DISC, 8)]).mask
+    assert mask[38:50, 44:56].all()
+    assert dice(mask, DISC) > 0.95
+
+
+def test_a_stack_of_three_slices():
+    truth = np.stack([DISC] * 3)
+    assert dice(gs.segment(photograph(truth), [box_around(truth)], spacing=(5, 1, 1)).mask, truth) > 0.93
+
+
+def test_a_box_that_cuts_through_an_object_takes_the_part_inside():
+    truth = ball((40, 40, 40), 20, 13)
+    mask = gs.segment(photograph(truth), [gs.Box((17, 4, 4), (23, 37, 37))]).mask
+    assert dice(mask[17:23], truth[17:23]) > 0.9
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize(("thickness", "depth"), [(1, 8), (1, 22), (3, 14)])
+def test_a_flat_box_is_deepened_to_the_object(axis, thickness, depth):
+    slices = 90 // thickness
+    truth = ball((slices, 50, 50), (slices // 2, 25, 25), 14, (thickness * 14 / depth, 1, 1))
+    order = np.insert([1, 2], axis, 0)
+    segmenter = gs.Segmenter(photograph(truth).transpose(order), np.array([thickness, 1, 1])[order])
+    start, stop = np.array([[slices // 2, 8, 8], [slices // 2 + 1, 43, 43]])[:, order]
+    deep = segmenter.deepen(gs.Box(start, stop), axis)
+    first, end = deep.start[axis], deep.stop[axis]
+    assert deep == gs.Box(np.insert([8, 8], axis, first), np.insert([43, 43], axis, end))
+    assert truth[first:end].sum() > 0.98 * truth.sum()
+    assert end - first < 1.6 * truth.any(axis=(1, 2)).sum()
