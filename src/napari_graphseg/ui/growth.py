@@ -1,8 +1,9 @@
 """Growing a tree of filaments click by click. A tree is a function of its clicks; caches change only the time."""
 
+import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, partial
@@ -25,7 +26,8 @@ Voxel = tuple[int, ...]
 
 SLIP = 1.5  # Finest voxels beyond a filament's radius that still count as on it.
 LATEST_FAVOUR = 1.3  # The latest end is continued, unless it is this many times farther than the nearest point.
-LATEST_SUSPICION = 2  # A mend is for the latest leg, unless another strays this many times less to reach it.
+LEGS_TRIED = 3  # For one mend.
+NEARNESS_SHARE = 0.25  # How much a leg's distance from a mend counts, beside the length that the mend adds.
 LONGEST_DETOUR = 6  # Steps. A route that is back on the tree this soon has not left it.
 SMOOTHING = 1.5  # Steps. A voxel path's staircase would add to its length.
 TURN_SECONDS = 0.1
@@ -35,7 +37,7 @@ KEPT_TRACES = 1000
 class Kind(Enum):
     FREE = auto()  # Joined to the nearest point of the tree. On the tree, it says where the next click starts.
     ONWARD = auto()  # Joined to the click before.
-    MEND = auto()  # The nearest leg must pass here.
+    MEND = auto()  # A leg nearby must pass here.
 
 
 class Click(NamedTuple):
@@ -72,6 +74,10 @@ class Growth:
     def steps(self) -> tuple["Growth", ...]:
         """From the start, which has no stop, to this."""
         return (*self.history, self)
+
+    @property
+    def length(self) -> float:
+        return 0.0 if self.tree is None else self.tree.length
 
     @property
     def legs(self) -> list[Leg]:
@@ -140,24 +146,32 @@ class Grower:
         return step(tree, leg.trace.path[-1] * self._spacing, leg=leg)
 
     def _mend(self, growth: Growth, via: Voxel, monitor: Monitor) -> Growth:
-        """Lead the leg that strays least to reach `via` through it, and attach the later legs anew."""
-        point, steps, choices = self._spacing * via, growth.steps, []
-        latest = next(step.leg for step in reversed(steps) if step.leg is not None)
-        for index, step in enumerate(steps):
-            if step.leg is not None:
-                path, clicks = step.leg.trace.path * self._spacing, step.leg.trace.clicks
-                distances = np.linalg.norm(path - point, axis=1)
-                for part in range(len(clicks) - 1):
-                    first, last = clicks[part : part + 2]
-                    detour = distances[first] + distances[last] - np.linalg.norm(path[first] - path[last])
-                    doubt = LATEST_SUSPICION if step.leg is latest else 1
-                    choices.append(((detour + distances[first : last + 1].min()) / doubt, index, part))
-        _, index, part = min(choices)
-        wrong, *later = (step.stop for step in steps[index:] if step.stop is not None)
-        growth = steps[index - 1]
-        for stop in (wrong._replace(vias=(*wrong.vias[:part], via, *wrong.vias[part:])), *later):
-            growth = self._add(growth, stop, monitor)
+        """Lead a leg through `via`, and attach the later legs anew.
+
+        Of the nearest legs, it is the one that this lengthens least: any other would run there and back.
+        """
+        steps, trials = growth.steps, []
+        for stray, index, stop in sorted(self._ways_through(steps, via))[:LEGS_TRIED]:
+            mended = self._add(steps[index - 1], stop, monitor)
+            trials.append((max(mended.length - steps[index].length, 0) + NEARNESS_SHARE * stray, index, mended))
+        _, index, growth = min(trials, key=lambda trial: trial[0])
+        for step in steps[index + 1 :]:
+            assert step.stop is not None
+            growth = self._add(growth, step.stop, monitor)
         return growth
+
+    def _ways_through(self, steps: Sequence[Growth], via: Voxel) -> Iterator[tuple[float, int, Stop]]:
+        """For each leg: how far it must stray to reach `via`, its step, and its stop with `via` in the best turn."""
+        for index, step in enumerate(steps):
+            if step.leg is not None and step.stop is not None:
+                path = step.leg.trace.path * self._spacing
+                distances = np.linalg.norm(path - self._spacing * via, axis=1)
+                strays = [
+                    distances[a] + distances[b] - np.linalg.norm(path[a] - path[b]) + distances[a : b + 1].min()
+                    for a, b in itertools.pairwise(step.leg.trace.clicks)
+                ]
+                turn, vias = int(np.argmin(strays)), step.stop.vias
+                yield strays[turn], index, step.stop._replace(vias=(*vias[:turn], via, *vias[turn:]))
 
     def _leg(self, through: tuple[Voxel, ...], monitor: Monitor) -> Leg:
         from ..tracing.tracer import trace  # Loads numba, so not on the window's thread.

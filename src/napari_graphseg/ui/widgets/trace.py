@@ -19,7 +19,10 @@ TOOLS = {
         f"Trace ({keys.TRACE_KEY})",
         "Each click is joined to the nearest point of the tree. To choose that point, click the tree there first.",
     ),
-    Tool.MEND: ("Mend (right click)", "Click on the right way: the nearest leg is traced again through that point."),
+    Tool.MEND: (
+        "Mend (right click)",
+        "Click on the right way: the leg that went wrong is traced again through that point.",
+    ),
 }
 TOOL_KEYS = {keys.TRACE_KEY: Tool.TRACE}
 KEY_HELP = f"{keys.SWITCH_KEY}: switch trace and mend\nS: move or delete clicks    Space: pan"
