@@ -11,6 +11,8 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from .flow.graph import GridGraph
+    from .io.images import read_image
+    from .io.labels import write_labels
     from .segmenter import Segmenter, segment
     from .tracing.tracer import Trace, trace
 
@@ -31,13 +33,17 @@ __all__ = [
     "Settings",
     "Star",
     "Trace",
+    "read_image",
     "segment",
     "trace",
+    "write_labels",
 ]
 
 # These load numba, which takes longer than the rest of the import together.
 _LAZY = {
     "GridGraph": ".flow.graph",
+    "read_image": ".io.images",
+    "write_labels": ".io.labels",
     "Segmenter": ".segmenter",
     "segment": ".segmenter",
     "Trace": ".tracing.tracer",

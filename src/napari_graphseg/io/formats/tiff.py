@@ -1,0 +1,208 @@
+"""TIFF: plain, ImageJ's and OME's."""
+
+import json
+import math
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+import tifffile.zarr
+import zarr
+
+from ...errors import InputError
+from ..blocks import planes
+from ..image import SPACE, UNKNOWN, Image, stated
+from ..units import MICROMETRE, conversion, length_unit, seconds
+
+LARGEST_LOADED = 2**26  # Bytes. Larger images are read only where they are sliced.
+LARGEST_CLASSIC = 2**32 - 2**25  # Bytes. Beyond this, offsets may need BigTIFF.
+FINEST_PRINT = 100  # Dots a millimetre. A plain TIFF with no more gives the size of a print, not of a specimen.
+DIRECTION = "graphseg_direction"  # No kind of TIFF has a field for it.
+_RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: MICROMETRE}
+_COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
+
+
+def read(path: Path) -> Image:
+    with _opened(path) as (file, index):
+        series = file.series[index]
+        _check_whole(file, series)
+        image = Image(_pixels(series), _axes(file, series))
+        if series.kind == "ome":
+            image = _with_ome_geometry(image, file.ome_metadata, index)
+        elif file.is_imagej:
+            image = _with_imagej_geometry(image, file.imagej_metadata, series.keyframe)
+        elif file.is_lsm:
+            steps = {letter: 1e6 * file.lsm_metadata[f"VoxelSize{letter}"] for letter in SPACE}
+            image = replace(image, spacing=stated(steps, image.axes), unit=MICROMETRE)
+        else:
+            image = _with_resolution(image, series.keyframe)
+        count = len(file.series)
+        remarks = (f"{path.name} holds {count} images, of which number {index + 1} is read.",) if count > 1 else ()
+        return replace(image, remarks=remarks, coarser=tuple(_level(image, _pixels(s)) for s in series.levels[1:]))
+
+
+def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
+    """With ImageJ's description, which unlike tifffile's ImageJ mode also serves for 32-bit integers."""
+    fields: dict[str, Any] = {}
+    if labels.voxel_size:
+        fields["unit"] = {MICROMETRE: "micron", "Å": "angstrom", None: "pixel"}.get(labels.unit, labels.unit)
+    fields |= {key: labels.spacing[a] for a, key in (("Z", "spacing"), ("T", "finterval")) if a in labels.spacing}
+    fields |= {f"{a.lower()}origin": -place / labels.step(a) for a, place in labels.origin.items() if place}
+    if not np.array_equal(labels.direction, np.eye(3)):
+        fields[DIRECTION] = json.dumps(labels.direction.tolist())
+    description = tifffile.imagej_description(labels.data.shape, labels.axes, **fields)
+    resolution = (1 / labels.step("X"), 1 / labels.step("Y"))
+    _write(path, labels, dtype, description=description, metadata=None, resolution=resolution, resolutionunit="none")
+
+
+def write_ome(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
+    if dtype.itemsize > 4:
+        raise InputError("OME-TIFF holds ids up to 4,294,967,295. Save larger ones as OME-Zarr.")
+    unit = {"inch": "in", None: "pixel"}.get(labels.unit, labels.unit)
+    metadata: dict[str, Any] = {"axes": labels.axes}
+    for letter in labels.spacing.keys() & set(SPACE):
+        metadata |= {f"PhysicalSize{letter}": labels.spacing[letter], f"PhysicalSize{letter}Unit": unit}
+    if "T" in labels.spacing:
+        metadata["TimeIncrement"] = labels.spacing["T"]
+    if labels.origin:
+        depths = np.indices((labels.time_points, labels.sizes.get("Z", 1)))[1].ravel()
+        places = labels.affine[:3, 3:] + labels.affine[:3, :1] * depths
+        metadata["Plane"] = {f"Position{a}": row.tolist() for a, row in zip(SPACE, places, strict=True)}
+        metadata["Plane"] |= {f"Position{a}Unit": [unit] * len(depths) for a in SPACE}
+    if not np.array_equal(labels.direction, np.eye(3)):
+        metadata["Description"] = f"{DIRECTION}={json.dumps(labels.direction.tolist())}"
+    _write(path, labels, dtype, ome=True, metadata=metadata)
+
+
+def _write(path: Path, labels: Image, dtype: np.dtype[Any], ome: bool = False, **options: Any) -> None:
+    shape = labels.data.shape
+    with tifffile.TiffWriter(path, bigtiff=math.prod(shape) * dtype.itemsize > LARGEST_CLASSIC, ome=ome) as writer:
+        pages = planes(labels.data, dtype)
+        writer.write(pages, shape=shape, dtype=dtype, photometric="minisblack", compression="zlib", **options)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, int]]:
+    """The file or, of a set of OME files, the one that describes them all; and the first series that `path` is in."""
+    with tifffile.TiffFile(path) as file:
+        pointer = ElementTree.fromstring(file.ome_metadata).find("{*}BinaryOnly") if file.ome_metadata else None
+        if pointer is None:
+            yield file, _first_in(file, path)
+            return
+    master = path.with_name(Path(pointer.attrib["MetadataFile"]).name)
+    if not master.exists():
+        raise InputError(f"{path.name} is part of an image that {master.name} describes. Put that in the same folder.")
+    is_xml = master.suffix.lower() in (".ome", ".xml")
+    with tifffile.TiffFile(path, omexml=master.read_text("utf-8")) if is_xml else tifffile.TiffFile(master) as file:
+        yield file, _first_in(file, path)
+
+
+def _first_in(file: Any, path: Path) -> int:
+    for index, series in enumerate(file.series):
+        if any(page is not None and page.parent.filename == path.name for page in series):
+            return index
+    return 0
+
+
+def _check_whole(file: Any, series: Any) -> None:
+    """tifffile only logs these faults, and returns fewer planes or planes of zeros."""
+    handle, layout = file.filehandle, file.tiff
+    handle.seek(file.pages.next_page_offset)
+    if struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))[0] >= handle.size:
+        raise EOFError("its last pages are missing")
+    if file.is_imagej and series.kind != "ome":
+        expected = file.imagej_metadata.get("images", 1)
+        if series.size < expected * series.keyframe.imagelength * series.keyframe.imagewidth:
+            raise EOFError(f"it has fewer than its {expected} planes")
+    if series.dataoffset is not None:
+        ends = [(series.dataoffset + series.nbytes, series.keyframe.parent)]
+    elif any(page is None for page in series):
+        raise InputError(
+            f"{file.filename} describes planes that cannot be found. If the image has several files, "
+            "keep them in one folder under their original names; otherwise copy it again."
+        )
+    else:
+        ends = [(max(np.add(page.dataoffsets, page.databytecounts)), page.parent) for page in series]
+    for end, part in ends:
+        if end > part.filehandle.size:
+            raise EOFError(f"the last pixels of {part.filename} are missing")
+
+
+def _pixels(series: Any) -> Any:
+    if series.nbytes <= LARGEST_LOADED:
+        return series.asarray()
+    home = series.keyframe.parent
+    if series.dataoffset is not None and np.dtype(home.byteorder + series.dtype.char).isnative:
+        return np.memmap(home.filehandle.path, series.dtype, "r", series.dataoffset, series.shape)
+    return zarr.open_array(tifffile.zarr.ZarrTiffStore(series, level=0, multiscales=False), mode="r")
+
+
+def _axes(file: Any, series: Any) -> str:
+    axes: str = series.axes
+    if series.kind == "shaped" and "axes" not in file.shaped_metadata[0] and not axes.endswith("S"):
+        axes = axes.replace("S", UNKNOWN)  # tifffile saves any stack of three or four planes as colours.
+    if series.keyframe.photometric not in _COLOURS and "C" not in axes:
+        axes = axes.replace("S", "C")
+    return "".join(letter if letter in "TCZYXS" and axes.count(letter) == 1 else UNKNOWN for letter in axes)
+
+
+def _with_ome_geometry(image: Image, xml: str, index: int) -> Image:
+    element = ElementTree.fromstring(xml).findall("{*}Image")[index]
+    pixels = element.findall("{*}Pixels")[0]
+    units = {letter: length_unit(pixels.get(f"PhysicalSize{letter}Unit", MICROMETRE)) for letter in SPACE}
+    unit = units["X"]
+    steps = stated({letter: pixels.get(f"PhysicalSize{letter}") for letter in SPACE}, image.axes)
+    spacing = {letter: step * conversion(units[letter], unit) for letter, step in steps.items()}
+    interval = seconds(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
+    first = next((plane.attrib for plane in pixels.findall("{*}Plane") if plane.get("TheZ") == "0"), {})
+    # A position with no unit is in the stage's "reference frame", which has no known size.
+    origin = {
+        letter: float(first[f"Position{letter}"]) * conversion(length_unit(first[f"Position{letter}Unit"]), unit)
+        for letter in SPACE
+        if spacing and f"Position{letter}" in first
+        if first.get(f"Position{letter}Unit", "reference frame") != "reference frame"
+    }
+    key, _, direction = element.findtext("{*}Description", "").partition("=")
+    return replace(
+        image,
+        spacing=stated({"T": interval} | spacing, image.axes),
+        unit=unit if spacing else None,
+        origin=origin,
+        direction=np.array(json.loads(direction)) if key == DIRECTION else image.direction,
+    )
+
+
+def _with_imagej_geometry(image: Image, fields: dict[str, Any], page: Any) -> Image:
+    unit = length_unit(fields.get("unit"))
+    steps: dict[str, Any] = {"Z": abs(fields.get("spacing", 0))}
+    if unit or page.resolution != (1, 1) or steps["Z"]:
+        steps |= {letter: 1 / dots for letter, dots in zip("XY", page.resolution, strict=True) if dots}
+    steps = {a: step * conversion(length_unit(fields.get(f"{a.lower()}unit")), unit) for a, step in steps.items()}
+    steps["T"] = seconds(fields.get("finterval"), fields.get("tunit", "s"))
+    image = replace(image, spacing=stated(steps, image.axes), unit=unit)
+    # ImageJ's origin is the pixel at which the world is zero.
+    origin = {a: -fields[key] * image.step(a) for a in SPACE if (key := f"{a.lower()}origin") in fields}
+    direction = np.array(json.loads(fields[DIRECTION])) if DIRECTION in fields else image.direction
+    return replace(image, origin=origin, direction=direction)
+
+
+def _with_resolution(image: Image, page: Any) -> Image:
+    unit = _RESOLUTION_UNITS.get(page.resolutionunit)
+    if unit is None or min(page.resolution) * conversion("mm", unit) <= FINEST_PRINT:
+        return image
+    steps = {letter: conversion(unit, MICROMETRE) / dots for letter, dots in zip("XY", page.resolution, strict=True)}
+    return replace(image, spacing=stated(steps, image.axes), unit=MICROMETRE)
+
+
+def _level(image: Image, data: Any) -> Image:
+    """A coarser array that covers the same field."""
+    factors = {a: image.sizes[a] / size for a, size in zip(image.axes, data.shape, strict=True) if a in SPACE}
+    origin = image.affine[:3] @ [*((factors.get(letter, 1) - 1) / 2 for letter in SPACE), 1]
+    spacing = {**image.spacing, **{letter: image.step(letter) * factor for letter, factor in factors.items()}}
+    return replace(image, data=data, spacing=spacing, origin=dict(zip(SPACE, origin.tolist(), strict=True)))

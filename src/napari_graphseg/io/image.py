@@ -1,0 +1,155 @@
+"""An image with the meaning of its axes and its place in the world."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..grid import Array
+from .views import view
+
+SPACE = "ZYX"
+UNKNOWN = "Q"
+MOST_CHANNELS = 8  # An unnamed axis up to this long is as likely to hold channels as slices.
+# ImageJ leaves out a slice step of exactly one unit. Beside pixels outside this range, such a step is not credible.
+PIXELS_FOR_UNIT_STEP = (0.01, 10)
+
+
+class Frame(NamedTuple):
+    """One time point, as the first arguments of `Segmenter`. `spacing` is None if the file states none."""
+
+    pixels: Any
+    spacing: tuple[float, ...] | None
+    channel_axis: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Voxel (z, y, x) has its centre at `origin + direction @ (spacing * (z, y, x))`.
+
+    Attributes:
+        data: a NumPy array, or a zarr array that is read only where it is sliced.
+        axes: a letter for each axis: T, C, Z, Y, X, S for the colours of RGB, and Q where the role is unknown.
+        spacing: the step along each axis for which the file states one, in `unit`; along T, in seconds.
+        unit: "µm", "mm", "nm" and so on; None if the file states none.
+        origin: the centre of the first voxel, by letter, where the file states it.
+        direction: (3, 3), with rows and columns in the order Z, Y, X. Each column is an axis of the array in the
+            world, which for a medical image is DICOM's: x runs to the patient's left, y to the back, z to the head.
+        coarser: the further levels of a pyramid.
+        depth_is_assumed: whether Z is only the unnamed first axis of a plain stack.
+        remarks: what else a user should know of how the file was read.
+        header: what labels in the same format must repeat to overlay this image exactly.
+    """
+
+    data: Any = field(repr=False)
+    axes: str
+    spacing: Mapping[str, float] = field(default_factory=dict)
+    unit: str | None = None
+    origin: Mapping[str, float] = field(default_factory=dict)
+    direction: Array = field(default_factory=lambda: np.eye(3), repr=False)
+    path: Path | None = None
+    coarser: tuple["Image", ...] = field(default=(), repr=False)
+    depth_is_assumed: bool = False
+    remarks: tuple[str, ...] = ()
+    header: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "The image"
+
+    @property
+    def levels(self) -> list[Any]:
+        """The arrays of the pyramid, finest first."""
+        return [self.data, *(level.data for level in self.coarser)]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.axes, self.data.shape, strict=True))
+
+    @property
+    def spatial_axes(self) -> str:
+        return "".join(letter for letter in self.axes if letter in SPACE)
+
+    @property
+    def spatial_shape(self) -> tuple[int, ...]:
+        return tuple(self.sizes[letter] for letter in self.spatial_axes)
+
+    @property
+    def time_points(self) -> int:
+        return self.sizes.get("T", 1)
+
+    @property
+    def voxel_size(self) -> tuple[float, ...] | None:
+        """`step` along each spatial axis, in array order; None if the file states no spacing."""
+        return tuple(map(self.step, self.spatial_axes)) if self.spacing.keys() & set(SPACE) else None
+
+    @property
+    def affine(self) -> Array:
+        """(4, 4): takes (z, y, x, 1) to the world. A flat image has z = 0."""
+        matrix = np.eye(4)
+        matrix[:3, :3] = self.direction * [self.step(letter) for letter in SPACE]
+        matrix[:3, 3] = [self.origin.get(letter, 0.0) for letter in SPACE]
+        return matrix
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed or left out, in sentences."""
+        notes = list(self.remarks)
+        if self.depth_is_assumed:
+            notes.append(f"{self.name} does not name its first axis, which is taken for depth.")
+        if self.voxel_size and self.sizes.get("Z", 1) > 1 and "Z" not in self.spacing:
+            step = f"{self.step('Z'):g} {self.unit or ''}".strip()
+            notes.append(f"{self.name} states no distance between slices, which is taken to be {step}.")
+        return notes
+
+    def step(self, letter: str) -> float:
+        """The stated spacing along an axis, or the likeliest one."""
+        if letter in self.spacing or letter not in SPACE:
+            return self.spacing.get(letter, 1.0)
+        pixel = self.spacing.get("X", self.spacing.get("Y", 1.0))
+        return 1.0 if letter == "Z" and PIXELS_FOR_UNIT_STEP[0] <= pixel <= PIXELS_FOR_UNIT_STEP[1] else pixel
+
+    def with_axes(self, axes: str) -> "Image":
+        """This image with other roles for its axes."""
+        axes, shape = axes.strip().upper(), tuple(self.data.shape)
+        if not (len(axes) == len(set(axes)) == len(shape) and set("YX") <= set(axes) <= set("TCZYXS")):
+            raise InputError(
+                f"The axes {axes!r} do not fit {self.name}, of shape {shape}. "
+                "Give each axis its own letter of T, C, Z, Y, X and S, with Y and X among them."
+            )
+        return replace(self, axes=axes, depth_is_assumed=False, coarser=tuple(c.with_axes(axes) for c in self.coarser))
+
+    def check_axes(self) -> None:
+        if UNKNOWN in self.axes:
+            spare = iter(letter for letter in "ZCT" if letter not in self.axes)
+            example = "".join(next(spare, UNKNOWN) if letter == UNKNOWN else letter for letter in self.axes)
+            raise InputError(
+                f"{self.name} has shape {tuple(self.data.shape)}, and does not say whether the axis of length "
+                f"{self.data.shape[self.axes.index(UNKNOWN)]} is depth (Z), time (T) or channels (C). "
+                f"State the axes, such as {example}."
+            )
+
+    def frame(self, time: int | None = None) -> Frame:
+        """One time point, with all channels and colours, but no alpha, on a last axis. It reads no lazy data."""
+        self.check_axes()
+        if (time is None and self.time_points > 1) or (time or 0) not in range(self.time_points):
+            raise InputError(
+                f"{self.name} has {self.time_points} time point(s). Choose one from 0 to {self.time_points - 1}."
+            )
+        picks = {"T": time or 0} if "T" in self.axes else {}
+        if self.sizes.get("S") == 4:
+            picks["S"] = 3
+        space = list(self.spatial_axes)
+        if math.prod(self.sizes.get(letter, 1) for letter in "CS") > 1:
+            return Frame(view(self.data, self.axes, [*space, "CS"], picks), self.voxel_size, len(space))
+        picks |= {letter: 0 for letter in "CS" if letter in self.axes}
+        return Frame(view(self.data, self.axes, space, picks), self.voxel_size, None)
+
+
+def stated(steps: Mapping[str, Any], axes: str) -> dict[str, float]:
+    """Those of a file's steps that belong to `axes` and can be true."""
+    return {a: float(steps[a]) for a in axes if steps.get(a) is not None and 0 < float(steps[a]) < math.inf}

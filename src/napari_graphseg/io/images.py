@@ -1,0 +1,64 @@
+"""Reading an image in any format."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from ..errors import InputError
+from .formats import dicom, medical, ome_zarr, pictures, tiff
+from .image import MOST_CHANNELS, Frame, Image
+
+__all__ = ["SUFFIXES", "Frame", "Image", "read_image", "reader_of", "stem_of", "suffix_of"]
+
+_READERS: dict[str, Callable[[Path], Image]] = {
+    **dict.fromkeys((".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf", ".lsm"), tiff.read),
+    **dict.fromkeys((".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd"), medical.read),
+    **dict.fromkeys((".dcm", ".ima"), dicom.read),
+    **dict.fromkeys((".ome.zarr", ".zarr"), ome_zarr.read),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), pictures.read),
+}
+SUFFIXES = tuple(_READERS)
+
+
+def suffix_of(path: Path) -> str:
+    """The one of `SUFFIXES` that the name ends with in any letter case, or an empty string."""
+    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
+
+
+def stem_of(path: Path) -> str:
+    return path.name[: len(path.name) - len(suffix_of(path))]
+
+
+def reader_of(path: Path) -> Callable[[Path], Image] | None:
+    if ome_zarr.recognises(path):
+        return ome_zarr.read
+    return _READERS.get(suffix_of(path)) or (dicom.read if dicom.recognises(path) else None)
+
+
+def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
+    """Read a file, an OME-Zarr folder or a folder of DICOM slices. `axes`, such as "TYX", overrules the file's own."""
+    path = Path(path).expanduser().absolute()
+    try:
+        path.stat()
+        if (read := reader_of(path)) is None:
+            raise InputError(
+                f"{path} is not an image in a known format. Give a DICOM series, or one of {', '.join(SUFFIXES)}."
+            )
+        image = replace(read(path), path=path)
+    except InputError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in memory. Convert it to OME-Zarr, which is read in parts.") from error
+    except Exception as error:  # Each decoder has its own exceptions for a broken file.
+        reason = (str(error).strip() or type(error).__name__).splitlines()[-1].rstrip(".")
+        raise InputError(f"Cannot read {path}, which is cut short or damaged: {reason}. Copy it again.") from error
+    if not set("YX") <= set(image.axes) or 0 in image.data.shape:
+        raise InputError(f"{path} holds an array of shape {image.data.shape}, which is not an image.")
+    if axes is not None:
+        return image.with_axes(axes)
+    if image.axes in ("QYX", "QYXS") and image.data.shape[0] > MOST_CHANNELS < image.data.shape[2]:
+        return replace(image.with_axes(f"Z{image.axes[1:]}"), depth_is_assumed=True)
+    return image

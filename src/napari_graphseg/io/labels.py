@@ -1,0 +1,103 @@
+"""Writing labels that overlay their image."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .atomic import atomic, check_free
+from .blocks import blocks
+from .formats import nifti, nrrd, ome_zarr, tiff
+from .image import Image
+from .images import suffix_of
+from .views import view
+
+ORDER = "TZYX"
+_WRITERS: dict[str, Callable[[Path, Image, np.dtype[Any]], None]] = {
+    **dict.fromkeys((".tif", ".tiff"), tiff.write),
+    **dict.fromkeys((".ome.tif", ".ome.tiff"), tiff.write_ome),
+    **dict.fromkeys((".nii.gz", ".nii"), nifti.write),
+    ".nrrd": nrrd.write,
+    **dict.fromkeys((".ome.zarr", ".zarr"), ome_zarr.write),
+}
+LABEL_SUFFIXES = tuple(_WRITERS)
+
+
+def write_labels(path: str | PathLike[str], labels: Any, like: Image | None = None, overwrite: bool = False) -> None:
+    """Write all of the labels or nothing, in the format that the suffix names. Lazy labels are read in parts.
+
+    Args:
+        labels: whole numbers from 0, in the shape of `like` or of one of its levels. Its channels and its time axis
+            may be left out. Without `like`, the axes are the last of T, Z, Y, X.
+        like: the image whose spacing, unit, origin and direction the labels take.
+    """
+    path = Path(path).expanduser()
+    check_destination(path, like, overwrite)
+    labels = labels if hasattr(labels, "shape") and hasattr(labels, "dtype") else np.asarray(labels)
+    placed, dtype = _placed(labels, like), _dtype_for(labels)
+    with atomic(path, overwrite) as draft:
+        _WRITERS[suffix_of(path)](draft, placed, dtype)
+
+
+def check_destination(path: Path, like: Image | None = None, overwrite: bool = False) -> None:
+    """Raise `InputError` if labels may not be written there."""
+    if suffix_of(path) not in _WRITERS:
+        raise InputError(f"Labels cannot be saved as {path.name}. End the name with one of {', '.join(_WRITERS)}.")
+    check_free(path, overwrite)
+    if path.is_dir() and not ome_zarr.recognises(path) and any(path.iterdir()):
+        raise InputError(f"{path} is a folder of other files, and is not replaced. Choose another name.")
+    if like is not None and like.path is not None and like.path.resolve().is_relative_to(path.resolve()):
+        raise InputError(f"{path} is the image itself. Give the labels another name.")
+
+
+def _placed(labels: Any, like: Image | None) -> Image:
+    shape = tuple(labels.shape)
+    if like is None:
+        if len(shape) not in (2, 3, 4) or 0 in shape:
+            raise InputError(f"The labels have shape {shape}. They must hold voxels on two to four axes.")
+        return Image(labels, ORDER[-len(shape) :])
+    like.check_axes()
+    levels = (like, *like.coarser)
+    for number, level in enumerate(levels):
+        for left_out in ("CS", "TCS", "S"):
+            axes = "".join(letter for letter in like.axes if letter not in left_out)
+            if shape == tuple(level.sizes[letter] for letter in axes):
+                wanted = "".join(letter for letter in ORDER if letter in axes)
+                coarser = tuple(_blank(other, wanted) for other in levels[number + 1 :])
+                data = _arranged(labels, axes, wanted)
+                return replace(level, data=data, axes=wanted, coarser=coarser, header=like.header)
+    raise InputError(
+        f"The labels have shape {shape}, and do not fit {like.name}, whose axes {like.axes} have shape "
+        f"{tuple(like.data.shape)}. Give labels of that shape, without the channels."
+    )
+
+
+def _arranged(labels: Any, axes: str, wanted: str) -> Any:
+    if "C" in axes:  # In the viewer, an object lies on every channel, and a brush stroke on just one.
+        import dask.array  # It takes a second to load.
+
+        stack = labels if isinstance(labels, np.ndarray | dask.array.Array) else dask.array.from_array(labels)
+        labels, axes = stack.max(axis=axes.index("C")), axes.replace("C", "")
+    return view(labels, axes, wanted, {})
+
+
+def _blank(level: Image, axes: str) -> Image:
+    return replace(level, data=np.broadcast_to(0, [level.sizes[letter] for letter in axes]), axes=axes)
+
+
+def _dtype_for(labels: Any) -> np.dtype[Any]:
+    """The smallest type that holds every id, from 16 bits so that another program can add objects."""
+    dtype = np.dtype(labels.dtype)
+    if dtype.kind not in "biuf":
+        raise InputError(f"The labels hold {dtype}. They must be whole numbers.")
+    largest = 2**16 - 1
+    for _, values in () if np.can_cast(dtype, np.uint16) else blocks(labels):
+        low, high = values.min().item(), values.max().item()
+        if not 0 <= low <= high < 2**64 or (dtype.kind == "f" and (values % 1).any()):
+            raise InputError(f"Labels must be whole numbers from 0 up, and these hold values from {low} to {high}.")
+        largest = max(largest, int(high))
+    return np.min_scalar_type(largest)

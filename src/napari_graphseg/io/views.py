@@ -1,0 +1,52 @@
+"""Picking and arranging the axes of an array without reading it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..grid import Array
+
+
+def view(data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) -> Any:
+    """`data`, whose axes have the letters `axes`, with the axes `wanted`. A lazy array stays lazy.
+
+    An entry of `wanted` with several letters merges those axes, and one that `axes` lacks has length one.
+    `picks` gives an index on each axis that is not wanted, and may give a shorter length for one that is.
+    """
+    if tuple(wanted) == tuple(axes) and not picks:
+        return data
+    lazy = _View(data, axes, wanted, picks)
+    return lazy[...] if type(data) is np.ndarray else lazy
+
+
+class _View:
+    def __init__(self, data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) -> None:
+        self._data, self._axes, self._picks = data, axes, picks
+        self._groups = ["".join(letter for letter in group if letter in axes) for group in wanted]
+        self._sizes = dict(zip(axes, data.shape, strict=True)) | dict(picks)
+        self.shape = tuple(math.prod(self._sizes[letter] for letter in group) for group in self._groups)
+        self.ndim, self.size, self.dtype = len(self.shape), math.prod(self.shape), data.dtype
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[...], dtype)
+
+    def __getitem__(self, key: Any) -> Array:
+        """Takes integers, slices and an ellipsis."""
+        parts = list(key) if isinstance(key, tuple) else [key]
+        gap = next((place for place, part in enumerate(parts) if part is Ellipsis), len(parts))
+        parts[gap : gap + 1] = [slice(None)] * (self.ndim - sum(part is not Ellipsis for part in parts))
+        kept = "".join(self._groups)
+        spans = {a: slice(size) if a in kept else slice(size, size + 1) for a, size in self._sizes.items()}
+        for place, (group, part) in enumerate(zip(self._groups, parts, strict=True)):
+            if len(group) == 1:
+                chosen = range(self.shape[place])[part]
+                if isinstance(chosen, int):
+                    spans[group], parts[place] = slice(chosen, chosen + 1), 0
+                elif chosen.step > 0:
+                    spans[group], parts[place] = slice(chosen.start, chosen.stop, chosen.step), slice(None)
+        crop = np.asarray(self._data[tuple(spans[letter] for letter in self._axes)])
+        sizes = dict(zip(self._axes, crop.shape, strict=True))
+        crop = np.moveaxis(crop, [self._axes.index(letter) for letter in kept], range(len(kept)))
+        return np.asarray(crop.reshape([math.prod(sizes[a] for a in group) for group in self._groups])[tuple(parts)])
