@@ -41,7 +41,7 @@ class Energy:
 
     Attributes:
         unary: int32, the cost of object less the cost of background.
-        weights: int32 arrays. Pass the same dictionary again, with the same groups and parents, and the last flow is reused.
+        weights: int32 arrays. With the same dictionary, groups and parents as last time, the flow is reused.
         hard: int8, `OBJECT`, `FREE` or `BACKGROUND`.
         parents: for a star shape, the index in `face_offsets` of the neighbour that each voxel needs, or -1.
     """
@@ -59,7 +59,7 @@ class Energy:
             return math.inf
         for face, offset in enumerate(face_offsets(mask.ndim)) if self.parents is not None else ():
             here, there = edge_ends(offset, mask.shape)
-            if (mask[here] & ~mask[there] & (self.parents == face)[here]).any():
+            if (mask[here] & ~mask[there] & np.equal(self.parents, face)[here]).any():
                 return math.inf
         total = self.constant + int(self.unary[mask].sum(dtype=np.int64)) + boundary_cost(mask, self.weights)
         return total + sum(groups.cost(mask) for groups in self.groups)

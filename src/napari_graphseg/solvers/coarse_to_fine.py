@@ -1,9 +1,7 @@
 """A box above the memory budget: solve a thinned copy, then cut a band around that answer a tile at a time."""
 
 import itertools
-import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -12,16 +10,14 @@ from ..energy import FREE, OBJECT, Energy, quantise
 from ..grid import Array, Region, corners, extent, region_around, within
 from ..monitor import Monitor
 from ..native import in_parallel
-from ..prompts import Occupied, Outline, Seeds
 from ..result import Result
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from ..terms.contrast import contrast_weights
-from ..terms.marks import Marks, local
-from ..terms.volume import Volume
 from .connectivity.constraints import is_constrained
 from .cut import Cutter
-from .job import Job, Memo, refuse_above
+from .job import Job, refuse_above
+from .thinning import thinned
 
 LIMIT_MEGAVOXELS = 2200  # the labels alone take a byte a voxel
 # What methods read around a box, as a share of its size on each side.
@@ -49,13 +45,8 @@ def _context(job: Job) -> Region:
 def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
     region, context = job.marks.bounds, _context(job)
     refuse_above(LIMIT_MEGAVOXELS, region, "mark a smaller region, or use a coarser level")
-    thinning = _thinning(extent(context), job.volume.spacing, min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
-    job.monitor.report("Reading the image")
-    coarse = job.memo("thinned", context, lambda: _thinned(job.volume, context, thinning))
-    marks = _thinned_marks(job, context, thinning)
-    mask = solve_whole(
-        replace(job, volume=coarse, marks=marks, monitor=job.monitor.silent(), memo=job.memo("coarse", context, Memo))
-    ).mask
+    coarse, thinning = thinned(job, context, 1e6 * min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
+    mask = solve_whole(coarse).mask
     band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], thinning)
     side = TILE[len(region)]
     starts = itertools.product(*(range(s.start, s.stop, side) for s in region))
@@ -84,43 +75,6 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
         energy=sum(energies),
         seeds=lambda: job.marks.hard(region) == OBJECT,
     )
-
-
-def _thinning(size: tuple[int, ...], spacing: Array, megavoxels: float) -> Array:
-    """Steps along each axis that leave few enough voxels, and those as nearly cubes as can be."""
-    steps = np.ones(len(size), int)
-    while math.prod(-(-np.array(size) // steps)) > megavoxels * 1e6:
-        steps[np.where(steps < size, steps * spacing, np.inf).argmin()] += 1
-    return steps
-
-
-def _stepped(context: Region, thinning: Array) -> Region:
-    return tuple(slice(s.start, s.stop, int(step)) for s, step in zip(context, thinning, strict=True))
-
-
-def _thinned(volume: Volume, context: Region, thinning: Array) -> Volume:
-    return Volume(np.ascontiguousarray(volume.read(_stepped(context, thinning))), volume.spacing * thinning, 0)
-
-
-def _thinned_marks(job: Job, context: Region, thinning: Array) -> Marks:
-    marks, (start, stop) = job.marks, corners(context)
-    inside = np.zeros(-(-(stop - start) // thinning), bool)
-    for fence in marks.fences:
-        first, last = corners(fence.region)
-        cells = region_around((first - start) / thinning, (last - start) / thinning, 0, inside.shape)
-        samples = [
-            (np.arange(c.start, c.stop) * n + a - b).clip(0, size - 1)
-            for c, n, a, b, size in zip(cells, thinning, start, first, last - first, strict=True)
-        ]
-        inside[cells] |= True if fence.mask is None else fence.mask[np.ix_(*samples)]
-    last_cell = np.subtract(inside.shape, 1)
-    strokes = [
-        Seeds(np.minimum(np.rint(local(s.points, context) / thinning), last_cell), s.label) for s in marks.strokes
-    ]
-    occupied = [
-        Occupied(np.asarray(p.labels[_stepped(context, thinning)])) for p in marks.prompts if isinstance(p, Occupied)
-    ]
-    return Marks([*occupied, Outline(inside), *strokes], inside.shape)
 
 
 class _Band:

@@ -5,16 +5,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..energy import OBJECT, Energy
+from ..energy import BACKGROUND, OBJECT, Energy
 from ..grid import Array
 from .certify import exact_result
 from .cut import Minimum
 from .job import Fit, Job
 from .scene import Scene, fit_around_marks
+from .thinning import thinned
 
 MAX_TURNS = 10
 # The turns end once fewer than this share of the object's voxels change.
 SETTLED = 0.005
+ROUGH_VOXELS = 25_000
 
 
 def fit(job: Job) -> Fit:
@@ -30,10 +32,28 @@ def fit_in(scene: Scene) -> Fit:
             best, least = Fit(scene.region, energy), minimum.lower_bound
             scene.job.monitor.report("Refitting the appearance", best=exact_result(scene.job, best, minimum))
 
-    for samples in first_guesses(scene):
+    for samples in _rough_start(scene) or first_guesses(scene):
         _alternate(scene, samples, report)
     assert best is not None
     return best
+
+
+def _rough_start(scene: Scene) -> list[tuple[Array, Array]]:
+    """In a large box, the turns that go far are taken on a thinned copy, whose mask is then the only start."""
+    job = scene.job
+    if not job.marks.fences or scene.known.size < 2 * ROUGH_VOXELS:
+        return []
+    rough, thinning = thinned(job, scene.context, max(ROUGH_VOXELS, scene.known.size / 4**scene.hard.ndim))
+    small = Scene.of_fences(rough, 1)
+    # A thinned voxel stands for a volume, and its edge only for a face.
+    small.smoothness_share = scene.smoothness_share * small.size / scene.size
+    mask = small.in_context(rough.minimise(fit_in(small).energy).mask)
+    places = (np.arange(size) / step for size, step in zip(scene.known.shape, thinning, strict=True))
+    nearest = [np.rint(place).astype(int).clip(0, size - 1) for place, size in zip(places, mask.shape, strict=True)]
+    for axis, indices in enumerate(nearest):
+        mask = mask.take(indices, axis)
+    mask &= scene.in_context(scene.hard != BACKGROUND)
+    return [(mask, ~mask)] if mask.any() else []
 
 
 def first_guesses(scene: Scene) -> list[tuple[Array, Array]]:

@@ -10,13 +10,13 @@ from .scene import Scene, fit_around_marks
 
 # Finer than for histograms, since nothing is estimated from a bin's count; but no more bins than voxels.
 LEVELS = 64
-# The first is the paper's beta prime. Where the colours inside and outside the box overlap, as in grey images, that leaves
+# The first is the paper's. Where the colours inside and outside the box overlap, as in grey images, that leaves
 # less than `LEAST_FILL` of the box, and the next is tried.
 OVERLAP_SHARES, LEAST_FILL = (0.9, 0.6, 0.4), 0.1
 CONTEXT_SHARE = 0.5
 MAX_OVERLAP_NATS = 50.0
 SEEDED_OVERLAP_NATS = 0.5  # β without a box
-EDGE_FLOOR, EDGE_STRENGTH = 0.3, 9.0  # nats; the second is the paper's λ
+EDGE_FLOOR, EDGE_STRENGTH = 0.1, 9.0  # nats; the second is the paper's λ
 SCOPE = "over mask and colour separation"
 
 

@@ -81,7 +81,7 @@ class Scene:
     def stand_in_background(self, bins: Bins) -> Array:
         """Counts of a background as large as the image, if the marks leave none, and else zeros."""
         rim = self._stand_in & self.known
-        counts: Array = bins.histogram(rim) * (rim.size // max(1, np.count_nonzero(rim)))
+        counts: Array = bins.histogram(rim) * (rim.size // max(1, int(rim.sum())))
         return counts
 
     @functools.cached_property

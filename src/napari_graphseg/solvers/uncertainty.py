@@ -29,7 +29,7 @@ def doubt(energies: list[tuple[Region, Energy]], region: Region, spacing: Array,
         np.maximum(part, _uncertainty(energy, monitor or Monitor()), out=part)
     sigma = np.median([POOLING * np.prod(extent(own) * spacing) ** (1 / len(own)) for own, _ in energies]) / spacing
     pooled = ndi.gaussian_filter(uncertainty, sigma, truncate=2.5) * uncertainty
-    places = []
+    places: list[Array] = []
     while len(places) < PLACES and pooled.any():
         places.append(place := np.array(np.unravel_index(pooled.argmax(), pooled.shape)))
         pooled[region_around(place, place + 1, 4 * sigma, pooled.shape)] = 0

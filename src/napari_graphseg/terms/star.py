@@ -16,7 +16,7 @@ def star_parents(centres: Array, spacing: Array, is_open: Array, pixels: Array |
     straight = _straight(centres, spacing, is_open.shape)
     if pixels is None:
         return straight
-    heights = ndi.gaussian_filter(pixels, (0, *(1 / spacing))) * (DETOUR * (is_open.shape * spacing).max())
+    heights = ndi.gaussian_filter(pixels, (0, *(1 / spacing))) * (DETOUR * np.multiply(is_open.shape, spacing).max())
     paths = cheapest_paths(np.where(is_open, 1, np.inf), centres, spacing, heights=heights, reach=1)
     faces = face_offsets(is_open.ndim)
     backwards = np.array([*(faces.index(tuple(-step)) for step in paths.steps), -1], np.int8)

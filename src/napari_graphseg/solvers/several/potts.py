@@ -38,7 +38,7 @@ class Claim:
 
 def settle(claims: list[Claim], monitor: Monitor) -> list[Claim]:
     """Make the masks disjoint at a low energy. Returns the claims that were contested."""
-    starts, stops = np.moveaxis([corners(claim.region) for claim in claims], 1, 0)
+    starts, stops = np.stack([corners(claim.region) for claim in claims], axis=1)
     for claim, start, stop in zip(claims, starts, stops, strict=True):
         near = np.flatnonzero(((starts < stop) & (stops > start)).all(axis=1))
         claim.rivals = [claims[index] for index in near if claims[index] is not claim]

@@ -1,0 +1,58 @@
+"""A job on every n-th voxel of a region, for a quick first answer."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..grid import Array, Region, corners, extent, region_around
+from ..prompts import Occupied, Outline, Seeds
+from ..terms.marks import Marks, local
+from ..terms.volume import Volume
+from .job import Job, Memo
+
+
+def thinned(job: Job, context: Region, voxels: float) -> tuple[Job, Array]:
+    """The job's fences and seeds on a copy of `context` with at most this many voxels, and the step along each axis."""
+    thinning = _thinning(extent(context), job.volume.spacing, voxels)
+    job.monitor.report("Reading the image")
+    volume, memo = job.memo("thinned", (context, voxels), lambda: (_thinned(job.volume, context, thinning), Memo()))
+    marks = _thinned_marks(job, context, thinning)
+    return replace(job, volume=volume, marks=marks, monitor=job.monitor.silent(), memo=memo), thinning
+
+
+def _thinning(size: tuple[int, ...], spacing: Array, voxels: float) -> Array:
+    """Steps along each axis that leave few enough voxels, and those as nearly cubes as can be."""
+    steps = np.ones(len(size), int)
+    while math.prod(-(-np.array(size) // steps)) > voxels:
+        steps[np.where(steps < size, steps * spacing, np.inf).argmin()] += 1
+    return steps
+
+
+def _stepped(context: Region, thinning: Array) -> Region:
+    return tuple(slice(s.start, s.stop, int(step)) for s, step in zip(context, thinning, strict=True))
+
+
+def _thinned(volume: Volume, context: Region, thinning: Array) -> Volume:
+    return Volume(np.ascontiguousarray(volume.read(_stepped(context, thinning))), volume.spacing * thinning, 0)
+
+
+def _thinned_marks(job: Job, context: Region, thinning: Array) -> Marks:
+    marks, (start, stop) = job.marks, corners(context)
+    inside = np.zeros(-(-(stop - start) // thinning), bool)
+    for fence in marks.fences:
+        first, last = corners(fence.region)
+        cells = region_around((first - start) / thinning, (last - start) / thinning, 0, inside.shape)
+        samples = [
+            (np.arange(c.start, c.stop) * n + a - b).clip(0, size - 1)
+            for c, n, a, b, size in zip(cells, thinning, start, first, last - first, strict=True)
+        ]
+        inside[cells] |= True if fence.mask is None else fence.mask[np.ix_(*samples)]
+    last_cell = np.subtract(inside.shape, 1)
+    strokes = [
+        Seeds(np.minimum(np.rint(local(s.points, context) / thinning), last_cell), s.label) for s in marks.strokes
+    ]
+    occupied = [
+        Occupied(np.asarray(p.labels[_stepped(context, thinning)])) for p in marks.prompts if isinstance(p, Occupied)
+    ]
+    return Marks([*occupied, Outline(inside), *strokes], inside.shape)
