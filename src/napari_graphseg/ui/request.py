@@ -1,21 +1,19 @@
 """From marks to a frozen request, and from that to an answer. Only `Request.of` touches layers."""
 
-import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
-from skimage.draw import line_nd
 
 from ..errors import InputError
+from ..io.prompt_shapes import Depth, Flat, enclose, flatten, group, rasterise
 from ..monitor import Monitor
 from ..prompts import Connect, Occupied, Prior, Prompt, Seeds
 from ..result import Result
 from ..settings import Settings
 from .axes import Role
-from .enclosures import Depth, Flat, enclose, flatten, group
 from .loop import Solved
 from .marks import CONNECT, ENCLOSING, Mark
 from .own_layers import Use
@@ -43,14 +41,11 @@ def interpret(mark: Mark, source: Source, width: float | None = None) -> Flat | 
     """What one mark says. Raises `InputError` if it says nothing about the image."""
     frame = frame_of(mark, source)
     if mark.kind in ENCLOSING:
-        return flatten(mark, source)
+        if np.ptp(source.frames_of(mark.places), axis=0).any():
+            raise InputError("That shape runs along the time axis. Show two spatial axes and draw it again.")
+        return flatten(mark.kind, source.in_space(mark.places), source.spatial_shape, mark.depth)
     points = source.in_space(mark.places[(source.frames_of(mark.places) == frame).all(axis=1)])
-    if mark.kind in ("line", "path"):
-        points = np.hstack([line_nd(a, b, endpoint=True) for a, b in itertools.pairwise(points)]).T
-    voxels = np.rint(points)
-    voxels = voxels[((voxels >= 0) & (voxels < source.spatial_shape)).all(axis=1)]
-    if not len(voxels):
-        raise InputError(f"That {mark.kind} lies outside the image. Put it on the image.")
+    voxels = rasterise(mark.kind, points, source.spatial_shape)
     return Connect(voxels[0], width=width) if mark.label == CONNECT else Seeds(voxels, mark.label)
 
 

@@ -1,17 +1,17 @@
-"""From flat rectangles, ellipses and polygons to boxes and outlines, which in a volume need a depth."""
+"""From napari's flat shapes to seeds, boxes and outlines, which in a volume need a depth."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from skimage.draw import line_nd
 from skimage.measure import grid_points_in_poly
 
 from ..errors import InputError
 from ..grid import Array, Region, corners, extent, region_around
 from ..prompts import Box, Outline
-from .marks import Mark
-from .source import Source
 
 TOLERANCE = 0.01  # Voxels. napari keeps vertices as float32.
 ELLIPSE_VERTICES = 96
@@ -39,15 +39,24 @@ class Depth:
     estimated: bool
 
 
-def flatten(mark: Mark, source: Source) -> Flat:
-    vertices, shape = source.in_space(mark.places), source.spatial_shape
+def rasterise(kind: str, points: Array, shape: Sequence[int]) -> Array:
+    """The voxels of an image of `shape` that a click, stroke, line or path marks."""
+    if kind in ("line", "path"):
+        points = np.hstack([line_nd(a, b, endpoint=True) for a, b in itertools.pairwise(points)]).T
+    voxels: Array = np.rint(points)
+    voxels = voxels[((voxels >= 0) & (voxels < shape)).all(axis=1)]
+    if not len(voxels):
+        raise InputError(f"That {kind} lies outside the image. Put it on the image.")
+    return voxels
+
+
+def flatten(kind: str, vertices: Array, shape: Sequence[int], depth: tuple[int, int] | None = None) -> Flat:
+    """A rectangle, ellipse or polygon on an image of `shape`."""
     low, high = vertices.min(axis=0), vertices.max(axis=0)
     on_corner = (np.minimum(vertices - low, high - vertices) < TOLERANCE).all()
-    if mark.kind == "ellipse":
+    if kind == "ellipse":
         vertices = _ellipse_in(vertices)
         low, high = vertices.min(axis=0), vertices.max(axis=0)
-    if np.ptp(source.frames_of(mark.places), axis=0).any():
-        raise InputError("That shape runs along the time axis. Show two spatial axes and draw it again.")
     start, stop = np.ceil(low - TOLERANCE), np.floor(high + TOLERANCE) + 1
     axis = int(np.argmin(high - low)) if len(shape) == 3 else None
     if axis is not None:
@@ -60,7 +69,7 @@ def flatten(mark: Mark, source: Source) -> Flat:
     region = region_around(start, stop, 0, shape)
     if 0 in extent(region):
         raise InputError("That shape lies outside the image. Draw it over the object.")
-    return Flat(vertices, region, axis, mark.kind == "rectangle" and bool(on_corner), mark.depth)
+    return Flat(vertices, region, axis, kind == "rectangle" and bool(on_corner), depth)
 
 
 def group(flats: Sequence[Flat]) -> list[list[Flat]]:
