@@ -1,0 +1,162 @@
+"""What a project says about its image and about each object."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import reduce
+from operator import or_
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...grid import Array
+from ...prompts import Prompt, as_voxels
+from ...result import Result
+from ...settings import Settings
+from ..swc import Tree
+from .excerpts import detach
+from .fingerprint import fingerprint
+from .masks import Mask
+
+if TYPE_CHECKING:
+    from ...tracing.tracer import Trace
+    from ..image import Image
+
+Frame: TypeAlias = tuple[int, ...]  # An index on each time axis.
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a solver was shown of one frame: the voxel's size, and the fingerprint of each channel, in their order."""
+
+    spacing: tuple[float, ...]
+    channels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, pixels: Any, spacing: ArrayLike | None = None, channel_axis: int | None = None) -> "Scene":
+        """Takes a `Segmenter`'s arguments. It reads up to 16 megavoxels, so keep it as long as the segmenter."""
+        sizes = np.asarray(1 if spacing is None else spacing, float)
+        ndim = len(pixels.shape) - (channel_axis is not None)
+        return cls(tuple(np.broadcast_to(sizes, ndim).tolist()), fingerprint(pixels, channel_axis))
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    """The image that a project annotates.
+
+    Attributes:
+        path: its file or folder; None if it has none.
+        shape: of the spatial axes, at `level`.
+        scene: its first frame, with all channels.
+        frames: the length of each time axis.
+        level: the level of its pyramid that is annotated.
+        axes: a letter for each axis of the file, such as "TZYX". None leaves that to the file.
+        unit, origin, direction: as in `Image`.
+    """
+
+    path: Path | None
+    shape: tuple[int, ...]
+    scene: Scene
+    frames: tuple[int, ...] = ()
+    level: int = 0
+    axes: str | None = None
+    unit: str | None = None
+    origin: dict[str, float] = field(default_factory=dict)
+    direction: Array | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, image: "Image", level: int = 0) -> "ImageInfo":
+        seen = (image, *image.coarser)[level]
+        frames = (image.time_points,) if "T" in image.axes else ()
+        geometry = image.unit, dict(seen.origin), image.direction
+        return cls(image.path, seen.spatial_shape, Scene.of(*seen.frame(0)), frames, level, image.axes, *geometry)
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The numbers and words of a `Result`."""
+
+    energy: float
+    lower_bound: float | None
+    relative_gap: float | None
+    scope: str
+    verdict: str
+
+    @classmethod
+    def of(cls, result: Result) -> "Certificate":
+        return cls(result.energy, result.lower_bound, result.relative_gap, result.scope, result.verdict)
+
+    @property
+    def gap(self) -> float | None:
+        return None if self.lower_bound is None else self.energy - self.lower_bound
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """One solve. `mask` is where its result had `label`, before any correction by hand."""
+
+    scene: Scene
+    prompts: tuple[Prompt, ...]
+    settings: dict[str, Any]
+    label: int
+    mask: Mask
+    certificate: Certificate
+
+    @classmethod
+    def of(cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result, label: int = 1) -> "Cut":
+        """`prompts` came from `watch`, and were solved since."""
+        mask = Mask.of_crop(result.region, result.region_labels == label)
+        return cls(scene, tuple(map(detach, prompts)), asdict(settings), label, mask, Certificate.of(result))
+
+    @property
+    def method(self) -> str:
+        return str(self.settings["method"])
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """One call of `trace`. `clicks` are the points that it was given; the rest is as in `Trace`."""
+
+    scene: Scene
+    clicks: Array
+    path: Array
+    radii: Array
+    length: float
+    mask: Mask
+    certificate: Certificate
+
+    @classmethod
+    def of(cls, scene: Scene, clicks: ArrayLike, trace: "Trace") -> "Traced":
+        points, mask = as_voxels(clicks, "The clicks", 2), Mask.of_voxels(trace.voxels)
+        return cls(scene, points, trace.path, trace.radii, trace.length, mask, Certificate.of(trace))
+
+    @property
+    def method(self) -> str:
+        return "trace"
+
+
+Step: TypeAlias = Cut | Traced
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """How an object came about. Its voxels are in the project's labels.
+
+    Attributes:
+        steps: one for a cut, one a leg for a traced tree, those of its parts for a merged object, none if painted.
+        trees: its centrelines, in voxels of the full image.
+        notes: for the program that made it: numbers, text, arrays, and tuples and dicts of those.
+    """
+
+    id: int
+    name: str = ""
+    frame: Frame = ()
+    steps: tuple[Step, ...] = ()
+    trees: tuple[Tree, ...] = ()
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def solved(self) -> Mask:
+        """The voxels that the certificates are about."""
+        return reduce(or_, (step.mask for step in self.steps), Mask())
