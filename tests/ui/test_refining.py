@@ -17,7 +17,7 @@ def test_a_point_is_connected_to_the_object_with_a_width(desk):
     desk.open(DISCS)
     desk.box(*LEFT_BOX)
     desk.add(Use.CONNECT_CLICKS, (30, 48))
-    desk.do("set_width", 5)
+    desk.do("choose", width=5)
     pieces = ndimage.label(desk.preview)[0]
     assert pieces[30, 48] == pieces[30, 24] != 0
     assert desk.preview[:, 42].sum() >= 5
@@ -42,7 +42,7 @@ def test_slices_that_were_not_drawn_are_filled_in(desk):
     desk.workspace.assign(desk.viewer.add_labels(BALL * (np.arange(32) % 4 == 3)[:, None, None] * 1), Use.PRIOR)
     desk.click((15, 22, 30))
     assert dice(desk.preview, BALL) < 0.6
-    desk.do("set_drawn_axis", 0)
+    desk.do("choose", drawn_axis=0)
     assert dice(desk.preview, BALL) > 0.9
 
 

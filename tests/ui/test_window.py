@@ -183,5 +183,5 @@ def test_tracing_in_the_3d_view_beside_the_segment_widget(open_window, is_dark):
 def test_the_keys_are_free_in_napari():
     taken = {str(key) for keys in default_shortcuts.values() for key in keys}
     ours = {key for name, key in vars(status).items() if name.endswith("_KEY")}
-    assert "E" in taken and len(ours) == 8
+    assert "E" in taken and len(ours) == 9
     assert not ours & taken

@@ -4,29 +4,34 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
 
 from ..errors import InputError
-from ..monitor import Monitor
-from ..result import Result
+from ..monitor import Monitor, Progress
+from ..result import Doubt, Result
 from ..settings import Settings
 from . import warmup
+from .doubts import Tour
 from .edits import apply_edits
 from .loop import Loop
-from .marks import CONNECT, ENCLOSING, Mark
+from .marks import CONNECT, ENCLOSING, STAR, Mark
 from .objects import Objects
 from .own_layers import Task, Use
 from .preview import Preview
 from .request import Answer, Options, Request, Solver, interpret
 from .source import Source
-from .status import ACCEPT_KEY, Status
+from .status import ACCEPT_KEY, LOOK_KEY, Status
 from .tools import Tool
 from .worker import Post
 
 BEGIN = "Drag a box around an object, or click it."
 BEGIN_IN_3D = "Click on an object. Boxes are drawn in the 2D view."
 CORRECT = f"Click where the yellow preview is wrong, or press {ACCEPT_KEY} to accept it."
+BEGIN_SEVERAL = "Click each object once, or drag a box around each."
+GO_ON = f"Click or box more objects. A right click says background. {ACCEPT_KEY}\xa0accepts them all."
 EMPTY = "No object was found there. Click on the object."
 
 
@@ -41,6 +46,7 @@ class SegmentController(Loop[Answer]):
         self._request: Request
         self._question: object = None  # What was solved last, apart from edits.
         self._unedited: Answer | None = None  # Its latest answer, so that an edit changes nothing else.
+        self._tour: Tour | None = None
         super().__init__(viewer, post)
 
     def configure(self, **settings: object) -> None:
@@ -51,15 +57,25 @@ class SegmentController(Loop[Answer]):
         else:
             self.solve()
 
-    def set_width(self, width: float | None) -> None:
-        """The least width of connections, in voxels. None estimates it."""
-        self.options = replace(self.options, width=width)
+    def choose(self, **options: Any) -> None:
+        """Change some of the `Options`."""
+        self.options = replace(self.options, **options)
+        self.tools.clicks_flip = not self.options.several
         self.solve()
 
-    def set_drawn_axis(self, axis: int | None) -> None:
-        """The spatial axis across which only some slices of the refined layer were drawn."""
-        self.options = replace(self.options, drawn_axis=axis)
-        self.solve()
+    def look(self) -> None:
+        """Show the preview's uncertainty, and go to the next of its least certain places."""
+        if self._tour is not None:
+            self.tell(f"{self._tour.advance()} Click if it is wrong. {LOOK_KEY} goes on.")
+        elif self.answer is None:
+            self._when_solved(self.look)
+        elif self.answer.result.doubter is None:
+            self.complain(
+                InputError("This result has no uncertainty to show, as with any that is solved coarse to fine.")
+            )
+        else:
+            self._on_progress(Progress("Looking for doubt"))
+            self.worker.submit(self.answer.result.doubt, partial(self._on_doubt, self.answer))
 
     def set_depth(self, start: int, stop: int) -> None:
         """Give the latest box or outline the slices from `start` up to `stop`."""
@@ -67,11 +83,25 @@ class SegmentController(Loop[Answer]):
             self.log.set_depth(shapes[-1], (start, max(stop, start + 1)))
 
     def _check(self, mark: Mark, source: Source) -> object:
-        return interpret(mark, source)
+        return interpret(mark, source, self.options)
+
+    def _on_doubt(self, answer: Answer, doubt: Doubt) -> None:
+        self._set(replace(self.status, progress=None))
+        if len(doubt.places):
+            self._tour = Tour(self.workspace, doubt, answer.request.frame, answer.result.region)
+            self.look()
+        else:
+            self.tell(f"No part of the preview is in doubt. Press {ACCEPT_KEY} to accept it.")
+
+    def _drop_answer(self) -> None:
+        super()._drop_answer()
+        if self._tour is not None:
+            self._tour.close()
+            self._tour = None
 
     def _needed(self) -> Future[None]:
         plain = self.settings.method == Settings.method and not (self.settings.one_piece or self.settings.tight_box)
-        connects = any(mark.label == CONNECT for mark in self.log.marks)
+        connects = any(mark.label in (CONNECT, STAR) for mark in self.log.marks)
         return warmup.solving if (plain and not connects) or not self.log.marks else warmup.everything
 
     def _work(self, source: Source) -> Callable[[Monitor], Answer]:
@@ -89,19 +119,29 @@ class SegmentController(Loop[Answer]):
 
     def _show(self, answer: Answer, source: Source, preview: Preview) -> Status:
         mask = apply_edits(answer.result, answer.request.edits)
-        preview.show(source.key(answer.request.frame, mask.region), source.spread(mask.labels))
+        # The preview has 255 colours, which further objects share.
+        colours = mask.labels if mask.labels.itemsize == 1 else ((mask.labels - 1) % 255 + 1) * (mask.labels != 0)
+        preview.show(source.key(answer.request.frame, mask.region), source.spread(colours))
         found = bool(mask.labels.any())
-        return Status(CORRECT if found else EMPTY, not found, edited_energy=mask.edited_energy)
+        return Status(
+            (GO_ON if self.options.several else CORRECT) if found else EMPTY,
+            not found,
+            edited_energy=mask.edited_energy,
+        )
 
     def _keep(self, answer: Answer, source: Source, objects: Objects) -> str:
         request = answer.request
         mask = apply_edits(answer.result, request.edits)
         key = source.key(request.frame, mask.region)
-        label = objects.add(key, source.spread(mask.labels))
-        self.log.retire(request.marks, on_undo=partial(objects.remove, key, label))
+        with objects.layer.block_history():
+            ids = [
+                objects.add(key, source.spread(mask.labels == n))
+                for n in np.unique(mask.labels[mask.labels != 0]).tolist() or [1]
+            ]
+        self.log.retire(request.marks, on_undo=lambda: [objects.remove(key, id) for id in ids])
         if self.tools.current in (Tool.BACKGROUND_CLICK, Tool.BACKGROUND_BRUSH, Tool.CONNECT):
             self.tools.choose(Tool.BOX)  # No object begins with these.
-        return f"Accepted as object {label}."
+        return f"Accepted as object {ids[0]}." if len(ids) == 1 else f"Accepted as objects {ids[0]} to {ids[-1]}."
 
     def _set(self, status: Status) -> None:
         self._unedited = self.answer or self._unedited
@@ -110,4 +150,6 @@ class SegmentController(Loop[Answer]):
     def _first_step(self) -> str:
         if (prior := self.workspace.used_as(Use.PRIOR)) is not None:
             return f"Click an object of “{prior.name}”, or drag a box around it, to take it over and correct it."
+        if self.options.several:
+            return BEGIN_SEVERAL
         return BEGIN_IN_3D if self.workspace.viewer.dims.ndisplay == 3 else BEGIN

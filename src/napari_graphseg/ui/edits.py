@@ -25,7 +25,8 @@ def apply_edits(result: Result, edits: Sequence[Seeds]) -> Mask:
     start, stop = corners(result.region)
     held = np.concatenate([[start, stop - 1], *(edit.points for edit in edits)])
     region = region_around(held.min(axis=0), held.max(axis=0) + 1, 0, result.shape)
-    labels, solved = np.zeros(extent(region), np.uint8), within(result.region, region)
+    labels = np.zeros(extent(region), np.promote_types(result.region_labels.dtype, np.uint8))
+    solved = within(result.region, region)
     labels[solved] = result.region_labels
     for edit in edits:
         labels[tuple((edit.points - corners(region)[0]).T)] = edit.label

@@ -57,6 +57,17 @@ def image_to_layer(point: Array, image: Image, viewer: ViewerModel, layer: Layer
     return np.asarray(layer.world_to_data(world))
 
 
+def look_at(place: Array, viewer: ViewerModel, image: Image, keep: Sequence[int] = ()) -> None:
+    """Centre the view on a place in the image's data coordinates, and move all sliders but `keep` there."""
+    world, point = np.array(image.data_to_world(place)), np.array(viewer.dims.point)
+    if viewer.layers.units is not None:
+        world *= unit_factors(image.units, viewer.layers.units[-image.ndim :])
+    moved = [axis for axis in range(image.ndim) if axis not in keep]
+    point[-image.ndim :][moved] = world[moved]
+    viewer.dims.point = tuple(point)
+    viewer.scene.camera.center = tuple(point[list(viewer.dims.displayed)])
+
+
 def placement(image: Image, coarseness: Array) -> dict[str, Any]:
     """The attributes that lay a layer exactly over `image`, if each of its voxels spans `coarseness` of the image's."""
     to_physical = CompositeAffine(image.scale, image.translate, rotate=image.rotate, shear=image.shear)

@@ -60,7 +60,8 @@ class Loop(Generic[A]):
         self.worker = Worker(post, self._on_progress, self._on_error)
         self._preview: Preview | None = None
         self._early: A | None = None  # The best answer so far of a solve that still runs.
-        self._accept_when_solved = self._is_prepared = False
+        self._next: Callable[[], object] | None = None  # What waits for the solve that runs.
+        self._is_prepared = False
         self._began, self._first_words = 0.0, ""
         self._connections = Connections()
         self._connections.add(workspace.outdated, self._drop_answer)
@@ -108,7 +109,7 @@ class Loop(Generic[A]):
     def cancel(self) -> None:
         """Stop the work that runs, and keep the best that it has found."""
         self.worker.cancel()
-        self._accept_when_solved = False
+        self._next = None
         if self.answer is None and self._early is not None:
             self._present(self._early)
         elif self.answer is None and self.log.marks:
@@ -119,10 +120,7 @@ class Loop(Generic[A]):
     def accept(self) -> None:
         """Move the preview into the objects layer. During a solve, do so when that ends."""
         if self.answer is None:
-            if self.log.marks:
-                if not self.worker.busy:
-                    self.solve()
-                self._accept_when_solved = self.worker.busy
+            self._when_solved(self.accept)
             return
         try:
             said = self._keep(self.answer, self.workspace.source(), self.workspace.ensure_objects())
@@ -178,6 +176,12 @@ class Loop(Generic[A]):
     def _first_step(self) -> str:
         raise NotImplementedError
 
+    def _when_solved(self, action: Callable[[], object]) -> None:
+        if self.log.marks:
+            if not self.worker.busy:
+                self.solve()
+            self._next = action if self.worker.busy else None
+
     def _begin(self) -> str:
         self._first_words = self._first_step() if self._is_prepared else GETTING_READY
         return self._first_words
@@ -215,9 +219,9 @@ class Loop(Generic[A]):
     def _on_answer(self, answer: A) -> None:
         self._present(answer)
         result = answer.result
-        if self._accept_when_solved:
-            self._accept_when_solved = False
-            self.accept()
+        if self._next is not None:
+            action, self._next = self._next, None
+            action()
         elif result is not None and result.prover is not None and not result.is_optimal:
             self._on_progress(Progress("Tightening the bound"))
             self.worker.submit(partial(result.tighten, TIGHTEN_SECONDS), partial(self._on_bound, None))
@@ -254,7 +258,7 @@ class Loop(Generic[A]):
 
     def _drop_answer(self) -> None:
         self.worker.cancel()
-        self.answer, self._early, self._accept_when_solved = None, None, False
+        self.answer, self._early, self._next = None, None, None
 
     def _clear_preview(self) -> None:
         if self._preview is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..grid import Array
 
-BACKGROUND, OBJECT, CONNECT, MEND = range(4)  # What a mark says.
+BACKGROUND, OBJECT, CONNECT, MEND, STAR = range(5)  # What a mark says.
 ENCLOSING = ("rectangle", "ellipse", "polygon")
 
 

@@ -2,6 +2,7 @@
 
 import math
 from enum import StrEnum
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ TAG = "graphseg"  # The key in a layer's metadata that says what the plugin made
 TRACINGS = "graphseg_tracings"  # The key under which a centrelines layer keeps its accepted trees.
 OBJECT_COLOUR, BACKGROUND_COLOUR, PREVIEW_COLOUR, BOX_COLOUR = "#00e5ff", "#ff4f9a", "#ffd400", "#ffffff"
 CONNECT_COLOUR, TRACE_COLOUR, MEND_COLOUR = "#7cff4f", "#00e5ff", "#ff9d00"
+STAR_COLOUR = "#b388ff"
+FURTHER_COLOURS = ("#ff7a1a", "#3ddc84", "#4da3ff", "#e066ff", "#ff5252", "#26e0d0", "#b5e61d")  # Of several previews.
+RING = 101  # The label that rings a place in the uncertainty layer, whose other labels are percent.
 CENTRELINE_COLOUR, GROWING_COLOUR = "#39ff88", "#ff2fd0"
 CLICK_PIXELS = (10, 14)  # The least and the greatest size of a click on the screen.
 SIDE_IN_LINE_WIDTHS = 400
@@ -43,6 +47,8 @@ class Use(StrEnum):
     OBJECT_CLICKS = "object clicks"
     BACKGROUND_CLICKS = "background clicks"
     CONNECT_CLICKS = "connect clicks"
+    STAR_CLICKS = "star centres"
+    UNCERTAINTY = "uncertainty"
     PRIOR = "mask to refine"
     TRACE_PREVIEW = "trace preview"
     TRACE_CLICKS = "trace clicks"
@@ -54,13 +60,14 @@ class Use(StrEnum):
 _SEGMENT_USES = (Use.PREVIEW, Use.STROKES, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS, Use.CONNECT_CLICKS)
 # The uses that last only while a widget works on an image.
 TASK_OF: dict[Use | None, Task] = {
-    **dict.fromkeys(_SEGMENT_USES, Task.SEGMENT),
+    **dict.fromkeys((*_SEGMENT_USES, Use.STAR_CLICKS, Use.UNCERTAINTY), Task.SEGMENT),
     **dict.fromkeys((Use.TRACE_PREVIEW, Use.TRACE_CLICKS, Use.MEND_CLICKS, Use.TRACE_PATHS), Task.TRACE),
 }
 _CLICK_COLOURS = {
     Use.OBJECT_CLICKS: OBJECT_COLOUR,
     Use.BACKGROUND_CLICKS: BACKGROUND_COLOUR,
     Use.CONNECT_CLICKS: CONNECT_COLOUR,
+    Use.STAR_CLICKS: STAR_COLOUR,
     Use.TRACE_CLICKS: TRACE_COLOUR,
     Use.MEND_CLICKS: MEND_COLOUR,
 }
@@ -105,8 +112,17 @@ def _placement(is_labels: bool, source: Source) -> dict[str, Any]:
     return placement(source.image, source.coarseness if is_labels else np.ones(source.image.ndim))
 
 
+def _colours(use: Use) -> list[str]:
+    """Of the labels 1 to 255."""
+    if use is Use.STROKES:
+        return [OBJECT_COLOUR, *[BACKGROUND_COLOUR] * 254]
+    if use is Use.UNCERTAINTY:
+        return [f"#ff2020{percent * 255 // 100:02x}" if percent < RING else "#ffffff" for percent in range(1, 256)]
+    return list(islice(cycle((PREVIEW_COLOUR, *FURTHER_COLOURS)), 255))
+
+
 def _build(use: Use, source: Source) -> Layer:
-    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.TRACE_PREVIEW, Use.STROKES)
+    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.TRACE_PREVIEW, Use.STROKES, Use.UNCERTAINTY)
     common = {"name": use.value, **_placement(is_labels, source)}
     side = max(source.shape[axis] for axis in source.axes(Role.SPACE))
     if use is Use.OBJECTS:
@@ -114,13 +130,12 @@ def _build(use: Use, source: Source) -> Layer:
         common["name"] = f"{source.image.name} objects"
         return Labels(blank(source.shape, np.uint16 if is_dense else np.uint32), opacity=0.5, **common)
     if is_labels:
-        first, others = (OBJECT_COLOUR, BACKGROUND_COLOUR) if use is Use.STROKES else (PREVIEW_COLOUR,) * 2
         # A direct colormap would have napari compile for seconds on the window's thread.
-        colours = CyclicLabelColormap(colors=["transparent", first, *[others] * 254])
-        opacity = 0.8 if use is Use.STROKES else 0.4
+        colours = CyclicLabelColormap(colors=["transparent", *_colours(use)])
+        opacity = 0.8 if use in (Use.STROKES, Use.UNCERTAINTY) else 0.4
         layer = Labels(blank(source.shape, np.uint8), colormap=colours, opacity=opacity, **common)
         layer.brush_size = max(2, side // SIDE_IN_BRUSH_WIDTHS)
-        layer.editable = use is not Use.TRACE_PREVIEW
+        layer.editable = use in (Use.PREVIEW, Use.STROKES)
         return layer
     ndim = source.image.ndim
     width = side * source.coarseness[-1] / SIDE_IN_LINE_WIDTHS

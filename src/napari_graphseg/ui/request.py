@@ -3,25 +3,38 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from ..errors import InputError
 from ..io.prompt_shapes import Depth, Flat, enclose, flatten, group, rasterise
 from ..monitor import Monitor
-from ..prompts import Connect, Occupied, Prior, Prompt, Seeds
+from ..prompts import Connect, Occupied, Prior, Prompt, Seeds, Star
 from ..result import Result
 from ..settings import Settings
 from .axes import Role
 from .loop import Solved
-from .marks import CONNECT, ENCLOSING, Mark
+from .marks import CONNECT, ENCLOSING, STAR, Mark
+from .numbering import Numbering
 from .own_layers import Use
 from .source import Frame, FrameView, Source
 from .workspace import Workspace
 
 if TYPE_CHECKING:
     from ..segmenter import Segmenter
+
+Part: TypeAlias = Flat | Seeds | Connect | Star
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the prompts need besides their places: see `Connect`, `Prior`, `Star` and `Numbering`."""
+
+    width: float | None = None
+    drawn_axis: int | None = None
+    geodesic: bool = False
+    several: bool = False
 
 
 def frame_of(mark: Mark, source: Source) -> Frame:
@@ -37,7 +50,7 @@ def latest_frame(marks: Sequence[Mark], source: Source) -> tuple[Frame, tuple[Ma
     return frame, tuple(mark for mark in marks if frame_of(mark, source) == frame)
 
 
-def interpret(mark: Mark, source: Source, width: float | None = None) -> Flat | Seeds | Connect:
+def interpret(mark: Mark, source: Source, options: Options) -> Part:
     """What one mark says. Raises `InputError` if it says nothing about the image."""
     frame = frame_of(mark, source)
     if mark.kind in ENCLOSING:
@@ -46,15 +59,9 @@ def interpret(mark: Mark, source: Source, width: float | None = None) -> Flat | 
         return flatten(mark.kind, source.in_space(mark.places), source.spatial_shape, mark.depth)
     points = source.in_space(mark.places[(source.frames_of(mark.places) == frame).all(axis=1)])
     voxels = rasterise(mark.kind, points, source.spatial_shape)
-    return Connect(voxels[0], width=width) if mark.label == CONNECT else Seeds(voxels, mark.label)
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the prompts need besides their places: see `Connect` and `Prior`."""
-
-    width: float | None = None
-    drawn_axis: int | None = None
+    if mark.label == STAR:
+        return Star(voxels, options.geodesic)
+    return Connect(voxels[0], width=options.width) if mark.label == CONNECT else Seeds(voxels, mark.label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,22 +73,28 @@ class Request:
 
     frame: Frame
     marks: tuple[Mark, ...]
-    parts: tuple[Flat | Seeds | Connect, ...]
+    parts: tuple[Part, ...]
     edits: tuple[Seeds, ...]
     pixels: FrameView
     spacing: tuple[float, ...]
     given: tuple[Occupied | Prior, ...]
     settings: Settings
+    options: Options
+    preview_id: object
     scene: object  # Equal for requests that one segmenter can serve.
 
     @classmethod
     def of(cls, marks: Sequence[Mark], workspace: Workspace, settings: Settings, options: Options) -> "Request":
         source = workspace.source()
         frame, marks = latest_frame(marks, source)
-        parts = tuple(interpret(mark, source, options.width) for mark in marks)
+        parts = tuple(interpret(mark, source, options) for mark in marks)
         preview = getattr(workspace.find(Use.PREVIEW), "unique_id", None)
         count = max((index + 1 for index, mark in enumerate(marks) if mark.layer_id != preview), default=len(marks))
-        edits = tuple(part for part in parts[count:] if isinstance(part, Seeds))
+        edits = tuple(
+            Seeds(part.points, mark.value if options.several else part.label)
+            for mark, part in zip(marks[count:], parts[count:], strict=True)
+            if isinstance(part, Seeds)
+        )
         given: list[Occupied | Prior] = []
         if workspace.objects is not None:
             given.append(Occupied(source.labels(frame, workspace.ensure_objects().layer.data)))
@@ -92,7 +105,9 @@ class Request:
             given.append(Prior(source.labels(frame, prior.data), axis))
         scene = (workspace.revision, frame, settings)
         pixels = source.pixels(frame)
-        return cls(frame, marks, parts[:count], edits, pixels, source.spacing, tuple(given), settings, scene)
+        return cls(
+            frame, marks, parts[:count], edits, pixels, source.spacing, tuple(given), settings, options, preview, scene
+        )
 
 
 @dataclass(frozen=True)
@@ -124,10 +139,11 @@ class Solver:
     def _prompts(self, request: Request, monitor: Monitor) -> tuple[list[Prompt], Depth | None]:
         groups = {members[-1]: members for members in group([part for part in request.parts if isinstance(part, Flat)])}
         prompts: list[Prompt] = [*request.given]
-        depth = None
-        for part in request.parts:
+        depth, numbering = None, Numbering()
+        for mark, part in zip(request.marks, request.parts, strict=False):
+            prompt: Prompt
             if not isinstance(part, Flat):
-                prompts.append(part)
+                prompt = part
             elif part in groups:
                 prompt, depth = enclose(
                     groups[part],
@@ -135,5 +151,9 @@ class Solver:
                     lambda box, axis: self._segmenter.deepen(box, axis, monitor),
                     request.settings.max_megavoxels * 1e6,
                 )
-                prompts.append(prompt)
+            else:
+                continue
+            if request.options.several:
+                prompt = numbering.label(prompt, mark, is_painted=mark.layer_id == request.preview_id)
+            prompts.append(prompt)
         return prompts, depth

@@ -36,6 +36,7 @@ class Tool(Enum):
     OBJECT_BRUSH = Grip(Use.STROKES, "paint", 1)
     BACKGROUND_BRUSH = Grip(Use.STROKES, "paint", 2)
     CONNECT = Grip(Use.CONNECT_CLICKS, "add")
+    STAR = Grip(Use.STAR_CLICKS, "add")
     TRACE = Grip(Use.TRACE_CLICKS, "add")
     MEND = Grip(Use.MEND_CLICKS, "add")
 
@@ -57,6 +58,7 @@ class Tools:
     def __init__(self, workspace: Workspace, task: Task, complain: Callable[[InputError], object]) -> None:
         self._task, self._complain, self._log = task, complain, workspace.logs[task]
         self._workspace, self._viewer = workspace, workspace.viewer
+        self.clicks_flip = True  # Whether the box tool's click inside the preview says background.
         self._connections = Connections()
         self._connections.add(self._viewer.layers.selection.events.active, self._announce)
         self._connections.add(self._viewer.dims.events.ndisplay, self._on_ndisplay, position="last")
@@ -140,7 +142,7 @@ class Tools:
         workspace, tool, layer = self._workspace, self.current, self._viewer.layers.selection.active
         in_3d = self._viewer.dims.ndisplay == 3
         flips = tool is Tool.BOX and layer is workspace.find(Use.BOXES)
-        clicks = tool in (Tool.OBJECT_CLICK, Tool.BACKGROUND_CLICK, *_THIN)
+        clicks = tool in (Tool.OBJECT_CLICK, Tool.BACKGROUND_CLICK, Tool.STAR, *_THIN)
         mends = is_right and tool is Tool.TRACE
         if not (flips or mends or (in_3d and clicks)):
             return
@@ -148,7 +150,7 @@ class Tools:
             is_background = tool not in _THIN and (is_right or tool is Tool.BACKGROUND_CLICK)
             place = self._pick(position, direction if in_3d else None, is_background, tool in _THIN)
             if flips or (is_right and tool not in _THIN):
-                is_background = is_background or self._in_preview(place[None])[0]
+                is_background = is_background or (self.clicks_flip and self._in_preview(place[None])[0])
                 target = workspace.layer(Use.BACKGROUND_CLICKS if is_background else Use.OBJECT_CLICKS)
             else:
                 target = workspace.layer(Use.MEND_CLICKS) if mends else layer

@@ -16,7 +16,7 @@ from . import axes
 from .canvases import LARGEST_DENSE
 from .connections import Connections
 from .geometry import TRANSFORMS, layer_to_image
-from .marks import BACKGROUND, CONNECT, MEND, OBJECT, Mark
+from .marks import BACKGROUND, CONNECT, MEND, OBJECT, STAR, Mark
 from .objects import Objects
 from .own_layers import TASK_OF, TRACINGS, Task, Use, follow, is_huge, is_own, made_for, make_layer
 from .prompt_log import PromptLog
@@ -34,6 +34,7 @@ _WATCHERS: dict[Use, tuple[type[Watcher], int]] = {
     Use.OBJECT_CLICKS: (PointsWatcher, OBJECT),
     Use.BACKGROUND_CLICKS: (PointsWatcher, BACKGROUND),
     Use.CONNECT_CLICKS: (PointsWatcher, CONNECT),
+    Use.STAR_CLICKS: (PointsWatcher, STAR),
     Use.TRACE_CLICKS: (PointsWatcher, OBJECT),
     Use.MEND_CLICKS: (PointsWatcher, MEND),
     Use.TRACE_PATHS: (ShapesWatcher, OBJECT),
@@ -183,7 +184,7 @@ class Workspace:
         if isinstance(layer, Shapes):
             uses = [Use.BOXES, Use.TRACE_PATHS]
         elif isinstance(layer, Points):
-            uses = [Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS, Use.CONNECT_CLICKS, Use.TRACE_CLICKS]
+            uses = [Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS, Use.CONNECT_CLICKS, Use.STAR_CLICKS, Use.TRACE_CLICKS]
         elif isinstance(layer, Image) and could_be_channels(layer, source.image):
             uses = [Use.CHANNEL]
         elif isinstance(layer, Labels) and not layer.multiscale and not hasattr(layer.data, "dask"):

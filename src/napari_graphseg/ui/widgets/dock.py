@@ -22,6 +22,8 @@ from .image_panel import ImagePanel
 from .parts import MainThread, button, column, row
 from .readout import Message, Readout
 
+Keys = dict[str, Callable[[], object]]
+
 DOCK_WIDTH = 290  # Pixels.
 
 
@@ -38,7 +40,7 @@ class Dock(Container[Any]):
         super().__init__(labels=False)
         # Layers are told apart by identity, which napari's proxy hides.
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self._keys: dict[str, Callable[[], object]] = {}
+        self._keys: Keys = {}
         self._connections = Connections()
         for twin in [dock for dock in self._neighbours() if type(dock) is type(self)]:
             twin.shut_down()
@@ -67,9 +69,9 @@ class Dock(Container[Any]):
             for dock in self._neighbours():
                 dock._bind_keys()
 
-    def _open(self, *controls: Widget, folds: tuple[Widget, ...] = ()) -> None:
+    def _open(self, *controls: Widget, folds: tuple[Widget, ...] = (), more_keys: Keys | None = None) -> None:
         loop, panel = self._loop, self.image_panel
-        above, below = (panel.picker, panel.summary, self.message.view), (panel.axes.view, panel.layers.view, *folds)
+        above, below = (panel.picker, panel.summary, self.message.view), (*folds, panel.axes.view, panel.layers.view)
         self._body = column(*above, *controls, self.readout.view, *below)
         self._body.native.layout().addStretch()
         self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
@@ -84,6 +86,7 @@ class Dock(Container[Any]):
             keys.ACCEPT_KEY: loop.accept,
             keys.UNDO_KEY: loop.undo,
             keys.CLEAR_KEY: loop.clear,
+            **(more_keys or {}),
         }
         self._all.append(self)
         self._bind_keys()

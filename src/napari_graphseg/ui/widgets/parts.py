@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
+from magicgui.widgets import CheckBox, ComboBox, Container, Label, PushButton, Widget
 from qtpy.QtCore import QEvent, QObject, Qt, Signal
 from qtpy.QtWidgets import QComboBox, QSizePolicy
 
@@ -21,6 +21,13 @@ def button(title: str, tooltip: str, action: Callable[[], object]) -> PushButton
     made = PushButton(text=title, tooltip=tooltip)
     made.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # Space and the letter keys stay with the canvas.
     made.changed.connect(lambda _: action())
+    return made
+
+
+def checkbox(title: str, tooltip: str, action: Callable[[bool], object]) -> CheckBox:
+    made = CheckBox(text=title, tooltip=tooltip)
+    made.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    made.changed.connect(lambda is_on: action(is_on))
     return made
 
 

@@ -41,4 +41,4 @@ class RefinePanel:
             self._workspace.assign(prior, Use.IGNORED)
 
     def _choose_axis(self, axis: int) -> None:
-        self._controller.set_drawn_axis(None if axis < 0 else axis)
+        self._controller.choose(drawn_axis=None if axis < 0 else axis)

@@ -1,6 +1,6 @@
 """The Segment widget."""
 
-from magicgui.widgets import SpinBox, Widget
+from magicgui.widgets import SpinBox
 from napari import Viewer
 
 from ...prompts import MAX_WIDTH
@@ -9,7 +9,7 @@ from ..controller import SegmentController
 from ..status import Status
 from ..tools import Tool
 from .dock import Dock
-from .parts import Fold, chooser, column, row, text
+from .parts import Fold, button, checkbox, chooser, column, row, text
 from .refine_panel import RefinePanel
 from .settings_panel import SettingsPanel
 
@@ -24,9 +24,16 @@ TOOLS = {
     Tool.OBJECT_BRUSH: (f"Object brush ({keys.BRUSH_KEY})", "Paint voxels that belong to the object."),
     Tool.BACKGROUND_BRUSH: ("Background brush", "Paint voxels that do not."),
     Tool.CONNECT: ("Connect to object", "Click a point that a thin link must join to the object, as across a break."),
+    Tool.STAR: (
+        "Star centre",
+        "Click the middle: the object then holds the whole ray from there to each of its voxels.",
+    ),
 }
 TOOL_KEYS = {keys.BOX_KEY: Tool.BOX, keys.LASSO_KEY: Tool.LASSO, keys.BRUSH_KEY: Tool.OBJECT_BRUSH}
 WIDTH_HELP = "The least width of a connection, in voxels"
+RAYS_HELP = "Straight rays suit round objects. Geodesic ones bend with the image."
+SEVERAL_HELP = "Each box or click begins another object, and touching ones are parted. All are accepted together."
+LOOK_HELP = "Show the uncertainty in red, and go to the next least certain place, on any slice"
 KEY_HELP = f"{keys.SWITCH_KEY}: switch object and background\nS: move or delete prompts    Space: pan"
 
 
@@ -44,22 +51,30 @@ class SegmentWidget(Dock):
         self.settings_panel, self.refine_panel = SettingsPanel(controller.configure), RefinePanel(controller)
         self.advanced = Fold("Method and advanced settings", self.settings_panel.view)
         widths = [("width: auto", 0), *((f"width: {width}", width) for width in range(1, MAX_WIDTH + 1))]
-        self.link_width = chooser(widths, 0, lambda width: controller.set_width(width or None), tooltip=WIDTH_HELP)
+        self.link_width = chooser(widths, 0, lambda width: controller.choose(width=width or None), tooltip=WIDTH_HELP)
+        rays = [("straight rays", False), ("geodesic rays", True)]
+        self.rays = chooser(rays, False, lambda geodesic: controller.choose(geodesic=geodesic), tooltip=RAYS_HELP)
+        self.several = checkbox("Several objects at once", SEVERAL_HELP, lambda is_on: controller.choose(several=is_on))
+        self.look = button(f"Where to look ({keys.LOOK_KEY})", LOOK_HELP, controller.look)
         self.first_slice, self.last_slice, self._depth_title = SpinBox(), SpinBox(), text()
         self.depth = column(self._depth_title, row(self.first_slice, self.last_slice))
         for end in (self.first_slice, self.last_slice):
             end.native.setKeyboardTracking(False)
             end.tooltip = "The first and the last slice of the box. A second box on another slice also sets them."
             end.changed.connect(self._on_depth)
-        tools: list[Widget] = [*self.tool_buttons.values(), self.link_width]
+        *tools, connect, star = self.tool_buttons.values()
+        shaping = column(row(connect, self.link_width), row(star, self.rays), self.settings_panel.plain)
+        self.shaping = Fold("Shape: connect, star, one piece", shaping)
         self._open(
             *(row(*tools[first : first + 2]) for first in range(0, len(tools), 2)),
-            self.settings_panel.plain,
+            self.several,
             self.refine_panel.view,
             text(KEY_HELP),
             self._actions,
+            self.look,
             self.depth,
-            folds=(self.advanced.view,),
+            folds=(self.shaping.view, self.advanced.view),
+            more_keys={keys.LOOK_KEY: controller.look},
         )
 
     def _rebuild(self) -> None:
@@ -71,6 +86,7 @@ class SegmentWidget(Dock):
 
     def _show(self, status: Status) -> None:
         super()._show(status)
+        self.look.enabled = self.accept.enabled
         answer = self.controller.answer
         if answer is not None or status.result is None:
             depth = None if answer is None else answer.depth
