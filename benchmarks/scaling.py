@@ -34,7 +34,8 @@ def box(size):
     middle = size / 2 + 20
     volume = Generated(size + 40, lambda *axes: sum((axis - middle) ** 2 for axis in axes) <= (0.45 * size) ** 2)
     result = gs.segment(volume, [gs.Box((20,) * 3, (20 + size,) * 3)])
-    return f"{np.count_nonzero(result.region_labels) / (4 / 3 * np.pi * (0.45 * size) ** 3):.3f} of the ball, {result.verdict}"
+    share = np.count_nonzero(result.region_labels) / (4 / 3 * np.pi * (0.45 * size) ** 3)
+    return f"{share:.3f} of the ball, {result.verdict}"
 
 
 def measure(job, size):

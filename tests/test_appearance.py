@@ -9,6 +9,7 @@ from scenes import ball, box_around, dice, photograph
 import napari_graphseg as gs
 from napari_graphseg.energy import NAT, Energy
 from napari_graphseg.grid import neighbour_offsets
+from napari_graphseg.solvers import thinning
 from napari_graphseg.solvers.joint import method as joint
 from napari_graphseg.solvers.joint.model import JointEnergy
 
@@ -117,3 +118,20 @@ def test_superpixels_make_splitting_a_patch_of_like_colour_dearer():
     plain, grouped = (gs.segment(image, [box_around(DISC)], method="graphcut", superpixels=n) for n in (0, 2))
     assert dice(grouped.mask, DISC) > 0.95
     assert grouped.evaluate(half) - grouped.energy > plain.evaluate(half) - plain.energy
+
+
+def test_a_large_region_gets_a_rough_answer_first(monkeypatch):
+    monkeypatch.setattr(thinning, "SLOW_VOXELS", 1000)
+    monkeypatch.setattr(thinning, "ROUGH_VOXELS", 800)
+    seen = []
+    gs.Segmenter(photograph(DISC), method="onecut").solve([box_around(DISC)], gs.Monitor(seen.append))
+    (rough,) = (progress.best for progress in seen if progress.best is not None)
+    assert dice(rough.mask, DISC) > 0.85
+    assert rough.verdict.startswith("no bound")
+    assert rough.evaluate(rough.mask) == rough.energy
+
+
+def test_grabcut_in_a_large_box():
+    truth = ball((260, 300), (120, 160), 90)
+    result = gs.segment(colourful(truth), [box_around(truth, 15)], channel_axis=-1, method="grabcut")
+    assert dice(result.mask, truth) > 0.98

@@ -18,6 +18,8 @@ from .solvers import auto, coarse_to_fine, grabcut, graphcut, onecut, refine, se
 from .solvers.certify import certified_cut
 from .solvers.job import Fit, Job, Memo
 from .solvers.joint import method as joint
+from .solvers.scene import fence_region
+from .solvers.thinning import offer_rough_answer
 from .terms.marks import Marks
 from .terms.shape import deepest_voxel
 from .terms.volume import Volume
@@ -30,6 +32,9 @@ _FITS: dict[str, Callable[[Job], Fit]] = {
     "onecut": onecut.fit,
     "joint": grabcut.fit,  # for several objects, which need a fitted appearance
 }
+
+# The methods whose first cut of a large volume can take many seconds.
+_SLOW = "graphcut", "onecut", "joint"
 
 
 def _fit(job: Job) -> Fit:
@@ -83,6 +88,8 @@ class Segmenter:
             return several.solve(job, _fit)
         if coarse_to_fine.is_needed(job):
             return coarse_to_fine.solve(job, _solve)
+        if self._settings.method in _SLOW and job.marks.fences and not job.marks.priors:
+            offer_rough_answer(job, fence_region(job), lambda small: certified_cut(small, _fit(small)))
         return _solve(job)
 
     def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:

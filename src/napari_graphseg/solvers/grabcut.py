@@ -11,7 +11,7 @@ from .certify import exact_result
 from .cut import Minimum
 from .job import Fit, Job
 from .scene import Scene, fit_around_marks
-from .thinning import thinned
+from .thinning import restored, thinned
 
 MAX_TURNS = 10
 # The turns end once fewer than this share of the object's voxels change.
@@ -24,12 +24,14 @@ def fit(job: Job) -> Fit:
 
 
 def fit_in(scene: Scene) -> Fit:
-    best, least = None, math.inf
+    best, least = None, (True, math.inf)
 
     def report(energy: Energy, minimum: Minimum) -> None:
         nonlocal best, least
-        if minimum.lower_bound < least:
-            best, least = Fit(scene.region, energy), minimum.lower_bound
+        # On grey images the least energy often has no object at all, which is not what a box asks for.
+        rank = not scene.is_filled_by(minimum.mask), minimum.lower_bound
+        if rank < least:
+            best, least = Fit(scene.region, energy), rank
             scene.job.monitor.report("Refitting the appearance", best=exact_result(scene.job, best, minimum))
 
     for samples in _rough_start(scene) or first_guesses(scene):
@@ -47,11 +49,7 @@ def _rough_start(scene: Scene) -> list[tuple[Array, Array]]:
     small = Scene.of_fences(rough, 1)
     # A thinned voxel stands for a volume, and its edge only for a face.
     small.smoothness_share = scene.smoothness_share * small.size / scene.size
-    mask = small.in_context(rough.minimise(fit_in(small).energy).mask)
-    places = (np.arange(size) / step for size, step in zip(scene.known.shape, thinning, strict=True))
-    nearest = [np.rint(place).astype(int).clip(0, size - 1) for place, size in zip(places, mask.shape, strict=True)]
-    for axis, indices in enumerate(nearest):
-        mask = mask.take(indices, axis)
+    mask = restored(small.in_context(rough.minimise(fit_in(small).energy).mask), scene.known.shape, thinning)
     mask &= scene.in_context(scene.hard != BACKGROUND)
     return [(mask, ~mask)] if mask.any() else []
 
@@ -74,7 +72,9 @@ def _alternate(scene: Scene, samples: tuple[Array, Array], on_cut: Callable[[Ene
         minimum = scene.job.minimise(energy)
         on_cut(energy, minimum)
         mask = minimum.mask
-        if not mask.any() or (last is not None and np.count_nonzero(mask != last) <= SETTLED * np.count_nonzero(mask)):
+        if not scene.is_filled_by(mask) or (
+            last is not None and np.count_nonzero(mask != last) <= SETTLED * np.count_nonzero(mask)
+        ):
             return
         is_object, last = scene.in_context(mask), mask
         energy = scene.fitted_energy(is_object, ~is_object)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..energy import BACKGROUND, NAT, Energy, Groups, quantise
+from ..energy import NAT, Energy, Groups, quantise
 from ..grid import Array
 from ..terms.bins import GRID_LEVELS
 from .job import Fit, Job
@@ -11,8 +11,8 @@ from .scene import Scene, fit_around_marks
 # Finer than for histograms, since nothing is estimated from a bin's count; but no more bins than voxels.
 LEVELS = 64
 # The first is the paper's. Where the colours inside and outside the box overlap, as in grey images, that leaves
-# less than `LEAST_FILL` of the box, and the next is tried.
-OVERLAP_SHARES, LEAST_FILL = (0.9, 0.6, 0.4), 0.1
+# the box all but empty, and the next is tried.
+OVERLAP_SHARES = 0.9, 0.6, 0.4
 CONTEXT_SHARE = 0.5
 MAX_OVERLAP_NATS = 50.0
 SEEDED_OVERLAP_NATS = 0.5  # β without a box
@@ -32,8 +32,7 @@ def _fit_in(scene: Scene) -> Fit:
     # The box inflates the object by a nat a voxel; without one, the seeds hold it open.
     unary, weights = quantise(scene.pull - is_fenced), scene.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
     energies = [Energy(unary, weights, scene.hard, (groups,)) for groups in choices]
-    least = LEAST_FILL * np.count_nonzero(scene.hard != BACKGROUND)
-    filled = (energy for energy in energies[:-1] if np.count_nonzero(job.minimise(energy).mask) >= least)
+    filled = (energy for energy in energies[:-1] if scene.is_filled_by(job.minimise(energy).mask))
     return Fit(scene.region, next(filled, energies[-1]), SCOPE)
 
 

@@ -27,6 +27,7 @@ PULL_SHARE = 0.25  # of the region's size
 CENTRE_NATS, NEUTRAL_RADIUS = 1.0, 0.9
 # The boundary of an object smaller than this many finest voxels weighs less, or it would shrink to nothing.
 FULL_SIZE = 150
+LEAST_FILL = {2: 0.1, 3: 0.04}
 THIN_AXIS = 4  # voxels; an object may well fill a stack this thin
 
 
@@ -70,6 +71,11 @@ class Scene:
         wide = np.zeros(self.known.shape, bool)
         wide[self.crop] = mask
         return wide
+
+    def is_filled_by(self, mask: Array) -> bool:
+        """Whether a mask is large enough to be what the box was drawn for. Without a box, any is."""
+        share = LEAST_FILL[mask.ndim] if self.job.marks.fences else 0
+        return bool(np.count_nonzero(mask) > share * np.count_nonzero(self.hard != BACKGROUND))
 
     def first_guess(self) -> tuple[Array, Array]:
         """Samples of the object and of background in the context, from the marks alone."""

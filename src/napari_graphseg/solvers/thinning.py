@@ -1,15 +1,20 @@
 """A job on every n-th voxel of a region, for a quick first answer."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from ..energy import OBJECT
 from ..grid import Array, Region, corners, extent, region_around
 from ..prompts import Occupied, Outline, Seeds
+from ..result import Result
 from ..terms.marks import Marks, local
 from ..terms.volume import Volume
 from .job import Job, Memo
+
+SLOW_VOXELS, ROUGH_VOXELS = 10**6, 50_000
 
 
 def thinned(job: Job, context: Region, voxels: float) -> tuple[Job, Array]:
@@ -19,6 +24,32 @@ def thinned(job: Job, context: Region, voxels: float) -> tuple[Job, Array]:
     volume, memo = job.memo("thinned", (context, voxels), lambda: (_thinned(job.volume, context, thinning), Memo()))
     marks = _thinned_marks(job, context, thinning)
     return replace(job, volume=volume, marks=marks, monitor=job.monitor.silent(), memo=memo), thinning
+
+
+def restored(mask: Array, shape: tuple[int, ...], thinning: Array) -> Array:
+    """A mask of the thinned copy at the context's own shape."""
+    for axis, (size, step) in enumerate(zip(shape, thinning, strict=True)):
+        mask = mask.take(np.rint(np.arange(size) / step).astype(int), axis, mode="clip")
+    return mask
+
+
+def offer_rough_answer(job: Job, context: Region, solve: Callable[[Job], Result]) -> None:
+    """Report the result on a thinned copy, if the region is large enough for the real one to take a while."""
+    if math.prod(extent(context)) < SLOW_VOXELS or not job.fits(context):
+        return
+    small, thinning = thinned(job, context, ROUGH_VOXELS)
+    rough = solve(small)
+    result = Result(
+        shape=job.volume.shape,
+        region=context,
+        draw=lambda: restored(rough.mask, extent(context), thinning).view(np.uint8),
+        lower_bound=None,
+        scope="yet: this is a first answer from a thinned copy",
+        score=lambda labels: rough.evaluate(labels[tuple(slice(None, None, step) for step in thinning)]),
+        energy=rough.energy,
+        seeds=lambda: job.marks.hard(context) == OBJECT,
+    )
+    job.monitor.report("Cutting", best=result)
 
 
 def _thinning(size: tuple[int, ...], spacing: Array, voxels: float) -> Array:
