@@ -9,6 +9,12 @@ contributions:
     - id: napari-graphseg.trace
       title: Trace filaments from clicks
       python_name: napari_graphseg.ui.widgets.trace:TraceWidget
+    - id: napari-graphseg.read_image
+      title: Open an image with its spacing and axes
+      python_name: napari_graphseg.ui.reader:reader_for
+    - id: napari-graphseg.write_labels
+      title: Save labels that overlay their image
+      python_name: napari_graphseg.ui.writer:write
     - id: napari-graphseg.read_swc
       title: Open an SWC file
       python_name: napari_graphseg.ui.swc_layers:reader_for
@@ -39,9 +45,17 @@ contributions:
     - command: napari-graphseg.trace
       display_name: Trace
   readers:
+    - command: napari-graphseg.read_image
+      accepts_directories: true
+      filename_patterns:
+        ["*.tif", "*.tiff", "*.btf", "*.lsm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*.zarr"]
     - command: napari-graphseg.read_swc
       filename_patterns: ["*.swc"]
   writers:
+    - command: napari-graphseg.write_labels
+      display_name: Labels with spacing
+      layer_types: [labels]
+      filename_extensions: [.ome.tif, .ome.tiff, .tif, .tiff, .nii.gz, .nii, .nrrd, .ome.zarr, .zarr]
     - command: napari-graphseg.write_swc
       display_name: SWC
       layer_types: [vectors]

@@ -14,6 +14,7 @@ import zarr
 from ..grid import Array, Region, region_around
 
 BLOCK_VOXELS = 2**24
+LARGEST_LOADED = 2**26  # Bytes. A larger image is read only where it is sliced, if its format allows.
 
 
 def planes(data: Any, dtype: np.dtype[Any]) -> Iterator[Array]:

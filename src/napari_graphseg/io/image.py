@@ -41,6 +41,7 @@ class Image:
             world, which for a medical image is DICOM's: x runs to the patient's left, y to the back, z to the head.
         coarser: the further levels of a pyramid.
         depth_is_assumed: whether Z is only the unnamed first axis of a plain stack.
+        is_labels: whether the file says that it holds ids of objects.
         remarks: what else a user should know of how the file was read.
         header: what labels in the same format must repeat to overlay this image exactly.
     """
@@ -54,6 +55,7 @@ class Image:
     path: Path | None = None
     coarser: tuple["Image", ...] = field(default=(), repr=False)
     depth_is_assumed: bool = False
+    is_labels: bool = False
     remarks: tuple[str, ...] = ()
     header: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
@@ -122,6 +124,11 @@ class Image:
                 "Give each axis its own letter of T, C, Z, Y, X and S, with Y and X among them."
             )
         return replace(self, axes=axes, depth_is_assumed=False, coarser=tuple(c.with_axes(axes) for c in self.coarser))
+
+    def blank(self, axes: str) -> "Image":
+        """Zeros in the same place with some of the axes, which take no memory."""
+        zeros = np.broadcast_to(0, [self.sizes[letter] for letter in axes])
+        return replace(self, data=zeros, axes=axes, coarser=tuple(level.blank(axes) for level in self.coarser))
 
     def check_axes(self) -> None:
         if UNKNOWN in self.axes:

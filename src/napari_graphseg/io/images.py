@@ -1,19 +1,21 @@
 """Reading an image in any format."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError
-from .formats import dicom, medical, ome_zarr, pictures, tiff
+from .formats import dicom, medical, nifti, ome_zarr, pictures, tiff
 from .image import MOST_CHANNELS, Frame, Image
 
-__all__ = ["SUFFIXES", "Frame", "Image", "read_image", "reader_of", "stem_of", "suffix_of"]
+__all__ = ["SUFFIXES", "Frame", "Image", "images_in", "read_image", "reader_of", "stem_of", "suffix_of"]
 
 _READERS: dict[str, Callable[[Path], Image]] = {
     **dict.fromkeys((".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf", ".lsm"), tiff.read),
-    **dict.fromkeys((".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd"), medical.read),
+    **dict.fromkeys((".nii.gz", ".nii"), nifti.read),
+    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), medical.read),
     **dict.fromkeys((".dcm", ".ima"), dicom.read),
     **dict.fromkeys((".ome.zarr", ".zarr"), ome_zarr.read),
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), pictures.read),
@@ -36,6 +38,12 @@ def reader_of(path: Path) -> Callable[[Path], Image] | None:
     return _READERS.get(suffix_of(path)) or (dicom.read if dicom.recognises(path) else None)
 
 
+def images_in(folder: Path) -> list[Path]:
+    """The images in a folder, with "2" before "10". A DICOM series counts as one, if it has a folder of its own."""
+    found = [path for path in folder.iterdir() if not path.name.startswith(".") and reader_of(path)]
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower()))
+
+
 def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
     """Read a file, an OME-Zarr folder or a folder of DICOM slices. `axes`, such as "TYX", overrules the file's own."""
     path = Path(path).expanduser().absolute()
@@ -53,8 +61,8 @@ def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
     except MemoryError as error:
         raise InputError(f"{path} does not fit in memory. Convert it to OME-Zarr, which is read in parts.") from error
     except Exception as error:  # Each decoder has its own exceptions for a broken file.
-        reason = (str(error).strip() or type(error).__name__).splitlines()[-1].rstrip(".")
-        raise InputError(f"Cannot read {path}, which is cut short or damaged: {reason}. Copy it again.") from error
+        reason = (str(error).strip() or type(error).__name__).split("ERROR:")[-1].strip().splitlines()[0].rstrip(".")
+        raise InputError(f"Cannot read {path}, which may be cut short or damaged: {reason}.") from error
     if not set("YX") <= set(image.axes) or 0 in image.data.shape:
         raise InputError(f"{path} holds an array of shape {image.data.shape}, which is not an image.")
     if axes is not None:

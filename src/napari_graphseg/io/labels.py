@@ -67,7 +67,7 @@ def _placed(labels: Any, like: Image | None) -> Image:
             axes = "".join(letter for letter in like.axes if letter not in left_out)
             if shape == tuple(level.sizes[letter] for letter in axes):
                 wanted = "".join(letter for letter in ORDER if letter in axes)
-                coarser = tuple(_blank(other, wanted) for other in levels[number + 1 :])
+                coarser = tuple(other.blank(wanted) for other in levels[number + 1 :])
                 data = _arranged(labels, axes, wanted)
                 return replace(level, data=data, axes=wanted, coarser=coarser, header=like.header)
     raise InputError(
@@ -83,10 +83,6 @@ def _arranged(labels: Any, axes: str, wanted: str) -> Any:
         stack = labels if isinstance(labels, np.ndarray | dask.array.Array) else dask.array.from_array(labels)
         labels, axes = stack.max(axis=axes.index("C")), axes.replace("C", "")
     return view(labels, axes, wanted, {})
-
-
-def _blank(level: Image, axes: str) -> Image:
-    return replace(level, data=np.broadcast_to(0, [level.sizes[letter] for letter in axes]), axes=axes)
 
 
 def _dtype_for(labels: Any) -> np.dtype[Any]:

@@ -1,7 +1,6 @@
 """Trees of centrelines, and the SWC files that hold them."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -14,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..errors import InputError
 from ..grid import Array
+from .atomic import atomic
 
 MICROMETRE, VOXEL = "µm", "voxel"
 COLUMNS = "id type x y z radius parent"
@@ -114,19 +114,10 @@ def read_swc(path: str | PathLike[str]) -> Swc:
 
 def write_swc(path: str | PathLike[str], swc: Swc, overwrite: bool = False) -> None:
     """Write the whole file or nothing. A file that exists is replaced only with `overwrite`."""
-    path = Path(path)
     if not swc.trees:
         raise InputError("There is nothing to save. Trace a filament first.")
-    try:
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists. Choose another name, or allow it to be overwritten.")
-        target = path.resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            draft.write_text("".join(f"{line}\n" for line in _lines(swc)), "utf-8")
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    with atomic(path, overwrite) as draft:
+        draft.write_text("".join(f"{line}\n" for line in _lines(swc)), "utf-8")
 
 
 def _parse(content: str, where: str) -> list[float]:

@@ -17,9 +17,11 @@ from .image import SPACE, Image
 
 Cell: TypeAlias = int | float | str | None
 
-_MONTHS = "jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz]"
+_MONTHS = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+)
 # What a spreadsheet would take for a formula, a number, a truth value or a date, as it does the gene SEPT2.
-_NOT_TEXT = re.compile(rf"[\W\d]|(true|false)\s*$|({_MONTHS})[a-z]*[\W\d]*\d\s*$", re.IGNORECASE)
+_NOT_TEXT = re.compile(rf"[\W\d]|(true|false)\s*$|({_MONTHS})[\W\d]*\d\s*$", re.IGNORECASE)
 # Where the list separator is a semicolon, a spreadsheet begins a new cell inside the quotes.
 _INNER_FORMULA = re.compile(r'(?<=[;\t\r\n])(?=[\s"]*[-+=@])')
 

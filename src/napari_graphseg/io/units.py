@@ -24,7 +24,7 @@ LONG_NAMES = {
 _SYMBOLS = {
     **{name: symbol for symbol, long in LONG_NAMES.items() for name in (symbol.lower(), long)},
     **dict.fromkeys(("um", "μm", "\\u00b5m", "micron"), MICROMETRE),
-    **{"\\u00c5": "Å", "in": "inch", "inches": "inch", "us": "µs", "msec": "ms", "sec": "s", "hr": "h"},
+    **{"\\u00c5": "Å", "in": "inch", "inches": "inch", "us": "µs", "usec": "µs", "msec": "ms", "sec": "s", "hr": "h"},
 }
 
 

@@ -11,7 +11,9 @@ from ..image import Image
 from .medical import from_itk, simple_itk
 
 UNEVENNESS = 0.1  # The share of a step by which a slice may lie off an even stack.
-_SERIES, _POSITION, _FRAME_TIME = "0020|000e", "0020|0032", "0018|1063"
+FILE_META_BYTES = 256  # A file names its kind, such as CT image or report, within these.
+_KIND, _SERIES, _POSITION, _FRAME_TIME = "0008|0016", "0020|000e", "0020|0032", "0018|1063"
+_SERIES_TAG = b"\x20\x00\x0e\x00"
 
 
 def recognises(path: Path) -> bool:
@@ -30,8 +32,7 @@ def read(path: Path) -> Image:
         files = itk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))
     else:
         tags = _tags(itk, path)
-        is_slice = tags.GetSize()[2] == 1 and tags.HasMetaDataKey(_SERIES) and tags.HasMetaDataKey(_POSITION)
-        series = tags.GetMetaData(_SERIES).strip("\0 ") if is_slice else None
+        series = tags.GetMetaData(_SERIES).strip("\0 ") if _is_in_stack(tags) else None
         files = itk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series) if series else [str(path)]
     _check_skipped(itk, folder, files)
     if len(files) == 1:
@@ -55,6 +56,10 @@ def _is_slice(path: Path) -> bool:
         return stream.read(132)[128:] == b"DICM"
 
 
+def _is_in_stack(tags: Any) -> bool:
+    return tags.GetSize()[2] == 1 and all(map(tags.HasMetaDataKey, (_KIND, _SERIES, _POSITION)))
+
+
 def _tags(itk: Any, path: Path | str) -> Any:
     reader = itk.ImageFileReader()
     reader.SetImageIO("GDCMImageIO")
@@ -68,13 +73,14 @@ def _check_skipped(itk: Any, folder: Path, files: list[str]) -> None:
     if not files:
         raise EOFError("none of its DICOM files holds a whole image")
     tags = _tags(itk, files[0])
-    if not (tags.HasMetaDataKey(_SERIES) and tags.HasMetaDataKey(_POSITION) and tags.GetSize()[2] == 1):
+    if not _is_in_stack(tags):
         return
-    series, names = tags.GetMetaData(_SERIES).strip("\0 ").encode(), {Path(file).name for file in files}
+    series, kind = (tags.GetMetaData(tag).strip("\0 ").encode() for tag in (_SERIES, _KIND))
+    names = {Path(file).name for file in files}
     for other in filter(_is_slice, (file for file in folder.iterdir() if file.name not in names)):
         with other.open("rb") as stream:
             start = stream.read(2**16)
-        if series and series in start:
+        if kind in start[:FILE_META_BYTES] and (series in start or _SERIES_TAG not in start):
             try:
                 _tags(itk, other)
             except RuntimeError as error:

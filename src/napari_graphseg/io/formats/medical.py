@@ -1,4 +1,4 @@
-"""Reading NIfTI, NRRD and MetaImage through SimpleITK."""
+"""Reading NRRD and MetaImage through SimpleITK."""
 
 from importlib import import_module
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import InputError
 from ..image import SPACE, UNKNOWN, Image, stated
-from . import nifti, nrrd
+from . import nrrd
 
 
 def simple_itk(path: Path) -> Any:
@@ -22,9 +22,6 @@ def simple_itk(path: Path) -> Any:
 
 def read(path: Path) -> Image:
     itk, name = simple_itk(path), path.name.lower()
-    if name.endswith((".nii", ".nii.gz")):
-        header = nifti.read_header(path)
-        return nifti.with_header(from_itk(itk, itk.ReadImage(path, imageIO="NiftiImageIO")), header)
     if name.endswith((".nrrd", ".nhdr")):
         return nrrd.with_header(from_itk(itk, itk.ReadImage(path, imageIO="NrrdImageIO")), path)
     return from_itk(itk, itk.ReadImage(path, imageIO="MetaImageIO"))

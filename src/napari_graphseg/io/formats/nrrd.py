@@ -16,18 +16,19 @@ from ..units import MICROMETRE, length_unit
 
 
 def with_header(image: Image, path: Path) -> Image:
-    with path.open("rb") as stream:
-        header = b"".join(itertools.takewhile(bytes.strip, stream)).decode(errors="replace")
+    with path.open(encoding="utf-8", errors="replace") as stream:
+        header = "".join(itertools.takewhile(str.strip, stream))
     unit = re.search(r'^(?:space )?units:[\s"]*([^"\s]+)"', header, re.MULTILINE)
-    return replace(image, unit=length_unit(unit[1]) if unit else None)
+    return replace(image, unit=length_unit(unit[1]) if unit else None, is_labels="\ncontent: labels\n" in header)
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     letters = "XYZT"[: 4 if "T" in labels.axes else len(labels.axes)]
     count = len(letters)
-    steps = np.diag([0, 0, 0, labels.step("T")])
+    steps = np.diag([0.0, 0.0, 0.0, labels.step("T")])
     steps[:3, :3] = labels.affine[2::-1, 2::-1]
     fields = {
+        "content": "labels",
         "type": dtype.name,
         "dimension": count,
         **({"space": "left-posterior-superior"} if count == 3 else {"space dimension": count}),

@@ -39,8 +39,8 @@ def read(path: Path) -> Image:
         raise InputError(f"{path} is OME-Zarr {attributes.get('version')}. Convert it to version 0.5 or 0.4.")
     direction = np.array(group.attrs.get(OWN_KEY, {}).get("direction", np.eye(3)))
     finest, *coarser = (_level(group[level["path"]], pyramid, level, direction) for level in pyramid["datasets"])
-    header = {"zarr_format": group.metadata.zarr_format, "is_labels": "image-label" in attributes}
-    return replace(finest, coarser=tuple(coarser), header=header)
+    header = {"zarr_format": group.metadata.zarr_format}
+    return replace(finest, coarser=tuple(coarser), is_labels="image-label" in attributes, header=header)
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
@@ -112,6 +112,8 @@ def _transforms(level: Image) -> list[dict[str, Any]]:
 
 
 def _chunks(level: Image) -> tuple[int, ...]:
+    if isinstance(level.data, zarr.Array):  # So that each is written once.
+        return tuple(level.data.shards or level.data.chunks)
     return (1,) * level.axes.count("T") + block_shape(level.spatial_shape, CHUNK_VOXELS)
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,14 +17,14 @@ import tifffile.zarr
 import zarr
 
 from ...errors import InputError
-from ..blocks import planes
+from ..blocks import LARGEST_LOADED, planes
 from ..image import SPACE, UNKNOWN, Image, stated
 from ..units import MICROMETRE, conversion, length_unit, seconds
 
-LARGEST_LOADED = 2**26  # Bytes. Larger images are read only where they are sliced.
 LARGEST_CLASSIC = 2**32 - 2**25  # Bytes. Beyond this, offsets may need BigTIFF.
 FINEST_PRINT = 100  # Dots a millimetre. A plain TIFF with no more gives the size of a print, not of a specimen.
 DIRECTION = "graphseg_direction"  # No kind of TIFF has a field for it.
+DESCRIPTION_TAG = 270
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: MICROMETRE}
 _COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
 
@@ -49,7 +50,7 @@ def read(path: Path) -> Image:
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     """With ImageJ's description, which unlike tifffile's ImageJ mode also serves for 32-bit integers."""
-    fields: dict[str, Any] = {}
+    fields: dict[str, Any] = {"content": "labels"}
     if labels.voxel_size:
         fields["unit"] = {MICROMETRE: "micron", "Å": "angstrom", None: "pixel"}.get(labels.unit, labels.unit)
     fields |= {key: labels.spacing[a] for a, key in (("Z", "spacing"), ("T", "finterval")) if a in labels.spacing}
@@ -65,7 +66,7 @@ def write_ome(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     if dtype.itemsize > 4:
         raise InputError("OME-TIFF holds ids up to 4,294,967,295. Save larger ones as OME-Zarr.")
     unit = {"inch": "in", None: "pixel"}.get(labels.unit, labels.unit)
-    metadata: dict[str, Any] = {"axes": labels.axes}
+    metadata: dict[str, Any] = {"axes": labels.axes, "Name": "labels"}
     for letter in labels.spacing.keys() & set(SPACE):
         metadata |= {f"PhysicalSize{letter}": labels.spacing[letter], f"PhysicalSize{letter}Unit": unit}
     if "T" in labels.spacing:
@@ -111,11 +112,16 @@ def _first_in(file: Any, path: Path) -> int:
 
 
 def _check_whole(file: Any, series: Any) -> None:
-    """tifffile only logs these faults, and returns fewer planes or planes of zeros."""
+    """tifffile only logs these faults, and returns fewer planes, planes of zeros, or no spacing."""
     handle, layout = file.filehandle, file.tiff
     handle.seek(file.pages.next_page_offset)
     if struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))[0] >= handle.size:
         raise EOFError("its last pages are missing")
+    handle.seek(file.pages.first.offset)
+    count = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))[0]
+    codes = [struct.unpack(layout.tagformat1, handle.read(layout.tagsize)[:4])[0] for _ in range(count)]
+    if DESCRIPTION_TAG in codes and DESCRIPTION_TAG not in file.pages.first.tags:
+        raise EOFError("its description is missing")
     if file.is_imagej and series.kind != "ome":
         expected = file.imagej_metadata.get("images", 1)
         if series.size < expected * series.keyframe.imagelength * series.keyframe.imagewidth:
@@ -140,7 +146,10 @@ def _pixels(series: Any) -> Any:
     home = series.keyframe.parent
     if series.dataoffset is not None and np.dtype(home.byteorder + series.dtype.char).isnative:
         return np.memmap(home.filehandle.path, series.dtype, "r", series.dataoffset, series.shape)
-    return zarr.open_array(tifffile.zarr.ZarrTiffStore(series, level=0, multiscales=False), mode="r")
+    store = tifffile.zarr.ZarrTiffStore(series, level=0, multiscales=False)
+    pixels = zarr.open_array(store, mode="r")
+    weakref.finalize(pixels, store.close)
+    return pixels
 
 
 def _axes(file: Any, series: Any) -> str:
@@ -174,6 +183,7 @@ def _with_ome_geometry(image: Image, xml: str, index: int) -> Image:
         spacing=stated({"T": interval} | spacing, image.axes),
         unit=unit if spacing else None,
         origin=origin,
+        is_labels=element.get("Name") == "labels",
         direction=np.array(json.loads(direction)) if key == DIRECTION else image.direction,
     )
 
@@ -189,7 +199,7 @@ def _with_imagej_geometry(image: Image, fields: dict[str, Any], page: Any) -> Im
     # ImageJ's origin is the pixel at which the world is zero.
     origin = {a: -fields[key] * image.step(a) for a in SPACE if (key := f"{a.lower()}origin") in fields}
     direction = np.array(json.loads(fields[DIRECTION])) if DIRECTION in fields else image.direction
-    return replace(image, origin=origin, direction=direction)
+    return replace(image, origin=origin, direction=direction, is_labels=fields.get("content") == "labels")
 
 
 def _with_resolution(image: Image, page: Any) -> Image:
