@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .io.images import read_image
     from .io.labels import write_labels
     from .segmenter import Segmenter, segment
+    from .series.cosegmentation import cosegment
+    from .series.propagation import follow, propagate
     from .tracing.tracer import Trace, trace
 
 __all__ = [
@@ -33,6 +35,9 @@ __all__ = [
     "Settings",
     "Star",
     "Trace",
+    "cosegment",
+    "follow",
+    "propagate",
     "read_image",
     "segment",
     "trace",
@@ -46,6 +51,9 @@ _LAZY = {
     "write_labels": ".io.labels",
     "Segmenter": ".segmenter",
     "segment": ".segmenter",
+    "cosegment": ".series.cosegmentation",
+    "follow": ".series.propagation",
+    "propagate": ".series.propagation",
     "Trace": ".tracing.tracer",
     "trace": ".tracing.tracer",
 }

@@ -1,0 +1,1 @@
+"""Work across images: following objects through frames, and finding what several images share."""

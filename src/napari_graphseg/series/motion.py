@@ -1,0 +1,36 @@
+"""Where the objects of one frame are expected in the next."""
+
+import numpy as np
+from scipy import ndimage as ndi
+from skimage.feature import match_template
+
+from ..grid import Array, Region, corners, region_around
+from ..solvers.scene import size_of
+
+# As shares of an object's size: the surroundings that are matched with it, how far it may move, and the blur.
+SURROUNDINGS, REACH, BLUR = 0.15, 0.5, 0.04
+# What a move of the object's whole size costs, in correlation. Without it a look-alike neighbour would often win.
+INERTIA = 1.5
+
+
+def carried(numbers: Array, homes: list[Region], before: Array, after: Array, spacing: Array) -> Array:
+    """The objects 1, 2, ... in these regions, each shifted to where its picture in one frame best matches the next."""
+    moved = np.zeros_like(numbers)
+    for number, home in enumerate(homes, 1):
+        voxels = np.argwhere(numbers[home] == number) + corners(home)[0] + _shift(home, before, after, spacing)
+        moved[tuple(voxels[((voxels >= 0) & (voxels < moved.shape)).all(axis=1)].T)] = number
+    return moved
+
+
+def _shift(home: Region, before: Array, after: Array, spacing: Array) -> Array:
+    size = size_of(home, spacing) / spacing
+    picture = region_around(*corners(home), SURROUNDINGS * size, before.shape)
+    window = region_around(*corners(picture), REACH * size, before.shape)
+    steps = np.maximum(BLUR * size, 1).astype(int)
+    cells = tuple(slice(None, None, step) for step in steps)
+    correlation = match_template(
+        *(ndi.gaussian_filter(crop, BLUR * size)[cells] for crop in (after[window], before[picture]))
+    )
+    shifts = np.argwhere(np.ones(correlation.shape, bool)) * steps + corners(window)[0] - corners(picture)[0]
+    best: Array = shifts[(correlation.ravel() - INERTIA * np.square(shifts / size).sum(axis=1)).argmax()]
+    return best

@@ -1,0 +1,181 @@
+"""Following labelled objects through time, or through the slices of a stack."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage as ndi
+
+from ..energy import quantise
+from ..errors import InputError
+from ..grid import Array, Region, corners, enclosing, extent, region_around
+from ..monitor import Monitor
+from ..prompts import Box, Prompt, Seeds
+from ..result import Result
+from ..settings import Settings
+from ..solvers import auto, several
+from ..solvers.job import Fit, Job, Memo, refuse_above
+from ..solvers.scene import size_of
+from ..terms.marks import Marks
+from ..terms.shape import deepest_voxel, signed_distance
+from ..terms.volume import Volume
+from .motion import carried
+
+SLACK = 0.15  # of an object's size, around where it was and where it is expected
+# The expected mask is worth this many nats, from this share of the object's size inside or outside its outline.
+SHAPE_NATS, SHAPE_DEPTH = 0.7, 0.15
+# An object has vanished once it keeps less than this share of its salience, unless what is left is clear by itself.
+LEAST_SALIENCE_SHARE, CLEAR_SALIENCE = 0.2, 3.0
+
+
+class Step(NamedTuple):
+    """One frame that was followed.
+
+    Attributes:
+        doubt: from 0 to 1, how far the least predictable object ended from where it was expected; 1 if one vanished.
+        result: the certificate of the cut, in which objects are numbered in the order of their ids. None if there were
+            no objects left to cut.
+    """
+
+    frame: int
+    labels: Array
+    doubt: float
+    result: Result | None
+
+
+def propagate(
+    frames: Any,
+    labels: ArrayLike | Mapping[int, ArrayLike],
+    spacing: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    *,
+    monitor: Monitor | None = None,
+) -> Array:
+    """The labels of all frames, from those of frame 0 or of the frames in a mapping. See `follow`."""
+    known = _check_labels(frames, labels, channel_axis)
+    kind = np.result_type(*known.values())
+    whole = np.zeros((len(frames), *next(iter(known.values())).shape), kind)
+    for frame, given in known.items():
+        whole[frame] = given
+    for step in follow(frames, known, spacing, channel_axis, monitor=monitor):
+        whole[step.frame] = step.labels
+    return whole
+
+
+def follow(
+    frames: Any,
+    labels: ArrayLike | Mapping[int, ArrayLike],
+    spacing: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    *,
+    monitor: Monitor | None = None,
+) -> Iterator[Step]:
+    """Yield each frame whose labels are not given: forwards from each given frame, then backwards from the first.
+
+    Objects keep their ids and never overlap, and one that vanishes ends. `spacing` and `channel_axis` are a frame's.
+    """
+    known, monitor = _check_labels(frames, labels, channel_axis), monitor or Monitor()
+    first = min(known)
+    order = [(frame - 1, frame) for frame in range(first + 1, len(frames)) if frame not in known]
+    order += [(frame + 1, frame) for frame in range(first - 1, -1, -1)]
+    last = known[first]
+    for done, (source, frame) in enumerate(order):
+        monitor.report(f"Frame {frame}", done / len(order))
+        before, after = (Volume(frames[index], spacing, channel_axis) for index in (source, frame))
+        if (after.shape, after.channels) != (before.shape, before.channels):
+            raise InputError(f"Frame {frame} differs from frame {source} in shape or channels. They must all be alike.")
+        step = _advance(frame, known.get(source, last), before, after, monitor.silent())
+        last = step.labels
+        yield step
+
+
+def _check_labels(
+    frames: Any, labels: ArrayLike | Mapping[int, ArrayLike], channel_axis: int | None
+) -> dict[int, Array]:
+    known = {
+        frame: np.asarray(given) for frame, given in (labels if isinstance(labels, Mapping) else {0: labels}).items()
+    }
+    for frame, given in known.items():
+        if frame not in range(len(frames)):
+            raise InputError(f"Labels are given for frame {frame}, but there are {len(frames)} frames, counted from 0.")
+        shape = Volume(frames[frame], None, channel_axis).shape
+        if given.shape != shape or given.dtype.kind not in "biu" or given.min() < 0:
+            raise InputError(
+                f"The labels of frame {frame} are {given.dtype} of shape {given.shape}. "
+                f"Give integers from 0 up, of the frame's shape, {shape}."
+            )
+    if not any(given.any() for given in known.values()):
+        raise InputError(f"The labels of frame {min(known, default=0)} are empty. Mark an object to follow.")
+    return known
+
+
+def _advance(frame: int, labels: Array, before: Volume, after: Volume, monitor: Monitor) -> Step:
+    whole = region_around(np.zeros(after.ndim), after.shape, 0, after.shape)
+    refuse_above(4 * Settings.max_megavoxels, whole, "crop the frames, or use a coarser level")
+    ids = np.union1d(np.zeros(1, labels.dtype), labels[labels != 0])
+    if len(ids) == 1:
+        return Step(frame, labels, 0.0, None)
+    numbers = np.searchsorted(ids, labels).astype(np.int32)
+    homes = ndi.find_objects(numbers)
+    old, new = before.patch(whole).pixels, after.patch(whole).pixels
+    expected = carried(numbers, homes, old.mean(axis=0), new.mean(axis=0), after.spacing)
+    prompts = _prompts(expected, homes)
+    if not prompts:
+        return Step(frame, np.zeros_like(labels), 1.0, None)
+    job = Job(after, Marks(prompts, after.shape), Settings(), monitor, Memo())
+    result = several.solve(job, lambda own: _fit(own, expected))
+    found = result.labels * _persists(numbers, result.labels, old, new, homes)[result.labels]
+    overlap, sizes = (
+        np.bincount(n.ravel(), minlength=len(ids))[1:]
+        for n in (found * (found == expected), np.stack([found, expected]))
+    )
+    return Step(frame, ids[found], float(1 - (2 * overlap / np.maximum(sizes, 1)).min()), result)
+
+
+def _prompts(expected: Array, homes: list[Region]) -> list[Prompt]:
+    prompts: list[Prompt] = []
+    for number, place in enumerate(ndi.find_objects(expected), 1):
+        if place is not None:
+            box = enclosing([place, homes[number - 1]])
+            prompts.append(
+                Box(*corners(region_around(*corners(box), SLACK * np.array(extent(box)), expected.shape)), number)
+            )
+            prompts.append(Seeds([deepest_voxel(expected[place] == number) + corners(place)[0]], number))
+    return prompts
+
+
+def _fit(job: Job, expected: Array) -> Fit:
+    """The default method's energy, drawn towards the expected mask, without which errors would feed on themselves."""
+    region, energy, scope = auto.fit(job)
+    own = expected[region] == expected[tuple(job.marks.object_seeds[0])]
+    depth = signed_distance(own, job.volume.spacing) / (SHAPE_DEPTH * size_of(job.marks.bounds, job.volume.spacing))
+    return Fit(region, replace(energy, unary=energy.unary + quantise(SHAPE_NATS * depth.clip(-1, 1))), scope)
+
+
+def _persists(numbers: Array, found: Array, old: Array, new: Array, homes: list[Region]) -> Array:
+    """For each object's number, whether what was found still stands out from the background."""
+    was, now = (
+        np.concatenate([frame, [ndi.gaussian_gradient_magnitude(frame.mean(axis=0), 1)]]) for frame in (old, new)
+    )
+    persists = np.zeros(len(homes) + 1, bool)
+    for number, home in enumerate(homes, 1):
+        near = region_around(*corners(home), extent(home), numbers.shape)
+        if (found[near] == number).any():
+            earlier, later = (
+                _salience(was[:, *near], numbers[near], number),
+                _salience(now[:, *near], found[near], number),
+            )
+            persists[number] = later >= min(LEAST_SALIENCE_SHARE * earlier, CLEAR_SALIENCE)
+    return persists
+
+
+def _salience(features: Array, numbers: Array, number: int) -> float:
+    """How far an object's intensity or texture lies from the background's, in the background's own spread."""
+    background = features[:, numbers == 0]
+    if not background.size:
+        return 0.0
+    level = np.median(background, axis=1)
+    spread = np.median(np.abs(background - level[:, None]), axis=1) + 1e-3
+    return float((np.abs(np.median(features[:, numbers == number], axis=1) - level) / spread).max())

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from scenes import ball, box_around, dice, photograph
+
+import napari_graphseg as gs
+
+SHAPE = (70, 100)
+
+
+def movie():
+    """Object 7 drifts and grows, object 300 passes close by it, and object 9 is gone from frame 3."""
+    labels = np.zeros((6, *SHAPE), np.uint16)
+    for time, frame in enumerate(labels):
+        frame[ball(SHAPE, (22 + time, 22 + 3 * time), 9 + 0.5 * time)] = 7
+        frame[ball(SHAPE, (48, 50 - 2 * time), 9)] = 300
+        frame[ball(SHAPE, (20, 82), 8)] = 9 * (time < 3)
+    return np.stack([photograph(frame > 0, seed=time) for time, frame in enumerate(labels)]), labels
+
+
+FRAMES, TRUTH = movie()
+
+
+def test_objects_keep_their_ids_and_one_that_vanishes_ends():
+    found = gs.propagate(FRAMES, TRUTH[0])
+    assert found.dtype == TRUTH.dtype
+    np.testing.assert_array_equal(found[0], TRUTH[0])
+    assert min(dice(found[t] == n, TRUTH[t] == n) for t in range(6) for n in np.unique(TRUTH[t])) > 0.85
+    assert not (found[3:] == 9).any()
+
+
+def test_the_frame_where_an_object_vanishes_is_the_least_certain():
+    steps = list(gs.follow(FRAMES, TRUTH[0]))
+    assert max(steps, key=lambda step: step.doubt).frame == 3
+    assert all(step.result.lower_bound <= step.result.energy for step in steps)
+
+
+def test_it_runs_backwards_and_carries_on_from_a_correction():
+    found = gs.propagate(FRAMES, {2: TRUTH[2], 4: np.where(TRUTH[4] == 7, 8, 0)})
+    assert dice(found[0] == 9, TRUTH[0] == 9) > 0.85
+    assert dice(found[3] == 7, TRUTH[3] == 7) > 0.85
+    assert np.unique(found[5]).tolist() == [0, 8]
+
+
+def test_volumes_with_channels():
+    truth = np.stack([ball((14, 40, 40), (7, 16 + 2 * time, 20), 9, (2, 1, 1)) for time in range(3)])
+    frames = np.stack([photograph(truth), photograph(truth, seed=1)], axis=1)
+    assert dice(gs.propagate(frames, truth[0], (2, 1, 1), channel_axis=0)[2], truth[2]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("frames", "labels", "cause"),
+    [
+        (FRAMES, 0 * TRUTH[0], "frame 0 are empty"),
+        (FRAMES, TRUTH[0, 1:], "frame 0 .* shape"),
+        (FRAMES, {6: TRUTH[0]}, "frame 6"),
+        ([FRAMES[0], FRAMES[1, 1:]], TRUTH[0], "Frame 1 differs"),
+    ],
+)
+def test_bad_series_are_named(frames, labels, cause):
+    with pytest.raises(gs.InputError, match=cause):
+        gs.propagate(frames, labels)
+
+
+def still_life(shape, *objects):
+    image = np.full((*shape, 3), 0.4)
+    for mask, colour in objects:
+        image[mask] = colour
+    return image + np.random.default_rng(0).normal(0, 0.02, image.shape)
+
+
+RED, BLUE = (0.9, 0.1, 0.1), (0.1, 0.1, 0.9)
+SMALL, LARGE, ALONE = ball(SHAPE, (20, 84), 10), ball(SHAPE, (36, 42), 24), ball((60, 64), (30, 32), 20)
+
+
+def test_the_common_object_wins_over_a_more_prominent_one():
+    images = [
+        still_life(SHAPE, (SMALL, RED), (LARGE, BLUE)),
+        still_life(ALONE.shape, (ALONE, RED)),
+        still_life(SHAPE, (LARGE, RED)),
+    ]
+    for result, truth in zip(gs.cosegment(images, channel_axis=-1), (SMALL, ALONE, LARGE), strict=True):
+        assert dice(result.mask, truth) > 0.9
+        assert result.lower_bound == result.energy == result.evaluate(result.mask)
+
+
+def test_a_prompt_on_one_image_says_what_to_find_in_the_others():
+    image = still_life(SHAPE, (SMALL, RED), (LARGE, BLUE))
+    results = gs.cosegment([image, image[::-1, ::-1]], channel_axis=-1, prompts={0: [box_around(SMALL)]})
+    assert dice(results[1].mask, SMALL[::-1, ::-1]) > 0.9
+
+
+def test_a_single_image_gives_its_prominent_object():
+    assert dice(gs.cosegment([photograph(ALONE)])[0].mask, ALONE) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        ([], "at least one"),
+        ([np.ones((9, 9, 3)), np.ones((9, 9, 2))], "Image 1 has 2 channels"),
+        ([np.ones((9, 9, 3)), np.ones((9, 9))], "Image 1: "),
+    ],
+)
+def test_bad_groups_are_named(images, cause):
+    with pytest.raises(gs.InputError, match=cause):
+        gs.cosegment(images, channel_axis=-1)
