@@ -58,7 +58,7 @@ def test_from_a_box_to_labels_that_overlay_the_file(desk, tmp_path, monkeypatch,
     assert ((sitk.GetArrayFromImage(saved) > 0) & BALL).sum() > 0.7 * BALL.sum()
     for part in ("GetOrigin", "GetSpacing", "GetDirection"):
         assert getattr(saved, part)() == pytest.approx(getattr(volume, part)(), abs=1e-5)
-    with pytest.raises(gs.InputError, match="image itself"):
+    with pytest.raises(OSError, match="image itself"):
         save(objects, tmp_path / "a.nii.gz")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import napari
 from napari.layers import Image
 
+from ..errors import InputError
 from ..io.labels import check_destination, write_labels
 from .axes import Role
 from .geometry import coincide
@@ -16,6 +17,14 @@ _ROLES = {"t": Role.TIME, "c": Role.CHANNEL}
 
 
 def write(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+    try:
+        _write(path, data, attributes)
+    except InputError as error:  # `Layer.save` would swallow a ValueError, and only warn of an invalid writer.
+        raise OSError(str(error)) from error
+    return [path]
+
+
+def _write(path: str, data: Any, attributes: dict[str, Any]) -> None:
     """Labels that lie over an open image take its geometry, and others their own."""
     labels, place = data[0] if attributes.get("multiscale") else data, stand_in(attributes)
     viewer = napari.current_viewer()
@@ -31,4 +40,3 @@ def write(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
         roles = [role or Role.SPACE for role in named] if any(named) else usual
         like = replace(placed(labels, place, roles), path=None)  # Labels may be saved over their own file.
     write_labels(path, labels, like, overwrite=True)  # napari's dialog has asked.
-    return [path]
