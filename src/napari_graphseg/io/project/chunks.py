@@ -73,7 +73,7 @@ class Chunks:
             self._check(frame, region, int(values.min()), int(values.max()))
             with self.database.transaction():
                 for origin in blocks_over(region):
-                    span, old = block_at(origin), self._block(frame, origin)
+                    span, old = block_at(origin), self.block(frame, origin)
                     part = values[within(span, region)]
                     new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(int(part.max()))))
                     new[within(region, span)] = part
@@ -84,7 +84,7 @@ class Chunks:
             self._check(frame, mask.region, id, id)
         with self.database.transaction():
             for origin, block in mask.blocks.items():
-                old = self._block(frame, origin)
+                old = self.block(frame, origin)
                 new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(id)))
                 new[block & (old == 0) if only_free else block] = id
                 self._replace(frame, origin, old, new)
@@ -101,7 +101,7 @@ class Chunks:
     def _origin(self, place: list[int]) -> Origin:
         return tuple(place[-len(self.shape) :])
 
-    def _block(self, frame: Frame, origin: Origin) -> Array:
+    def block(self, frame: Frame, origin: Origin) -> Array:
         rows = self.database.run(f"SELECT data FROM chunks WHERE {_AT}", frame_key(frame), *(0, *origin)[-3:])
         return unpack(rows[0][0]) if rows else np.zeros(BLOCK[len(origin)], np.uint8)
 
@@ -109,16 +109,15 @@ class Chunks:
         if np.array_equal(old, new):
             return
         run, place = self.database.run, (frame_key(frame), *(0, *origin)[-3:])
-        run("INSERT OR IGNORE INTO chunks (frame, z, y, x) VALUES (?, ?, ?, ?)", *place)
+        upsert = "ON CONFLICT (frame, z, y, x) DO UPDATE SET data = excluded.data"
+        run(f"INSERT INTO chunks (frame, z, y, x, data) VALUES (?, ?, ?, ?, ?) {upsert}", *place, pack(new))
         ((number,),) = run(f"SELECT number FROM chunks WHERE {_AT}", *place)
         before, after = (set(np.unique(block[block != 0]).tolist()) for block in (old, new))
         for id in before - after:
             run("DELETE FROM holdings WHERE id = ? AND chunk = ?", id, number)
         for id in after - before:
             run("INSERT INTO holdings VALUES (?, ?)", id, number)
-        if after:
-            run("UPDATE chunks SET data = ? WHERE number = ?", pack(new), number)
-        else:
+        if not after:
             run("DELETE FROM chunks WHERE number = ?", number)
 
 

@@ -35,7 +35,9 @@ class Database:
 
     def __init__(self, path: Path, draft: Path | None = None) -> None:
         """Open the project at `path`, or begin one in the file `draft`."""
-        self.path, self._lock, self._depth = path, threading.RLock(), 0
+        self.path, self._depth = path, 0
+        # Labels are read without waiting for a transaction, whose own solver may read them on other threads.
+        self._lock, self._statement_lock = threading.RLock(), threading.Lock()
         if draft is None and not path.is_file():
             raise InputError(f"There is no project at {path}.")
         with self._explained():
@@ -52,17 +54,19 @@ class Database:
                 raise
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, self._statement_lock:
             self.connection.close()
 
     def run(self, statement: str, *values: object) -> list[Any]:
-        with self._lock, self._explained():
+        with self._statement_lock, self._explained():
             # sqlite3 would store a NumPy integer as bytes.
             plain = [int(value) if isinstance(value, Integral) else value for value in values]
             return self.connection.execute(statement, plain).fetchall()
 
     def copy_to(self, other: "Database") -> None:
         with self._lock, other._explained():
+            if self._depth:  # SQLite would wait for ever.
+                raise InputError("A project cannot be copied in the middle of a transaction.")
             self.connection.backup(other.connection)
 
     @contextmanager
@@ -72,15 +76,15 @@ class Database:
             is_inner = self._depth > 0
             if is_inner and not self.connection.in_transaction:
                 raise InputError(f"An earlier part of this change to {self.path.name} failed, so none of it is saved.")
-            self.connection.execute("SAVEPOINT inner" if is_inner else "BEGIN IMMEDIATE")
+            self.run("SAVEPOINT inner" if is_inner else "BEGIN IMMEDIATE")
             self._depth += 1
             try:
                 yield
-                self.connection.execute("RELEASE inner" if is_inner else "COMMIT")
+                self.run("RELEASE inner" if is_inner else "COMMIT")
             except BaseException:
                 if self.connection.in_transaction:  # After some errors SQLite has rolled back already.
                     for statement in ("ROLLBACK TO inner", "RELEASE inner") if is_inner else ("ROLLBACK",):
-                        self.connection.execute(statement)
+                        self.run(statement)
                 raise
             finally:
                 self._depth -= 1

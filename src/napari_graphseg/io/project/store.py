@@ -43,9 +43,17 @@ class Project:
         self._chunks = Chunks(self._database, info.frames, info.shape)
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str], image: ImageInfo, overwrite: bool = False) -> Self:
+    def create(
+        cls,
+        path: str | os.PathLike[str],
+        image: ImageInfo,
+        overwrite: bool = False,
+        notes: dict[str, Any] | None = None,
+    ) -> Self:
         with new_database(Path(path), overwrite) as database:
             _store_image(database, image)
+            for key, value in (notes or {}).items():
+                database.store(f"note/{key}", value)
         return cls(path)
 
     def close(self) -> None:
@@ -119,6 +127,10 @@ class Project:
     def masks(self, id: int) -> dict[Frame, Mask]:
         """An object's voxels as they are now, in each frame that has any."""
         return self._chunks.masks(int(id))
+
+    def occupied(self, frame: Frame, mask: Mask) -> Mask:
+        """The voxels of `mask` that belong to any object."""
+        return mask & Mask({origin: self._chunks.block(frame, origin) != 0 for origin in mask.blocks})
 
     def is_edited(self, record: Record) -> bool:
         """Whether its voxels differ from those that were solved, so that its certificates are not about them."""

@@ -1,0 +1,98 @@
+"""Solving one task, here or on a worker, and keeping its objects."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from ..errors import InputError
+from ..grid import Array, Region, Sliceable
+from ..io.project import Cut, Mask, Project, Record, Step, Traced, watch
+from ..io.project.records import Frame
+from ..io.prompt_shapes import enclose
+from ..io.swc import Tree
+from ..monitor import Monitor
+from ..prompts import Occupied, Prior, Prompt
+from ..segmenter import Segmenter
+from ..settings import Settings
+from ..tracing.tracer import LENGTH_SMOOTHING, trace
+from .source import Source, open_image, scene_of
+from .tasks import Task
+
+
+@dataclass
+class Attempt:
+    """A step for each label of the result, or else a problem. `read` is where other objects were looked for."""
+
+    steps: dict[int, Step] = field(default_factory=dict)
+    problem: str | None = None
+    read: list[Region] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Logged:
+    array: Sliceable
+    regions: list[Region]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    def __getitem__(self, region: Region) -> Array:
+        self.regions.append(region)
+        return np.asarray(self.array[region])
+
+
+def frame_of(task: Task, project: Project) -> Frame:
+    return (task.time,) * len(project.image.frames)
+
+
+def solve(source: Source, task: Task, others: Sliceable, monitor: Monitor | None = None) -> Attempt:
+    """`others` are the objects so far, which keep their voxels as they do in the viewer."""
+    (pixels, spacing, channel_axis), scene = open_image(source).frame(task.time), scene_of(source, task.time)
+    attempt = Attempt()
+    try:
+        if task.clicks is not None:
+            traced = trace(pixels, task.clicks, spacing, channel_axis, monitor=monitor)
+            return Attempt({1: Traced.of(scene, task.clicks, traced)})
+        segmenter, settings = Segmenter(pixels, spacing, channel_axis, **task.settings), Settings(**task.settings)
+        prompts: list[Prompt] = [Occupied(_Logged(others, attempt.read))]
+        if task.prior is not None:
+            prior = open_image(Source(task.prior, run=source.run))
+            prompts.append(Prior(prior.frame(task.time if prior.time_points > 1 else 0).pixels))
+        deepen, most_voxels = partial(segmenter.deepen, monitor=monitor), settings.max_megavoxels * 1e6
+        for part in task.parts:
+            prompts.append(enclose(part, others.shape, deepen, most_voxels)[0] if isinstance(part, list) else part)
+        result = segmenter.solve(prompts := watch(prompts), monitor)
+        attempt.steps = {label: Cut.of(scene, prompts, settings, result, label) for label in task.targets}
+    except InputError as error:
+        attempt.problem = str(error)
+    return attempt
+
+
+def keep(project: Project, task: Task, attempt: Attempt) -> list[str]:
+    """Add the objects that were found, and return the problems."""
+    problems, frame = [attempt.problem] if attempt.problem else [], frame_of(task, project)
+    for label, step in attempt.steps.items():
+        id, name = task.targets[label]
+        record = project.record(id) if id in project else Record(id, name, frame)
+        trees = (_tree(step, frame),) if isinstance(step, Traced) else ()
+        free = step.mask - project.occupied(frame, step.mask)
+        if not free and id not in project:
+            problems.append("No object was found there, or all of it lies in earlier objects.")
+            continue
+        whole = project.masks(id).get(frame, Mask()) | free
+        if record.frame == frame:
+            project.put(replace(record, steps=(*record.steps, step), trees=record.trees + trees), whole)
+        else:
+            problems.append(f"The label {id} is also used at another time point. Give each object its own.")
+    return [f"{task.where}: {problem}" for problem in problems]
+
+
+def _tree(step: Traced, frame: Frame) -> Tree:
+    count, radii = len(step.path), step.radii / step.scene.spacing[-1]
+    # Without the staircase of voxels, which would add to the length.
+    points = gaussian_filter1d(step.path.astype(float), LENGTH_SMOOTHING, axis=0, mode="nearest")
+    points[[0, -1]] = step.path[[0, -1]]
+    return Tree(points, radii, np.arange(count) - 1, np.zeros(count, int), frame)

@@ -1,0 +1,160 @@
+"""The CSV files that napari saves for Points and Shapes, also after a spreadsheet has saved them again."""
+
+import csv
+import io
+import math
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..grid import Array
+
+LARGEST_FILE = 2**28  # bytes
+# The fewest and the most vertices of each shape.
+VERTICES = {"rectangle": (4, 4), "ellipse": (4, 4), "line": (2, 2), "path": (2, math.inf), "polygon": (3, math.inf)}
+
+_FIRST_AXIS = re.compile(r"axis[-_ ]?0\b", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # Either a fraction or thousands.
+
+
+class Drawing(NamedTuple):
+    """A napari shape or a "click". `label` is the text in the column of that name; `where` is for messages."""
+
+    kind: str
+    vertices: Array
+    label: str
+    where: str
+
+
+class _Row(NamedTuple):
+    where: str
+    cells: dict[str, str]
+
+
+def read_drawings(path: Path) -> list[Drawing]:
+    """In the order of the column `index`, so that sorting the rows changes nothing."""
+    rows, columns, delimiter = _read_table(path)
+    axes = [f"axis{axis}" for axis in range(sum(bool(re.fullmatch(r"axis\d+", name)) for name in columns))]
+    is_shapes = "shapetype" in columns or "vertexindex" in columns
+    for name in (*axes, *("index", "shapetype", "vertexindex") * is_shapes):
+        if name not in columns:
+            raise InputError(f"{path.name} has no column {_spelled(name)}. Keep the columns that napari saved.")
+    mark = _decimal_mark(rows, axes, delimiter)
+    groups: dict[float, list[_Row]] = defaultdict(list)
+    for place, row in enumerate(rows):
+        # A point that was typed in later may have no index.
+        is_indexed = is_shapes or row.cells.get("index")
+        groups[_whole(row, "index") if is_indexed else 2**53 + place].append(row)
+    ordered = [groups[index] for index in sorted(groups)]
+    if is_shapes:
+        return [_shape(group, axes, mark) for group in ordered]
+    return [_drawing("click", [row], axes, mark) for group in ordered for row in group]
+
+
+def _read_table(path: Path) -> tuple[list[_Row], list[str], str]:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise InputError(f"{path.name} is larger than {LARGEST_FILE >> 20} MB. Divide its prompts among files.")
+        lines = io.StringIO(path.read_text("utf-8-sig", errors="replace")).readlines()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    top, delimiter, columns = _find_header(lines, path)
+    reader, rows = csv.reader(lines[top + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True), []
+    try:
+        for fields in reader:
+            where, cells = f"Line {top + 1 + reader.line_num} of {path.name}", [field.strip() for field in fields]
+            if not any(cells) or cells[0].startswith("#") or list(map(_column_name, cells)) == columns:
+                continue
+            if any(cells[len(columns) :]):
+                raise InputError(
+                    f"{where} has more cells than the header. With decimal commas, separate the cells by semicolons."
+                )
+            rows.append(_Row(where, dict(zip(columns, cells, strict=False))))
+    except csv.Error as error:
+        raise InputError(f"Line {top + 1 + reader.line_num} of {path.name} is not CSV: {error}.") from error
+    if not rows:
+        raise InputError(f"{path.name} has no rows below its header. Draw the prompts, and save the layer again.")
+    return rows, columns, delimiter
+
+
+def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+    for top, line in enumerate(lines):
+        for delimiter in ",;\t|" if len(line) < csv.field_size_limit() and _FIRST_AXIS.search(line) else "":
+            columns = list(map(_column_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
+            if "axis0" in columns and "axis1" in columns:
+                for name in columns:
+                    if re.fullmatch(r"axis\d+|label|shapetype|vertexindex", name) and columns.count(name) > 1:
+                        raise InputError(f"{path.name} has two columns {_spelled(name)}. Remove one.")
+                # napari saves features after its own columns, and one may be called index too.
+                return top, delimiter, [name * (name not in columns[:at]) for at, name in enumerate(columns)]
+    raise InputError(
+        f"{path.name} has no header with the columns axis-0 and axis-1. Save a Points or Shapes layer from napari "
+        "as CSV; from a spreadsheet, choose “CSV UTF-8”."
+    )
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"[-_#\s\ufeff]", "", cell.lower())
+
+
+def _spelled(name: str) -> str:
+    return re.sub(r"^(axis|shape|vertex)", r"\1-", name)
+
+
+def _decimal_mark(rows: list[_Row], axes: list[str], delimiter: str) -> str:
+    """The mark that the coordinates show beyond doubt. Between commas, napari's own is a point."""
+    marked = [(row.where, text) for row in rows for axis in axes if re.search("[.,]", text := row.cells.get(axis, ""))]
+    for _, text in marked:
+        if not _GROUPED.fullmatch(text) or (delimiter == "," and "." in text):
+            return "," if text.rfind(",") > text.rfind(".") else "."
+    for where, text in marked:
+        raise InputError(
+            f"{where} has {text}, which may be a fraction or thousands. Show the numbers with four decimals and "
+            "no thousands separator, and save the file again."
+        )
+    return "."
+
+
+def _coordinate(row: _Row, axis: str, mark: str) -> float:
+    text = row.cells.get(axis, "")
+    plain = text.replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}([,.'\s])\d{3}(\1\d{3})*" + re.escape(mark) + r"\d+", plain):
+        plain = re.sub(rf"[^-\d{mark}]", "", plain)
+    if re.fullmatch(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d\d?)?", plain[:99]) and len(plain) < 99:
+        return float(plain.replace(",", "."))
+    raise InputError(
+        f"{row.where} has {text[:40]!r} under {_spelled(axis)}. It must be a number such as 12{mark}5, "
+        "with the same decimal mark throughout the file."
+    )
+
+
+def _whole(row: _Row, column: str) -> int:
+    text = row.cells.get(column, "")
+    if not (found := re.fullmatch(r"(\d{1,15})([.,]0*)?", text)):
+        raise InputError(f"{row.where} has {text[:40]!r} under {_spelled(column)}. It must be a whole number.")
+    return int(found[1])
+
+
+def _shape(rows: list[_Row], axes: list[str], mark: str) -> Drawing:
+    rows = sorted(rows, key=lambda row: _whole(row, "vertexindex"))
+    kind = rows[0].cells.get("shapetype", "").lower()
+    for vertex, row in enumerate(rows):
+        if kind not in VERTICES or row.cells.get("shapetype", "").lower() != kind:
+            raise InputError(f"{row.where} must have one shape-type for its whole shape: {', '.join(VERTICES)}.")
+        if _whole(row, "vertexindex") != vertex:
+            raise InputError(f"{row.where} should be vertex {vertex} of its shape. A row is missing or comes twice.")
+    if not VERTICES[kind][0] <= len(rows) <= VERTICES[kind][1]:
+        raise InputError(f"{rows[0].where} begins a {kind} of {len(rows)} vertices. A row is missing or too many.")
+    return _drawing(kind, rows, axes, mark)
+
+
+def _drawing(kind: str, rows: list[_Row], axes: list[str], mark: str) -> Drawing:
+    label = next(filter(None, (row.cells.get("label") for row in rows)), "")
+    if "\ufffd" in label:
+        raise InputError(f"{rows[0].where} has a label that is not UTF-8. Save the file as “CSV UTF-8”.")
+    vertices = np.array([[_coordinate(row, axis, mark) for axis in axes] for row in rows])
+    return Drawing(kind, vertices, re.sub(r"^(\d+)[.,]0+$", r"\1", label), rows[0].where)
