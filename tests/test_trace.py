@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from scenes import dice, photograph
+from scenes import Recording, dice, photograph
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
 import napari_graphseg as gs
-from napari_graphseg.tracing import tracer
+from napari_graphseg.tracing import route, tracer
 
 
 def tube(shape, line, radius, spacing=1):
@@ -144,3 +144,10 @@ def test_a_trace_can_be_cancelled():
     monitor = gs.Monitor(lambda _: monitor.cancel())
     with pytest.raises(gs.Cancelled):
         gs.trace(IMAGE, ENDS, monitor=monitor)
+
+
+def test_clicks_with_no_filament_between_them_do_not_flood_the_volume(monkeypatch):
+    monkeypatch.setattr(route, "PATIENCE", 0)
+    volume = Recording((2000,) * 3, np.random.default_rng(0).random((31, 37, 41)), (0, 0, 0))
+    assert len(gs.trace(volume, [(900, 900, 900), (900, 900, 1000)]).path) > 90
+    assert volume.voxels_read < 30 * 10**6

@@ -57,12 +57,15 @@ class Energy:
         mask = labels.astype(bool, copy=False)
         if (self.hard == BACKGROUND)[mask].any() or not mask[self.hard == OBJECT].all():
             return math.inf
-        for face, offset in enumerate(face_offsets(mask.ndim)) if self.parents is not None else ():
-            here, there = edge_ends(offset, mask.shape)
-            if (mask[here] & ~mask[there] & np.equal(self.parents, face)[here]).any():
-                return math.inf
+        if self.parents is not None and not _is_star(mask, self.parents):
+            return math.inf
         total = self.constant + int(self.unary[mask].sum(dtype=np.int64)) + boundary_cost(mask, self.weights)
         return total + sum(groups.cost(mask) for groups in self.groups)
+
+
+def _is_star(mask: Array, parents: Array) -> bool:
+    ends = enumerate(edge_ends(offset, mask.shape) for offset in face_offsets(mask.ndim))
+    return not any((mask[here] & ~mask[there] & (parents[here] == face)).any() for face, (here, there) in ends)
 
 
 def boundary_cost(labels: Array, weights: Weights) -> int:

@@ -32,7 +32,7 @@ from ..terms.volume import Volume, normalise
 ROUNDS = 2
 SLACK = 0.12  # of the box around a rival object
 # A rival takes over if its likeness to the other images' objects, from 0 to 1, is higher by this much.
-BETTER_BY = 0.45
+BETTER_BY = 0.3
 SHARED_WEIGHT, MAX_SHARED_NATS = 0.3, 3.0
 MAX_MEGAVOXELS = 256  # of all images together
 SCOPE = "for the fitted appearances, of which the object's is shared"
@@ -106,9 +106,7 @@ def _common_bins(volumes: list[Volume]) -> list[Bins]:
         raise InputError(f"Give at least one image, and at most {MAX_MEGAVOXELS} megavoxels in all.")
     for index, volume in enumerate(volumes):
         if volume.channels != volumes[0].channels:
-            raise InputError(
-                f"Image {index} has {volume.channels} channels and image 0 has {volumes[0].channels}. They must have the same."
-            )
+            raise InputError(f"Image {index} has {volume.channels} channels, unlike image 0. Give all the same.")
     colours = np.concatenate([v.read(_whole(v.shape)).reshape(v.channels, -1) for v in volumes], axis=1)
     bins = grid_bins(normalise(colours).pixels)
     parts = np.split(bins.of_voxel, np.cumsum(sizes)[:-1])

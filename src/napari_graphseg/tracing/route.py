@@ -25,6 +25,9 @@ LEAST_CONTRAST, LEAST_NOISE = 0.04, 0.3
 # Contrast below this many noises counts as none, so that a route crosses a gap straight and does not chase noise.
 NOISE_FLOOR = 1.5
 STEPS_BETWEEN_CHECKS = 10_000
+# Where no filament leads to the goal, the search would flood a ball around the start. After this many pauses, and one
+# more for each so many voxels between the clicks, it heads for the goal twice as greedily at each further one.
+PATIENCE, VOXELS_A_PAUSE = 30, 10
 MAX_SEARCHED_VOXELS = 10**8
 ARRIVED, PAUSED = -1, -2
 
@@ -42,16 +45,18 @@ class _Tiles(NamedTuple):
 
 
 class _Walk(NamedTuple):
-    """`steps` holds the probes' directions, then their opposites."""
+    """`steps` holds the probes' directions, then their opposites. `haste` weighs the distance left."""
 
     shape: Array
     spacing: Array
     steps: Array
     lengths: Array
     goal: Array
+    steps_left: Array
     knee: float
     least: float
     floor: float
+    haste: float = 1.0
 
 
 class Router:
@@ -71,17 +76,27 @@ class Router:
             LEAST_CONTRAST + LEAST_NOISE * look.noise,
             NOISE_FLOOR * look.noise,
         )
-        walk = _Walk(self._shape, spacing, steps, np.linalg.norm(steps * spacing, axis=1), goal, *tolls)
+        walk = _Walk(
+            self._shape, spacing, steps, np.linalg.norm(steps * spacing, axis=1), goal, np.zeros(1, int), *tolls
+        )
         self._clear()
         self._load(start)
         self._tiles.cost[self._place(start)] = 0
         probes = self._probes.flat(self._tiles.pixels.shape[1:])
         status, keys, voxels = PAUSED, np.zeros(1), np.array([np.ravel_multi_index(tuple(start), self._shape)])
+        patience = PATIENCE + np.linalg.norm((goal - start) * spacing) / VOXELS_A_PAUSE
         while status != ARRIVED:
             self._monitor.check()
+            if status == PAUSED:
+                walk.steps_left[0] = STEPS_BETWEEN_CHECKS
             status, keys, voxels = _search(self._tiles, walk, probes, keys, voxels)
             if status >= 0:
                 self._load(np.array(np.unravel_index(status, tuple(self._shape))))
+            elif status == PAUSED and (patience := patience - 1) < 0:
+                left = (np.transpose(np.unravel_index(voxels, tuple(self._shape))) - goal) * spacing
+                keys = keys + walk.haste * np.linalg.norm(left, axis=1)
+                order, walk = np.lexsort((voxels, keys)), walk._replace(haste=2 * walk.haste)
+                keys, voxels = keys[order], voxels[order]
         path = [goal]
         while (path[-1] != start).any():
             back = steps[self._tiles.last_step[self._place(path[-1])]]
@@ -154,7 +169,8 @@ def _search(tiles: _Tiles, walk: _Walk, probes: Probes, keys: Array, voxels: Arr
     """Go on from a heap. Returns `ARRIVED`, `PAUSED` or a voxel whose tile it needs, and the heap."""
     queue = [(keys[index], voxels[index]) for index in range(keys.size)]
     status, steps = PAUSED, len(walk.steps)
-    for _ in range(STEPS_BETWEEN_CHECKS):
+    while walk.steps_left[0] > 0:
+        walk.steps_left[0] -= 1
         voxel = queue[0][1]
         z, y, x = (
             voxel // (walk.shape[1] * walk.shape[2]),
@@ -182,5 +198,5 @@ def _search(tiles: _Tiles, walk: _Walk, probes: Probes, keys: Array, voxels: Arr
                 total = tiles.cost[here] + walk.lengths[index] * _toll(tiles, walk, probes, there, index % (steps // 2))
                 if total < tiles.cost[there]:
                     tiles.cost[there], tiles.last_step[there] = total, index
-                    heapq.heappush(queue, (total + _distance_left(walk, a, b, c), other))
+                    heapq.heappush(queue, (total + walk.haste * _distance_left(walk, a, b, c), other))
     return status, np.array([key for key, _ in queue]), np.array([voxel for _, voxel in queue])
