@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..grid import Array, Offset, edge_ends
 from ..monitor import Monitor
-from ..native import core_count, in_parallel
-from .capacities import MAX_EXCESS, MAX_THROUGHPUT, as_numbers, exact, exact_sum, float_scale, narrowest, to_integers
+from ..native import core_count
+from .capacities import MAX_EXCESS, as_numbers, exact, exact_sum, float_scale, to_integers
 from .layout import MIN_PARALLEL_VOXELS, Hubs, Layout
-from .network import Network, queues
+from .loading import Term, load
+from .network import queues
 from .slabs import finish, solve_afresh
-from .sweeps import add_capacity, nudge_all
+from .sweeps import nudge_all
 
 MAX_VOXELS = 10**9
 
@@ -23,12 +24,6 @@ class Cut(NamedTuple):
     """`mask` is the smallest object among those of least energy."""
 
     mask: Array
-
-
-class _Term(NamedTuple):
-    offset: Offset
-    weights: Array
-    both_ways: bool
 
 
 class GridGraph:
@@ -46,9 +41,6 @@ class GridGraph:
         monitor: can cancel the building of a large graph.
     """
 
-    network: Network
-    _rings: Array
-
     def __init__(
         self,
         unary: ArrayLike,
@@ -63,13 +55,14 @@ class GridGraph:
         if not (1 <= len(shape) <= 3 and 0 < np.size(unary) <= MAX_VOXELS):
             raise InputError(f"The unary has shape {shape}; give one to three axes and 1 to {MAX_VOXELS:,} voxels.")
         unary = as_numbers(unary, "The unary")
-        terms = [_term(*item, shape, True) for item in weights.items()]
-        terms += [_term(*item, shape, False) for item in (one_way or {}).items()]
+        terms = [Term.checked(*item, shape, True) for item in weights.items()]
+        terms += [Term.checked(*item, shape, False) for item in (one_way or {}).items()]
         self.layout = Layout(shape, [term.offset for term in terms], 0 if hubs is None else len(hubs.unary))
         self._threads = (threads or core_count()) if unary.size >= MIN_PARALLEL_VOXELS else 1
         self._scale = float_scale(unary, [term.weights for term in terms])
         self._has_forests = False
-        self._load(unary, terms, hubs, monitor or Monitor())
+        loaded = load(self.layout, unary, terms, hubs, self._scale, self._threads, monitor or Monitor())
+        self.network, self._rings, self._throughput, self._clipped_excess, self._clipped_terms = loaded
 
     def solve(self, monitor: Monitor | None = None) -> Cut:
         """Find the minimum cut, from whatever flow there is. After `Cancelled` it can be called again."""
@@ -82,8 +75,7 @@ class GridGraph:
             self._has_forests = True
         mask = (self.network.label[self.layout.voxels] > 0).reshape(self.layout.shape)
         for term in self._clipped_terms:
-            here, there = edge_ends(term.offset, mask.shape)
-            if (term.weights[here] & (mask[here] != mask[there]) & (mask[here] | term.both_ways)).any():
+            if term.is_cut_by(mask):
                 raise InputError(
                     f"The cheapest cut crosses an infinite or overflowing weight at offset {term.offset}. "
                     "Remove one of the hard constraints that conflict, or scale all the terms down."
@@ -164,69 +156,3 @@ class GridGraph:
         # Two steps, since the difference of two clipped values may not fit.
         changed, excess = np.array(list(kept)), np.array(list(kept.values()))
         return np.tile(changed, 2), np.concatenate([self.network.excess[changed], -excess])
-
-    def _load(self, unary: Array, terms: list[_Term], hubs: Hubs | None, monitor: Monitor) -> None:
-        layout, limit = self.layout, MAX_THROUGHPUT // (4 * max(1, len(terms)))
-
-        def convert(index: int) -> tuple[Array, int, Array]:
-            monitor.check()
-            if index == len(terms):
-                return to_integers(unary, self._scale, MAX_EXCESS)
-            if terms[index].weights.min() < 0:
-                raise InputError(f"The weights at offset {terms[index].offset} hold a negative value. Use 0 or more.")
-            return to_integers(terms[index].weights, self._scale, limit)
-
-        *converted, (costs, largest_cost, clipped) = in_parallel(convert, range(len(terms) + 1), self._threads)
-        self._clipped_excess = {
-            layout.margin + place: int(costs.flat[place]) - exact(unary.flat[place].item(), self._scale)
-            for place in clipped.tolist()
-        }
-        self._clipped_terms = []
-        edge_totals = [0] * len(layout.offsets)
-        for index, (term, (integers, size, clipped)) in enumerate(zip(terms, converted, strict=True)):
-            if len(clipped):
-                self._clipped_terms.append(term._replace(weights=integers == limit))
-            terms[index] = term._replace(weights=integers.ravel())
-            edge_totals[self._place(term.offset)[0]] += size * (1 + term.both_ways)
-        # An excess changes by no more than the arcs of its node can carry.
-        self._throughput, largest_residual = 2 * sum(edge_totals), max(edge_totals)
-        if hubs is not None:
-            link_totals = hubs.to_hub.astype(np.int64) + hubs.from_hub
-            self._throughput += sum(int(np.bincount(e, link_totals).max(initial=0)) for e in (hubs.hub, hubs.voxel))
-            largest_residual = max(largest_residual, int(link_totals.max(initial=0)))
-            largest_cost = max(largest_cost, int(np.abs(hubs.unary).max(initial=0)))
-        types = narrowest(largest_residual, largest_cost + self._throughput)
-        self.network, self._rings = layout.allocate(*types, hubs)
-        in_parallel(
-            lambda chunk: self._fill(costs.ravel(), terms, *chunk, monitor), layout.chunks(self._threads), self._threads
-        )
-        for index, offset in enumerate(layout.offsets):
-            for axis in np.flatnonzero(offset):
-                layout.edges(self.network, index).swapaxes(axis, 0)[-1 if offset[axis] > 0 else 0] = 0
-        if hubs is not None:
-            self.network.excess[layout.voxels.stop : layout.nodes.stop] = -hubs.unary
-            self.network.residual[layout.grid_arcs :] = np.stack([hubs.to_hub, hubs.from_hub], axis=1).ravel()
-
-    def _place(self, offset: Offset) -> tuple[int, bool]:
-        """The index of the stored offset that this one lies along, and whether it points the same way."""
-        is_forward = offset in self.layout.offsets
-        return self.layout.offsets.index(offset if is_forward else tuple(-step for step in offset)), is_forward
-
-    def _fill(self, costs: Array, terms: list[_Term], start: int, stop: int, monitor: Monitor) -> None:
-        net, layout = self.network, self.layout
-        first, last = start - layout.margin, stop - layout.margin
-        np.negative(costs[first:last], out=net.excess[start:stop], dtype=net.excess.dtype, casting="unsafe")
-        for term in terms:
-            monitor.check()
-            index, is_forward = self._place(term.offset)
-            shift = 0 if is_forward else layout.strides[index]
-            weights = term.weights[first + shift : last + shift].view()
-            weights.flags.writeable = False  # so that one compiled version serves both kinds of array
-            directions = int(is_forward or term.both_ways), int(not is_forward or term.both_ways)
-            add_capacity(layout.pairs(net, index, start, stop), weights, *directions)
-
-
-def _term(offset: Offset, weights: ArrayLike, shape: tuple[int, ...], both_ways: bool) -> _Term:
-    if np.shape(offset) != (len(shape),) or not set(offset) <= {-1, 0, 1} or not any(offset):
-        raise InputError(f"The offset {offset} must have {len(shape)} steps of -1, 0 or 1, not all of them 0.")
-    return _Term(tuple(map(int, offset)), as_numbers(weights, f"The weights at offset {offset}", shape), both_ways)

@@ -53,6 +53,11 @@ class Layout:
         ends = [self.margin + self.size * index // count for index in range(count + 1)]
         return [(ends[index], ends[index + 1]) for index in range(count)]
 
+    def place(self, offset: Offset) -> tuple[int, bool]:
+        """The index of the stored offset that this one lies along, and whether it points the same way."""
+        is_forward = offset in self.offsets
+        return self.offsets.index(offset if is_forward else tuple(-step for step in offset)), is_forward
+
     def pairs(self, net: Network, index: int, start: int, stop: int) -> Array:
         """The residuals of the edges that leave nodes `start` to `stop` along the offset with this index."""
         return net.residual[2 * (index * self.length + start) : 2 * (index * self.length + stop)]

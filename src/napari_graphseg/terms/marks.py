@@ -83,8 +83,10 @@ class Marks:
         start, stop = corners(region)
         interior = Fence(region_around(start + (start > 0), stop - (stop < self.shape), 0, self.shape))
         for fence in self.fences or [interior]:
-            part = True if fence.mask is None else fence.mask[within(region, fence.region)]
-            inside[within(fence.region, region)] |= part
+            if fence.mask is None:
+                inside[within(fence.region, region)] = True
+            else:
+                inside[within(fence.region, region)] |= fence.mask[within(region, fence.region)]
         return inside
 
     def occupied(self, region: Region) -> Array:
