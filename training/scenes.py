@@ -10,7 +10,7 @@ import numpy as np
 from canvas import Canvas
 from painter import Painter
 from scipy import ndimage as ndi
-from shapes import log_uniform, random_shape
+from shapes import block, log_uniform, random_shape
 from styles import STYLES
 
 from napari_graphseg.grid import bounding_region, corners, region_around
@@ -34,7 +34,7 @@ class Scene(NamedTuple):
 
 def slack(rng, ndim):
     """The gap below and above the object on each axis, as a share of its size."""
-    low, high = [(0, 0.16), (0, 0.28), (0.1, 0.45)][rng.choice(3, p=[0.72, 0.18, 0.1])]
+    low, high = [(0, 0), (0, 0.16), (0, 0.28), (0.1, 0.45)][rng.choice(4, p=[0.06, 0.68, 0.17, 0.09])]
     return rng.uniform(low, high, (2, ndim))
 
 
@@ -118,7 +118,8 @@ def generate(rng, ndim) -> Scene:
     style = STYLES[rng.choice(len(STYLES), p=odds / odds.sum())]
     prompt = str(rng.choice(list(PROMPT_ODDS[ndim]), p=list(PROMPT_ODDS[ndim].values())))
     while True:
-        shape = random_shape(rng, ndim, style.shapes, style.roughness)
+        is_block = rng.random() < style.blocks
+        shape = block(rng, ndim) if is_block else random_shape(rng, ndim, style.shapes, style.roughness)
         if (framed := frame(rng, shape, ndim, prompt)) is None:
             continue
         low, high, gaps = framed

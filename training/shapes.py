@@ -34,6 +34,12 @@ def polytope(rng, ndim) -> Shape:
     )
 
 
+def block(rng, ndim) -> Shape:
+    """Square to the axes, so that it fills a tight box."""
+    halves = rng.uniform(0.4, 0.9, (ndim, 1)).astype(np.float32)
+    return lambda x: (halves - np.abs(x)).min(0)
+
+
 def capsule(start, stop, first_radius, last_radius) -> Shape:
     start, span = np.float32(start)[:, None], np.float32(stop - start)[:, None]
 

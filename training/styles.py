@@ -32,6 +32,8 @@ def glowing(p: Painter):
     p.image += p.between(0.01, 0.25) * np.abs(1 + 0.5 * canvas.noise(p.between(0.2, 1.5))) * p.tint()
     hue, softness = np.abs(p.tint(0.5)), p.between(0.01, 0.22)
     inset = rng.uniform(-0.4, 0.8) * softness + rng.uniform(-0.6, 0.9) * min(canvas.voxel, softness)
+    if canvas.ndim == 3:  # a volume's objects are few voxels across, and their dim outer layer is usually included
+        inset += rng.uniform(0, 1) * min(canvas.voxel, 1.5 * softness)
     dome, rim = rng.uniform(0, 1) * p.chance(0.6), rng.uniform(0.2, 1.5) * p.chance(0.15)
     pattern = np.exp(p.grain(0.04, 0.45, 0.05, 0.35).clip(-1.5, 1.5))
     if p.chance(0.3):
@@ -314,11 +316,12 @@ class Style(NamedTuple):
     fewest_voxels: int  # across the view
     odds: dict[int, float]  # by the number of dimensions
     sloppiness: float = 0.02  # how far a drawn outline strays
+    blocks: float = 0.01  # the share of objects that are square to the axes
 
 
 STYLES = (
-    Style(plain, CELLS, 0.2, 0.25, 16, {2: 3, 3: 3}, 0.0),
-    Style(glowing, ROUND, 0.2, 0.12, 13, {2: 15, 3: 15}, 0.06),
+    Style(plain, CELLS, 0.2, 0.25, 16, {2: 5, 3: 3}, 0.0, 0.25),
+    Style(glowing, ROUND, 0.2, 0.12, 13, {2: 15, 3: 20}, 0.06),
     Style(stained, ROUND, 0.25, 0.75, 20, {2: 10, 3: 2}, 0.07),
     Style(walled, CELLS, 0.3, 0.0, 20, {2: 14, 3: 6}, 0.03),
     Style(partial(walled, is_organelle=True), ORGANELLES, 0.25, 0.0, 30, {2: 8, 3: 19}),

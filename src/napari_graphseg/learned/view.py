@@ -18,9 +18,9 @@ from .resample import resample
 FIRST_PASSES = 4
 # A region with more voxels than this grid along its second longest axis gets one more pass on it.
 FINE_GRID = {2: (128, 128), 3: (48, 48, 48)}
-FINE_SHARE = 0.5
+FINE_SHARE = 0.7
 # How far a stroke changes the answer, in sides of the region: further if it is long, or lies deep in an error.
-LEAST_REACH, REACH_PER_DEPTH, MOST_REACH = 0.16, 4.0, 0.7
+LEAST_REACH, REACH_PER_DEPTH, MOST_REACH = 0.16, 6.0, 0.7
 FADING_SHARE = 0.6  # of the reach
 # Of a long list of strokes, at least this many of the last are shown one at a time, and the others at once.
 REPLAYED = 16
