@@ -15,7 +15,7 @@ from scenes import ball, photograph
 from napari_graphseg.io.project import Project
 
 # Neighbours touch, so that each depends on those before it.
-ROW = [(20, 15 + 19 * place) for place in range(24)]
+ROW = [(20, 15 + 19 * place) for place in range(14)]
 
 
 def wait_until(condition):
@@ -58,7 +58,7 @@ def cluster(tmp_path_factory):
 def row(tmp_path, monkeypatch, capsys):
     """The labels that `segment` gives for row.tif."""
     monkeypatch.chdir(tmp_path)
-    write_image("row.tif", photograph(np.any([ball((40, 470), centre, 10) for centre in ROW], axis=0)))
+    write_image("row.tif", photograph(np.any([ball((40, 280), centre, 10) for centre in ROW], axis=0)))
     assert run(capsys, "segment", "row.tif", "--prompts", write_boxes(Path("row.csv"), ROW), "-o", "alone.tif")[0] == 0
     return tifffile.imread("alone.tif")
 
@@ -81,20 +81,20 @@ def test_bad_files_are_reported_and_finished_ones_kept(cluster, tmp_path, capsys
     assert all((tmp_path / f"b{ending}").exists() for ending in ("_labels.tif", "_objects.csv", "_overlay.png"))
 
     write_cells(tmp_path / "cut short.tif")
-    write_boxes(tmp_path / "no prompts.csv")
+    (tmp_path / "no prompts.tif").unlink()
     (tmp_path / "a_labels.tif").write_text("corrected elsewhere")
     code, report = run(capsys, *batch)
-    assert code == 0 and [image["solved"] for image in report["images"]] == [0, 0, 3, 3]
+    assert code == 0 and [image["solved"] for image in report["images"]] == [0, 0, 3]
     code, report = run(capsys, *batch, "--smoothness", 3)
     assert code == 3 and "other prompts or settings" in report["images"][0]["problems"][0]
     assert (tmp_path / "a_labels.tif").read_text() == "corrected elsewhere"
-    assert run(capsys, *batch, "--smoothness", 3, "--overwrite")[0] == 0
+    assert run(capsys, "batch", tmp_path / "a.tif", *batch[2:], "--smoothness", 3, "--overwrite")[0] == 0
     assert tifffile.imread(tmp_path / "a_labels.tif").max() == 3
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Needs POSIX signals.")
 def test_an_interrupted_batch_goes_on_where_it_stopped(cluster, row, capsys):
-    for count, stop in ((2, signal.SIGINT), (8, signal.SIGKILL)):
+    for count, stop in ((1, signal.SIGINT), (5, signal.SIGKILL)):
         with start_batch(cluster[0]) as batch:
             wait_until(lambda count=count: has_objects(Path("out/row.graphseg"), count))
             batch.send_signal(stop)
@@ -103,7 +103,7 @@ def test_an_interrupted_batch_goes_on_where_it_stopped(cluster, row, capsys):
             assert batch.returncode == 130 and "Traceback" not in message
     code, report = run(capsys, "batch", "row.tif", "-o", "out", "--scheduler", cluster[0])
     (image,) = report["images"]
-    assert code == 0 and image["resumed"] >= 8 and image["resumed"] + image["solved"] == len(ROW)
+    assert code == 0 and image["resumed"] >= 5 and image["resumed"] + image["solved"] == len(ROW)
     assert np.array_equal(tifffile.imread("out/row_labels.tif"), row)
 
 

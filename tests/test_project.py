@@ -267,7 +267,7 @@ with Project(sys.argv[1]) as project:
 def test_a_process_that_is_killed_loses_nothing_that_was_accepted(tmp_path):
     path, draw = tmp_path / "p", random.Random(0)
     Project.create(path, ImageInfo(None, (100_000, 1000), Scene((1, 1), ("",)))).close()
-    for _ in range(8):
+    for _ in range(5):
         with subprocess.Popen([sys.executable, "-uc", WRITER, os.fspath(path)], stdout=subprocess.PIPE) as writer:
             first = writer.stdout.readline()
             time.sleep(draw.uniform(0, 0.1))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import threading
 from argparse import Namespace
 from collections import Counter
@@ -106,10 +107,17 @@ def _client(options: Namespace) -> Iterator[Any]:
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot reach a dask scheduler at {options.scheduler}: {error}") from error
         with client:
+            if not options.scheduler:
+                # Ctrl+C reaches them too, and each would print a traceback. The cluster's closing stops them.
+                client.run(_ignore_interrupts)
             if not client.nthreads():
                 logging.getLogger(__name__).warning("The scheduler has no workers yet. Waiting for one.")
                 client.wait_for_workers(1)
             yield client
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _errands(options: Namespace) -> list[Errand]:

@@ -82,7 +82,7 @@ def describe(facts: dict[str, Any]) -> list[str]:
         if found["gap"] is not None:
             parts.append(f"gap {found['gap']:,.0f}")
         verdicts = dict.fromkeys(certificate["verdict"] for certificate in found["certificates"])
-        parts.append(found["method"] if "by hand" in found["method"] or len(verdicts) != 1 else next(iter(verdicts)))
+        parts.append(found["method"] if found["edited"] or len(verdicts) != 1 else next(iter(verdicts)))
         lines.append(f"{found['id']:>4} {found['name']}".rstrip() + f": {', '.join(parts)}")
     return lines + [f"Wrote {path}" for path in facts["files"].values()]
 
@@ -95,5 +95,6 @@ def _write_overlay(path: Path, project: Project, image: Image, overwrite: bool) 
 
 
 def _facts(row: Row, project: Project) -> dict[str, Any]:
-    certificates = [step.certificate for step in project.record(row.id).steps]
-    return row.cells() | {"certificates": [vars(each) | {"gap": each.gap} for each in certificates]}
+    record = project.record(row.id)
+    certificates = [vars(step.certificate) | {"gap": step.certificate.gap} for step in record.steps]
+    return row.cells() | {"edited": project.is_edited(record), "certificates": certificates}

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..grid import Array, Region
 from ..io.project import Cut, ImageInfo, Mask, Project, Record, Step, Traced
+from ..io.project.records import VERSION
 from ..monitor import Monitor
 from ..segmenter import Segmenter
 from ..settings import Settings
@@ -42,15 +43,17 @@ def run(options: Namespace) -> Outcome:
             saved.save_copy(Path(folder, options.saved.name))
         with Project(Path(folder, options.saved.name)) as project:
             project.relink(replace(project.image, path=source.path.absolute()))
-            ids, differences = project.names(), {}
+            ids, differences, versions = project.names(), {}, set[str]()
             with project.transaction(), progress_bar(options, len(ids), "object") as bar:
                 for id in ids:
-                    if count := _replay(project, project.record(id), source, shown_on(bar)):
+                    if count := _replay(project, record := project.record(id), source, shown_on(bar)):
                         differences[id] = count
+                        versions |= {step.certificate.version for step in record.steps} - {VERSION}
                     bar.update()
             solved = sum(bool(project.record(id).steps) for id in ids if id in project)
             facts = outputs.write(files, project, open_image(source), options.overwrite)
     problems = [f"Object {id} differs from the saved one in {count:,} voxels." for id, count in differences.items()]
+    problems += [f"Some were solved by version {then}, and this is {VERSION}." for then in sorted(versions)]
     verdict = [] if problems else [f"All {solved:,} solved objects are the same, bit for bit."]
     facts["differences"] = [{"id": id, "voxels": count} for id, count in differences.items()]
     return Outcome(Exit.DIFFERENT if problems else Exit.OK, facts, outputs.describe(facts) + verdict, problems)

@@ -143,8 +143,11 @@ def _shape(rows: list[_Row], axes: list[str], mark: str) -> Drawing:
     rows = sorted(rows, key=lambda row: _whole(row, "vertexindex"))
     kind = rows[0].cells.get("shapetype", "").lower()
     for vertex, row in enumerate(rows):
-        if kind not in VERTICES or row.cells.get("shapetype", "").lower() != kind:
-            raise InputError(f"{row.where} must have one shape-type for its whole shape: {', '.join(VERTICES)}.")
+        if (own := row.cells.get("shapetype", "").lower()) != kind or kind not in VERTICES:
+            raise InputError(
+                f"{row.where} has {own[:40]!r} under shape-type. "
+                f"All rows of a shape must have the same one of {', '.join(VERTICES)}."
+            )
         if _whole(row, "vertexindex") != vertex:
             raise InputError(f"{row.where} should be vertex {vertex} of its shape. A row is missing or comes twice.")
     if not VERTICES[kind][0] <= len(rows) <= VERTICES[kind][1]:

@@ -40,7 +40,10 @@ def rows_of(project: Project, image: Image, id: int) -> list[Row]:
     """An object's row for each frame that it lies in. Once it was edited, no gap is about it, and it has none."""
     record, level = project.record(id), (image, *image.coarser)[project.image.level]
     is_edited, gaps = project.is_edited(record), [step.certificate.gap for step in record.steps]
-    methods = [*dict.fromkeys(step.method for step in record.steps), *["by hand"] * is_edited]
+    methods = [
+        *dict.fromkeys(step.method for step in record.steps),
+        *["edited" if record.steps else "painted"] * is_edited,
+    ]
     about = {
         "name": record.name,
         "length": _length(record, image),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import reduce
+from importlib.metadata import version
 from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -22,6 +23,8 @@ from .masks import Mask
 if TYPE_CHECKING:
     from ...tracing.tracer import Trace
     from ..image import Image
+
+VERSION = version("napari-graphseg")
 
 Frame: TypeAlias = tuple[int, ...]  # An index on each time axis.
 
@@ -75,17 +78,18 @@ class ImageInfo:
 
 @dataclass(frozen=True)
 class Certificate:
-    """The numbers and words of a `Result`."""
+    """The numbers and words of a `Result`, and the version of this package that found it."""
 
     energy: float
     lower_bound: float | None
     relative_gap: float | None
     scope: str
     verdict: str
+    version: str
 
     @classmethod
     def of(cls, result: Result) -> "Certificate":
-        return cls(result.energy, result.lower_bound, result.relative_gap, result.scope, result.verdict)
+        return cls(result.energy, result.lower_bound, result.relative_gap, result.scope, result.verdict, VERSION)
 
     @property
     def gap(self) -> float | None:
