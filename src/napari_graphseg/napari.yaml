@@ -9,6 +9,9 @@ contributions:
     - id: napari-graphseg.trace
       title: Trace filaments from clicks
       python_name: napari_graphseg.ui.widgets.trace:TraceWidget
+    - id: napari-graphseg.objects
+      title: List, save and export the accepted objects
+      python_name: napari_graphseg.ui.widgets.objects:ObjectsWidget
     - id: napari-graphseg.read_image
       title: Open an image with its spacing and axes
       python_name: napari_graphseg.ui.reader:reader_for
@@ -44,6 +47,8 @@ contributions:
       display_name: Segment
     - command: napari-graphseg.trace
       display_name: Trace
+    - command: napari-graphseg.objects
+      display_name: Objects
   readers:
     - command: napari-graphseg.read_image
       accepts_directories: true
@@ -64,6 +69,8 @@ contributions:
     napari/layers/segment:
       - command: napari-graphseg.segment
       - command: napari-graphseg.trace
+    napari/layers/measure:
+      - command: napari-graphseg.objects
   sample_data:
     - key: nuclei
       display_name: Touching nuclei (3D, synthetic)

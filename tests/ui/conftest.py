@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 
-from napari_graphseg.ui import loop, warmup
+from napari_graphseg.ui import autosaves, loop, warmup
 from napari_graphseg.ui.controller import SegmentController
+from napari_graphseg.ui.objects_controller import ObjectsController
 from napari_graphseg.ui.own_layers import Use
 from napari_graphseg.ui.trace_controller import TraceController
 
@@ -19,7 +20,19 @@ class Desk:
         self.viewer = ViewerModel() if beside is None else beside.viewer
         self.calls = queue.SimpleQueue() if beside is None else beside.calls
         self.controller = controller_type(self.viewer, self.calls.put)
-        self.workspace = self.controller.workspace
+        self.workspace, self._open = self.controller.workspace, [self.controller]
+
+    def close(self):
+        while self._open:
+            self._open.pop().close()
+
+    def listing(self):
+        """A desk for the Objects widget, on this viewer."""
+        desk = Desk(ObjectsController, beside=self)
+        self._open.append(desk)
+        desk.settle = self.settle
+        self.settle()
+        return desk
 
     def settle(self):
         while self.controller.worker.busy or not self.calls.empty():
@@ -38,6 +51,11 @@ class Desk:
         (self.workspace.layer(Use.BOXES) if layer is None else layer).add([corners], shape_type="rectangle")
         if settle:
             self.settle()
+
+    def accept_boxes(self, *boxes):
+        for box in boxes:
+            self.box(*box)
+            self.do("accept")
 
     def click(self, point, label=1):
         self.workspace.layer(Use.OBJECT_CLICKS if label else Use.BACKGROUND_CLICKS).add(point)
@@ -71,19 +89,31 @@ def brief_tightening(monkeypatch):
     monkeypatch.setattr(loop, "TIGHTEN_SECONDS", 0.05)
 
 
-def open_desk(controller_type):
+@pytest.fixture(autouse=True)
+def own_autosaves(monkeypatch, tmp_path):
+    monkeypatch.setattr(autosaves, "folder", lambda: tmp_path / "autosaves")
+
+
+@pytest.fixture
+def new_desk():
     warmup.start()
     warmup.solving.result(COMPILE_SECONDS)
-    desk = Desk(controller_type)
-    yield desk
-    desk.controller.close()
+    desks = []
+
+    def new_desk(*arguments, **options):
+        desks.append(Desk(*arguments, **options))
+        return desks[-1]
+
+    yield new_desk
+    for desk in desks:
+        desk.close()
 
 
 @pytest.fixture
-def desk():
-    yield from open_desk(SegmentController)
+def desk(new_desk):
+    return new_desk(SegmentController)
 
 
 @pytest.fixture
-def tracer():
-    yield from open_desk(TraceController)
+def tracer(new_desk):
+    return new_desk(TraceController)

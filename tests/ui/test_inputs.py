@@ -219,14 +219,18 @@ def test_a_pyramid_is_cut_at_the_chosen_level(desk):
     assert np.allclose(desk.workspace.find(Use.PREVIEW).data_to_world((0, 0)), image.data_to_world((0.5, 0.5)))
 
 
-@pytest.mark.parametrize("kind", ["rectangle", "ellipse"])
-def test_a_region_past_the_limit_is_refused(desk, kind):
+def test_past_the_memory_budget_an_outline_is_refused_and_a_box_has_no_bound(desk):
     desk.open(DISCS)
     desk.do("configure", max_megavoxels=0.001)
-    desk.workspace.layer(Use.BOXES).add([np.array([(2, 2), (60, 90)])], shape_type=kind)
+    desk.workspace.layer(Use.BOXES).add([np.array([(2, 2), (60, 90)])], shape_type="ellipse")
     desk.settle()
     assert "megavoxels" in desk.problem
     assert not desk.preview.any()
+    desk.do("clear")
+    desk.box((2, 2), (60, 50))
+    assert desk.preview.any() and desk.controller.status.result.verdict.startswith("no bound")
+    desk.do("look")
+    assert "no uncertainty" in desk.problem and desk.controller.answer is not None
 
 
 def solve_without_delivering(desk):

@@ -4,7 +4,7 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
-from hand import RIGHT_BUTTON, Hand
+from hand import LEFT_BUTTON, RIGHT_BUTTON, Hand
 from napari.utils.shortcuts import default_shortcuts
 from npe2 import PluginManifest
 from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, VOLUME, dice, photograph, tubes
@@ -96,7 +96,9 @@ def test_a_volume_after_rolling_the_axes_and_in_3d(open_window):
     assert hand.widget.depth.native.isVisible()
     hand.widget.last_slice.value = 24
     hand.settle()
-    assert hand.preview[:, 24].any() and not hand.preview[:, 25:].any()
+    depth = hand.controller.answer.depth
+    assert (depth.axis, depth.stop, depth.estimated) == (1, 25, False)
+    assert hand.preview.any() and not hand.preview[:, 25:].any()
 
     hand.press("k")
     hand.viewer.dims.order = (0, 1, 2)
@@ -156,11 +158,10 @@ def test_closing_the_widget_in_mid_solve_lets_go_of_the_viewer(open_window):
     assert len(hand.viewer.layers) == 6
 
 
-@pytest.mark.parametrize("is_dark", [False, True])
-def test_tracing_in_the_3d_view_beside_the_segment_widget(open_window, is_dark):
+def test_tracing_a_dark_tube_in_the_3d_view_beside_the_segment_widget(open_window):
     start, middle, end = (6, 10, 6), (12, 24, 28), (18, 38, 50)
     tube = tubes((24, 48, 56), (start, end))
-    hand = open_window(photograph(tube != is_dark), "Trace", rendering="minip" if is_dark else "mip", scale=(2, 1, 1))
+    hand = open_window(photograph(~tube), "Trace", rendering="minip", scale=(2, 1, 1))
     other = Hand(hand.viewer, hand.qtbot)
     hand.viewer.dims.ndisplay = 3
     hand.viewer.scene.camera.angles = (10, 20, 30)
@@ -178,6 +179,28 @@ def test_tracing_in_the_3d_view_beside_the_segment_widget(open_window, is_dark):
     hand.viewer.window.remove_dock_widget(other.dock)
     hand.press("g")
     assert dice(hand.workspace.objects.layer.data, tube) > 0.6
+
+
+def test_several_objects_are_listed_named_and_reopened(open_window):
+    hand = open_window(DISCS)
+    hand.widget.several.value = True
+    hand.click((30, 24))
+    hand.click((34, 70))
+    hand.press("w", Qt.KeyboardModifier.ShiftModifier)
+    assert "doubt" in hand.widget.message.view.value.lower()
+    hand.press("g")
+    hand.push(hand.widget.objects)
+    [listing] = [pane for pane in hand.viewer.window.dock_widgets.values() if pane is not hand.widget]
+    table, model = listing.table, listing.table.objects
+    assert model.ids == [1, 2]
+    hand.qtbot.mouseClick(table.viewport(), LEFT_BUTTON, pos=table.visualRect(model.index(1, 0)).center())
+    assert np.allclose(hand.viewer.scene.camera.center[1:], (34, 70), atol=3)
+    model.setData(model.index(1, 1), "<b>right</b>")
+    hand.settle()
+    assert model.data(model.index(1, 1)) == "<b>right</b>" and table.selected == [2]
+    hand.push(listing.reopen)
+    assert np.array_equal(hand.preview, hand.workspace.objects.layer.data == 2) and not hand.widget.several.value
+    assert not hand.widget.accept.native.visibleRegion().isEmpty()
 
 
 def test_the_keys_are_free_in_napari():

@@ -5,8 +5,9 @@ from enum import StrEnum
 
 from napari.layers import Image
 
+from ..io.image import MOST_CHANNELS
+
 CHOSEN_ROLES = "graphseg_axes"  # The key in a layer's metadata that keeps the annotator's answer.
-MOST_CHANNELS = 8  # An unnamed axis up to this long is as likely to hold channels as slices.
 
 
 class Role(StrEnum):

@@ -1,6 +1,6 @@
 """The Vectors layer that shows an image's trees, and their way to and from SWC."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -12,8 +12,9 @@ from ..errors import InputError
 from ..grid import Array
 from ..io.swc import MICROMETRE, VOXEL, Swc, Tree
 from .axes import Role
-from .own_layers import CENTRELINE_COLOUR, GROWING_COLOUR, TRACINGS
+from .own_layers import CENTRELINE_COLOUR, GROWING_COLOUR, TRACINGS, Use
 from .source import Frame, Source
+from .workspace import Workspace
 
 SWC = "graphseg_swc"  # The key in a layer's metadata under which napari's writer finds what is shown.
 MICROMETRES = {MICROMETRE: 1.0, "nm": 1e-3, "mm": 1e3}
@@ -38,6 +39,17 @@ class Tracing:
 def tracings_in(layer: Vectors | None) -> tuple[Tracing, ...]:
     """The accepted trees. They are kept with the layer, which outlives the widget."""
     return () if layer is None else layer.metadata.get(TRACINGS, ())
+
+
+def recall(workspace: Workspace, trees: Mapping[int, Sequence[Tree]]) -> None:
+    """Show these trees for these objects, in place of those that they had."""
+    before = tracings_in(workspace.find(Use.CENTRELINES))
+    kept = [tracing for tracing in before if tracing.label not in trees]
+    new = [Tracing(tree, id) for id, own in trees.items() for tree in own]
+    if new or len(kept) < len(before):
+        layer, source = workspace.layer(Use.CENTRELINES), workspace.source()
+        layer.metadata[TRACINGS] = (*kept, *new)
+        draw(layer, source, [t.tree for t in tracings_in(layer) if fits(t.tree, source)], is_growing=False)
 
 
 def fits(tree: Tree, source: Source) -> bool:

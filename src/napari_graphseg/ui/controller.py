@@ -2,28 +2,31 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from napari.components import ViewerModel
+from psygnal import Signal
 
 from ..errors import InputError
+from ..io.project import Cut
 from ..monitor import Monitor, Progress
 from ..result import Doubt, Result
 from ..settings import Settings
 from . import warmup
+from .accepting import accept
 from .doubts import Tour
 from .edits import apply_edits
+from .ledger import Ledger
 from .loop import Loop
 from .marks import CONNECT, ENCLOSING, STAR, Mark
-from .objects import Objects
 from .own_layers import Task, Use
 from .preview import Preview
+from .reopening import marks_of
 from .request import Answer, Options, Request, Solver, interpret
 from .source import Source
-from .status import ACCEPT_KEY, LOOK_KEY, Status
+from .status import ACCEPT_KEY, CLEAR_KEY, LOOK_KEY, Status
 from .tools import Tool
 from .worker import Post
 
@@ -39,6 +42,8 @@ class SegmentController(Loop[Answer]):
     task, first_tool, preview_use = Task.SEGMENT, Tool.BOX, Use.PREVIEW
     prepared = (Use.OBJECTS, Use.PREVIEW, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS)
     working = "Finding the object…"
+
+    configured = Signal()  # When a reopened object has brought its settings and options.
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
         self.settings, self.options = Settings(), Options()
@@ -76,6 +81,28 @@ class SegmentController(Loop[Answer]):
         else:
             self._on_progress(Progress("Looking for doubt"))
             self.worker.submit(self.answer.result.doubt, partial(self._on_doubt, self.answer))
+
+    def reopen(self, id: int) -> None:
+        """Bring back an accepted object's prompts and settings, to correct it. Raises `InputError`."""
+        if self.log.marks:
+            raise InputError(f"An object is under way. Accept it ({ACCEPT_KEY}) or clear it ({CLEAR_KEY}) first.")
+        ledger, workspace = self.keeper.ensure_ledger(), self.workspace
+        masks, record, source = ledger.masks(id), ledger.record(id), ledger.source
+        assert record is not None
+        frame = record.frame if record.frame in masks else min(masks)
+        tag, marks = marks_of(record, frame, masks[frame], source, ledger.objects.layer)
+        if tag.room is not None:
+            self.settings = Settings()  # Others, such as one piece, could undo what was done by hand.
+        elif isinstance(cut := record.steps[0], Cut):
+            known = {setting.name for setting in fields(Settings)}
+            self.settings = Settings(**{name: value for name, value in cut.settings.items() if name in known})
+        width, geodesic = record.notes.get("options", (None, False))
+        self.choose(width=width, geodesic=geodesic, several=False)
+        self.configured.emit()
+        self.tools.choose(Tool.BOX)
+        with self.log.one_step():
+            for old in marks:
+                self.log.redraw(workspace.layer(old.use), old.item(source), old.mark)
 
     def set_depth(self, start: int, stop: int) -> None:
         """Give the latest box or outline the slices from `start` up to `stop`."""
@@ -118,30 +145,26 @@ class SegmentController(Loop[Answer]):
         return Answer(self._request, None, result=result, seconds=seconds)
 
     def _show(self, answer: Answer, source: Source, preview: Preview) -> Status:
-        mask = apply_edits(answer.result, answer.request.edits)
+        mask = apply_edits(answer.result, answer.edits)
         # The preview has 255 colours, which further objects share.
         colours = mask.labels if mask.labels.itemsize == 1 else ((mask.labels - 1) % 255 + 1) * (mask.labels != 0)
         preview.show(source.key(answer.request.frame, mask.region), source.spread(colours))
         found = bool(mask.labels.any())
-        return Status(
-            (GO_ON if self.options.several else CORRECT) if found else EMPTY,
-            not found,
-            edited_energy=mask.edited_energy,
-        )
+        advice = GO_ON if self.options.several else CORRECT
+        if (reopened := answer.request.reopened) is not None:
+            advice = f"Object {reopened.id} is reopened. {advice} {CLEAR_KEY}\xa0leaves it as it was."
+        return Status(advice if found else EMPTY, not found, edited_energy=mask.edited_energy)
 
-    def _keep(self, answer: Answer, source: Source, objects: Objects) -> str:
-        request = answer.request
-        mask = apply_edits(answer.result, request.edits)
-        key = source.key(request.frame, mask.region)
-        with objects.layer.block_history():
-            ids = [
-                objects.add(key, source.spread(mask.labels == n))
-                for n in np.unique(mask.labels[mask.labels != 0]).tolist() or [1]
-            ]
-        self.log.retire(request.marks, on_undo=lambda: [objects.remove(key, id) for id in ids])
+    def _keep(self, answer: Answer, source: Source, ledger: Ledger) -> str:
+        ids, undo = accept(answer, ledger, self.workspace)
+        self.log.retire(answer.request.marks, on_undo=undo)
         if self.tools.current in (Tool.BACKGROUND_CLICK, Tool.BACKGROUND_BRUSH, Tool.CONNECT):
             self.tools.choose(Tool.BOX)  # No object begins with these.
-        return f"Accepted as object {ids[0]}." if len(ids) == 1 else f"Accepted as objects {ids[0]} to {ids[-1]}."
+        if len(ids) == 1:
+            return f"Accepted as object {ids[0]}."
+        if ids[1] - ids[0] == 1:
+            return f"Accepted as objects {ids[0]} to {ids[-1]}."
+        return f"Accepted as object {ids[0]} and {len(ids) - 1} more."
 
     def _set(self, status: Status) -> None:
         self._unedited = self.answer or self._unedited

@@ -54,9 +54,10 @@ class Stop(NamedTuple):
 
 @dataclass(eq=False)
 class Leg:
-    """`trace` is replaced as its bound tightens."""
+    """`trace`, which was led `through` some voxels, is replaced as its bound tightens."""
 
     trace: "Trace"
+    through: tuple[Voxel, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +179,7 @@ class Grower:
 
         pixels = self._pixels
         leg = self._legs.pop(through, None) or Leg(
-            trace(pixels, through, self._spacing, pixels.channel_axis, monitor=monitor)
+            trace(pixels, through, self._spacing, pixels.channel_axis, monitor=monitor), through
         )
         self._legs[through] = leg
         if len(self._legs) > KEPT_TRACES:

@@ -16,8 +16,9 @@ from ..monitor import Monitor, Progress
 from ..result import Result
 from . import warmup
 from .connections import Connections
+from .keeper import Keeper
+from .ledger import Ledger
 from .marks import Mark
-from .objects import Objects
 from .own_layers import Task, Use
 from .preview import Preview
 from .source import Source
@@ -55,6 +56,7 @@ class Loop(Generic[A]):
         self.status = Status()
         self.answer: A | None = None  # Set only while it answers the present marks.
         self.workspace = workspace = Workspace.of(viewer, post)
+        self.keeper = Keeper.of(workspace)
         self.log = workspace.join(self.task, self._check, self.solve, self.complain)
         self.tools = Tools(workspace, self.task, self.complain)
         self.worker = Worker(post, self._on_progress, self._on_error)
@@ -123,7 +125,7 @@ class Loop(Generic[A]):
             self._when_solved(self.accept)
             return
         try:
-            said = self._keep(self.answer, self.workspace.source(), self.workspace.ensure_objects())
+            said = self._keep(self.answer, self.workspace.source(), self.keeper.ensure_ledger())
         except InputError as error:
             self.complain(error)
         else:
@@ -169,7 +171,7 @@ class Loop(Generic[A]):
         """Draw an answer, and say what to do next."""
         raise NotImplementedError
 
-    def _keep(self, answer: A, source: Source, objects: Objects) -> str:
+    def _keep(self, answer: A, source: Source, ledger: Ledger) -> str:
         """Write an answer to the objects, retire its marks, and say what was done."""
         raise NotImplementedError
 

@@ -3,10 +3,20 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from ..grid import Array
+from ..grid import Array, Region
 
 BACKGROUND, OBJECT, CONNECT, MEND, STAR = range(5)  # What a mark says.
 ENCLOSING = ("rectangle", "ellipse", "polygon")
+
+
+@dataclass(frozen=True)
+class Reopened:
+    """An accepted object that is being corrected. It stays in its layer until the correction is accepted."""
+
+    layer_id: Hashable
+    id: int
+    frame: tuple[int, ...]
+    room: Region | None  # A box around it, if the preview starts as its voxels and not from the marks alone.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,3 +40,4 @@ class Mark:
     places: Array
     value: int = 0
     depth: tuple[int, int] | None = None
+    reopens: Reopened | None = None

@@ -1,12 +1,13 @@
 """The Labels layer that accepted objects go into."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.layers import Labels
 
 from ..errors import InputError
-from ..grid import Array, Region, corners
+from ..grid import Array, Region, extent
 from .connections import Connections
 
 Indices = tuple[Array, ...]
@@ -14,8 +15,19 @@ Indices = tuple[Array, ...]
 RECOUNT_BELOW = 2**26  # Voxels. Up to here, looking for the highest id takes a few milliseconds.
 
 
+class Move(NamedTuple):
+    """Those of some voxels that have the id `old` get `new`."""
+
+    indices: Indices
+    old: int
+    new: int
+
+    def reverse(self) -> "Move":
+        return Move(self.indices, self.new, self.old)
+
+
 class Objects:
-    """Adds objects to `layer` under fresh ids, each as one undo step, leaving what is there alone."""
+    """Changes `layer` in single undo steps."""
 
     def __init__(self, layer: Labels, known_empty: bool = False) -> None:
         self.layer = layer
@@ -30,56 +42,9 @@ class Objects:
     @property
     def is_unused(self) -> bool:
         """Whether the layer is known to be empty."""
-        return self._highest == 0 and self._highest_id() == 0
+        return self._highest == 0 and self.highest_id() == 0
 
-    def add(self, key: Region, mask: Array) -> int:
-        """Label the free voxels of `mask`, which broadcasts to the slices `key`, and return the id."""
-        free = (mask != 0) & (np.asarray(self.layer.data[key]) == 0)
-        if not free.any():
-            raise InputError("There is nothing to accept: the preview is empty. Click on the object.")
-        index_type = np.int16 if max(self.layer.data.shape) < 2**15 else np.int64  # napari's history keeps these.
-        grids: tuple[Array, ...] = np.indices(free.shape, sparse=True)
-        indices = tuple(
-            np.broadcast_to((grid + start).astype(index_type), free.shape)[free]
-            for grid, start in zip(grids, corners(key)[0], strict=True)
-        )
-        return self._write(indices, None)
-
-    def add_voxels(self, indices: Indices, label: int | None = None) -> tuple[int, Indices]:
-        """Give the free ones among some voxels `label`, or a fresh id. Returns that, and those voxels."""
-        free = self._where(indices, 0)
-        if label is None and not len(free[0]):
-            raise InputError("There is nothing to accept: all of the preview lies in accepted objects.")
-        return self._write(free, label), free
-
-    def holds(self, indices: Indices, label: int) -> bool:
-        return bool(len(self._where(indices, label)[0]))
-
-    def remove(self, key: Region, label: int) -> None:
-        # Faster than `data_setitem`. napari's history stays sound: its undo would only clear these voxels again.
-        crop = np.asarray(self.layer.data[key])
-        crop[crop == label] = 0
-        self.layer.data[key] = crop
-        self.layer.refresh(extent=False)
-
-    def remove_voxels(self, indices: Indices, label: int) -> None:
-        self._write(self._where(indices, label), 0)
-
-    def _where(self, indices: Indices, label: int) -> Indices:
-        found = np.asarray(self.layer.data[indices]) == label if len(indices[0]) else slice(0)
-        return tuple(axis[found] for axis in indices)
-
-    def _write(self, indices: Indices, label: int | None) -> int:
-        if label is None:
-            label = self._highest_id() + 1
-            self._widen_for(label)
-        if len(indices[0]):
-            if not self.layer.visible:
-                self.layer.visible = True  # napari fails halfway through an edit of a hidden layer.
-            self.layer.data_setitem(indices, label)
-        return label
-
-    def _highest_id(self) -> int:
+    def highest_id(self) -> int:
         data = self.layer.data
         if self._highest is None or data.size <= RECOUNT_BELOW:
             if not isinstance(data, np.ndarray):
@@ -88,6 +53,35 @@ class Objects:
                 data = dask.array.asarray(data)
             self._highest = max(0, int(data.max()))
         return self._highest
+
+    def holds(self, indices: Indices, label: int) -> bool:
+        return bool(len(self._where(indices, label)[0]))
+
+    def move(self, moves: Sequence[Move]) -> list[Move]:
+        """Returns what was done."""
+        self._widen_for(max((move.new for move in moves), default=0))
+        if not self.layer.visible:
+            self.layer.visible = True  # napari fails halfway through an edit of a hidden layer.
+        done = []
+        with self.layer.block_history():
+            for move in moves:
+                if len((indices := self._where(move.indices, move.old))[0]):
+                    self.layer.data_setitem(indices, move.new)
+                    done.append(move._replace(indices=indices))
+        return done
+
+    def load(self, crops: Iterable[tuple[Region, Array]], highest: int) -> None:
+        """Fill an empty layer, with no undo step. Each crop broadcasts to its slices."""
+        self._widen_for(highest)
+        for key, labels in crops:
+            self.layer.data[key] = np.broadcast_to(labels, extent(key))
+        self._highest = highest
+        self.layer.refresh()
+
+    def _where(self, indices: Indices, label: int) -> Indices:
+        found = np.asarray(self.layer.data[indices]) == label if len(indices[0]) else slice(0)
+        index_type = np.int16 if max(self.layer.data.shape) < 2**15 else np.int64  # Histories keep these.
+        return tuple(axis[found].astype(index_type) for axis in indices)
 
     def _widen_for(self, label: int) -> None:
         data = self.layer.data

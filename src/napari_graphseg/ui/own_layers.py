@@ -33,6 +33,7 @@ class Task(StrEnum):
 
     SEGMENT = "segment"
     TRACE = "trace"
+    OBJECTS = "objects"
 
 
 class Use(StrEnum):

@@ -1,14 +1,15 @@
 """The marks of all watched layers in the order they were made, with undo."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from napari.layers import Layer
 
 from ..errors import InputError
 from ..grid import Array
-from .marks import Mark
+from .marks import Mark, Reopened
 from .watchers import Item, Watcher
 
 UNDO_STEPS = 200
@@ -20,6 +21,7 @@ class PromptLog:
     Args:
         locate: takes a layer's points to the image's data coordinates.
         check: raises `InputError` for a mark that cannot be used, which then does not count.
+        frame_of: the frame in which a mark lies.
         owns: whether the plugin made a layer. Only those are ever tidied up.
         on_change: called after each gesture that changed the marks.
         keeps_turns: whether a mark that is moved keeps its place in the order, or becomes the latest.
@@ -29,13 +31,14 @@ class PromptLog:
         self,
         locate: Callable[[Array, Layer], Array],
         check: Callable[[Mark], object],
+        frame_of: Callable[[Mark], tuple[int, ...]],
         owns: Callable[[Layer], bool],
         on_change: Callable[[], object],
         on_error: Callable[[InputError], object],
         keeps_turns: bool = False,
     ) -> None:
-        self._keeps_turns = keeps_turns
-        self._locate, self._check, self._owns = locate, check, owns
+        self._keeps_turns, self._depth = keeps_turns, 0
+        self._locate, self._check, self._frame_of, self._owns = locate, check, frame_of, owns
         self._on_change, self._on_error = on_change, on_error
         self.marks: tuple[Mark, ...] = ()
         self.watchers: dict[Hashable, Watcher] = {}
@@ -44,6 +47,10 @@ class PromptLog:
     @property
     def can_undo(self) -> bool:
         return bool(self._history)
+
+    @property
+    def reopened(self) -> Reopened | None:
+        return next((mark.reopens for mark in self.marks if mark.reopens), None)
 
     def watch(self, layer: Layer, watcher_type: type[Watcher], label: int) -> Watcher:
         watcher = self.watchers[layer.unique_id] = watcher_type(layer, label, self._record)
@@ -62,13 +69,27 @@ class PromptLog:
     def set_depth(self, mark: Mark, depth: tuple[int, int]) -> None:
         self._advance(tuple(replace(other, depth=depth) if other is mark else other for other in self.marks))
 
-    def redraw(self, layer: Layer, item: Item, depth: tuple[int, int] | None) -> None:
+    def redraw(self, layer: Layer, item: Item, old: Mark) -> None:
         """Draw a mark that another layer once held."""
         before, watcher = self.marks, self.watchers[layer.unique_id]
-        watcher.draw(item)
-        watcher.sync()
-        if depth is not None and len(self.marks) > len(before):
-            self.set_depth(self.marks[-1], depth)
+        with self.one_step():
+            watcher.draw(item)
+            watcher.sync()
+            if len(self.marks) > len(before):
+                self.marks = (*self.marks[:-1], replace(self.marks[-1], depth=old.depth, reopens=old.reopens))
+
+    @contextmanager
+    def one_step(self) -> Iterator[None]:
+        """Makes the gestures inside it one change, and one undo step."""
+        before = self.marks
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            after, self.marks = self.marks, before
+            if after != before:
+                self._advance(after)
 
     def retire(self, marks: Sequence[Mark], on_undo: Callable[[], object] | None = None) -> None:
         """Stop counting `marks`, as one undo step. Those in the annotator's own layers stay there."""
@@ -92,12 +113,13 @@ class PromptLog:
         return tuple(mark for mark in marks if mark.layer_id in self.watchers)
 
     def _advance(self, marks: tuple[Mark, ...], on_undo: Callable[[], object] | None = None) -> None:
-        self._history.append((self.marks, on_undo))
-        self.marks = marks
-        self._on_change()
+        before, self.marks = self.marks, marks
+        if not self._depth:
+            self._history.append((before, on_undo))
+            self._on_change()
 
     def _record(self, watcher: Watcher, come: dict[Hashable, Item], gone: set[Hashable]) -> None:
-        layer = watcher.layer
+        layer, tag = watcher.layer, self.reopened
         marks = [mark for mark in self.marks if mark.layer_id != layer.unique_id or mark.key not in gone]
         refused: dict[Hashable, InputError] = {}
         for key, item in come.items():
@@ -105,7 +127,7 @@ class PromptLog:
             mark = Mark(layer.unique_id, key, item.kind, item.label, item.data, places, item.value)
             try:
                 self._check(mark)
-                marks.append(mark)
+                marks.append(replace(mark, reopens=tag) if tag and tag.frame == self._frame_of(mark) else mark)
             except InputError as error:
                 refused[key] = error
         if self._keeps_turns and not refused and len(marks) == len(self.marks):

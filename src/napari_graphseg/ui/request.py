@@ -8,16 +8,19 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from ..errors import InputError
+from ..grid import Array, Region, corners, extent
+from ..io.project import watch
 from ..io.prompt_shapes import Depth, Flat, enclose, flatten, group, rasterise
 from ..monitor import Monitor
-from ..prompts import Connect, Occupied, Prior, Prompt, Seeds, Star
+from ..prompts import Box, Connect, Occupied, Prior, Prompt, Seeds, Star
 from ..result import Result
 from ..settings import Settings
 from .axes import Role
 from .loop import Solved
-from .marks import CONNECT, ENCLOSING, STAR, Mark
+from .marks import CONNECT, ENCLOSING, STAR, Mark, Reopened
 from .numbering import Numbering
 from .own_layers import Use
+from .reopening import Details, Sifted
 from .source import Frame, FrameView, Source
 from .workspace import Workspace
 
@@ -81,6 +84,7 @@ class Request:
     settings: Settings
     options: Options
     preview_id: object
+    reopened: Reopened | None
     scene: object  # Equal for requests that one segmenter can serve.
 
     @classmethod
@@ -96,9 +100,15 @@ class Request:
             if isinstance(part, Seeds)
         )
         given: list[Occupied | Prior] = []
+        reopened = None
         if workspace.objects is not None:
-            given.append(Occupied(source.labels(frame, workspace.ensure_objects().layer.data)))
-        if (prior := workspace.used_as(Use.PRIOR)) is not None:
+            layer = workspace.ensure_objects().layer
+            labels = source.labels(frame, layer.data)
+            reopened = next((m.reopens for m in marks if m.reopens and m.reopens.layer_id == layer.unique_id), None)
+            given.append(Occupied(labels if reopened is None else Sifted(labels, reopened.id, others=True)))
+            if reopened is not None and reopened.room is not None:
+                given.append(Prior(Sifted(labels, reopened.id, others=False)))
+        if reopened is None and (prior := workspace.used_as(Use.PRIOR)) is not None:
             if prior.data.shape != source.shape:
                 raise InputError(f"“{prior.name}” no longer has the image's shape. Choose another layer to refine.")
             axis = options.drawn_axis if len(source.spatial_shape) == 3 else None
@@ -106,15 +116,48 @@ class Request:
         scene = (workspace.revision, frame, settings)
         pixels = source.pixels(frame)
         return cls(
-            frame, marks, parts[:count], edits, pixels, source.spacing, tuple(given), settings, options, preview, scene
+            frame,
+            marks,
+            parts[:count],
+            edits,
+            pixels,
+            source.spacing,
+            tuple(given),
+            settings,
+            options,
+            preview,
+            reopened,
+            scene,
         )
+
+    @property
+    def has_prior(self) -> bool:
+        return any(isinstance(prompt, Prior) for prompt in self.given)
+
+    def occupied(self, region: Region) -> Array:
+        """Where other objects lie now."""
+        found = (np.asarray(prompt.labels[region]) != 0 for prompt in self.given if isinstance(prompt, Occupied))
+        return next(found, np.zeros(extent(region), bool))
 
 
 @dataclass(frozen=True)
 class Answer(Solved):
+    """`solved` is what `prompts` gave: None if the solve was stopped, and not `result` if a better mask was taken.
+
+    `owners` has, for each of the request's parts, the label of its object, or 0 if it is about all.
+    """
+
     request: Request
     depth: Depth | None
+    prompts: tuple[Prompt, ...] = ()
+    owners: tuple[int, ...] = ()
+    solved: Result | None = None
+    details: tuple[Seeds, ...] = ()  # Of a reopened object.
     result: Result = field(kw_only=True)
+
+    @property
+    def edits(self) -> tuple[Seeds, ...]:
+        return (*self.details, *self.request.edits)
 
 
 class Solver:
@@ -123,6 +166,7 @@ class Solver:
     def __init__(self) -> None:
         self._scene: object = None
         self._segmenter: Segmenter
+        self._details: tuple[Reopened, Details] | None = None
 
     def answer(self, request: Request, monitor: Monitor) -> Answer:
         from ..segmenter import Segmenter  # Loads numba, so not on the window's thread.
@@ -132,13 +176,27 @@ class Solver:
             pixels = request.pixels
             self._segmenter = Segmenter(pixels, request.spacing, pixels.channel_axis, **asdict(request.settings))
             self._scene = request.scene
-        prompts, depth = self._prompts(request, monitor)
+        details = self._details_of(request, monitor)
+        prompts, owners, depth = self._prompts(request, monitor)
         result = self._segmenter.solve(prompts, monitor)
-        return Answer(request, depth, result=result, seconds=time.perf_counter() - began)
+        edits = () if details is None else details.as_edits(result, prompts)
+        return Answer(
+            request, depth, prompts, owners, result, edits, result=result, seconds=time.perf_counter() - began
+        )
 
-    def _prompts(self, request: Request, monitor: Monitor) -> tuple[list[Prompt], Depth | None]:
+    def _details_of(self, request: Request, monitor: Monitor) -> Details | None:
+        tag, voxels = request.reopened, request.given[-1:]
+        if tag is None or tag.room is None or not isinstance(voxels[0], Prior):
+            return None
+        if self._details is None or self._details[0] is not tag:
+            plain = self._segmenter.solve([*request.given, Box(*corners(tag.room))], monitor.silent())
+            self._details = tag, Details.lost_in(plain, voxels[0])
+        return self._details[1]
+
+    def _prompts(self, request: Request, monitor: Monitor) -> tuple[tuple[Prompt, ...], tuple[int, ...], Depth | None]:
         groups = {members[-1]: members for members in group([part for part in request.parts if isinstance(part, Flat)])}
-        prompts: list[Prompt] = [*request.given]
+        prompts: list[Prompt] = watch(request.given)
+        owners: dict[Part, int] = {}
         depth, numbering = None, Numbering()
         for mark, part in zip(request.marks, request.parts, strict=False):
             prompt: Prompt
@@ -155,5 +213,7 @@ class Solver:
                 continue
             if request.options.several:
                 prompt = numbering.label(prompt, mark, is_painted=mark.layer_id == request.preview_id)
+                members = groups[part] if isinstance(part, Flat) else [part]
+                owners |= dict.fromkeys(members, getattr(prompt, "label", 0))
             prompts.append(prompt)
-        return prompts, depth
+        return tuple(prompts), tuple(owners.get(part, 0) for part in request.parts), depth

@@ -36,7 +36,11 @@ def read(path: str) -> LayerData:
 
 
 def write(path: str, _: object, attributes: dict[str, Any]) -> list[str]:
+    """Raises `OSError`: `Layer.save` would swallow a `ValueError`, and only warn of an invalid writer."""
     if SWC not in attributes["metadata"]:
-        raise InputError(f"“{attributes['name']}” holds no centrelines. Select a layer that was traced or read as SWC.")
-    write_swc(path, attributes["metadata"][SWC], overwrite=True)  # napari's dialog has asked.
+        raise OSError(f"“{attributes['name']}” holds no centrelines. Select a layer that was traced or read as SWC.")
+    try:
+        write_swc(path, attributes["metadata"][SWC], overwrite=True)  # napari's dialog has asked.
+    except InputError as error:
+        raise OSError(str(error)) from error
     return [path]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 from napari.components import ViewerModel
 
 from ..errors import InputError
+from ..io import project
 from ..io.swc import Tree, read_swc, write_swc
 from ..monitor import Monitor
 from . import centrelines, warmup
@@ -18,15 +19,17 @@ from .axes import Role
 from .centrelines import Coordinates, Tracing
 from .geometry import viewer_to_image
 from .growth import SLIP, Click, Grower, Growth, Kind, certificate, distance_to
+from .ledger import Ledger
 from .loop import Loop, Solved
 from .marks import ENCLOSING, MEND, Mark
-from .objects import Objects
+from .objects import Move
 from .own_layers import TRACINGS, Task, Use
 from .preview import Preview
 from .request import frame_of, latest_frame
 from .source import Frame, Source
 from .status import ACCEPT_KEY, Status
 from .tools import Tool
+from .words import count
 from .worker import Post
 
 BEGIN = "Click where a filament begins."
@@ -89,8 +92,8 @@ class TraceController(Loop[Traced]):
             return ""
         lines = [] if self.growing is None or not trees else [f"This tree:\n{centrelines.describe(trees[-1:], source)}"]
         if len(trees) > len(lines):
-            count = "1 tree" if len(trees) == 1 else f"All {len(trees):,} trees"
-            lines.append(f"{count}:\n{centrelines.describe(trees, source)}")
+            heading = "1 tree" if len(trees) == 1 else f"All {len(trees):,} trees"
+            lines.append(f"{heading}:\n{centrelines.describe(trees, source)}")
         return "\n".join(lines)
 
     def save(self, path: Path, overwrite: bool = False) -> None:
@@ -100,7 +103,7 @@ class TraceController(Loop[Traced]):
         except InputError as error:
             self.complain(error)
         else:
-            self.tell(f"Saved {_count(self.trees)} as {path.name}.")
+            self.tell(f"Saved {count(len(self.trees), 'tree')} as {path.name}.")
 
     def load(self, path: Path, coordinates: Coordinates = Coordinates.AUTOMATIC) -> None:
         """Add a file's trees to the accepted ones, as one undo step."""
@@ -113,7 +116,9 @@ class TraceController(Loop[Traced]):
             self.complain(error)
             return
         self.log.retire((), on_undo=self._exchange([], [Tracing(tree) for tree in trees]))
-        self.tell(f"Loaded {_count(trees)} from {path.name}, read in {coordinates}. Click on a tree to continue it.")
+        self.tell(
+            f"Loaded {count(len(trees), 'tree')} from {path.name}, read in {coordinates}. Click a tree to continue it."
+        )
 
     def _check(self, mark: Mark, source: Source) -> object:
         return list(clicks_of(mark, source))
@@ -161,7 +166,7 @@ class TraceController(Loop[Traced]):
         self._redraw()
         return Status(STARTED if growth.tree is None else ANCHORED if growth.is_anchored else GO_ON)
 
-    def _keep(self, answer: Traced, source: Source, objects: Objects) -> str:
+    def _keep(self, answer: Traced, source: Source, ledger: Ledger) -> str:
         if not answer.growth.legs or self.growing is None:
             raise InputError("There is nothing to accept yet. Click farther along the filament.")
         tree, base = self.growing.tree, answer.base
@@ -170,12 +175,18 @@ class TraceController(Loop[Traced]):
         if base is not None and base.label is not None:
             # The id is reused only while it still marks that tree: the layer may have been edited or exchanged.
             nodes = centrelines.to_level(base.tree, source).points / source.spacing
-            known = base.label if objects.holds(source.indices(answer.frame, nodes), base.label) else None
-        label, written = objects.add_voxels(indices, known)
+            known = base.label if ledger.objects.holds(source.indices(answer.frame, nodes), base.label) else None
+        if known is None and not ledger.objects.holds(indices, 0):
+            raise InputError("There is nothing to accept: all of the preview lies in accepted objects.")
+        label, scene = known or ledger.fresh_id(), ledger.scene(answer.frame)
+        record = ledger.record(label) or project.Record(label, frame=answer.frame)
+        steps = (*record.steps, *(project.Traced.of(scene, leg.through, leg.trace) for leg in answer.growth.legs))
+        trees = (*(other.tree for other in self.accepted if other.label == label and other is not base), tree)
+        take_back = ledger.change([Move(indices, 0, label)], {label: replace(record, steps=steps, trees=trees)})
         exchange_back = self._exchange([] if base is None else [base], [Tracing(tree, label)])
 
         def undo() -> None:
-            objects.remove_voxels(written, label)
+            take_back()
             exchange_back()
 
         self.log.retire(answer.marks, on_undo=undo)
@@ -201,7 +212,3 @@ class TraceController(Loop[Traced]):
 
     def _first_step(self) -> str:
         return BEGIN
-
-
-def _count(trees: Sequence[Tree]) -> str:
-    return f"{len(trees):,} tree{'s' * (len(trees) != 1)}"

@@ -20,6 +20,7 @@ from .marks import BACKGROUND, CONNECT, MEND, OBJECT, STAR, Mark
 from .objects import Objects
 from .own_layers import TASK_OF, TRACINGS, Task, Use, follow, is_huge, is_own, made_for, make_layer
 from .prompt_log import PromptLog
+from .reader import adopt_file_geometry
 from .shelf import Shelved, shelve
 from .source import Source, could_be_channels, default_level, split_with
 from .watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher
@@ -53,9 +54,11 @@ class Workspace:
     leaving = Signal()  # Before another image is chosen.
     refused = Signal(InputError)
     made = Signal(object)
+    exchanged = Signal()  # When `objects` is another.
+    closed = Signal()
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        self.viewer, self._post = viewer, post
+        self.viewer, self.post = viewer, post
         self.image: Image | None = None
         self._turns = Turns(post)  # napari is slow to add or remove a layer.
         self.level = 0
@@ -95,10 +98,12 @@ class Workspace:
         """Begin to watch the layers of `task`. `check` vets each new mark against the source."""
         for layer in [layer for layer in self.viewer.layers if TASK_OF.get(made_for(layer)) is task]:
             self._turns.add(partial(self._remove, layer))
-        self.task = task
+        if task is not Task.OBJECTS or not self.logs:
+            self.task = task
         self.logs[task] = PromptLog(
             locate=lambda points, layer: layer_to_image(points, layer, self.viewer, self.image),
             check=lambda mark: check(mark, self.source()),
+            frame_of=lambda mark: tuple(self.source().frames_of(mark.places[0]).tolist()),
             owns=is_own,
             on_change=on_change,
             on_error=on_error,
@@ -106,7 +111,7 @@ class Workspace:
         )
         for layer in self.viewer.layers:
             self._offer(layer)
-        self._post(self._announce)
+        self.post(self._announce)
         return self.logs[task]
 
     def leave(self, task: Task) -> None:
@@ -115,13 +120,14 @@ class Workspace:
             self._drop(layer)
         del self.logs[task]
         if self.logs:
-            self.task = next(iter(self.logs))
-            self._post(self._announce)
+            self.task = next(other for other in Task if other in self.logs)
+            self.post(self._announce)
             return
         self._closed = True
         self._connections.close()
         self._release()
         del self._open[id(self.viewer)]
+        self.closed.emit()
 
     def images(self) -> list[Image]:
         return [layer for layer in self.viewer.layers if isinstance(layer, Image)]
@@ -141,8 +147,11 @@ class Workspace:
             raise InputError("Labels this large cannot be shown in 3D. Go back to 2D, or choose a coarser level.")
         return source
 
-    def choose_image(self, image: Image | None, level: int | None = None) -> None:
-        """Turn to `image`. Accepted objects stay in their layer; they and the marks are found again on return."""
+    def choose_image(self, image: Image | None, level: int | None = None, at_once: bool = False) -> None:
+        """Turn to `image`. Accepted objects stay in their layer; they and the marks are found again on return.
+
+        The layers that are no longer needed go one to a turn or, with `at_once`, before this returns.
+        """
         self.outdated.emit()
         self.leaving.emit()
         spare = [x for x in self.viewer.layers if made_for(x) in TASK_OF or x in self._spare or self._is_unused(x)]
@@ -153,9 +162,13 @@ class Workspace:
         self._release()
         for layer in spare:
             layer.metadata.pop(OBJECTS_OF, None)
-            self._turns.add(partial(self._remove, layer))
+            if at_once:
+                self._remove(layer)
+            else:
+                self._turns.add(partial(self._remove, layer))
         self.image, self.is_open, self._newcomer = image, False, None
         if image is not None:
+            adopt_file_geometry(image, self.viewer.layers)
             self.level = default_level(image) if level is None else level
             self._shape = image.level_shapes[0].tolist()
             for layer in self.viewer.layers:
@@ -240,12 +253,12 @@ class Workspace:
                     self._announce()
                 elif shelved:
                     old = shelved.popleft()
-                    log.redraw(self.layer(old.use), old.item(source), old.mark.depth)
+                    log.redraw(self.layer(old.use), old.item(source), old.mark)
                 else:
                     return
                 self._turns.add(partial(step, uses[1:], then if uses else None))
 
-        self._post(partial(self._turns.add, partial(step, uses, then)))
+        self.post(partial(self._turns.add, partial(step, uses, then)))
 
     def ensure_objects(self) -> Objects:
         if self.objects is None:
@@ -255,6 +268,13 @@ class Workspace:
         if self.objects.layer.data.shape != self.source().shape:
             raise InputError(f"“{self.objects.layer.name}” no longer has the image's shape. Set it to ignored below.")
         return self.objects
+
+    def set_objects_aside(self) -> None:
+        """Hide the objects and their centrelines, and use those layers no more."""
+        for layer in [layer for layer, use in self.uses.items() if use in (Use.OBJECTS, Use.CENTRELINES)]:
+            layer.metadata.pop(OBJECTS_OF, None)
+            self._drop(layer)
+            layer.visible, layer.name = False, f"{layer.name} (earlier)"
 
     def _offer(self, layer: Layer) -> None:
         """Put a layer to use where there is no doubt about its purpose."""
@@ -295,6 +315,8 @@ class Workspace:
         elif use in _WATCHERS:
             self.logs[TASK_OF[use]].watch(layer, *_WATCHERS[use])
         self.uses[layer] = use
+        if use is Use.OBJECTS:
+            self.exchanged.emit()
 
     def _drop(self, layer: Layer) -> None:
         for log in self.logs.values():
@@ -302,6 +324,7 @@ class Workspace:
         if self.uses.pop(layer, None) is Use.OBJECTS and self.objects is not None:
             self.objects.close()
             self.objects = None
+            self.exchanged.emit()
 
     def _release(self) -> None:
         self._image_connections.close()
@@ -327,7 +350,7 @@ class Workspace:
             elif self.uses.get(layer) in (Use.CHANNEL, Use.OBJECTS):
                 self._disturb()
             else:
-                self._post(self._announce)
+                self.post(self._announce)
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self.image:
@@ -336,7 +359,7 @@ class Workspace:
             self._release()
         elif event.value not in self.uses:
             if not is_own(event.value):
-                self._post(self._announce)
+                self.post(self._announce)
             return
         self._drop(event.value)
         self._disturb()
@@ -350,7 +373,7 @@ class Workspace:
             for layer in self.uses:
                 if isinstance(layer, Labels) and is_own(layer):
                     layer.visible = False
-                    self._post(partial(self._show_in_2d, layer))
+                    self.post(partial(self._show_in_2d, layer))
             self._disturb()
 
     def _show_in_2d(self, layer: Layer) -> None:
@@ -365,7 +388,7 @@ class Workspace:
         self.outdated.emit()
         if not self._settling:
             self._settling = True
-            self._post(self._settle_if_needed)
+            self.post(self._settle_if_needed)
 
     def _settle_if_needed(self) -> None:
         if not self._settling or self._closed:

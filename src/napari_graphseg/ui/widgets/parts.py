@@ -41,6 +41,11 @@ def chooser(choices: Sequence[Any], value: object, action: Callable[[Any], objec
     return made
 
 
+def set_quietly(control: Any, value: object) -> None:
+    with control.changed.blocked():
+        control.value = value
+
+
 def column(*widgets: Widget, layout: str = "vertical") -> Container[Any]:
     made: Container[Any] = Container(widgets=widgets, layout=layout, labels=False)
     made.margins = (0, 0, 0, 0)

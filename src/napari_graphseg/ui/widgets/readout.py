@@ -19,9 +19,9 @@ CERTIFICATE_HELP = (
 
 
 class Message:
-    def __init__(self) -> None:
+    def __init__(self, lines: int = MESSAGE_LINES) -> None:
         self.view = text()
-        self.view.native.setMinimumHeight(MESSAGE_LINES * self.view.native.fontMetrics().lineSpacing() + 16)
+        self.view.native.setMinimumHeight(lines * self.view.native.fontMetrics().lineSpacing() + 16)
 
     def show(self, status: Status) -> None:
         self.view.value = status.message

@@ -9,7 +9,7 @@ from ..controller import SegmentController
 from ..status import Status
 from ..tools import Tool
 from .dock import Dock
-from .parts import Fold, button, checkbox, chooser, column, row, text
+from .parts import Fold, button, checkbox, chooser, column, row, set_quietly, text
 from .refine_panel import RefinePanel
 from .settings_panel import SettingsPanel
 
@@ -33,7 +33,7 @@ TOOL_KEYS = {keys.BOX_KEY: Tool.BOX, keys.LASSO_KEY: Tool.LASSO, keys.BRUSH_KEY:
 WIDTH_HELP = "The least width of a connection, in voxels"
 RAYS_HELP = "Straight rays suit round objects. Geodesic ones bend with the image."
 SEVERAL_HELP = "Each box or click begins another object, and touching ones are parted. All are accepted together."
-LOOK_HELP = "Show the uncertainty in red, and go to the next least certain place, on any slice"
+LOOK_HELP = f"Show the uncertainty in red, and go to the next least certain place, on any slice ({keys.LOOK_KEY})"
 KEY_HELP = f"{keys.SWITCH_KEY}: switch object and background\nS: move or delete prompts    Space: pan"
 
 
@@ -55,7 +55,7 @@ class SegmentWidget(Dock):
         rays = [("straight rays", False), ("geodesic rays", True)]
         self.rays = chooser(rays, False, lambda geodesic: controller.choose(geodesic=geodesic), tooltip=RAYS_HELP)
         self.several = checkbox("Several objects at once", SEVERAL_HELP, lambda is_on: controller.choose(several=is_on))
-        self.look = button(f"Where to look ({keys.LOOK_KEY})", LOOK_HELP, controller.look)
+        self.look = button("Where to look", LOOK_HELP, controller.look)
         self.first_slice, self.last_slice, self._depth_title = SpinBox(), SpinBox(), text()
         self.depth = column(self._depth_title, row(self.first_slice, self.last_slice))
         for end in (self.first_slice, self.last_slice):
@@ -71,11 +71,23 @@ class SegmentWidget(Dock):
             self.refine_panel.view,
             text(KEY_HELP),
             self._actions,
-            self.look,
+            row(self.look, self.objects),
             self.depth,
             folds=(self.shaping.view, self.advanced.view),
             more_keys={keys.LOOK_KEY: controller.look},
         )
+
+        controller.configured.connect(self._show_settings)
+
+    def _show_settings(self) -> None:
+        options = self.controller.options
+        self.settings_panel.show(self.controller.settings)
+        for control, value in (
+            (self.link_width, options.width or 0),
+            (self.rays, options.geodesic),
+            (self.several, options.several),
+        ):
+            set_quietly(control, value)
 
     def _rebuild(self) -> None:
         super()._rebuild()

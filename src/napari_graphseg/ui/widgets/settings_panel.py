@@ -8,7 +8,7 @@ from magicgui.widgets import CheckBox, FloatSpinBox, SpinBox, Widget
 from qtpy.QtCore import Qt
 
 from ...settings import METHODS, Settings
-from .parts import chooser, column, row, text
+from .parts import chooser, column, row, set_quietly, text
 
 IN_PLAIN_VIEW = ("one_piece", "tight_box")
 
@@ -31,6 +31,11 @@ class SettingsPanel:
         self.hint = text(METHODS[Settings().method])
         self.plain = row(*(self.controls[name] for name in IN_PLAIN_VIEW))
         self.view = column(rows.pop("method"), self.hint, *rows.values())
+
+    def show(self, settings: Settings) -> None:
+        self.hint.value = METHODS[settings.method]
+        for name, control in self.controls.items():
+            set_quietly(control, getattr(settings, name))
 
     def _control(self, setting: Field[Any]) -> Widget:
         def change(value: Any) -> None:

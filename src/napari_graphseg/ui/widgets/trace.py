@@ -1,17 +1,16 @@
 """The Trace widget."""
 
-from pathlib import Path
-
 from napari import Viewer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog
 
+from ...io.images import stem_of
 from .. import status as keys
 from ..centrelines import Coordinates
 from ..status import Status
 from ..tools import Tool
 from ..trace_controller import TraceController
 from .dock import Dock
+from .files import ask_to_open, ask_to_save, image_path
 from .parts import button, chooser, row, text
 
 TOOLS = {
@@ -24,6 +23,7 @@ TOOLS = {
         "Click on the right way: the leg that went wrong is traced again through that point.",
     ),
 }
+SWC_FILES = {"SWC": ".swc"}
 TOOL_KEYS = {keys.TRACE_KEY: Tool.TRACE}
 KEY_HELP = f"{keys.SWITCH_KEY}: switch trace and mend\nS: move or delete clicks    Space: pan"
 COORDINATES_HELP = (
@@ -43,7 +43,6 @@ class TraceWidget(Dock):
         assert isinstance(self._loop, TraceController)
         self.controller = self._loop
         self._measured: object = None
-        self._folder = ""
         self.measurements = text()
         self.measurements.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.save = button("Save SWC…", "Save every tree on show, accepted or not", self._on_save)
@@ -56,28 +55,17 @@ class TraceWidget(Dock):
             self._actions,
             row(self.save, self.load),
             row(text("Load in"), self.coordinates),
+            self.objects,
             self.measurements,
         )
 
-    def _ask(self, title: str, mode: QFileDialog.AcceptMode) -> Path | None:
-        """The dialog adds the suffix itself, so that it asks before the real file is replaced."""
-        dialog = QFileDialog(self.native, title, self._folder, "SWC files (*.swc);;All files (*)")
-        dialog.setAcceptMode(mode)
-        dialog.setDefaultSuffix("swc")
-        is_chosen = dialog.exec()
-        dialog.deleteLater()
-        if not is_chosen:
-            return None
-        path = Path(dialog.selectedFiles()[0])
-        self._folder = str(path.parent)
-        return path
-
     def _on_save(self) -> None:
-        if path := self._ask("Save SWC", QFileDialog.AcceptMode.AcceptSave):
+        image = image_path(self.controller.workspace)
+        if path := ask_to_save(self, "Save SWC", image.with_name(f"{stem_of(image)}.swc"), SWC_FILES):
             self.controller.save(path, overwrite=True)
 
     def _on_load(self) -> None:
-        if path := self._ask("Load SWC", QFileDialog.AcceptMode.AcceptOpen):
+        if path := ask_to_open(self, "Load SWC", image_path(self.controller.workspace).parent, SWC_FILES):
             self.controller.load(path, self.coordinates.value)
 
     def _show(self, status: Status) -> None:

@@ -1,0 +1,67 @@
+"""From an answer to the objects that it adds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from ..errors import InputError
+from ..grid import corners
+from ..io.project import Cut, Mask, Record, Step
+from .edits import apply_edits
+from .ledger import Ledger
+from .objects import Move
+from .reopening import written_down
+from .request import Answer
+from .workspace import Workspace
+
+
+def accept(answer: Answer, ledger: Ledger, workspace: Workspace) -> tuple[list[int], Callable[[], object]]:
+    """Returns the ids, and what takes them back. Of a reopened object's parts, the first keeps its id."""
+    request, source = answer.request, ledger.source
+    frame, reopened = request.frame, request.reopened
+    region, labels, _ = apply_edits(answer.result, answer.edits)
+    labels = labels * ~request.occupied(region)
+    crops = {label: crop for label, crop in enumerate(ndi.find_objects(labels), 1) if crop is not None}
+    if not crops:
+        raise InputError("There is nothing to accept: the preview is empty. Click on the object.")
+    notes = {
+        "from_voxels": request.has_prior or len(crops) > 1,
+        "options": (request.options.width, request.options.geodesic),
+    }
+    records: dict[int, Record] = {}
+    moves, fresh, steps = [], ledger.fresh_id(), _steps(answer, ledger)
+    for label, crop in crops.items():
+        voxels = np.argwhere(labels[crop] == label) + corners(crop)[0] + corners(region)[0]
+        if reopened is not None and not records:
+            record = ledger.record(reopened.id) or Record(reopened.id)
+            before = ledger.masks(record.id).get(frame, Mask()) if record.id in (ledger.project or ()) else Mask()
+            if dropped := before - Mask.of_voxels(voxels):
+                moves.append(Move(source.indices(frame, dropped.voxels()), record.id, 0))
+        else:
+            record, fresh = Record(fresh), fresh + 1
+        moves.append(Move(source.indices(frame, voxels), 0, record.id))
+        own = [mark for mark, owner in zip(request.marks, answer.owners, strict=False) if owner in (0, label)]
+        marks = written_down(own, workspace)
+        records[record.id] = replace(record, frame=frame, steps=steps.get(label, ()), notes=notes | {"marks": marks})
+    return list(records), ledger.change(moves, records)
+
+
+def _steps(answer: Answer, ledger: Ledger) -> dict[int, tuple[Step, ...]]:
+    """By label. Only a solve that ran to its end is a step, since only that can be replayed."""
+    if (result := answer.solved) is None:
+        return {}
+    if np.array_equal(result.region_labels, answer.result.region_labels):
+        result = answer.result  # Its bound may be tighter.
+    cut = Cut.of(ledger.scene(answer.request.frame), answer.prompts, answer.request.settings, result)
+    labels, origin = (
+        result.region_labels.astype(np.promote_types(result.region_labels.dtype, np.uint8), copy=False),
+        corners(result.region)[0].tolist(),
+    )
+    steps: dict[int, tuple[Step, ...]] = {}
+    for label, crop in enumerate(ndi.find_objects(labels), 1):
+        if crop is not None:
+            region = tuple(slice(span.start + at, span.stop + at) for span, at in zip(crop, origin, strict=True))
+            steps[label] = (replace(cut, label=label, mask=Mask.of_crop(region, labels[crop] == label)),)
+    return steps

@@ -1,0 +1,233 @@
+"""Keeps a project equal to an objects layer, change by change."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from napari.components import ViewerModel
+from psygnal import Signal
+
+from ..errors import InputError
+from ..grid import Array, Region, extent
+from ..io.project import ImageInfo, Mask, Project, Record, Scene
+from ..io.project.masks import BLOCK
+from . import autosaves
+from .axes import Role
+from .changes import Changes
+from .objects import Move, Objects
+from .own_layers import is_own
+from .provenance import frames_in, info_of, scene_of
+from .source import Frame, Source
+from .worker import Post
+
+PROJECT = "graphseg_project"  # The key in a layer's metadata for its own id, its project's path, and the stamp.
+STAMP, VIEW = "stamp", "view"  # Notes in a project: a mark of its latest change, and how the image was shown.
+Records = Mapping[int, Record | None]
+
+
+class Ledger:
+    """The layer changes first. What cannot be written then waits, with `trouble` saying why, for the next try.
+
+    A project is begun among the autosaves as soon as there is something to keep.
+    """
+
+    changed = Signal(object)  # The ids whose voxels or records are new in the project.
+
+    def __init__(self, objects: Objects, source: Source, viewer: ViewerModel, post: Post) -> None:
+        self.objects, self.source, self._post = objects, source, post
+        self.project: Project | None = None
+        self.trouble = self.remark = ""
+        self._stamp: str | None = None
+        self._waiting: dict[int, Record | None] = {}
+        self._scenes: dict[Frame, Scene] = {}
+        self._is_posted = self._is_closed = False
+        self._shown = self._view()
+        block = iter(BLOCK[len(source.spatial_shape)])
+        axes = zip(source.roles, source.shape, strict=True)
+        sides = tuple(next(block) if role is Role.SPACE else 1 if role is Role.TIME else size for role, size in axes)
+        self._changes = Changes(objects.layer, sides, viewer, self._write_soon)
+        self._resume()
+        if self.project is not None or not objects.is_unused:
+            self._changes.suspect_all()
+
+    def close(self) -> None:
+        self._changes.notice_undo()
+        self._try_to_write()
+        self._is_closed = True
+        self._changes.close()
+        if self.project is not None:
+            self.project.close()
+            self.project = None
+
+    def follow(self, source: Source) -> None:
+        """The image's voxels, channels or spacing may have changed, but not its axes."""
+        self.source, self._scenes = source, {}
+        self._write_soon()
+
+    def scene(self, frame: Frame) -> Scene:
+        if frame not in self._scenes:
+            self._scenes[frame] = scene_of(self.source, frame)
+        return self._scenes[frame]
+
+    def info(self) -> ImageInfo:
+        return info_of(self.source, self.scene((0,) * len(frames_in(self.source))))
+
+    def fresh_id(self) -> int:
+        """Never that of a deleted object, which napari's undo can bring back."""
+        known = [self.objects.highest_id(), *(id for id, record in self._waiting.items() if record)]
+        with suppress(InputError):
+            known.append(self.project.next_id - 1 if self.project else 0)
+        return max(known) + 1
+
+    def record(self, id: int) -> Record | None:
+        if id in self._waiting:
+            return self._waiting[id]
+        with suppress(InputError):
+            return self.project.record(id) if self.project else None
+        return None
+
+    def masks(self, id: int) -> dict[Frame, Mask]:
+        self.write()
+        if not (found := self.project.masks(id) if self.project else {}):
+            raise InputError(f"There is no object {id}.")
+        return found
+
+    def change(self, moves: Sequence[Move], records: Records) -> Callable[[], object]:
+        """Move voxels and store records, None for none. Returns what takes that back."""
+        before = {id: self.record(id) for id in records}
+        done = self.objects.move(moves) if moves else []
+        self._waiting |= records
+        self._try_to_write()
+        return partial(self.change, [move.reverse() for move in reversed(done)], before)
+
+    def load(self, project: Project) -> None:
+        """Fill the layer, which is empty, from a project of this image, and go on with that project."""
+        source = self.source
+        crops = ((source.key(frame, region), source.spread(labels)) for frame, region, labels in project.chunks())
+        self.objects.load(crops, project.next_id - 1)
+        self._changes.blocks.clear()
+        self._use(project)
+
+    def save_as(self, path: Path, overwrite: bool) -> None:
+        """Go on in a project at `path`. An autosave that it replaces is removed."""
+        former = self.project
+        self._changes.suspect_all()  # Scripts can write to the array unseen.
+        if former is None:
+            self._use(Project.create(path, self.info(), overwrite))
+        elif path.resolve() != former.path.resolve():
+            former.save_copy(path, overwrite)
+            self._use(Project(path))
+        self.write()
+        if former is not None and former is not self.project and autosaves.is_autosave(former.path):
+            former.path.unlink(missing_ok=True)
+
+    def write(self) -> None:
+        """Raises `InputError` unless the project is up to date afterwards."""
+        is_moved = self.project is not None and self._shown != self._view()
+        if self._is_closed or not (self._changes.blocks or self._waiting or is_moved):
+            return
+        ids: set[int] = set()
+        try:
+            if self.objects.layer.data.shape != self.source.shape:
+                raise InputError(f"“{self.objects.layer.name}” no longer has the image's shape.")
+            if self.project is not None or self._waiting or self.objects.highest_id():
+                ids = self._write_to(self._own_project())
+            self._changes.blocks.clear()
+            self._waiting, self.trouble = {}, ""
+        except InputError as error:
+            self.trouble = str(error)
+            raise
+        finally:
+            self.changed.emit(ids)
+
+    def _write_soon(self) -> None:
+        if not self._is_posted:
+            self._is_posted = True
+            self._post(self._try_to_write)
+
+    def _try_to_write(self) -> None:
+        self._is_posted = False
+        with suppress(InputError):
+            self.write()
+
+    def _write_to(self, project: Project) -> set[int]:
+        ids, stamp, view = set(self._waiting), uuid.uuid4().hex, self._view()
+        with project.transaction():
+            for block in self._changes.blocks:
+                ids |= self._write_block(project, self._changes.key(block))
+            for id, record in self._waiting.items():
+                if record is None and id not in project:
+                    project.delete(id)
+                else:
+                    project.describe(record or Record(id, frame=min(project.masks(id))))
+            if view != self._shown:
+                scene = replace(project.image.scene, spacing=self.source.spacing)
+                project.relink(replace(info_of(self.source, scene), path=project.image.path))
+            project.set_note(VIEW, view)
+            project.set_note(STAMP, stamp)
+        self._shown = view
+        self._remember(project, stamp)
+        return ids
+
+    def _write_block(self, project: Project, key: Region) -> set[int]:
+        source, layer = self.source, self.objects.layer
+        space, frame = source.axes(Role.SPACE), tuple(key[axis].start for axis in source.axes(Role.TIME))
+        region = tuple(key[axis] for axis in space)
+        old = project.labels(frame)[region]
+        channels: Array = np.moveaxis(np.asarray(layer.data[key]), space, range(len(space))).reshape(*old.shape, -1)
+        new = channels.max(axis=-1)
+        if is_own(layer) and channels.shape[-1] > 1 and (channels != new[..., None]).any():
+            # napari's brush and eraser reach one channel, but an object lies on all.
+            new = np.take_along_axis(channels, (channels != old[..., None]).argmax(axis=-1)[..., None], -1)[..., 0]
+            layer.data[key] = np.broadcast_to(source.spread(new), extent(key))
+        if not (differs := old != new).any():
+            return set()
+        project.paint(frame, region, new)
+        return {*np.unique(old[differs]).tolist(), *np.unique(new[differs]).tolist()} - {0}
+
+    def _own_project(self) -> Project:
+        """The project, or a copy if another window has changed it: each would overwrite the other's objects."""
+        if self.project is None:
+            info = self.info()
+            return self._use(Project.create(autosaves.fresh_path(info), info))
+        if self.project.note(STAMP) == self._stamp:
+            return self.project
+        self.project.save_copy(copy := autosaves.fresh_path(self.project.image))
+        self.remark = f"Another window has changed {self.project.path.name}, so this one is autosaved apart from it."
+        self._changes.suspect_all()
+        return self._use(Project(copy))
+
+    def _resume(self) -> None:
+        """Go on with the project that the layer had, if that still fits."""
+        layer = self.objects.layer
+        layer_id, path, stamp = layer.metadata.get(PROJECT, (None, None, None))
+        with suppress(InputError):
+            if layer_id == layer.unique_id:
+                project = Project(path)
+                if (project.image.frames, project.image.shape) == (frames_in(self.source), self.source.spatial_shape):
+                    self._remember(self._use(project), stamp)
+                else:
+                    project.close()
+
+    def _use(self, project: Project) -> Project:
+        if self.project is not None:
+            self.project.close()
+        self.project = project
+        self._remember(project, project.note(STAMP))
+        return project
+
+    def _remember(self, project: Project, stamp: str | None) -> None:
+        self._stamp = stamp
+        self.objects.layer.metadata[PROJECT] = self.objects.layer.unique_id, project.path, stamp
+
+    def _view(self) -> dict[str, object]:
+        image = self.source.image
+        return {
+            "shape": tuple(image.level_shapes[0][: image.ndim].tolist()),
+            "roles": tuple(role.value for role in self.source.roles),
+            "scale": tuple(image.scale.tolist()),
+        }
