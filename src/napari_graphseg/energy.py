@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .grid import Array, Weights, edge_ends, face_offsets
+from .native import kernel
 
 # Integer steps in one nat. The quantised energy is the energy: with floats, warm and cold solves would differ.
 NAT = 100
@@ -14,8 +15,15 @@ OBJECT, FREE, BACKGROUND = 1, 0, -1
 
 
 def quantise(nats: Array) -> Array:
-    steps: Array = np.rint(nats * np.float32(NAT)).astype(np.int32)
+    steps = np.empty(np.shape(nats), np.int32)
+    _quantise(np.ravel(nats), steps.ravel())
     return steps
+
+
+@kernel
+def _quantise(nats: Array, steps: Array) -> None:
+    for index in range(nats.size):
+        steps[index] = np.rint(nats[index] * np.float32(NAT))
 
 
 class Groups(NamedTuple):
@@ -55,12 +63,21 @@ class Energy:
 
     def evaluate(self, labels: Array) -> float:
         mask = labels.astype(bool, copy=False)
-        if (self.hard == BACKGROUND)[mask].any() or not mask[self.hard == OBJECT].all():
+        unary, is_obeyed = _sum_inside(mask.ravel(), self.unary.ravel(), self.hard.ravel())
+        if not is_obeyed or (self.parents is not None and not _is_star(mask, self.parents)):
             return math.inf
-        if self.parents is not None and not _is_star(mask, self.parents):
-            return math.inf
-        total = self.constant + int(self.unary[mask].sum(dtype=np.int64)) + boundary_cost(mask, self.weights)
+        total = self.constant + unary + boundary_cost(mask, self.weights)
         return total + sum(groups.cost(mask) for groups in self.groups)
+
+
+@kernel
+def _sum_inside(mask: Array, unary: Array, hard: Array) -> tuple[int, bool]:
+    """The sum of the mask's unaries, and whether it obeys the hard constraints."""
+    total = broken = 0
+    for voxel in range(mask.size):
+        total += unary[voxel] * mask[voxel]
+        broken += hard[voxel] == (BACKGROUND if mask[voxel] else OBJECT)
+    return total, broken == 0
 
 
 def _is_star(mask: Array, parents: Array) -> bool:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..grid import Array
+from ..native import kernel
 
 # An excess beyond this is clipped. It still outweighs all of its node's arcs, so the cut stays the same.
 MAX_EXCESS = 2**62
@@ -76,7 +77,16 @@ def narrowest(largest_residual: int, largest_excess: int) -> tuple[type, type]:
     return np.int16 if largest_residual < 2**15 else np.int32, np.int32
 
 
-def exact_sum(values: Array) -> int:
-    if values.itemsize < 8:
-        return int(values.sum(dtype=np.int64))
-    return (int((values >> 32).sum()) << 32) + int((values & 0xFFFFFFFF).sum())
+def positive_sum(values: Array) -> int:
+    """The exact sum of the positive values, however large."""
+    high, low = _sum_halves(values)
+    return (high << 32) + low
+
+
+@kernel
+def _sum_halves(values: Array) -> tuple[int, int]:
+    high = low = 0
+    for index in range(values.size):
+        value = max(values[index], 0)
+        high, low = high + (value >> 32), low + (value & 0xFFFFFFFF)
+    return high, low

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..grid import Array, Offset, edge_ends
 from ..monitor import Monitor
 from ..native import core_count
-from .capacities import MAX_EXCESS, as_numbers, exact, exact_sum, float_scale, to_integers
+from .capacities import MAX_EXCESS, as_numbers, exact, float_scale, positive_sum, to_integers
 from .layout import MIN_PARALLEL_VOXELS, Hubs, Layout
 from .loading import Term, load
 from .network import queues
@@ -84,7 +84,7 @@ class GridGraph:
 
     def lower_bound(self) -> float:
         """What the flow proves: no mask has less energy. After `solve` it is the minimum itself."""
-        supply = exact_sum(np.maximum(self.network.excess, 0)) + sum(max(0, e) for e in self._clipped_excess.values())
+        supply = positive_sum(self.network.excess) + sum(max(0, e) for e in self._clipped_excess.values())
         return -supply if self._scale == 1 else -supply / self._scale
 
     def add_unary(self, points: ArrayLike, amounts: ArrayLike) -> None:

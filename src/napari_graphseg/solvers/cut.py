@@ -9,6 +9,7 @@ from ..flow.graph import GridGraph
 from ..flow.layout import Hubs
 from ..grid import Array, Weights, face_offsets
 from ..monitor import Monitor
+from ..native import kernel
 
 # Up to this share of changed voxels, mending the search forests beats planting them anew.
 FEW_CHANGES = 0.02
@@ -48,8 +49,6 @@ def _hubs(all_groups: tuple[Groups, ...]) -> Hubs | None:
 class Cutter:
     """Keeps the graph of the last energy."""
 
-    _unary: Array
-
     def __init__(self) -> None:
         self._structure: tuple[object, ...] = ()
 
@@ -58,21 +57,35 @@ class Cutter:
         is_warm = list(map(id, structure)) == list(map(id, self._structure))
         if not is_warm:
             self._structure, self._firm = (), _firm(energy)
-        unary = np.where(energy.hard, energy.hard * -self._firm, energy.unary)
-        if is_warm:
-            self._update(unary - self._unary)
-        else:
+            self._unary = np.zeros(energy.hard.shape, self._firm.dtype)
+        change = np.empty_like(self._unary)
+        changed, seeds, left_out = _restate(
+            energy.unary.ravel(), energy.hard.ravel(), self._firm, self._unary.ravel(), change.ravel()
+        )
+        if not is_warm:
             one_way, hubs = _one_way(energy.parents), _hubs(energy.groups)
-            self.graph = GridGraph(unary, energy.weights, one_way=one_way, hubs=hubs, monitor=monitor)
-        self._structure, self._unary = structure, unary
-        mask = self.graph.solve(monitor).mask
-        seeded = energy.unary[energy.hard == OBJECT]
-        constant = energy.constant + int(seeded.sum(dtype=np.int64)) + int(self._firm) * len(seeded)
-        return Minimum(mask, self.graph.lower_bound() + constant)
-
-    def _update(self, change: Array) -> None:
-        if np.count_nonzero(change) > FEW_CHANGES * change.size:
+            self.graph = GridGraph(change, energy.weights, one_way=one_way, hubs=hubs, monitor=monitor)
+            self._structure = structure
+        elif changed > FEW_CHANGES * change.size:
             self.graph.add_to_all(change)
         else:
             places = np.flatnonzero(change != 0)
             self.graph.add_unary(np.transpose(np.unravel_index(places, change.shape)), change.ravel()[places])
+        mask = self.graph.solve(monitor).mask
+        return Minimum(mask, self.graph.lower_bound() + energy.constant + left_out + int(self._firm) * seeds)
+
+
+@kernel
+def _restate(unary: Array, hard: Array, firm: Any, current: Array, change: Array) -> tuple[int, int, int]:
+    """Bring the graph's unary up to date, in which `firm` stands for a hard constraint.
+
+    Returns how many voxels changed, how many are object seeds, and the sum of those seeds' own unaries.
+    """
+    changed = seeds = left_out = 0
+    for voxel in range(unary.size):
+        new = -firm * hard[voxel] if hard[voxel] else unary[voxel]
+        change[voxel], current[voxel] = new - current[voxel], new
+        changed += change[voxel] != 0
+        seeds += hard[voxel] == OBJECT
+        left_out += unary[voxel] * (hard[voxel] == OBJECT)
+    return changed, seeds, left_out

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..energy import BACKGROUND, FREE, OBJECT, Energy, quantise
+from ..energy import BACKGROUND, FREE, NAT, OBJECT, Energy, quantise
 from ..grid import Array, Region, corners, edge_ends, extent, neighbour_offsets, region_around
 from ..native import kernel
 from ..terms.volume import Volume
@@ -75,7 +75,7 @@ def fit_corridor(volume: Volume, look: Look, path: Array, own: slice) -> Corrido
     for offset in neighbour_offsets(volume.ndim, 1):
         here, there = edge_ends(offset, territory.shape)
         weights[offset] = np.zeros(territory.shape, np.int32)
-        weights[offset][here][counted[here] & counted[there]] = quantise(EDGE_NATS / np.dot(offset, spacing))
+        weights[offset][here][counted[here] & counted[there]] = round(NAT * EDGE_NATS / np.dot(offset, spacing))
     return Corridor(region, territory, Energy(unary, weights, hard), radii, shifts)
 
 
