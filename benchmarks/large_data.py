@@ -6,10 +6,13 @@ gives its fill value, and is counted all the same.
 
 import json
 import re
+import resource
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, redirect_stdout
 from io import StringIO
+from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
@@ -79,14 +82,12 @@ def annotate(folder):
         "chunks of labels written": written.nchunks_initialized,
         "project (kB)": (folder / "volume.graphseg").stat().st_size / 1e3,
         "seconds": seconds,
+        "peak memory (MB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,  # Linux counts in kB.
     }
 
 
 if __name__ == "__main__":
-    import resource
-
-    with tempfile.TemporaryDirectory() as scratch:
-        measured = annotate(Path(scratch))
-    measured["peak memory (MB)"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in kB.
-    for name, value in measured.items():
-        print(f"{name}: {round(value, 2):,}")
+    # A process of its own, since a peak of memory is inherited from whatever started this one.
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, get_context("spawn")) as process:
+        for name, value in process.submit(annotate, Path(scratch)).result().items():
+            print(f"{name}: {round(value, 2)}")
