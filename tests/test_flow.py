@@ -57,7 +57,7 @@ def test_long_runs_of_updates_match_a_cold_solve(ndim, reach):
     graph = gs.GridGraph(unary, weights)
     for turn in range(300):
         if turn % 25 == 24:
-            change = random.integers(-40, 41, unary.shape)
+            change = random.integers(-40, 41, unary.shape) * (random.random(unary.shape) < random.choice([0.1, 1]))
             graph.add_to_all(change)
             unary = unary + change
         points = random.integers(0, unary.shape, (random.integers(1, 12), ndim))

@@ -18,6 +18,8 @@ from .slabs import finish, solve_afresh
 from .sweeps import nudge_all
 
 MAX_VOXELS = 10**9
+# Up to this share of changed voxels, mending the search forests beats planting them anew.
+FEW_CHANGES = 0.2
 
 
 class Cut(NamedTuple):
@@ -107,15 +109,20 @@ class GridGraph:
         nudge_all(self.network, nodes, np.negative(integers, dtype=np.int64))
 
     def add_to_all(self, change: Array) -> None:
-        """Add an integer array of the grid's shape to the unary. The flow is kept and the forests are planted anew."""
+        """Add an integer array of the grid's shape to the unary. The flow is kept."""
         excess = self.network.excess[self.layout.voxels]
         largest = sum(max(int(array.max()), -int(array.min())) for array in (excess, change))
         if largest >= MAX_EXCESS or self._scale != 1:
             self.add_unary(np.argwhere(change), change[change != 0])
             return
         self._make_room(largest)
-        self.network.excess[self.layout.voxels] -= change.ravel()
-        self._has_forests = False
+        is_changed = change.ravel() != 0
+        if self._has_forests and np.count_nonzero(is_changed) <= FEW_CHANGES * change.size:
+            places = np.flatnonzero(is_changed)
+            nudge_all(self.network, places + self.layout.margin, np.negative(change.ravel()[places], dtype=np.int64))
+        else:
+            self.network.excess[self.layout.voxels] -= change.ravel()
+            self._has_forests = False
 
     def take_flow_of(self, other: "GridGraph") -> None:
         """Start from the grid's flow in another graph with the same weights."""

@@ -11,8 +11,6 @@ from ..grid import Array, Weights, face_offsets
 from ..monitor import Monitor
 from ..native import kernel
 
-# Up to this share of changed voxels, mending the search forests beats planting them anew.
-FEW_CHANGES = 0.02
 UNBREAKABLE = 2**46  # more than all the terms of the largest region together
 
 
@@ -59,33 +57,29 @@ class Cutter:
             self._structure, self._firm = (), _firm(energy)
             self._unary = np.zeros(energy.hard.shape, self._firm.dtype)
         change = np.empty_like(self._unary)
-        changed, seeds, left_out = _restate(
+        seeds, left_out = _restate(
             energy.unary.ravel(), energy.hard.ravel(), self._firm, self._unary.ravel(), change.ravel()
         )
         if not is_warm:
             one_way, hubs = _one_way(energy.parents), _hubs(energy.groups)
             self.graph = GridGraph(change, energy.weights, one_way=one_way, hubs=hubs, monitor=monitor)
             self._structure = structure
-        elif changed > FEW_CHANGES * change.size:
-            self.graph.add_to_all(change)
         else:
-            places = np.flatnonzero(change != 0)
-            self.graph.add_unary(np.transpose(np.unravel_index(places, change.shape)), change.ravel()[places])
+            self.graph.add_to_all(change)
         mask = self.graph.solve(monitor).mask
         return Minimum(mask, self.graph.lower_bound() + energy.constant + left_out + int(self._firm) * seeds)
 
 
 @kernel
-def _restate(unary: Array, hard: Array, firm: Any, current: Array, change: Array) -> tuple[int, int, int]:
+def _restate(unary: Array, hard: Array, firm: Any, current: Array, change: Array) -> tuple[int, int]:
     """Bring the graph's unary up to date, in which `firm` stands for a hard constraint.
 
-    Returns how many voxels changed, how many are object seeds, and the sum of those seeds' own unaries.
+    Returns how many object seeds there are, and the sum of those seeds' own unaries.
     """
-    changed = seeds = left_out = 0
+    seeds = left_out = 0
     for voxel in range(unary.size):
         new = -firm * hard[voxel] if hard[voxel] else unary[voxel]
         change[voxel], current[voxel] = new - current[voxel], new
-        changed += change[voxel] != 0
         seeds += hard[voxel] == OBJECT
         left_out += unary[voxel] * (hard[voxel] == OBJECT)
-    return changed, seeds, left_out
+    return seeds, left_out
