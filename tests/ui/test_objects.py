@@ -7,7 +7,7 @@ import pytest
 from pictures import BALL, DISCS, FORKED, LEFT_BOX, RIGHT_BOX, ROOT, TIP, VOLUME, dice
 from test_several import FIRST, SECOND, TOUCHING
 
-from napari_graphseg import InputError
+from napari_graphseg import InputError, read_image
 from napari_graphseg.ui.own_layers import Use
 
 
@@ -27,6 +27,25 @@ def test_the_table_measures_finds_and_exports(desk, tmp_path):
     listing.do("export_table", tmp_path / "table.csv")
     (saved,) = csv.DictReader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines())
     assert (saved["name"], saved["gap"], int(saved["voxels"])) == ("'=SEPT2", "", np.count_nonzero(desk.objects))
+
+
+def test_a_level_of_a_colour_movie_is_measured_and_exported_where_it_lies(desk, tmp_path):
+    listing, movie = desk.listing(), np.stack([DISCS[::-1], DISCS])[..., None] // np.uint8([1, 2, 4])
+    levels = [movie.repeat(2, 1).repeat(2, 2), movie]
+    image = desk.open(levels, multiscale=True, rgb=True, scale=(1, 3, 3), axis_labels=("t", "y", "x"))
+    desk.workspace.choose_image(image, level=1)
+    desk.settle()
+    desk.accept_boxes(((1, 32, 20), (1, 88, 76)))
+    row, mask = listing.controller.catalogue.row(1), desk.objects == 1
+    assert (row.time, row.size) == (1, pytest.approx(36 * mask.sum()))
+    assert row.means == pytest.approx(movie[mask].mean(axis=0))
+    centre = desk.workspace.objects.layer.data_to_world(np.argwhere(mask).mean(axis=0))
+    assert list(row.centroid.values()) == pytest.approx(centre[1:])
+    listing.do("export_labels", tmp_path / "labels.ome.tif")
+    saved = read_image(tmp_path / "labels.ome.tif")
+    assert np.array_equal(saved.data, desk.objects) and saved.voxel_size == pytest.approx((6, 6))
+    desk.do("reopen", 1)
+    assert np.array_equal(desk.preview, mask)
 
 
 def test_reopening_keeps_the_id_the_name_the_settings_and_hand_corrections(desk):
@@ -61,6 +80,17 @@ def test_reopening_keeps_the_id_the_name_the_settings_and_hand_corrections(desk)
     for _ in range(3):
         desk.do("undo")
     assert np.array_equal(desk.objects, before) and not desk.controller.log.marks
+
+
+def test_later_neighbours_do_not_change_what_is_reopened(desk):
+    desk.open(TOUCHING)
+    desk.accept_boxes(((18, 22), (46, 52)), ((18, 42), (46, 72)))
+    before, energy = desk.objects.copy(), desk.controller.keeper.ledger.record(1).steps[0].certificate.energy
+    desk.viewer.cursor.position = (32, 36)
+    desk.do("reopen_under_cursor")
+    assert np.array_equal(desk.preview, before == 1) and desk.controller.status.result.energy == energy
+    desk.click((19, 47))
+    assert desk.preview[19, 47] and not desk.preview[before == 2].any()
 
 
 def test_a_cleared_reopening_leaves_the_object_and_the_next_is_new(desk):

@@ -183,7 +183,7 @@ def test_stepping_through_a_folder_saves_on_the_way(desk, tmp_path):
     first, layers = desk.objects.copy(), len(desk.viewer.layers)
     listing.do("export_labels", tmp_path / "cell2_labels.tif")
     listing.do("step", 1)
-    assert "cell5.tif" in listing.controller.status.message and autosaves.beside(files[0]).exists()
+    assert "cell5.tif" in desk.controller.keeper.news and autosaves.beside(files[0]).exists()
     assert desk.workspace.image.name == "cell10" and not desk.objects.any() and len(desk.viewer.layers) == layers
     desk.accept_boxes(RIGHT_BOX)
     listing.do("step", 1)

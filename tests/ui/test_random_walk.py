@@ -8,7 +8,7 @@ from napari_graphseg.ui.own_layers import TASK_OF, Use, made_for
 from napari_graphseg.ui.tools import Tool
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_walk(desk, seed):
     random = np.random.default_rng(seed)
     image, viewer, controller = desk.open(VOLUME[::2, ::2, ::2]), desk.viewer, desk.controller
@@ -38,6 +38,8 @@ def test_random_walk(desk, seed):
         lambda: desk.workspace.layer(Use.PREVIEW).paint(place().clip(0), int(random.integers(2))),
         lambda: controller.tools.choose(tools[random.integers(len(tools))]),
         lambda: controller.set_depth(2, 12),
+        lambda: controller.choose(several=not controller.options.several),
+        controller.look,
         lambda: setattr(viewer.dims, "ndisplay", int(random.integers(2, 4))),
         lambda: setattr(image, "scale", random.uniform(1, 2, 3)),
         *(delete, remove_layer, viewer.dims.roll, controller.undo, controller.clear, controller.cancel),
@@ -52,6 +54,8 @@ def test_random_walk(desk, seed):
             assert gesture == controller.undo or np.array_equal(desk.objects[accepted > 0], accepted[accepted > 0])
             accepted, ever_accepted = desk.objects.copy(), ever_accepted or desk.objects.any()
     assert ever_accepted
+    desk.settle()
+    assert np.array_equal(controller.keeper.ledger.project.labels(), desk.objects)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -198,6 +198,10 @@ def test_several_objects_are_listed_named_and_reopened(open_window):
     model.setData(model.index(1, 1), "<b>right</b>")
     hand.settle()
     assert model.data(model.index(1, 1)) == "<b>right</b>" and table.selected == [2]
+    hand.viewer.cursor.position = (30, 24)
+    hand.press("f", Qt.KeyboardModifier.ShiftModifier)
+    assert table.selected == [1, 2] and listing.merge.enabled
+    hand.press("f", Qt.KeyboardModifier.ShiftModifier)
     hand.push(listing.reopen)
     assert np.array_equal(hand.preview, hand.workspace.objects.layer.data == 2) and not hand.widget.several.value
     assert not hand.widget.accept.native.visibleRegion().isEmpty()
@@ -206,5 +210,5 @@ def test_several_objects_are_listed_named_and_reopened(open_window):
 def test_the_keys_are_free_in_napari():
     taken = {str(key) for keys in default_shortcuts.values() for key in keys}
     ours = {key for name, key in vars(status).items() if name.endswith("_KEY")}
-    assert "E" in taken and len(ours) == 9
+    assert "E" in taken and len(ours) == 11
     assert not ours & taken

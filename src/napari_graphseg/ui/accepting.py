@@ -22,7 +22,8 @@ def accept(answer: Answer, ledger: Ledger, workspace: Workspace) -> tuple[list[i
     request, source = answer.request, ledger.source
     frame, reopened = request.frame, request.reopened
     region, labels, _ = apply_edits(answer.result, answer.edits)
-    labels = labels * ~request.occupied(region)
+    there = source.labels(frame, ledger.objects.layer.data)[region]
+    labels = labels * ((there == 0) | (there == (reopened.id if reopened else 0)))
     crops = {label: crop for label, crop in enumerate(ndi.find_objects(labels), 1) if crop is not None}
     if not crops:
         raise InputError("There is nothing to accept: the preview is empty. Click on the object.")

@@ -21,6 +21,7 @@ from .edits import apply_edits
 from .ledger import Ledger
 from .loop import Loop
 from .marks import CONNECT, ENCLOSING, STAR, Mark
+from .navigation import id_under_cursor
 from .own_layers import Task, Use
 from .preview import Preview
 from .reopening import marks_of
@@ -103,6 +104,13 @@ class SegmentController(Loop[Answer]):
         with self.log.one_step():
             for old in marks:
                 self.log.redraw(workspace.layer(old.use), old.item(source), old.mark)
+
+    def reopen_under_cursor(self) -> None:
+        workspace = self.workspace
+        try:
+            self.reopen(id_under_cursor(workspace.viewer, workspace.source(), workspace.ensure_objects().layer))
+        except InputError as error:
+            self.complain(error)
 
     def set_depth(self, start: int, stop: int) -> None:
         """Give the latest box or outline the slices from `start` up to `stop`."""

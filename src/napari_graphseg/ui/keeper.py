@@ -93,18 +93,23 @@ class Keeper:
         names = project.names()
         centrelines.recall(workspace, {id: project.record(id).trees for id in names})
         origin = "the autosave" if autosaves.is_autosave(path) else path.name
-        self.news = f"Opened {count(len(names), 'object')} from {origin}."
+        self.announce(f"Opened {count(len(names), 'object')} from {origin}.")
         workspace.changed.emit()
+
+    def announce(self, words: str) -> None:
+        self.news = f"{self.news} {words}".strip()
+        self.changed.emit()
 
     def take_offer(self) -> None:
         if self.offer is not None:
+            self.news = ""
             self.load(self.offer.path, self.offer.is_of_other_voxels)
 
     def decline_offer(self) -> None:
         if self.offer is not None and autosaves.is_autosave(self.offer.path):
             with suppress(OSError):
                 autosaves.dismiss(self.offer.path)
-        self.offer = None
+        self.offer, self.news = None, ""
         self.changed.emit()
 
     def save_as(self, path: Path, overwrite: bool = False) -> None:
@@ -137,7 +142,7 @@ class Keeper:
         try:
             self.load(path)
         except InputError as error:
-            self.news = str(error)
+            self.announce(str(error))
 
     def _check(self, project: Project, info: ImageInfo) -> None:
         try:

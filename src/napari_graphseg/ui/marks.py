@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ..grid import Array, Region
+from ..prompts import Occupied
 
 BACKGROUND, OBJECT, CONNECT, MEND, STAR = range(5)  # What a mark says.
 ENCLOSING = ("rectangle", "ellipse", "polygon")
@@ -17,6 +18,7 @@ class Reopened:
     id: int
     frame: tuple[int, ...]
     room: Region | None  # A box around it, if the preview starts as its voxels and not from the marks alone.
+    neighbours: Occupied | None = None  # As they were when this mark was last solved, so that it gives the same.
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,14 @@
-"""Moving the view to a voxel."""
+"""Between the view and the voxels."""
 
+import numpy as np
 from napari.components import ViewerModel
+from napari.layers import Labels
 
+from ..errors import InputError
 from ..grid import Array
 from .axes import Role
-from .geometry import look_at
+from .geometry import look_at, viewer_to_image
+from .picking import sample
 from .source import Frame, Source
 
 
@@ -12,6 +16,17 @@ def places_of(source: Source, frame: Frame, voxels: Array) -> Array:
     """(n, ndim) voxels of the level's space in the image's data coordinates, on the first channel."""
     places: Array = (source.embed(frame, voxels)[: len(voxels)] + 0.5) * source.coarseness - 0.5
     return places
+
+
+def id_under_cursor(viewer: ViewerModel, source: Source, objects: Labels) -> int:
+    if viewer.dims.ndisplay == 2 and len(viewer.cursor.position) == viewer.dims.ndim:
+        # The cursor keeps its old slice until the mouse moves.
+        position, shown = np.array(viewer.dims.point), list(viewer.dims.displayed)
+        position[shown] = np.array(viewer.cursor.position)[shown]
+        places = viewer_to_image(position, viewer, source.image)[None]
+        if source.contains(places)[0] and (id := int(sample(objects.data, source.on_level(places))[0])):
+            return id
+    raise InputError("Point at an accepted object in the 2D view, and press the key again.")
 
 
 def show_voxel(viewer: ViewerModel, source: Source, frame: Frame, voxel: Array) -> None:

@@ -12,14 +12,16 @@ from .catalogue import Catalogue
 from .connections import Connections
 from .keeper import Keeper
 from .own_layers import Task, Use
-from .status import UNDO_KEY, Status
+from .status import SELECT_KEY, UNDO_KEY, Status
 from .words import count
 from .worker import Post
 from .workspace import Workspace
 
 NO_IMAGE = "Open an image, or open a project."
 NONE_YET = "Objects appear here as you accept them in the Segment or Trace widget."
-SOME = "Click a row to go to its object. Double-click a name to change it."
+SOME = (
+    f"Click a row to go to its object, or point at an object and press {SELECT_KEY}. Double-click a name to change it."
+)
 
 
 class ObjectsController:

@@ -41,8 +41,8 @@ def folder_of(workspace: Workspace) -> tuple[list[Path], int]:
     return files, files.index(file)
 
 
-def step(keeper: Keeper, by: int) -> str:
-    """Save the project beside its image, and put the next (1) or previous (-1) image in its place."""
+def step(keeper: Keeper, by: int) -> str | None:
+    """Save the project beside its image, and put the next (1) or previous (-1) image in its place, if any."""
     workspace = keeper.workspace
     files, at = folder_of(workspace)
     if any(log.marks for log in workspace.logs.values()):
@@ -55,7 +55,8 @@ def step(keeper: Keeper, by: int) -> str:
             said += [str(error)] * (not isinstance(error, _NotAnImage))
         else:
             _replace_image(workspace, layers)
-            return " ".join([f"Image {index + 1} of {len(files)}: {files[index].name}.", *said])
+            keeper.announce(" ".join([*said, f"File {index + 1} of {len(files)}: {files[index].name}."]))
+            return None
     return " ".join([f"This is the {'last' if by > 0 else 'first'} image of the folder.", *said])
 
 

@@ -64,6 +64,10 @@ class PromptLog:
     def reset(self) -> None:
         for watcher in list(self.watchers.values()):
             self.unwatch(watcher.layer)
+        self.forget()
+
+    def forget(self) -> None:
+        """Nothing that was done so far can be undone any more."""
         self._history.clear()
 
     def set_depth(self, mark: Mark, depth: tuple[int, int]) -> None:
@@ -119,7 +123,7 @@ class PromptLog:
             self._on_change()
 
     def _record(self, watcher: Watcher, come: dict[Hashable, Item], gone: set[Hashable]) -> None:
-        layer, tag = watcher.layer, self.reopened
+        layer, tag = watcher.layer, self.reopened and replace(self.reopened, neighbours=None)
         marks = [mark for mark in self.marks if mark.layer_id != layer.unique_id or mark.key not in gone]
         refused: dict[Hashable, InputError] = {}
         for key, item in come.items():

@@ -9,8 +9,8 @@ from napari.layers import Labels
 from scipy.spatial import KDTree
 
 from ..grid import Array, Region, corners, extent, region_around
-from ..io.project import Mask, Record
-from ..prompts import Prior, Prompt, Seeds
+from ..io.project import Cut, Mask, Record
+from ..prompts import Occupied, Prior, Prompt, Seeds
 from ..result import Result
 from .marks import BACKGROUND, OBJECT, Mark, Reopened
 from .navigation import places_of
@@ -90,12 +90,14 @@ def marks_of(record: Record, frame: Frame, mask: Mask, source: Source, layer: La
     with those of its clicks and strokes that still agree.
     """
     notes = record.notes.get("marks", ()) if frame == record.frame else ()
-    room = None
+    room = neighbours = None
     if not notes or record.notes["from_voxels"] or mask != record.solved:
         margin = np.maximum(BOX_ROOM * np.array(extent(mask.region)), LEAST_ROOM)
         room = region_around(*corners(mask.region), margin, source.spatial_shape)
         notes = [_box(room, frame, source), *(note for note in notes if _agrees(note, mask, source))]
-    tag = Reopened(layer.unique_id, record.id, frame, room)
+    elif isinstance(cut := record.steps[0], Cut):
+        neighbours = next((prompt for prompt in cut.prompts if isinstance(prompt, Occupied)), None)
+    tag = Reopened(layer.unique_id, record.id, frame, room, neighbours)
     return tag, [
         Shelved(
             Use(n["use"]),

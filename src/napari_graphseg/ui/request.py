@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Array, Region, corners, extent
+from ..grid import Region, corners
 from ..io.project import watch
 from ..io.prompt_shapes import Depth, Flat, enclose, flatten, group, rasterise
 from ..monitor import Monitor
@@ -108,6 +108,8 @@ class Request:
             given.append(Occupied(labels if reopened is None else Sifted(labels, reopened.id, others=True)))
             if reopened is not None and reopened.room is not None:
                 given.append(Prior(Sifted(labels, reopened.id, others=False)))
+            if reopened and reopened.neighbours and all(m.reopens and m.reopens.neighbours for m in marks[:count]):
+                given = [reopened.neighbours]
         if reopened is None and (prior := workspace.used_as(Use.PRIOR)) is not None:
             if prior.data.shape != source.shape:
                 raise InputError(f"“{prior.name}” no longer has the image's shape. Choose another layer to refine.")
@@ -133,11 +135,6 @@ class Request:
     @property
     def has_prior(self) -> bool:
         return any(isinstance(prompt, Prior) for prompt in self.given)
-
-    def occupied(self, region: Region) -> Array:
-        """Where other objects lie now."""
-        found = (np.asarray(prompt.labels[region]) != 0 for prompt in self.given if isinstance(prompt, Occupied))
-        return next(found, np.zeros(extent(region), bool))
 
 
 @dataclass(frozen=True)
@@ -166,7 +163,7 @@ class Solver:
     def __init__(self) -> None:
         self._scene: object = None
         self._segmenter: Segmenter
-        self._details: tuple[Reopened, Details] | None = None
+        self._details: tuple[Region, Details] | None = None
 
     def answer(self, request: Request, monitor: Monitor) -> Answer:
         from ..segmenter import Segmenter  # Loads numba, so not on the window's thread.
@@ -188,9 +185,9 @@ class Solver:
         tag, voxels = request.reopened, request.given[-1:]
         if tag is None or tag.room is None or not isinstance(voxels[0], Prior):
             return None
-        if self._details is None or self._details[0] is not tag:
+        if self._details is None or self._details[0] is not tag.room:
             plain = self._segmenter.solve([*request.given, Box(*corners(tag.room))], monitor.silent())
-            self._details = tag, Details.lost_in(plain, voxels[0])
+            self._details = tag.room, Details.lost_in(plain, voxels[0])
         return self._details[1]
 
     def _prompts(self, request: Request, monitor: Monitor) -> tuple[tuple[Prompt, ...], tuple[int, ...], Depth | None]:

@@ -8,7 +8,7 @@ from ..result import Result
 
 # napari leaves these letters free in the viewer and in every kind of layer.
 BOX_KEY, SWITCH_KEY, LASSO_KEY, BRUSH_KEY, ACCEPT_KEY, UNDO_KEY, CLEAR_KEY = "Q", "W", "J", "H", "G", "U", "K"
-TRACE_KEY, LOOK_KEY = "N", "Shift+W"
+TRACE_KEY, LOOK_KEY, REOPEN_KEY, SELECT_KEY = "N", "Shift+W", "Shift+R", "Shift+F"
 
 
 class Reading(NamedTuple):

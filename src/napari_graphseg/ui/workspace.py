@@ -275,6 +275,8 @@ class Workspace:
             layer.metadata.pop(OBJECTS_OF, None)
             self._drop(layer)
             layer.visible, layer.name = False, f"{layer.name} (earlier)"
+        for log in self.logs.values():
+            log.forget()
 
     def _offer(self, layer: Layer) -> None:
         """Put a layer to use where there is no doubt about its purpose."""

@@ -99,6 +99,9 @@ class ObjectTable(QTableView):  # type: ignore[misc]
         selection.blockSignals(False)
         self.viewport().update()
 
+    def reveal(self, id: int) -> None:
+        self.scrollTo(self.objects.index(bisect_left(self.objects.ids, id), 0))
+
     def reload(self) -> None:
         selected, columns = self.selected, self.objects.columns
         widths = [self.columnWidth(index) for index in range(len(columns))]

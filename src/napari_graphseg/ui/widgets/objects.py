@@ -8,6 +8,7 @@ from napari import Viewer
 from ...io.images import stem_of, suffix_of
 from .. import autosaves
 from .. import status as keys
+from ..navigation import id_under_cursor
 from ..objects_controller import ObjectsController
 from ..own_layers import Task
 from .banner import Banner
@@ -52,7 +53,10 @@ class ObjectsWidget(Pane):
             row(self.open, self.save),
             row(self.export_labels, self.export_table),
             row(self.previous, self.next),
-            keys={keys.UNDO_KEY: controller.undo},
+            keys={
+                keys.UNDO_KEY: controller.undo,
+                keys.SELECT_KEY: lambda: controller.attempt(self._select_under_cursor),
+            },
         )
         self._body.native.layout().insertWidget(2, self.table, stretch=1)
         self.table.selectionModel().selectionChanged.connect(self._on_selection)
@@ -87,6 +91,14 @@ class ObjectsWidget(Pane):
     def _on_selection(self, *_: object) -> None:
         if len(selected := self.table.selected) == 1:
             self.controller.show(selected[0])
+        self._show()
+
+    def _select_under_cursor(self) -> None:
+        workspace = self.controller.workspace
+        id = id_under_cursor(self._viewer, workspace.source(), workspace.ensure_objects().layer)
+        self.table.select([*{*self.table.selected} ^ {id}])
+        self.table.reveal(id)
+        self._come_forward()
         self._show()
 
     def _on_reopen(self) -> None:

@@ -34,7 +34,10 @@ WIDTH_HELP = "The least width of a connection, in voxels"
 RAYS_HELP = "Straight rays suit round objects. Geodesic ones bend with the image."
 SEVERAL_HELP = "Each box or click begins another object, and touching ones are parted. All are accepted together."
 LOOK_HELP = f"Show the uncertainty in red, and go to the next least certain place, on any slice ({keys.LOOK_KEY})"
-KEY_HELP = f"{keys.SWITCH_KEY}: switch object and background\nS: move or delete prompts    Space: pan"
+KEY_HELP = (
+    f"{keys.SWITCH_KEY}: switch object and background\nS: move or delete prompts    Space: pan\n"
+    f"{keys.REOPEN_KEY}: reopen the object at the cursor"
+)
 
 
 class SegmentWidget(Dock):
@@ -74,7 +77,7 @@ class SegmentWidget(Dock):
             row(self.look, self.objects),
             self.depth,
             folds=(self.shaping.view, self.advanced.view),
-            more_keys={keys.LOOK_KEY: controller.look},
+            more_keys={keys.LOOK_KEY: controller.look, keys.REOPEN_KEY: controller.reopen_under_cursor},
         )
 
         controller.configured.connect(self._show_settings)
