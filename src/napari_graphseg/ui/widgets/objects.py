@@ -82,7 +82,9 @@ class ObjectsWidget(Pane):
         self.delete.enabled, self.merge.enabled = chosen > 0, chosen > 1
         for control in (self.save, self.export_labels, self.export_table, self.previous, self.next):
             control.enabled = keeper.workspace.image is not None
-        if keeper.path is None or autosaves.is_autosave(keeper.path):
+        if keeper.ledger is not None and keeper.ledger.trouble:
+            self.place.value = "The latest changes are not saved."
+        elif keeper.path is None or autosaves.is_autosave(keeper.path):
             self.place.value = "Every change is autosaved."
         else:
             self.place.value = f"Every change is saved in {keeper.path.name}."
