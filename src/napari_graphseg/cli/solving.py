@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from ..errors import InputError
 from ..grid import Array, Region, Sliceable
@@ -16,7 +15,8 @@ from ..monitor import Monitor
 from ..prompts import Occupied, Prior, Prompt
 from ..segmenter import Segmenter
 from ..settings import Settings
-from ..tracing.tracer import LENGTH_SMOOTHING, trace
+from ..tracing.centreline import smoothed
+from ..tracing.tracer import trace
 from .source import Source, open_image, scene_of
 from .tasks import Task
 
@@ -92,7 +92,4 @@ def keep(project: Project, task: Task, attempt: Attempt) -> list[str]:
 
 def _tree(step: Traced, frame: Frame) -> Tree:
     count, radii = len(step.path), step.radii / step.scene.spacing[-1]
-    # Without the staircase of voxels, which would add to the length.
-    points = gaussian_filter1d(step.path.astype(float), LENGTH_SMOOTHING, axis=0, mode="nearest")
-    points[[0, -1]] = step.path[[0, -1]]
-    return Tree(points, radii, np.arange(count) - 1, np.zeros(count, int), frame)
+    return Tree(smoothed(step.path), radii, np.arange(count) - 1, np.zeros(count, int), frame)

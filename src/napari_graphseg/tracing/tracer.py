@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage as ndi
 
 from ..errors import InputError
 from ..grid import Array, Region, corners, enclosing, extent, face_connected, within
@@ -24,6 +23,7 @@ from ..solvers.cut import Cutter
 from ..solvers.prover import Advance, Prover
 from ..terms.marks import local
 from ..terms.volume import Volume
+from .centreline import path_length
 from .corridor import Corridor, corridor_radius, fit_corridor
 from .look import examine, snap
 from .route import Router
@@ -34,7 +34,6 @@ PIECE_VOXELS = 250_000
 CLICKS_EXAMINED = 4
 CENTRING_ROUNDS = 2
 MAX_CLICKS = 10_000
-LENGTH_SMOOTHING = 1.5  # voxels; a path's staircase would add up to 8% to its length
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,14 +117,6 @@ def trace(
         voxels=voxels,
         length=path_length(path * volume.spacing * volume.finest),
     )
-
-
-def path_length(points: Array) -> float:
-    """The length of a voxel path, given in physical coordinates, without its staircase."""
-    reach = min(len(points) - 1, math.ceil(4 * LENGTH_SMOOTHING))
-    extended = np.pad(points.astype(float), ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
-    smooth = ndi.gaussian_filter1d(extended, LENGTH_SMOOTHING, axis=0, radius=reach)[reach : reach + len(points)]
-    return float(np.linalg.norm(np.diff(smooth, axis=0), axis=1).sum())
 
 
 def _rasterise(points: Array) -> tuple[Array, Array]:

@@ -10,13 +10,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
 from ..grid import Array, corners, extent, region_around
 from ..io.swc import Tree
 from ..monitor import Monitor
 from ..result import Result
+from ..tracing.centreline import smoothed
 from .source import FrameView
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ LATEST_FAVOUR = 1.3  # The latest end is continued, unless it is this many times
 LEGS_TRIED = 3  # For one mend.
 NEARNESS_SHARE = 0.25  # How much a leg's distance from a mend counts, beside the length that the mend adds.
 LONGEST_DETOUR = 6  # Steps. A route that is back on the tree this soon has not left it.
-SMOOTHING = 1.5  # Steps. A voxel path's staircase would add to its length.
 TURN_SECONDS = 0.1
 KEPT_TRACES = 1000
 
@@ -188,7 +187,7 @@ class Grower:
 
     def _graft(self, tree: Tree | None, trace: "Trace") -> Tree:
         """Add a route from where it leaves the tree, so that no stretch counts twice."""
-        points, radii = _smooth(trace.path * self._spacing), trace.radii
+        points, radii = smoothed(trace.path * self._spacing), trace.radii
         if tree is None:
             return Tree(points, radii, np.arange(len(points)) - 1, np.zeros(len(points), int))
         distances, nodes = KDTree(tree.points).query(points)
@@ -203,14 +202,6 @@ class Grower:
             np.concatenate([tree.parents, np.append(parent, len(tree.points) + np.arange(count))[:count]]),
             np.concatenate([tree.types, np.full(count, tree.types[parent] * (tree.types[parent] != 1))]),
         )
-
-
-def _smooth(path: Array) -> Array:
-    """Without its staircase, and with its ends in place."""
-    chord = np.linspace(path[0], path[-1], len(path))
-    smooth: Array = chord + ndi.gaussian_filter1d(path - chord, SMOOTHING, axis=0, mode="constant")
-    smooth[[0, -1]] = path[[0, -1]]
-    return smooth
 
 
 def certificate(growth: Growth) -> Result:

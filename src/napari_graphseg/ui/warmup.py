@@ -13,7 +13,7 @@ POLL_SECONDS = 0.05
 
 drawing: Future[None] = Future()
 solving: Future[None] = Future()
-everything: Future[None] = Future()  # Tracing, connecting and the other methods.
+everything: Future[None] = Future()  # Tracing and connecting.
 _compiling = threading.Event()
 
 
