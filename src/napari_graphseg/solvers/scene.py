@@ -27,7 +27,7 @@ PULL_SHARE = 0.25  # of the region's size
 CENTRE_NATS, NEUTRAL_RADIUS = 1.0, 0.9
 # The boundary of an object smaller than this many finest voxels weighs less, or it would shrink to nothing.
 FULL_SIZE = 150
-LEAST_FILL = {2: 0.1, 3: 0.04}
+LEAST_FILL = 0.1  # of the middle half of a box
 THIN_AXIS = 4  # voxels; an object may well fill a stack this thin
 
 
@@ -73,9 +73,11 @@ class Scene:
         return wide
 
     def is_filled_by(self, mask: Array) -> bool:
-        """Whether a mask is large enough to be what the box was drawn for. Without a box, any is."""
-        share = LEAST_FILL[mask.ndim] if self.job.marks.fences else 0
-        return bool(np.count_nonzero(mask) > share * np.count_nonzero(self.hard != BACKGROUND))
+        """Whether a mask holds enough of the box's middle to be what it was drawn for. Without a box, any does."""
+        if not self.job.marks.fences:
+            return bool(mask.any())
+        middle = tuple(slice(size // 4, size - size // 4) for size in mask.shape)
+        return bool(np.count_nonzero(mask[middle]) > LEAST_FILL * np.count_nonzero(self.hard[middle] != BACKGROUND))
 
     def first_guess(self) -> tuple[Array, Array]:
         """Samples of the object and of background in the context, from the marks alone."""
