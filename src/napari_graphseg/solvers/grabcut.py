@@ -28,7 +28,7 @@ def fit_in(scene: Scene) -> Fit:
 
     def report(energy: Energy, minimum: Minimum) -> None:
         nonlocal best, least
-        # On grey images the least energy often has no object, or only the box's corners, which is not what a box asks for.
+        # On grey images the least energy often has no object, or only the box's corners.
         rank = not scene.is_filled_by(minimum.mask), minimum.lower_bound
         if rank < least:
             best, least = Fit(scene.region, energy), rank
