@@ -167,6 +167,7 @@ def test_a_cancelled_segmenter_still_gives_the_right_result(method):
         (lambda: gs.segment(np.dstack([IMAGE] * 3), [BOX]), "channel_axis"),
         (lambda: gs.Seeds([(np.nan, 1)]), "finite"),
         (lambda: gs.Seeds([(1, 1)], -1), "label"),
+        (lambda: gs.Star(np.empty((0, 2))), "at least one centre"),
         (lambda: gs.Box((0, 0), (1, 1, 1)), "same number"),
         (lambda: gs.Segmenter(np.zeros((2, 2, 2, 2))), "spatial axes"),
         (lambda: gs.Segmenter(IMAGE.astype(complex)), "complex"),

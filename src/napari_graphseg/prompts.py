@@ -148,6 +148,8 @@ class Star:
 
     def __init__(self, centres: ArrayLike, geodesic: bool = False) -> None:
         _freeze(self, centres=as_voxels(centres, "A star's centres", 2), geodesic=bool(geodesic))
+        if not self.centres.size:
+            raise InputError("A star needs at least one centre.")
 
 
 Prompt: TypeAlias = Box | Outline | Seeds | Occupied | Connect | Prior | Star
