@@ -135,3 +135,12 @@ def test_grabcut_in_a_large_box():
     truth = ball((260, 300), (120, 160), 90)
     result = gs.segment(colourful(truth), [box_around(truth, 15)], channel_axis=-1, method="grabcut")
     assert dice(result.mask, truth) > 0.98
+
+
+@pytest.mark.parametrize("method", CLASSIC)
+def test_no_early_mask_is_offered_that_breaks_a_connection(monkeypatch, method):
+    monkeypatch.setattr(thinning, "SLOW_VOXELS", 1000)
+    seen, prompts = [], [box_around(DISC), gs.Connect((30, 66))]
+    result = gs.Segmenter(photograph(DISC), method=method).solve(prompts, gs.Monitor(seen.append))
+    assert "Connecting" in [progress.stage for progress in seen]
+    assert all(result.evaluate(progress.best.mask) < math.inf for progress in seen if progress.best is not None)

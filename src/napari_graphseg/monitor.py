@@ -34,6 +34,12 @@ class Monitor:
         part.flag = self.flag
         return part
 
+    def without_results(self) -> "Monitor":
+        """For work whose early results must not be kept: it reports its stages alone."""
+        part = Monitor(lambda progress: self.report(progress.stage, progress.fraction))
+        part.flag = self.flag
+        return part
+
     def check(self) -> None:
         """Raise `Cancelled` if the solve should stop."""
         if self.flag[0]:

@@ -16,6 +16,7 @@ from .result import Result
 from .settings import Settings
 from .solvers import auto, coarse_to_fine, grabcut, graphcut, onecut, refine, several
 from .solvers.certify import certified_cut
+from .solvers.connectivity.constraints import is_constrained
 from .solvers.job import Fit, Job, Memo
 from .solvers.joint import method as joint
 from .solvers.scene import fence_region
@@ -88,6 +89,9 @@ class Segmenter:
             return several.solve(job, _fit)
         if coarse_to_fine.is_needed(job):
             return coarse_to_fine.solve(job, _solve)
+        if is_constrained(job) or job.marks.stars:
+            # Those are met last, so an early mask would break them.
+            return _solve(replace(job, monitor=job.monitor.without_results()))
         if self._settings.method in _SLOW and job.marks.fences and not job.marks.priors:
             offer_rough_answer(job, fence_region(job), lambda small: certified_cut(small, _fit(small)))
         return _solve(job)
