@@ -29,6 +29,15 @@ def region_around(start: ArrayLike, stop: ArrayLike, margin: ArrayLike, shape: S
     return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
 
 
+def region_holding(points: Array, margin: ArrayLike, shape: Sequence[int]) -> Region:
+    """The smallest region that holds the points, (n, ndim), grown by `margin` and clipped to `shape`."""
+    return region_around(points.min(axis=0), points.max(axis=0) + 1, margin, shape)
+
+
+def whole_region(shape: Sequence[int]) -> Region:
+    return tuple(slice(0, size) for size in shape)
+
+
 def corners(region: Region) -> tuple[Array, Array]:
     """The start and the stop of a region."""
     return np.array([s.start for s in region]), np.array([s.stop for s in region])

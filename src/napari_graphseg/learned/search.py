@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..grid import Array, Region, bounding_region, corners, extent, region_around, within
+from ..grid import Array, Region, bounding_region, corners, extent, region_around, whole_region, within
 from ..monitor import Monitor
 from ..prompts import Seeds
 from ..terms.marks import Marks, local
@@ -57,7 +57,7 @@ def search_region(
 
     `known` keeps the searches of the last call, to save repeating them.
     """
-    earlier, region = known.copy(), region_around(0, volume.shape, 0, volume.shape)
+    earlier, region = known.copy(), whole_region(volume.shape)
     known.clear()
     strokes, core = strokes_in(marks, region), region_around(0, 0, 0, volume.shape)
     for count, stroke in enumerate(strokes, 1):

@@ -15,7 +15,7 @@ from scipy import ndimage as ndi
 
 from ..energy import quantise
 from ..errors import InputError
-from ..grid import Array, Region, bounding_region, corners, extent, region_around
+from ..grid import Array, bounding_region, corners, extent, region_around, whole_region
 from ..monitor import Monitor
 from ..native import in_parallel
 from ..prompts import Box, Prompt
@@ -78,10 +78,6 @@ def cosegment(
     return in_parallel(_result, zip(members, _models(members), strict=True))
 
 
-def _whole(shape: tuple[int, ...]) -> Region:
-    return tuple(slice(0, size) for size in shape)
-
-
 def _job(
     index: int,
     image: Any,
@@ -92,8 +88,8 @@ def _job(
 ) -> Job:
     try:
         volume = Volume(image, spacing, axis)
-        refuse_above(Settings.max_megavoxels, _whole(volume.shape), "crop it, or use a coarser level")
-        marks = Marks([Box(*corners(_whole(volume.shape)))] if given is None else given, volume.shape)
+        refuse_above(Settings.max_megavoxels, whole_region(volume.shape), "crop it, or use a coarser level")
+        marks = Marks([Box(*corners(whole_region(volume.shape)))] if given is None else given, volume.shape)
     except InputError as error:
         raise InputError(f"Image {index}: {error}") from error
     return Job(volume, marks, Settings(), monitor.silent(), Memo())
@@ -107,7 +103,7 @@ def _common_bins(volumes: list[Volume]) -> list[Bins]:
     for index, volume in enumerate(volumes):
         if volume.channels != volumes[0].channels:
             raise InputError(f"Image {index} has {volume.channels} channels, unlike image 0. Give all the same.")
-    colours = np.concatenate([v.read(_whole(v.shape)).reshape(v.channels, -1) for v in volumes], axis=1)
+    colours = np.concatenate([v.read(whole_region(v.shape)).reshape(v.channels, -1) for v in volumes], axis=1)
     bins = grid_bins(normalise(colours).pixels)
     parts = np.split(bins.of_voxel, np.cumsum(sizes)[:-1])
     return [bins._replace(of_voxel=part.reshape(volume.shape)) for part, volume in zip(parts, volumes, strict=True)]

@@ -10,7 +10,7 @@ from scipy import ndimage as ndi
 
 from ..energy import quantise
 from ..errors import InputError
-from ..grid import Array, Region, corners, enclosing, extent, region_around
+from ..grid import Array, Region, corners, enclosing, extent, region_around, whole_region
 from ..monitor import Monitor
 from ..prompts import Box, Prompt, Seeds
 from ..result import Result
@@ -112,7 +112,7 @@ def _check_labels(
 
 
 def _advance(frame: int, labels: Array, before: Volume, after: Volume, monitor: Monitor) -> Step:
-    whole = region_around(np.zeros(after.ndim), after.shape, 0, after.shape)
+    whole = whole_region(after.shape)
     refuse_above(4 * Settings.max_megavoxels, whole, "crop the frames, or use a coarser level")
     ids = np.union1d(np.zeros(1, labels.dtype), labels[labels != 0])
     if len(ids) == 1:

@@ -17,11 +17,10 @@ from ..terms.contrast import contrast_weights
 from .connectivity.constraints import is_constrained
 from .cut import Cutter
 from .job import Job, refuse_above
+from .scene import CONTEXT_SHARE
 from .thinning import thinned
 
 LIMIT_MEGAVOXELS = 2200  # the labels alone take a byte a voxel
-# What methods read around a box, as a share of its size on each side.
-CONTEXT_SHARE = 0.25
 COARSE_MEGAVOXELS = 4.0
 TILE = {2: 512, 3: 64}  # voxels a side
 # The coarse mask is blurred by this many of its voxels. The band is where that is between these two levels.

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..energy import Energy, quantise
 from ..errors import InputError
-from ..grid import Array, Region, bounding_region, corners, extent, region_around
+from ..grid import Array, Region, bounding_region, corners, extent, region_around, whole_region
 from ..terms.appearance import histogram_costs
 from ..terms.bins import GRID_LEVELS, grid_bins
 from ..terms.marks import local
@@ -51,7 +51,7 @@ def _costs(job: Job, region: Region) -> Array:
 
 def _region_of_prior(job: Job) -> Region:
     shape = job.volume.shape
-    whole = region_around(np.zeros(len(shape)), shape, 0, shape)
+    whole = whole_region(shape)
     if not job.fits(whole):
         raise InputError("The prior is too large to search as a whole. Draw a box around the object.")
     marked = _costs(job, whole) < 0

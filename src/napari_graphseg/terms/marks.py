@@ -7,7 +7,7 @@ import numpy as np
 
 from ..energy import BACKGROUND, OBJECT
 from ..errors import InputError
-from ..grid import Array, Region, bounding_region, corners, enclosing, extent, region_around, within
+from ..grid import Array, Region, bounding_region, corners, enclosing, extent, region_around, region_holding, within
 from ..prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Seeds, Star
 
 # Room that a box gains around an object seed outside it, as a share of its size.
@@ -75,7 +75,7 @@ class Marks:
         """The smallest region that holds the fences or, without any, the object seeds."""
         if self.fences:
             return enclosing(fence.region for fence in self.fences)
-        return region_around(self.object_seeds.min(axis=0), self.object_seeds.max(axis=0) + 1, 0, self.shape)
+        return region_holding(self.object_seeds, 0, self.shape)
 
     def inside(self, region: Region) -> Array:
         """Where in `region` the object may lie. Without fences that is all but its rim, unless the image ends there."""
@@ -149,7 +149,7 @@ class Marks:
 
     def _drop_occupied_seeds(self) -> None:
         if self._occupied and len(seeds := self.object_seeds):
-            region = region_around(seeds.min(axis=0), seeds.max(axis=0) + 1, 0, self.shape)
+            region = region_holding(seeds, 0, self.shape)
             self.object_seeds = seeds[~self.occupied(region)[tuple(local(seeds, region).T)]]
             if not self.fences and not len(self.object_seeds):
                 raise InputError("The click lies on an object that is already accepted. Click on a new object.")
@@ -176,7 +176,7 @@ class Marks:
         for index in np.unique(nearest):
             fence, seeds = self.fences[index], stray[nearest == index]
             room = np.maximum(SEED_ROOM * np.array(extent(fence.region)), 2)
-            around = region_around(seeds.min(axis=0), seeds.max(axis=0) + 1, room, self.shape)
+            around = region_holding(seeds, room, self.shape)
             if fence.mask is None:
                 self.fences[index] = Fence(enclosing([around, fence.region]))
             else:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..grid import Array, corners, region_around
+from ..grid import Array, corners, region_holding
 from .geodesic import cheapest_paths
 
 # A change of this share of the intensity range ends the sway, as the whole radius does.
@@ -16,7 +16,7 @@ def add_pull(unary: Array, pixels: Array, spacing: Array, seeds: Array, radius: 
     """Add `nats` to `unary` at the seeds, fading to nothing at a geodesic distance of `radius` finest voxels."""
     if not len(seeds):
         return
-    window = region_around(seeds.min(axis=0), seeds.max(axis=0) + 1, radius / spacing, unary.shape)
+    window = region_holding(seeds, radius / spacing, unary.shape)
     thinning = np.maximum(radius / spacing // MAX_STEPS[unary.ndim], 1).astype(int)
     thinned = tuple(
         slice(s.start + min(n // 2, s.stop - s.start - 1), s.stop, n) for s, n in zip(window, thinning, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from ..energy import BACKGROUND, FREE, NAT, OBJECT, Energy, quantise
-from ..grid import Array, Region, corners, edge_ends, extent, neighbour_offsets, region_around
+from ..grid import Array, Region, corners, edge_ends, extent, neighbour_offsets, region_holding
 from ..native import kernel
 from ..terms.volume import Volume
 from .look import BLUR_SHARE, Look, blur, despeckle
@@ -52,7 +52,7 @@ def corridor_radius(look: Look) -> float:
 def fit_corridor(volume: Volume, look: Look, path: Array, own: slice) -> Corridor:
     """The energy around the part `own` of a face-connected path. The rest of it claims the voxels nearer to it."""
     spacing, radius = volume.spacing, corridor_radius(look)
-    region = region_around(path[own].min(axis=0), path[own].max(axis=0) + 1, radius / spacing + 1, volume.shape)
+    region = region_holding(path[own], radius / spacing + 1, volume.shape)
     context = slice(max(0, own.start - math.ceil(3 * radius)), own.stop + math.ceil(3 * radius))
     route, first = path[context] - corners(region)[0], own.start - context.start
     nearest, distance = _nearest(route, radius, spacing, extent(region))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..grid import Array, Region, corners, extent, region_around, within
+from ..grid import Array, Region, corners, extent, region_holding, within
 from ..prompts import Seeds
 from ..result import Result
 
@@ -24,7 +24,7 @@ def apply_edits(result: Result, edits: Sequence[Seeds]) -> Mask:
         return Mask(result.region, result.region_labels)
     start, stop = corners(result.region)
     held = np.concatenate([[start, stop - 1], *(edit.points for edit in edits)])
-    region = region_around(held.min(axis=0), held.max(axis=0) + 1, 0, result.shape)
+    region = region_holding(held, 0, result.shape)
     labels = np.zeros(extent(region), np.promote_types(result.region_labels.dtype, np.uint8))
     solved = within(result.region, region)
     labels[solved] = result.region_labels

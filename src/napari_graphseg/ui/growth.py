@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..grid import Array, corners, extent, region_around
+from ..grid import Array, corners, enclosing, extent
 from ..io.swc import Tree
 from ..monitor import Monitor
 from ..result import Result
@@ -210,8 +210,7 @@ def certificate(growth: Growth) -> Result:
     Legs overlap, so no other mask can be shared out among them and scored.
     """
     traces = [leg.trace for leg in growth.legs]
-    ends = [end for trace in traces for end in corners(trace.region)]
-    region = region_around(np.min(ends, axis=0), np.max(ends, axis=0), 0, traces[0].shape)
+    region = enclosing(trace.region for trace in traces)
 
     def draw(voxels: Array = growth.voxels) -> Array:
         labels = np.zeros(extent(region), np.uint8)
@@ -241,8 +240,7 @@ def _open_legs(growth: Growth) -> list[Leg]:
 
 def _tighten(growth: Growth, seconds: float, monitor: Monitor) -> Result:
     """The legs take turns, the latest first."""
-    began, silent = time.perf_counter(), Monitor()
-    silent.flag = monitor.flag
+    began, silent = time.perf_counter(), monitor.silent()
     waiting: list[Leg] = []
     while (share := (time.perf_counter() - began) / seconds) < 1 and (waiting := waiting or _open_legs(growth)):
         monitor.report("Tightening the bound", share, certificate(growth))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...grid import Region, region_around
+from ...grid import Region, region_around, whole_region
 from ...terms.volume import Volume
 
 # Part of the file format.
@@ -27,6 +27,6 @@ def fingerprint(pixels: Any, channel_axis: int | None = None) -> tuple[str, ...]
 
 def _sampled(shape: tuple[int, ...]) -> list[Region]:
     if math.prod(shape) <= WHOLE_UP_TO:
-        return [tuple(slice(0, size) for size in shape)]
+        return [whole_region(shape)]
     starts = [np.multiply(shape, 2 * sample + 1) // (2 * SAMPLES) for sample in range(SAMPLES)]
     return [region_around(start, start + SAMPLE_SIDE[len(shape)], 0, shape) for start in starts]

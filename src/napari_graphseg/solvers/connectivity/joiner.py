@@ -9,7 +9,7 @@ from scipy import ndimage as ndi
 
 from ...energy import BACKGROUND, OBJECT, Energy, boundary_cost
 from ...errors import InputError
-from ...grid import Array, region_around
+from ...grid import Array, region_holding
 from ...monitor import Monitor
 from ...terms.geodesic import Paths, cheapest_paths
 from ..cut import Cutter
@@ -98,7 +98,7 @@ class Joiner:
         missing = path[~mask[tuple(path.T)]]
         if not len(missing):
             return 1
-        near = region_around(missing.min(axis=0), missing.max(axis=0) + 1, MAX_ESTIMATED_WIDTH, mask.shape)
+        near = region_holding(missing, MAX_ESTIMATED_WIDTH, mask.shape)
         costs = {}
         for width in range(1, MAX_ESTIMATED_WIDTH + 1):
             brush, widened = make_brush(width, self._spacing), mask.copy()

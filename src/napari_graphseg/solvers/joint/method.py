@@ -1,4 +1,4 @@
-"""The method "joint": alternation for a first mask, the dual for a bound, then semi-global steps and branching."""
+"""The method "joint": alternation for a first mask, the dual for a bound, then branching and semi-global steps."""
 
 import heapq
 import itertools
@@ -117,14 +117,14 @@ def solve(job: Job) -> Result:
     energy = search.energy
 
     def so_far() -> Result:
-        result = exact_result(job, Fit(scene.region, energy.base, SCOPE), Minimum(search.mask, search.bound))
-        bound = search.bound if search.bound > -math.inf else None
-        mask = search.mask
-        result = replace(
-            result,
-            doubter=lambda m: doubt([(scene.region, energy.fitted_to(mask))], scene.region, job.volume.spacing, m),
+        mask, region = search.mask, scene.region
+        return replace(
+            exact_result(job, Fit(region, energy.base, SCOPE), Minimum(mask, search.bound)),
+            score=energy.evaluate,
+            energy=search.least,
+            lower_bound=search.bound if search.bound > -math.inf else None,
+            doubter=lambda monitor: doubt([(region, energy.fitted_to(mask))], region, job.volume.spacing, monitor),
         )
-        return replace(result, score=energy.evaluate, energy=search.least, lower_bound=bound)
 
     for samples in grabcut.first_guesses(scene):
         for _ in search.alternate(energy.under(*(bins.histogram(s & scene.known) for s in samples)), job.monitor):
