@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import Cancelled, InputError
 from .monitor import Monitor, Progress
-from .prompts import Box, Connect, Occupied, Outline, Prior, Seeds, Star
+from .prompts import Box, Connect, Occupied, Outline, Prior, Reading, Seeds, Star, Template
 from .result import Result
 from .settings import Settings
 
@@ -29,11 +29,13 @@ __all__ = [
     "Outline",
     "Prior",
     "Progress",
+    "Reading",
     "Result",
     "Seeds",
     "Segmenter",
     "Settings",
     "Star",
+    "Template",
     "Trace",
     "cosegment",
     "follow",

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import InputError
-from .grid import Array, Sliceable
+from .grid import Array, Sliceable, bounding_region
 
 MAX_COORDINATE = 2**40
 MAX_LABEL = 2**31 - 1
 MAX_WIDTH = 31  # voxels
+MAX_SCALE = 4
 
 
 def as_voxels(coordinates: ArrayLike, what: str, ndim: int) -> Array:
@@ -152,4 +153,39 @@ class Star:
             raise InputError("A star needs at least one centre.")
 
 
-Prompt: TypeAlias = Box | Outline | Seeds | Occupied | Connect | Prior | Star
+@dataclass(frozen=True, init=False, eq=False)
+class Template:
+    """The object is shaped like `mask`, a crop of any size whose voxels have the image's spacing.
+
+    It is sought in the box or around the seeds, turned by up to `turn` degrees either way, and up to `scale` times
+    larger or smaller.
+    """
+
+    mask: Array
+    turn: float
+    scale: float
+
+    def __init__(self, mask: ArrayLike, turn: float = 180, scale: float = 1.5) -> None:
+        shape = np.asarray(mask, dtype=bool)
+        if not shape.ndim or not shape.any():
+            raise InputError("A template's mask is empty. Give the mask of one object.")
+        for name, value, low, high in (("turn", turn, 0, 180), ("scale", scale, 1, MAX_SCALE)):
+            if not (isinstance(value, Real) and low <= value <= high):
+                raise InputError(f"A template's {name} must be a number from {low} to {high}, not {value!r}.")
+        shape = shape[bounding_region(shape)].copy()
+        shape.flags.writeable = False
+        _freeze(self, mask=shape, turn=float(turn), scale=float(scale))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Take another reading of the prompts before this one: 1 is the best other, 2 the next, and 0 the usual one."""
+
+    rank: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rank, Integral) or self.rank < 0:
+            raise InputError(f"A reading's rank must be a whole number from 0 up, not {self.rank!r}.")
+
+
+Prompt: TypeAlias = Box | Outline | Seeds | Occupied | Connect | Prior | Star | Template | Reading

@@ -8,7 +8,7 @@ import numpy as np
 from ..energy import BACKGROUND, OBJECT
 from ..errors import InputError
 from ..grid import Array, Region, bounding_region, corners, enclosing, extent, region_around, region_holding, within
-from ..prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Seeds, Star
+from ..prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
 
 # Room that a box gains around an object seed outside it, as a share of its size.
 SEED_ROOM = 0.1
@@ -39,6 +39,7 @@ class Marks:
         self.connects: list[tuple[str, Connect]] = []
         self.priors: list[Prior] = []
         self.stars: list[Star] = []
+        self.template: Template | None = None
         for number, prompt in enumerate(self.prompts, 1):
             name = f"Prompt {number} ({type(prompt).__name__})"
             if isinstance(prompt, Box):
@@ -59,7 +60,10 @@ class Marks:
             elif isinstance(prompt, Prior):
                 self._check_shape(getattr(prompt.probability, "shape", ()), name)
                 self.priors.append(prompt)
-            else:
+            elif isinstance(prompt, Template):
+                self._check_ndim(prompt.mask.ndim, name)
+                self.template = prompt
+            elif not isinstance(prompt, Reading):
                 raise InputError(f"{name} is not a prompt. Use gs.Box, gs.Outline or gs.Seeds.")
         points, labels = latest_seeds(self.strokes, shape)
         self.object_seeds, self.background_seeds = points[labels != 0], points[labels == 0]
