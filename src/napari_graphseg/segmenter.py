@@ -19,6 +19,7 @@ from .solvers.certify import certified_cut
 from .solvers.connectivity.constraints import is_constrained
 from .solvers.job import Fit, Job, Memo
 from .solvers.joint import method as joint
+from .solvers.proposals import readings
 from .solvers.scene import fence_region
 from .solvers.thinning import offer_rough_answer
 from .terms.marks import Marks
@@ -56,6 +57,19 @@ def _solve(job: Job) -> Result:
     return replace(result, scope=f"{result.scope}, with the middle of the box taken as object")
 
 
+def _usual(job: Job) -> Result:
+    if several.is_needed(job.marks):
+        return several.solve(job, _fit)
+    if coarse_to_fine.is_needed(job):
+        return coarse_to_fine.solve(job, _solve)
+    if is_constrained(job) or job.marks.stars:
+        # Those are met last, so an early mask would break them.
+        return _solve(replace(job, monitor=job.monitor.without_results()))
+    if job.settings.method in _SLOW and job.marks.fences and not job.marks.priors:
+        offer_rough_answer(job, fence_region(job), lambda small: certified_cut(small, _fit(small)))
+    return _solve(job)
+
+
 class Segmenter:
     """Segments objects in one image, reusing what it can from one solve to the next.
 
@@ -85,16 +99,11 @@ class Segmenter:
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
         """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
         job = self._job(prompts, monitor)
-        if several.is_needed(job.marks):
-            return several.solve(job, _fit)
-        if coarse_to_fine.is_needed(job):
-            return coarse_to_fine.solve(job, _solve)
-        if is_constrained(job) or job.marks.stars:
-            # Those are met last, so an early mask would break them.
-            return _solve(replace(job, monitor=job.monitor.without_results()))
-        if self._settings.method in _SLOW and job.marks.fences and not job.marks.priors:
-            offer_rough_answer(job, fence_region(job), lambda small: certified_cut(small, _fit(small)))
-        return _solve(job)
+        return readings.solve(job, _usual) if readings.is_needed(job.marks) else _usual(job)
+
+    def count_readings(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> int:
+        """How many other readings `Reading` can choose from, of the prompts before the last one or else of all."""
+        return readings.count(self._job(prompts, monitor), _usual)
 
     def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:
         """Estimate how far along `axis` the object reaches whose box was drawn on one slice of a volume."""

@@ -1,0 +1,140 @@
+"""The other objects that the same prompts might mean, each cut at voxel level."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+
+import numpy as np
+
+from ...errors import InputError
+from ...grid import Region, enclosing, within
+from ...prompts import Occupied, Prior, Prompt, Reading, Template
+from ...result import Result
+from ...terms.marks import Marks
+from .. import several
+from ..job import Job, Memo
+from .pool import Pool, windows_for
+from .proposal import Proposal
+
+MAX_READINGS = 5
+MOST_OVERLAP = 0.8  # between two readings
+TRIES = 3  # proposals that may be cut for each reading, since some turn out like an earlier one
+SCOPE = "for this proposal's shape and appearance"
+
+Solve = Callable[[Job], Result]
+
+
+class Readings:
+    """Distinct objects for a job's prompts, the best first. Each is cut when it is first asked for.
+
+    Attributes:
+        found: each reading's proposal and result. With prompts, the first is the usual answer, which has no proposal.
+        region: all that they depend on.
+    """
+
+    def __init__(self, job: Job, solve: Solve, most: int, is_prompted: bool = True) -> None:
+        self._solve, self._most, self._memo = solve, most, Memo()
+        self.found: list[tuple[Proposal | None, Result]] = []
+        pool, taken = Pool(job, is_prompted), None
+        if is_prompted:
+            usual = solve(replace(job, monitor=job.monitor.without_results()))
+            self.found.append((None, usual))
+            taken = pool.overlaps_with(usual.region_labels != 0, usual.region)
+        self._waiting = [pool.candidates[index].proposal for index in pool.ranked(MOST_OVERLAP, taken)][: TRIES * most]
+        rooms = [proposal.room(job.volume.shape) for proposal in self._waiting]
+        self.region = enclosing([*windows_for(job), *rooms, *(result.region for _, result in self.found)])
+
+    def reach(self, count: int, job: Job) -> int:
+        """Cut proposals until there are this many readings, if there can be. Returns how many there are."""
+        while len(self.found) < min(count, self._most) and self._waiting:
+            job.monitor.report("Cutting the proposals", len(self.found) / self._most)
+            try:
+                result = self.cut(self._waiting[0], replace(job, monitor=job.monitor.silent()))
+            except InputError:
+                result = None  # too large, or at odds with a connection or a star
+            proposal = self._waiting.pop(0)
+            if result and result.region_labels.any() and all(overlap(result, r) <= MOST_OVERLAP for _, r in self.found):
+                self.found.append((proposal, result))
+        return len(self.found)
+
+    def cut(self, proposal: Proposal, job: Job, later: Sequence[Prompt] = ()) -> Result:
+        """The proposal takes the place of the job's own evidence of shape."""
+        prompts = [*(prompt for prompt in job.marks.prompts if not isinstance(prompt, Prior | Template)), *later]
+        result = self._solve(proposal.as_prior(replace(job, memo=self._memo), prompts))
+        fenced = "" if job.marks.fences else ", within the region searched"
+        return replace(result, scope=SCOPE + "".join(result.scope.partition(",")[1:]) + fenced)
+
+
+def overlap(first: Result, second: Result) -> float:
+    masks = (
+        first.region_labels[within(second.region, first.region)],
+        second.region_labels[within(first.region, second.region)],
+    )
+    shared = np.count_nonzero(np.logical_and(*masks))
+    return float(
+        shared / max(1, np.count_nonzero(first.region_labels) + np.count_nonzero(second.region_labels) - shared)
+    )
+
+
+def is_needed(marks: Marks) -> bool:
+    return _split(marks)[1] > 0
+
+
+def solve(job: Job, solve_usual: Solve) -> Result:
+    """The reading that the last `Reading` names, corrected by the prompts after it."""
+    opening, rank, later = _split(job.marks)
+    if several.is_needed(job.marks):
+        raise InputError("Other readings are for one object at a time. Use one label, or the usual reading.")
+    job = replace(job, marks=Marks(opening, job.volume.shape))
+    readings = _readings(job, solve_usual)
+    others = readings.reach(rank + 1, job) - 1 if readings else 0
+    if readings is None or rank > others:
+        raise InputError(f"There is no reading {rank}: these prompts have {others} besides the usual one.")
+    proposal, result = readings.found[rank]
+    assert proposal is not None
+    return readings.cut(proposal, job, later) if later else result
+
+
+def count(job: Job, solve_usual: Solve) -> int:
+    """How many other readings there are of the prompts before the last `Reading`, or of all if there is none."""
+    if several.is_needed(job.marks):
+        return 0
+    job = replace(job, marks=Marks(_split(job.marks)[0], job.volume.shape))
+    readings = _readings(job, solve_usual)
+    return readings.reach(MAX_READINGS + 1, job) - 1 if readings else 0
+
+
+def _split(marks: Marks) -> tuple[list[Prompt], int, list[Prompt]]:
+    """The prompts before the last `Reading`, its rank, and the prompts after it."""
+    for place, prompt in reversed(list(enumerate(marks.prompts))):
+        if isinstance(prompt, Reading):
+            opening = [earlier for earlier in marks.prompts[:place] if not isinstance(earlier, Reading)]
+            return opening, prompt.rank, marks.prompts[place + 1 :]
+    return marks.prompts, 0, []
+
+
+def _readings(job: Job, solve_usual: Solve) -> Readings | None:
+    if not job.marks.fences and not len(job.marks.object_seeds):
+        return None
+    kept: dict[bytes, Readings] = job.memo("readings", None, dict)
+    for digest, readings in kept.items():
+        if digest == _digest(job.marks, readings.region):
+            return readings
+    kept.clear()
+    readings = Readings(job, solve_usual, MAX_READINGS + 1)
+    kept[_digest(job.marks, readings.region)] = readings
+    return readings
+
+
+def _digest(marks: Marks, region: Region) -> bytes:
+    """Of the prompts' content, as the same array of labels may since have changed."""
+    digest = hashlib.sha256(np.packbits(marks.occupied(region)))
+    for prompt in marks.prompts:
+        for field in () if isinstance(prompt, Occupied) else fields(prompt):
+            value = getattr(prompt, field.name)
+            if field.name == "probability":
+                value = np.asarray(value[region])
+            is_array = isinstance(value, np.ndarray)
+            digest.update(repr((type(prompt), (value.shape, value.dtype) if is_array else value)).encode())
+            digest.update(value.tobytes() if is_array else b"")
+    return digest.digest()
