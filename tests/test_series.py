@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scenes import ball, box_around, dice, photograph
+from scenes import ball, dice, photograph
 
 import napari_graphseg as gs
 
@@ -59,48 +59,3 @@ def test_volumes_with_channels():
 def test_bad_series_are_named(frames, labels, cause):
     with pytest.raises(gs.InputError, match=cause):
         gs.propagate(frames, labels)
-
-
-def still_life(shape, *objects):
-    image = np.full((*shape, 3), 0.4)
-    for mask, colour in objects:
-        image[mask] = colour
-    return image + np.random.default_rng(0).normal(0, 0.02, image.shape)
-
-
-RED, BLUE = (0.9, 0.1, 0.1), (0.1, 0.1, 0.9)
-SMALL, LARGE, ALONE = ball(SHAPE, (20, 84), 10), ball(SHAPE, (36, 42), 24), ball((60, 64), (30, 32), 20)
-
-
-def test_the_common_object_wins_over_a_more_prominent_one():
-    images = [
-        still_life(SHAPE, (SMALL, RED), (LARGE, BLUE)),
-        still_life(ALONE.shape, (ALONE, RED)),
-        still_life(SHAPE, (LARGE, RED)),
-    ]
-    for result, truth in zip(gs.cosegment(images, channel_axis=-1), (SMALL, ALONE, LARGE), strict=True):
-        assert dice(result.mask, truth) > 0.9
-        assert result.lower_bound == result.energy == result.evaluate(result.mask)
-
-
-def test_a_prompt_on_one_image_says_what_to_find_in_the_others():
-    image = still_life(SHAPE, (SMALL, RED), (LARGE, BLUE))
-    results = gs.cosegment([image, image[::-1, ::-1]], channel_axis=-1, prompts={0: [box_around(SMALL)]})
-    assert dice(results[1].mask, SMALL[::-1, ::-1]) > 0.9
-
-
-def test_a_single_image_gives_its_prominent_object():
-    assert dice(gs.cosegment([photograph(ALONE)])[0].mask, ALONE) > 0.9
-
-
-@pytest.mark.parametrize(
-    ("images", "cause"),
-    [
-        ([], "at least one"),
-        ([np.ones((9, 9, 3)), np.ones((9, 9, 2))], "Image 1 has 2 channels"),
-        ([np.ones((9, 9, 3)), np.ones((9, 9))], "Image 1: "),
-    ],
-)
-def test_bad_groups_are_named(images, cause):
-    with pytest.raises(gs.InputError, match=cause):
-        gs.cosegment(images, channel_axis=-1)

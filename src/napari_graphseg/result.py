@@ -41,6 +41,7 @@ class Result:
         score: the energy of labels inside `region`, infinite if they break a constraint.
         unconstrained_energy: the minimum without the connectivity or tightness constraints, if there are any.
         seeds: builds the labels of the object seeds alone.
+        trivial_energy: that of the seeds alone, if `score` cannot tell because other images' masks change too.
         prover: takes this result, seconds and a monitor, and returns it with a better bound.
         doubter: computes `doubt`.
         better: a result with a lower energy that `tighten` came across.
@@ -55,6 +56,7 @@ class Result:
     energy: float
     seeds: Callable[[], Array] = field(repr=False)
     unconstrained_energy: float | None = field(default=None, repr=False)
+    trivial_energy: float | None = field(default=None, repr=False)
     prover: "Callable[[Result, float, Monitor | None], Result] | None" = field(default=None, repr=False)
     doubter: "Callable[[Monitor | None], Doubt] | None" = field(default=None, repr=False)
     better: "Result | None" = field(default=None, repr=False)
@@ -85,7 +87,8 @@ class Result:
             return 0.0
         if self.unconstrained_energy is not None:
             return gap / (self.energy - self.unconstrained_energy)
-        return gap / (max(self.score(self.seeds()), self.energy) - self.lower_bound)
+        trivial = self.score(self.seeds()) if self.trivial_energy is None else self.trivial_energy
+        return gap / (max(trivial, self.energy) - self.lower_bound)
 
     @property
     def is_optimal(self) -> bool:
