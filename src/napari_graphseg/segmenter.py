@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from .energy import FREE
 from .errors import InputError
-from .grid import corners
+from .grid import corners, whole_region
 from .monitor import Monitor
-from .prompts import Box, Connect, Prompt, Seeds
+from .prompts import Box, Connect, Occupied, Outline, Prompt, Seeds
 from .result import Result
+from .series import similar
+from .series.similar import Match
 from .settings import Settings
-from .solvers import auto, coarse_to_fine, grabcut, graphcut, onecut, refine, several
+from .solvers import auto, coarse_to_fine, grabcut, graphcut, guided, onecut, refine, several, template
 from .solvers.certify import certified_cut
 from .solvers.connectivity.constraints import is_constrained
 from .solvers.job import Fit, Job, Memo
@@ -32,19 +34,22 @@ _FITS: dict[str, Callable[[Job], Fit]] = {
     "graphcut": graphcut.fit,
     "grabcut": grabcut.fit,
     "onecut": onecut.fit,
+    "guided": guided.fit,
     "joint": grabcut.fit,  # for several objects, which need a fitted appearance
 }
 
 # The methods whose first cut of a large volume can take many seconds.
-_SLOW = "graphcut", "onecut", "joint"
+_SLOW = "graphcut", "onecut", "joint", "guided"
 
 
 def _fit(job: Job) -> Fit:
-    return refine.fit(job) if job.marks.priors else _FITS[job.settings.method](job)
+    if job.marks.priors:
+        return refine.fit(job)
+    return template.fit(job, job.marks.template) if job.marks.template else _FITS[job.settings.method](job)
 
 
 def _solve(job: Job) -> Result:
-    is_joint = job.settings.method == "joint" and not job.marks.priors
+    is_joint = job.settings.method == "joint" and not (job.marks.priors or job.marks.template)
     result = joint.solve(job) if is_joint else certified_cut(job, _fit(job))
     if result.region_labels.any() or job.marks.priors:
         return result
@@ -65,7 +70,7 @@ def _usual(job: Job) -> Result:
     if is_constrained(job) or job.marks.stars:
         # Those are met last, so an early mask would break them.
         return _solve(replace(job, monitor=job.monitor.without_results()))
-    if job.settings.method in _SLOW and job.marks.fences and not job.marks.priors:
+    if job.settings.method in _SLOW and job.marks.fences and not (job.marks.priors or job.marks.template):
         offer_rough_answer(job, fence_region(job), lambda small: certified_cut(small, _fit(small)))
     return _solve(job)
 
@@ -105,6 +110,14 @@ class Segmenter:
         """How many other readings `Reading` can choose from, of the prompts before the last one or else of all."""
         return readings.count(self._job(prompts, monitor), _usual)
 
+    def find_similar(
+        self, example: Outline, occupied: Occupied | None = None, monitor: Monitor | None = None
+    ) -> list[Match]:
+        """Objects like the one that fills `example`, the likest first. `occupied` holds those already found."""
+        if not isinstance(example, Outline):
+            raise InputError("Give the example as gs.Outline(mask), with the mask of one object.")
+        return similar.find(self._job([example, *([occupied] if occupied else [])], monitor), _usual)
+
     def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:
         """Estimate how far along `axis` the object reaches whose box was drawn on one slice of a volume."""
         if self._volume.ndim != 3 or axis not in range(3):
@@ -127,6 +140,26 @@ def segment(
 ) -> Result:
     """`Segmenter(image, ...).solve(prompts)` in one call."""
     return Segmenter(image, spacing, channel_axis, method, **settings).solve(prompts)
+
+
+def propose(
+    image: Any,
+    prompts: Iterable[Prompt] = (),
+    spacing: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    *,
+    count: int = 10,
+    monitor: Monitor | None = None,
+) -> list[Result]:
+    """Up to `count` distinct objects, the most plausible first: anywhere, or those that the prompts might mean.
+
+    If a box, an outline or a click marks the object, the first is the answer of `segment`.
+    """
+    segmenter = Segmenter(image, spacing, channel_axis)
+    given = list(prompts) if isinstance(prompts, Iterable) else [prompts]
+    is_prompted = any(map(readings.marks_object, given))
+    everywhere = [] if is_prompted else [Box(*corners(whole_region(segmenter._volume.shape)))]
+    return readings.propose(segmenter._job([*given, *everywhere], monitor), _usual, count, is_prompted)
 
 
 def warm_up(everything: bool = False) -> None:

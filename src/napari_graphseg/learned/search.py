@@ -87,7 +87,7 @@ def _search(volume: Volume, strokes: list[Seeds], monitor: Monitor, fits: Callab
     points = np.concatenate([stroke.points for stroke in strokes if stroke.label])
     low, high = points.min(axis=0), points.max(axis=0) + 1
     regions = _widening(volume, low, high, fits)
-    start, stop = _most_stable((_sight_seeded(volume, region, strokes) for region in regions), monitor).bounds()
+    start, stop = _most_stable((sight_seeded(volume, region, strokes) for region in regions), monitor).bounds()
     return _around(volume, np.minimum(start, low), np.maximum(stop, high), ROOM)
 
 
@@ -127,7 +127,7 @@ def _thinned(region: Region) -> Region:
     return tuple(slice(s.start + step // 2, s.stop, step) for s, step in zip(region, steps, strict=True))
 
 
-def _sight_seeded(volume: Volume, region: Region, strokes: Sequence[Seeds]) -> Sighting:
+def sight_seeded(volume: Volume, region: Region, strokes: Sequence[Seeds]) -> Sighting:
     lens = Lens(volume.patch(_thinned(region)), np.zeros(GRID[volume.ndim]), GRID[volume.ndim])
     seeds = lens.seed_maps([Seeds(local(s.points, region), s.label) for s in strokes], extent(region))
     logits = lens.first_answer(seeds, passes=2)

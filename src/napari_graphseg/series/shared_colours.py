@@ -1,4 +1,4 @@
-"""Model D of Vicente (2011, §5.3): one histogram for the object, and one for each image's background, fitted in turns."""
+"""Model D of Vicente (2011, §5.3): one histogram for the object and one for each background, fitted in turns."""
 
 from dataclasses import replace
 

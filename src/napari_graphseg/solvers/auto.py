@@ -23,7 +23,11 @@ HEEDED_NATS = 1.5  # a seed that the costs favour by less than this gets a pull
 
 
 def fit(job: Job) -> Fit:
-    region, spacing = _region(job), job.volume.spacing
+    return fit_in(job, _region(job))
+
+
+def fit_in(job: Job, region: Region) -> Fit:
+    spacing = job.volume.spacing
     patch, size, side = job.patch(region), extent(region), GRID[job.volume.ndim][0]
     answers = _view(job, region).logits(strokes_in(job.marks, region))
     costs = resample(-answers[-1], size)

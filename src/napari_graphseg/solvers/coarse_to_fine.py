@@ -32,7 +32,7 @@ SCOPE = "as the region is above the memory budget: exact only inside a band arou
 
 def is_needed(job: Job) -> bool:
     marks = job.marks
-    is_plain = not (is_constrained(job) or marks.priors or marks.stars)
+    is_plain = not (is_constrained(job) or marks.priors or marks.stars or marks.template)
     return bool(marks.fences) and is_plain and not job.fits(_context(job))
 
 

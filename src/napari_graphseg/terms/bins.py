@@ -38,7 +38,7 @@ def colour_sample(pixels: Array, where: Array | None = None) -> Array:
 
 def grid_bins(pixels: Array, levels_by_axes: dict[int, int] = GRID_LEVELS) -> Bins:
     """A regular grid over the robust range of normalised pixels."""
-    axes = _colour_axes(pixels)
+    axes = colour_axes(pixels)
     levels = levels_by_axes[len(axes)]
     index = np.zeros(pixels.shape[1:], np.int32)
     for axis in axes:
@@ -72,7 +72,7 @@ def mixture_bins(pixels: Array, monitor: Monitor) -> Bins:
     return Bins(over_colours(mixture.predict, pixels, monitor), (mixture.n_components,), ordered=False)
 
 
-def _colour_axes(pixels: Array) -> Array:
+def colour_axes(pixels: Array) -> Array:
     """At most three axes of colour with a range of about 0 to 1. Grey that is stored as RGB is one axis."""
     if all(np.array_equal(channel, pixels[0]) for channel in pixels[1:]):
         return pixels[:1]

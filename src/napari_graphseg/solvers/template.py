@@ -1,0 +1,60 @@
+"""A template as a shape prior (Tang et al., 2013), on top of the default method.
+
+The energy adds the distance to the posed template, and the term that keeps each colour on one side. Many poses are
+screened by the costs that they cover. The best few get an exact cut each, and the lowest energy wins.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..energy import BACKGROUND, NAT, OBJECT, Energy, Groups, quantise
+from ..grid import Array, corners, region_around
+from ..prompts import Template
+from ..terms.bins import grid_bins
+from ..terms.pose import Poser
+from . import auto
+from .job import Fit, Job
+
+# Leaving the template costs up to this many nats a voxel, from this share of its radius away.
+SHAPE_NATS, SHAPE_DEPTH = 2.0, 0.25
+SEPARATION_NATS = 0.2
+POSE_NATS = 2.0  # no voxel's cost counts for more in the screening
+REACH = 1.9  # of the template's radius, around the seeds
+CUTS, SAME_POSE = 3, 0.9  # poses that overlap by this much get one cut
+SCOPE = "for the fitted appearance and colour separation, with the template as it was placed"
+
+
+def fit(job: Job, template: Template) -> Fit:
+    poser: Poser = job.memo("poser", template, lambda: Poser(template, job.volume.spacing))
+    if job.marks.fences:
+        region, energy, _ = auto.fit(job)
+    else:
+        reach = REACH * poser.radius / job.volume.spacing + 1
+        region, energy, _ = auto.fit_in(job, region_around(*corners(job.marks.bounds), reach, job.volume.shape))
+    groups = job.memo("colour bins", region, lambda: _colour_groups(job.patch(region).pixels))
+    energies = [replace(posed, groups=(groups,)) for posed in _posed(job, poser, energy)]
+    best = energies[0] if len(energies) == 1 else min(energies, key=lambda posed: job.minimise(posed).lower_bound)
+    return Fit(region, best, SCOPE)
+
+
+def _colour_groups(pixels: Array) -> Groups:
+    used, of_voxel = np.unique(grid_bins(pixels).of_voxel, return_inverse=True)
+    return Groups(of_voxel, np.zeros(len(used), int), round(NAT * SEPARATION_NATS))
+
+
+def _posed(job: Job, poser: Poser, energy: Energy) -> Iterator[Energy]:
+    """The energy under each of the best distinct poses. The constant makes the shape term a distance."""
+    job.monitor.report("Placing the template")
+    costs = np.where(energy.hard == BACKGROUND, POSE_NATS, (energy.unary / NAT).clip(-POSE_NATS, POSE_NATS))
+    is_likely = (costs < 0) | (energy.hard == OBJECT)
+    middle = np.argwhere(is_likely if is_likely.any() else costs == costs.min()).mean(axis=0)
+    tried: list[Array] = []
+    for pose in poser.best(costs.astype(np.float32), middle)[: 2 * CUTS]:
+        job.monitor.check()
+        shape = quantise(SHAPE_NATS * (poser.distance(pose, costs.shape) / SHAPE_DEPTH).clip(-1, 1))
+        inside = shape < 0
+        if len(tried) < CUTS and all((inside & other).sum() < SAME_POSE * (inside | other).sum() for other in tried):
+            tried.append(inside)
+            yield replace(energy, unary=energy.unary + shape, constant=-int(shape[inside].sum(dtype=np.int64)))
