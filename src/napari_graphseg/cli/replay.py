@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..grid import Array, Region
-from ..io.project import Cut, ImageInfo, Mask, Project, Record, Step, Traced
+from ..io.project import Cut, ImageInfo, Project, Record, Step, Traced
 from ..io.project.records import VERSION
 from ..monitor import Monitor
 from ..segmenter import Segmenter
@@ -43,18 +43,24 @@ def run(options: Namespace) -> Outcome:
             saved.save_copy(Path(folder, options.saved.name))
         with Project(Path(folder, options.saved.name)) as project:
             project.relink(replace(project.image, path=source.path.absolute()))
-            ids, differences, versions = project.names(), {}, set[str]()
+            ids, differences, versions = project.names(), dict[int, int](), set[str]()
             with project.transaction(), progress_bar(options, len(ids), "object") as bar:
                 for id in ids:
-                    if count := _replay(project, record := project.record(id), source, shown_on(bar)):
-                        differences[id] = count
-                        versions |= {step.certificate.version for step in record.steps} - {VERSION}
+                    for frame in [own.frame for own in project.record(id).by_frame]:
+                        record = project.record(id).in_frame(frame)
+                        if count := _replay(project, record, source, shown_on(bar)):
+                            differences[id] = differences.get(id, 0) + count
+                            versions |= {step.certificate.version for step in record.steps} - {VERSION}
                     bar.update()
-            solved = sum(bool(project.record(id).steps) for id in ids if id in project)
+            solved = sum(bool(project.record(id).by_frame) for id in ids if id in project)
+            inferred = sorted({id for id, _ in project.inferred()} & project.names().keys())
             facts = outputs.write(files, project, open_image(source), options.overwrite)
     problems = [f"Object {id} differs from the saved one in {count:,} voxels." for id, count in differences.items()]
     problems += [f"Some were solved by version {then}, and this is {VERSION}." for then in sorted(versions)]
     verdict = [] if problems else [f"All {solved:,} solved objects are the same, bit for bit."]
+    if inferred:
+        verdict.append(f"Of {len(inferred):,} objects, what was followed or cosegmented is as saved, not solved again.")
+    facts["not_solved_again"] = inferred
     facts["differences"] = [{"id": id, "voxels": count} for id, count in differences.items()]
     return Outcome(Exit.DIFFERENT if problems else Exit.OK, facts, outputs.describe(facts) + verdict, problems)
 
@@ -80,12 +86,12 @@ def _replay(project: Project, record: Record, source: Source, monitor: Monitor) 
     steps = tuple(_again(step, source, sum(record.frame), project.image.level, monitor) for step in record.steps)
     changes = [(old.mask - new.mask) | (new.mask - old.mask) for old, new in zip(record.steps, steps, strict=True)]
     if any(changes):
-        kept, again = project.masks(record.id).get(record.frame, Mask()), replace(record, steps=steps)
+        kept, again = project.mask(record.id, record.frame), replace(record, steps=steps)
         mask = (again.solved - (record.solved - kept)) | (kept - record.solved)
         if (mask & kept) or mask - project.occupied(record.frame, mask):
             project.put(again, mask)
-        else:
-            project.delete(record.id)
+        elif kept:
+            project.paint_voxels(record.frame, kept.voxels(), 0)
     return sum(change.count for change in changes)
 
 

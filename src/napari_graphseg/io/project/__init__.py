@@ -2,6 +2,7 @@
 
 from .database import FORMAT_VERSION, SUFFIX
 from .excerpts import watch
+from .inferred import Inferred, Station
 from .masks import Mask
 from .records import Certificate, Cut, ImageInfo, Record, Scene, Step, Traced
 from .store import Project
@@ -12,10 +13,12 @@ __all__ = [
     "Certificate",
     "Cut",
     "ImageInfo",
+    "Inferred",
     "Mask",
     "Project",
     "Record",
     "Scene",
+    "Station",
     "Step",
     "Traced",
     "watch",

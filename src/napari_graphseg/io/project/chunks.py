@@ -58,11 +58,16 @@ class Chunks:
                 region = region_around(origin, np.add(origin, extent(span)), 0, self.shape)
                 yield tuple(json.loads(frame)), region, unpack(data)[within(region, span)]
 
-    def masks(self, id: int) -> dict[Frame, Mask]:
-        """Where an id lies. Painting can carry it to several frames."""
+    def frames_of(self, id: int) -> list[Frame]:
+        query = "SELECT DISTINCT frame FROM holdings JOIN chunks ON chunk = number WHERE id = ?"
+        return sorted(tuple(json.loads(frame)) for (frame,) in self.database.run(query, id))
+
+    def masks(self, id: int, only: Frame | None = None) -> dict[Frame, Mask]:
+        """Where an id lies, in all frames or `only` in one."""
         found: dict[Frame, Mask] = {}
         query = "SELECT frame, z, y, x, data FROM holdings JOIN chunks ON chunk = number WHERE id = ?"
-        for frame, *place, data in self.database.run(query, id):
+        wanted = () if only is None else (frame_key(only),)
+        for frame, *place, data in self.database.run(query + " AND frame = ?" * len(wanted), id, *wanted):
             found.setdefault(tuple(json.loads(frame)), Mask()).blocks[self._origin(place)] = unpack(data) == id
         return found
 

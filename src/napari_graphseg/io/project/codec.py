@@ -16,12 +16,12 @@ from ...grid import Array
 from ...prompts import Prompt
 from ..swc import Tree
 from .excerpts import Excerpt
+from .inferred import Inferred
 from .masks import Mask
 from .records import Certificate, Cut, ImageInfo, Scene, Traced
 
-_TYPES = {
-    kind.__name__: kind for kind in (*get_args(Prompt), Certificate, Cut, Excerpt, ImageInfo, Mask, Scene, Traced, Tree)
-}
+_RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, Mask, Scene, Traced, Tree
+_TYPES = {kind.__name__: kind for kind in (*get_args(Prompt), *_RECORDS)}
 
 
 def pack(array: Array) -> bytes:

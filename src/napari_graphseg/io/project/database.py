@@ -96,6 +96,11 @@ class Database:
                 return decode(text, lambda digest: self.run("SELECT data FROM arrays WHERE digest = ?", digest)[0][0])
         return None
 
+    def keys(self, prefix: str) -> list[str]:
+        """Of the documents that begin with it. Keys are ASCII."""
+        query = "SELECT key FROM documents WHERE key BETWEEN ? AND ?"
+        return [key for (key,) in self.run(query, prefix, f"{prefix}\x7f")]
+
     def store(self, key: str, value: object) -> None:
         """None removes the document. Equal arrays are kept once."""
         text, arrays = encode(value)

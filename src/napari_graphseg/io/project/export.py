@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -36,21 +37,21 @@ def labels_of(project: Project, image: Image) -> Any:
     return view(labels, "T" * ("T" in order) + image.spatial_axes, order, {})
 
 
-def rows_of(project: Project, image: Image, id: int) -> list[Row]:
-    """An object's row for each frame that it lies in. Once it was edited, no gap is about it, and it has none."""
+def rows_of(project: Project, image: Image, id: int) -> Iterator[Row]:
+    """An object's row for each frame that it lies in. Where it was edited, no gap is about it, and it has none."""
     record, level = project.record(id), (image, *image.coarser)[project.image.level]
-    is_edited, gaps = project.is_edited(record), [step.certificate.gap for step in record.steps]
-    methods = [
-        *dict.fromkeys(step.method for step in record.steps),
-        *["edited" if record.steps else "painted"] * is_edited,
-    ]
-    about = {
-        "name": record.name,
-        "length": _length(record, image),
-        "method": " + ".join(methods),
-        "gap": None if is_edited or None in gaps else float(sum(filter(None, gaps))),
-    }
-    return [replace(_measure(level, id, frame, mask), **about) for frame, mask in sorted(project.masks(id).items())]  # type: ignore[arg-type]
+    for frame in project.frames_of(id):
+        account = project.account(record, frame)
+        row, method = _measure(level, id, frame, account.mask), " + ".join(account.methods)
+        length = _length(record, image) if frame in (record.frame, *record.elsewhere) else None
+        yield replace(row, name=record.name, length=length, method=method, gap=account.gap)
+
+
+def facts_of(project: Project, row: Row) -> dict[str, Any]:
+    """The row's cells, and the certificates of its frame."""
+    account = project.account(project.record(row.id), ((row.time or 0),) * len(project.image.frames))
+    certificates = [vars(certificate) | {"gap": certificate.gap} for certificate in account.certificates]
+    return row.cells() | {"edited": account.is_edited, "certificates": certificates}
 
 
 def swc_of(project: Project, image: Image) -> Swc:

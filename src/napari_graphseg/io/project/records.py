@@ -1,7 +1,7 @@
 """What a project says about its image and about each object."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import reduce
 from importlib.metadata import version
 from operator import or_
@@ -151,6 +151,7 @@ class Record:
         steps: one for a cut, one a leg for a traced tree, those of its parts for a merged object, none if painted.
         trees: its centrelines, in voxels of the full image.
         notes: for the program that made it: numbers, text, arrays, and tuples and dicts of those.
+        elsewhere: the steps and notes of each further frame in which it was solved from prompts.
     """
 
     id: int
@@ -159,6 +160,20 @@ class Record:
     steps: tuple[Step, ...] = ()
     trees: tuple[Tree, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
+    elsewhere: dict[Frame, tuple[tuple[Step, ...], dict[str, Any]]] = field(default_factory=dict)
+
+    def in_frame(self, frame: Frame) -> "Record":
+        """The same record, with the steps and notes of `frame` in front."""
+        if frame == self.frame:
+            return self
+        others = self.elsewhere | ({self.frame: (self.steps, self.notes)} if self.steps else {})
+        steps, notes = others.pop(frame, ((), {}))
+        return replace(self, frame=frame, steps=steps, notes=notes, elsewhere=others)
+
+    @property
+    def by_frame(self) -> list["Record"]:
+        """`in_frame` for each frame that has steps."""
+        return [own for frame in (self.frame, *self.elsewhere) if (own := self.in_frame(frame)).steps]
 
     @property
     def solved(self) -> Mask:

@@ -16,6 +16,7 @@ from ...grid import Array, Region
 from ..swc import Tree
 from .chunks import Chunks, LabelsView, frame_key
 from .database import Database, new_database
+from .inferred import Account, Inferred, Station, account_for
 from .masks import Mask
 from .records import Frame, ImageInfo, Record, Step
 
@@ -122,11 +123,30 @@ class Project:
             return Record(int(id), name, tuple(json.loads(frame)), **self._database.load(f"object/{id}"))
         if id not in self:
             raise InputError(f"{self.path.name} has no object {id}.")
-        return Record(int(id), frame=min(self.masks(id)))
+        return Record(int(id), frame=self.frames_of(id)[0])
 
     def masks(self, id: int) -> dict[Frame, Mask]:
         """An object's voxels as they are now, in each frame that has any."""
         return self._chunks.masks(int(id))
+
+    def frames_of(self, id: int) -> list[Frame]:
+        return self._chunks.frames_of(int(id))
+
+    def mask(self, id: int, frame: Frame) -> Mask:
+        return self._chunks.masks(int(id), frame).get(frame, Mask())
+
+    def inferred(self, id: int | None = None, frame: Frame | None = None) -> dict[tuple[int, Station], Inferred]:
+        """By id and station: for all objects, for one, or for one in one frame."""
+        prefix = "inferred/" + (id is not None) * f"{id}/" + ("" if frame is None else f"{frame_key(frame)}/")
+        found = {}
+        for key in self._database.keys(prefix):
+            owner, at, axis, index = map(json.loads, key.split("/")[1:])
+            found[owner, Station(tuple(at), axis, index)] = self._database.load(key)
+        return found
+
+    def account(self, record: Record, frame: Frame) -> Account:
+        inferred = {station: origin for (_, station), origin in self.inferred(record.id, frame).items()}
+        return account_for(self.mask(record.id, frame), record.in_frame(frame), inferred, self.image.shape)
 
     def occupied(self, frame: Frame, mask: Mask) -> Mask:
         """The voxels of `mask` that belong to any object."""
@@ -134,7 +154,8 @@ class Project:
 
     def is_edited(self, record: Record) -> bool:
         """Whether its voxels differ from those that were solved, so that its certificates are not about them."""
-        return self.masks(record.id) != {record.frame: record.solved}
+        frames = {*self.frames_of(record.id), *(own.frame for own in record.by_frame)}
+        return any(self.account(record, frame).is_edited for frame in frames)
 
     def note(self, key: str) -> Any:
         """What `set_note` stored, or None."""
@@ -165,7 +186,7 @@ class Project:
         with self.transaction():
             if record.id < 1:
                 raise InputError(f"An object's id must be at least 1, not {record.id}.")
-            self._chunks.fill(record.frame, self.masks(record.id).get(record.frame, Mask()), 0)
+            self._chunks.fill(record.frame, self.mask(record.id, record.frame), 0)
             self._chunks.fill(record.frame, record.solved if mask is None else mask, record.id, only_free=True)
             if record.id not in self:
                 raise InputError("The object is empty, or all of it lies in other objects.")
@@ -176,8 +197,12 @@ class Project:
         with self.transaction():
             row = record.id, record.name, frame_key(record.frame)
             self._database.run("INSERT OR REPLACE INTO objects VALUES (?, ?, ?)", *row)
-            document = {"steps": record.steps, "trees": record.trees, "notes": record.notes}
+            document = {name: getattr(record, name) for name in ("steps", "trees", "notes", "elsewhere")}
             self._database.store(f"object/{record.id}", document)
+
+    def set_inferred(self, id: int, station: Station, origin: Inferred | None) -> None:
+        frame, axis, index = station
+        self._database.store(f"inferred/{id}/{frame_key(frame)}/{json.dumps(axis)}/{index}", origin)
 
     def rename(self, id: int, name: str) -> None:
         with self.transaction():
@@ -206,7 +231,7 @@ class Project:
         """Give an object's voxels in `part` a fresh id, and return it. Both keep the steps that found them."""
         with self.transaction():
             record = self.record(id)
-            whole = self.masks(id).get(record.frame, Mask())
+            whole = self.mask(id, record.frame)
             if not (whole & part and whole - part):
                 raise InputError(f"That does not split object {id}: one of the two parts would be empty.")
             if (new_id := new_id or self.next_id) in self:
@@ -236,7 +261,8 @@ class Project:
             for frame, mask in self.masks(id).items():
                 self._chunks.fill(frame, mask, new_id)
             self._database.run("DELETE FROM objects WHERE id = ?", id)
-            self._database.store(f"object/{id}", None)
+            for key in (f"object/{id}", *self._database.keys(f"inferred/{id}/")):
+                self._database.store(key, None)
 
     def _check_shape(self, image: ImageInfo) -> None:
         then, now = ((*info.frames, *info.shape) for info in (self.image, image))

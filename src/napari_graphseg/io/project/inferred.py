@@ -1,0 +1,90 @@
+"""Voxels that came from other frames or images, and what can be said of an object in one frame."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...grid import Array, Region, whole_region
+from .masks import Mask
+from .records import Certificate, Frame, Record
+
+FOLLOWED, COPIED, COMMON = "followed", "copied", "cosegmented"
+
+
+class Station(NamedTuple):
+    """One picture of a series: a frame or, with `axis`, its slice `index` across that spatial axis."""
+
+    frame: Frame
+    axis: int | None = None
+    slice: int = 0
+
+    def region(self, shape: Sequence[int]) -> Region:
+        spans = enumerate(whole_region(shape))
+        return tuple(slice(self.slice, self.slice + 1) if axis == self.axis else span for axis, span in spans)
+
+
+@dataclass(frozen=True)
+class Inferred:
+    """How an object's voxels on one station came about. Once they no longer give `digest`, they are the annotator's.
+
+    Attributes:
+        certificate: of the cut that found them, with the station's other objects. None if they are not that cut's.
+        way: 1 if they were followed forwards, and -1 backwards.
+        doubt: the station's, from 0 to 1.
+    """
+
+    method: str
+    digest: str
+    certificate: Certificate | None = None
+    way: int = 0
+    doubt: float = 0.0
+
+
+class Account(NamedTuple):
+    """An object in one frame. If it `is_edited`, the certificates are not about `mask`."""
+
+    mask: Mask
+    methods: tuple[str, ...]
+    certificates: tuple[Certificate, ...]
+    is_edited: bool
+    gap: float | None
+
+
+def digest_of(places: Array) -> str:
+    """Of a set of voxels, given as rising flat indices into their frame."""
+    return hashlib.sha256(np.ascontiguousarray(places, "<i8")).hexdigest()[:16]
+
+
+def grouped(keys: Array, items: Array) -> dict[int, Array]:
+    """The items of each key, in their order."""
+    order = np.argsort(keys, kind="stable")
+    found, starts = np.unique(keys[order], return_index=True)
+    return dict(zip(found.tolist(), np.split(items[order], starts)[1:], strict=True))
+
+
+def account_for(mask: Mask, record: Record, inferred: Mapping[Station, Inferred], shape: Sequence[int]) -> Account:
+    """`mask`, `record` and `inferred` are those of one object in one frame."""
+    methods = [step.method for step in record.steps]
+    certificates: list[Certificate | None] = [step.certificate for step in record.steps]
+    is_edited = mask != record.solved
+    if is_edited and inferred and mask:
+        places = np.sort(np.ravel_multi_index(tuple(mask.voxels().T), shape))
+        voxels = np.unravel_index(places, shape)
+        axes = {station.axis for station in inferred}
+        parts = {axis: {0: places} if axis is None else grouped(voxels[axis], places) for axis in axes}
+        intact = [places[:0]]
+        for station, origin in inferred.items():
+            if (part := parts[station.axis].get(station.slice)) is not None:
+                methods.append(origin.method)
+                if digest_of(part) == origin.digest:
+                    intact.append(part)
+                    certificates.append(origin.certificate)
+        rest = places[~np.isin(places, np.concatenate(intact))]
+        is_edited = Mask.of_voxels(np.transpose(np.unravel_index(rest, shape))) != record.solved
+    methods += ["edited" if methods else "painted"] * is_edited
+    gaps = [certificate and certificate.gap for certificate in certificates]
+    gap = None if is_edited or None in gaps else float(sum(filter(None, gaps)))
+    return Account(mask, tuple(dict.fromkeys(methods)), tuple(filter(None, certificates)), is_edited, gap)
