@@ -9,6 +9,9 @@ contributions:
     - id: napari-graphseg.trace
       title: Trace filaments from clicks
       python_name: napari_graphseg.ui.widgets.trace:TraceWidget
+    - id: napari-graphseg.series
+      title: Follow objects, or find the common object
+      python_name: napari_graphseg.ui.widgets.series:SeriesWidget
     - id: napari-graphseg.objects
       title: List, save and export the accepted objects
       python_name: napari_graphseg.ui.widgets.objects:ObjectsWidget
@@ -30,6 +33,9 @@ contributions:
     - id: napari-graphseg.neurite
       title: Open the neurite sample
       python_name: napari_graphseg.ui.sample_menu:neurite
+    - id: napari-graphseg.timelapse
+      title: Open the time-lapse sample
+      python_name: napari_graphseg.ui.sample_menu:timelapse
     - id: napari-graphseg.cell
       title: Open the cell sample
       python_name: napari_graphseg.ui.sample_menu:cell
@@ -47,6 +53,8 @@ contributions:
       display_name: Segment
     - command: napari-graphseg.trace
       display_name: Trace
+    - command: napari-graphseg.series
+      display_name: Series
     - command: napari-graphseg.objects
       display_name: Objects
   readers:
@@ -69,6 +77,7 @@ contributions:
     napari/layers/segment:
       - command: napari-graphseg.segment
       - command: napari-graphseg.trace
+      - command: napari-graphseg.series
     napari/layers/measure:
       - command: napari-graphseg.objects
   sample_data:
@@ -78,6 +87,9 @@ contributions:
     - key: neurite
       display_name: Branching neurite (synthetic)
       command: napari-graphseg.neurite
+    - key: timelapse
+      display_name: Moving cells (time-lapse, synthetic)
+      command: napari-graphseg.timelapse
     - key: cell
       display_name: Cell (quantitative phase)
       command: napari-graphseg.cell

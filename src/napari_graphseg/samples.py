@@ -56,6 +56,27 @@ def branching_neurite() -> Sample:
     return Sample("branching neurite", image, (0.3, 0.3), truth, ((Seeds([soma, *forks, *tips]),),))
 
 
+def moving_cells() -> Sample:
+    """Sixteen frames of five cells that drift, turn and fade, one out of the picture. Prompts are for the first."""
+    frames, shape = 16, (192, 256)
+    starts = np.array([(45, 50), (60, 135), (140, 60), (130, 150), (95, 215)])
+    speeds = np.array([(1.5, 1.8), (-1.0, 2.2), (0.6, 2.4), (1.8, 1.2), (0.5, 4.6)])
+    random = np.random.default_rng(2)
+    radii, angles = random.uniform((17, 12), (22, 15), (len(starts), 2)), random.uniform(0, np.pi, len(starts))
+    brightness = np.append(0, random.uniform(90, 170, len(starts)))
+    places, truth = np.moveaxis(np.indices(shape), 0, -1), np.zeros((frames, *shape), np.uint8)
+    for frame, cell in np.ndindex(frames, len(starts)):
+        angle = angles[cell] + 0.06 * frame * (-1) ** cell
+        axes = np.array([(np.cos(angle), -np.sin(angle)), (np.sin(angle), np.cos(angle))])
+        offsets = (places - starts[cell] - frame * speeds[cell] - random.normal(0, 0.7, 2)) @ axes
+        truth[frame][np.linalg.norm(offsets / radii[cell], axis=-1) < 1] = cell + 1
+    mottle = ndimage.gaussian_filter(random.normal(size=truth.shape), (1, 2, 2))
+    fading = np.linspace(1, 0.7, frames)[:, None, None]
+    image = _photograph(brightness[truth] * fading * (1 + 0.12 * mottle / mottle.std()), (0, 1, 1), random)
+    boxes = [corners(bounding_region(truth[0] == label)) for label in range(1, len(starts) + 1)]
+    return Sample("moving cells", image, (0.5, 0.5), truth, tuple((Box(start - 4, stop + 4),) for start, stop in boxes))
+
+
 def _photograph(light: Array, blur: tuple[float, ...], random: np.random.Generator) -> Array:
     """What a microscope makes of `light`: blur, a glow, shot noise and the camera's offset."""
     image: Array = (random.poisson(ndimage.gaussian_filter(light, blur) + 20) + 100).astype(np.uint16)

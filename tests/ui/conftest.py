@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 
-from napari_graphseg.ui import autosaves, loop, warmup
+from napari_graphseg.ui import autosaves, loop, reader, warmup
 from napari_graphseg.ui.controller import SegmentController
 from napari_graphseg.ui.objects_controller import ObjectsController
 from napari_graphseg.ui.own_layers import Use
@@ -21,6 +21,7 @@ class Desk:
         self.calls = queue.SimpleQueue() if beside is None else beside.calls
         self.controller = controller_type(self.viewer, self.calls.put)
         self.workspace, self._open = self.controller.workspace, [self.controller]
+        self._workers = [self.controller.worker] if hasattr(self.controller, "worker") else []
 
     def close(self):
         while self._open:
@@ -28,20 +29,28 @@ class Desk:
 
     def listing(self):
         """A desk for the Objects widget, on this viewer."""
-        desk = Desk(ObjectsController, beside=self)
+        return self.join(ObjectsController)
+
+    def join(self, controller_type):
+        desk = Desk(controller_type, beside=self)
         self._open.append(desk)
+        self._workers += desk._workers
         desk.settle = self.settle
         self.settle()
         return desk
 
     def settle(self):
-        while self.controller.worker.busy or not self.calls.empty():
+        while any(worker.busy for worker in self._workers) or not self.calls.empty():
             self.calls.get(timeout=COMPILE_SECONDS)()
 
     def open(self, data, **options):
         image = self.viewer.add_image(data, **options)
         self.settle()
         return image
+
+    def open_file(self, path):
+        for data, options, _ in reader.read(str(path)):
+            self.open(data, **options)
 
     def box(self, first, second, layer=None, settle=True):
         """Draw the rectangle with these opposite corners, which differ on two axes."""

@@ -210,5 +210,5 @@ def test_several_objects_are_listed_named_and_reopened(open_window):
 def test_the_keys_are_free_in_napari():
     taken = {str(key) for keys in default_shortcuts.values() for key in keys}
     ours = {key for name, key in vars(status).items() if name.endswith("_KEY")}
-    assert "E" in taken and len(ours) == 11
+    assert "E" in taken and len(ours) == 17
     assert not ours & taken

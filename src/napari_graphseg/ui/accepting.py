@@ -1,6 +1,5 @@
 """From an answer to the objects that it adds."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,16 +7,16 @@ from scipy import ndimage as ndi
 
 from ..errors import InputError
 from ..grid import corners
-from ..io.project import Cut, Mask, Record, Step
+from ..io.project import Cut, Mask, Record, Station, Step
 from .edits import apply_edits
-from .ledger import Ledger
+from .ledger import Change, Ledger
 from .objects import Move
 from .reopening import written_down
 from .request import Answer
 from .workspace import Workspace
 
 
-def accept(answer: Answer, ledger: Ledger, workspace: Workspace) -> tuple[list[int], Callable[[], object]]:
+def accept(answer: Answer, ledger: Ledger, workspace: Workspace) -> tuple[list[int], Change]:
     """Returns the ids, and what takes them back. Of a reopened object's parts, the first keeps its id."""
     request, source = answer.request, ledger.source
     frame, reopened = request.frame, request.reopened
@@ -30,13 +29,14 @@ def accept(answer: Answer, ledger: Ledger, workspace: Workspace) -> tuple[list[i
     notes = {
         "from_voxels": request.has_prior or len(crops) > 1,
         "options": (request.options.width, request.options.geodesic),
+        "shape": request.options.shape,
     }
     records: dict[int, Record] = {}
     moves, fresh, steps = [], ledger.fresh_id(), _steps(answer, ledger)
     for label, crop in crops.items():
         voxels = np.argwhere(labels[crop] == label) + corners(crop)[0] + corners(region)[0]
         if reopened is not None and not records:
-            record = ledger.record(reopened.id) or Record(reopened.id)
+            record = (ledger.record(reopened.id) or Record(reopened.id)).in_frame(frame)
             before = ledger.masks(record.id).get(frame, Mask()) if record.id in (ledger.project or ()) else Mask()
             if dropped := before - Mask.of_voxels(voxels):
                 moves.append(Move(source.indices(frame, dropped.voxels()), record.id, 0))
@@ -46,7 +46,8 @@ def accept(answer: Answer, ledger: Ledger, workspace: Workspace) -> tuple[list[i
         own = [mark for mark, owner in zip(request.marks, answer.owners, strict=False) if owner in (0, label)]
         marks = written_down(own, workspace)
         records[record.id] = replace(record, frame=frame, steps=steps.get(label, ()), notes=notes | {"marks": marks})
-    return list(records), ledger.change(moves, records)
+    origins = {} if reopened is None else {(reopened.id, Station(frame)): None}  # It is the annotator's from now on.
+    return list(records), ledger.apply(Change(moves, records, origins))
 
 
 def _steps(answer: Answer, ledger: Ledger) -> dict[int, tuple[Step, ...]]:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,8 +20,8 @@ from ..io.table import Row, write_table
 from . import centrelines
 from .connections import Connections
 from .keeper import Keeper
-from .ledger import Records
-from .navigation import show_voxel
+from .ledger import Origins, Records
+from .navigation import show_middle
 from .objects import Move
 from .provenance import measured_image
 from .splitting import parts_of
@@ -52,8 +52,14 @@ class Catalogue:
         if id not in self._rows:
             self._rows[id] = None
             with suppress(InputError):
-                self._rows[id] = next(iter(self._measure(id)), None)
+                self._rows[id] = next(self._measure(id), None)
         return self._rows[id]
+
+    def frame_count(self, id: int) -> int | None:
+        with suppress(InputError):
+            if (ledger := self._keeper.ledger) is not None and ledger.project is not None:
+                return len(ledger.project.frames_of(id))
+        return None
 
     def save_table(self, path: Path, overwrite: bool = False) -> None:
         self._keeper.ensure_ledger().write()
@@ -62,10 +68,8 @@ class Catalogue:
     def show(self, id: int) -> None:
         """Go to the object's voxel that is nearest its centroid, and make it the label that napari's brush paints."""
         ledger = self._keeper.ensure_ledger()
-        frame, mask = min(ledger.masks(id).items())
-        voxels = mask.voxels()
-        middle = voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()]
-        show_voxel(self._workspace.viewer, ledger.source, frame, middle)
+        frame, mask = ledger.nearest(id)
+        show_middle(self._workspace.viewer, ledger.source, frame, mask.voxels())
         ledger.objects.layer.selected_label = id
 
     def rename(self, id: int, name: str) -> None:
@@ -74,15 +78,18 @@ class Catalogue:
 
     def delete(self, ids: Sequence[int]) -> None:
         # The records stay, for napari's own undo brings back only voxels.
-        self._change([move for id in ids for move in self._relabel(id, 0)], {id: self._record(id) for id in ids})
+        moves, records = [move for id in ids for move in self._relabel(id, 0)], {id: self._record(id) for id in ids}
+        origins = dict.fromkeys(key for key in self._keeper.ensure_ledger().origins() if key[0] in records)
+        self._change(moves, records, origins)
 
     def merge(self, ids: Sequence[int]) -> None:
         """The first takes over the others."""
         if len(ids) < 2:
             raise InputError("Select two or more objects to merge: hold Ctrl or Shift and click their rows.")
-        first, *others = records = [self._record(id) for id in ids]
-        if len({record.frame for record in records}) > 1:
+        ledger = self._keeper.ensure_ledger()
+        if len(frames := {ledger.nearest(id)[0] for id in ids}) > 1:
             raise InputError("Those objects lie in different frames. Only objects of one frame can be merged.")
+        first, *others = records = [self._record(id).in_frame(min(frames)) for id in ids]
         merged = replace(
             first,
             name=next((record.name for record in records if record.name), ""),
@@ -95,12 +102,12 @@ class Catalogue:
 
     def split(self, id: int) -> list[int]:
         """Into its pieces or, if it is one, at its necks. The largest part keeps the id. Returns all their ids."""
-        ledger, record = self._keeper.ensure_ledger(), replace(self._record(id), notes={})
-        masks = ledger.masks(id)
-        frame = record.frame if record.frame in masks else min(masks)
-        if math.prod(extent(region := masks[frame].region)) > LARGEST_SPLIT:
+        ledger = self._keeper.ensure_ledger()
+        frame, mask = ledger.nearest(id)
+        record = replace(self._record(id).in_frame(frame), notes={})
+        if math.prod(extent(region := mask.region)) > LARGEST_SPLIT:
             raise InputError(f"Object {id} spans more than {LARGEST_SPLIT:,} voxels, too many to split at once.")
-        parts = parts_of(masks[frame].crop(region), ledger.source.spacing)
+        parts = parts_of(mask.crop(region), ledger.source.spacing)
         if parts.max() < 2:
             raise InputError(
                 f"Object {id} is one piece with no neck. Reopen it, tick “Several objects at once” and click each part."
@@ -125,7 +132,7 @@ class Catalogue:
         ledger = self._keeper.ensure_ledger()
         return [Move(ledger.source.indices(at, mask.voxels()), id, new_id) for at, mask in ledger.masks(id).items()]
 
-    def _change(self, moves: Sequence[Move], records: Records) -> None:
+    def _change(self, moves: Sequence[Move], records: Records, origins: Origins | None = None) -> None:
         workspace, ledger = self._workspace, self._keeper.ensure_ledger()
         for log in workspace.logs.values():
             if moves and (tag := log.reopened) is not None and tag.id in records:
@@ -140,13 +147,13 @@ class Catalogue:
             take_back()
             show_trees()
 
-        take_back = ledger.change(moves, records)
+        take_back = ledger.change(moves, records, origins)
         show_trees()
         workspace.logs[workspace.task].retire((), on_undo=undo)
 
-    def _measure(self, id: int) -> list[Row]:
+    def _measure(self, id: int) -> Iterator[Row]:
         if (ledger := self._keeper.ledger) is None or ledger.project is None:
-            return []
+            return iter(())
         self._image = self._image or measured_image(ledger.source)
         return rows_of(ledger.project, self._image, id)
 

@@ -10,7 +10,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels
 
-from ..grid import Region, corners, region_around
+from ..grid import Array, Region, corners, region_around
 from .canvases import LARGEST_DENSE
 from .connections import Connections
 
@@ -55,6 +55,10 @@ class Changes:
             self._add(set(np.ndindex(self._grid)))
         self.notice_undo()
 
+    def note(self, indices: tuple[Array, ...]) -> None:
+        """These voxels were written without napari's knowledge."""
+        self._add(set(self._blocks_holding(indices)))
+
     def notice_undo(self) -> None:
         if self._edits and tuple(self._layer.data.shape) == self._shape:
             values = np.asarray(self._layer.data[tuple(np.transpose([edit.witness for edit in self._edits]))])
@@ -80,14 +84,15 @@ class Changes:
 
     def _blocks_of(self, atom: tuple[Any, ...]) -> Iterator[Block]:
         if len(atom) == 3:
-            places = [
-                np.asarray(axis, int) % n // side
-                for axis, n, side in zip(atom[0], self._shape, self._sides, strict=True)
-            ]
-            found = np.unravel_index(np.unique(np.ravel_multi_index(places, self._grid)), self._grid)
-            return zip(*(axis.tolist() for axis in found), strict=True)
+            return self._blocks_holding(atom[0])
         spans = zip(atom[0], self._sides, strict=True)
         return itertools.product(*(range(span.start // side, (span.stop - 1) // side + 1) for span, side in spans))
+
+    def _blocks_holding(self, indices: tuple[Array, ...]) -> Iterator[Block]:
+        axes = zip(indices, self._shape, self._sides, strict=True)
+        places = [np.asarray(axis, int) % size // side for axis, size, side in axes]
+        found = np.unravel_index(np.unique(np.ravel_multi_index(places, self._grid)), self._grid)
+        return zip(*(axis.tolist() for axis in found), strict=True)
 
 
 def _first_voxel(atom: tuple[Any, ...]) -> tuple[tuple[int, ...], int]:

@@ -12,6 +12,7 @@ from psygnal import Signal
 from ..errors import InputError
 from ..io.project import Cut
 from ..monitor import Monitor, Progress
+from ..prompts import Template
 from ..result import Doubt, Result
 from ..settings import Settings
 from . import warmup
@@ -19,6 +20,7 @@ from .accepting import accept
 from .doubts import Tour
 from .edits import apply_edits
 from .ledger import Ledger
+from .lookalikes import LAST, Lookalikes, example_in
 from .loop import Loop
 from .marks import CONNECT, ENCLOSING, STAR, Mark
 from .navigation import id_under_cursor
@@ -27,7 +29,7 @@ from .preview import Preview
 from .reopening import marks_of
 from .request import Answer, Options, Request, Solver, interpret
 from .source import Source
-from .status import ACCEPT_KEY, CLEAR_KEY, LOOK_KEY, Status
+from .status import ACCEPT_KEY, CLEAR_KEY, LOOK_KEY, READING_KEY, SKIP_KEY, Status
 from .tools import Tool
 from .worker import Post
 
@@ -36,6 +38,7 @@ BEGIN_IN_3D = "Click on an object. Boxes are drawn in the 2D view."
 CORRECT = f"Click where the yellow preview is wrong, or press {ACCEPT_KEY} to accept it."
 BEGIN_SEVERAL = "Click each object once, or drag a box around each."
 GO_ON = f"Click or box more objects. A right click says background. {ACCEPT_KEY}\xa0accepts them all."
+JUDGE = f"{ACCEPT_KEY} accepts it, {SKIP_KEY} skips it, clicks correct it, and {CLEAR_KEY}\xa0stops."
 EMPTY = "No object was found there. Click on the object."
 
 
@@ -44,7 +47,7 @@ class SegmentController(Loop[Answer]):
     prepared = (Use.OBJECTS, Use.PREVIEW, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS)
     working = "Finding the object…"
 
-    configured = Signal()  # When a reopened object has brought its settings and options.
+    configured = Signal()  # When the settings or options have changed by other means than their controls.
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
         self.settings, self.options = Settings(), Options()
@@ -54,6 +57,8 @@ class SegmentController(Loop[Answer]):
         self._unedited: Answer | None = None  # Its latest answer, so that an edit changes nothing else.
         self._tour: Tour | None = None
         super().__init__(viewer, post)
+        self.lookalikes = Lookalikes(self, self._solver)
+        self._connections.add(self.workspace.leaving, self._forget_shape)
 
     def configure(self, **settings: object) -> None:
         try:
@@ -74,7 +79,7 @@ class SegmentController(Loop[Answer]):
         if self._tour is not None:
             self.tell(f"{self._tour.advance()} Click if it is wrong. {LOOK_KEY} goes on.")
         elif self.answer is None:
-            self._when_solved(self.look)
+            self.when_solved(self.look)
         elif self.answer.result.doubter is None:
             self.complain(
                 InputError("This result has no uncertainty to show, as with any that is solved coarse to fine.")
@@ -83,22 +88,52 @@ class SegmentController(Loop[Answer]):
             self._on_progress(Progress("Looking for doubt"))
             self.worker.submit(self.answer.result.doubt, partial(self._on_doubt, self.answer))
 
+    def next_reading(self) -> None:
+        """Preview the next best reading of the marks and, after the last, the usual one again."""
+        if self.options.several:
+            self.complain(InputError("Other readings are for one object at a time. Untick “Several objects at once”."))
+        elif not self.log.marks:
+            self.complain(InputError(f"Box or click an object first. {READING_KEY} then shows its other readings."))
+        elif self.answer is None:
+            self.when_solved(self.next_reading)
+        else:
+            request = self.answer.request
+            counting = partial(self._solver.count_readings, request)
+            self.run("Looking for other readings…", counting, partial(self._on_readings, request))
+
+    def take_shape(self, is_on: bool = True) -> None:
+        """Seek the shape of the object that was accepted or selected last in the next boxes and clicks, or no more."""
+        try:
+            id, _, example = example_in(self.keeper.ensure_ledger()) if is_on else (0, (), None)
+            self.choose(shape=example and (id, Template(example.mask)), several=self.options.several and not is_on)
+        except InputError as error:
+            self.complain(error)
+        self.configured.emit()
+
+    def find_more(self) -> None:
+        """Propose objects like the one that was accepted or selected last. Raises `InputError`."""
+        self._check_nothing_under_way()
+        self.choose(several=False)
+        self.configured.emit()
+        self.tools.choose(Tool.BOX)
+        self.lookalikes.find()
+
     def reopen(self, id: int) -> None:
         """Bring back an accepted object's prompts and settings, to correct it. Raises `InputError`."""
-        if self.log.marks:
-            raise InputError(f"An object is under way. Accept it ({ACCEPT_KEY}) or clear it ({CLEAR_KEY}) first.")
+        self._check_nothing_under_way()
         ledger, workspace = self.keeper.ensure_ledger(), self.workspace
-        masks, record, source = ledger.masks(id), ledger.record(id), ledger.source
+        (frame, mask), record, source = ledger.nearest(id), ledger.record(id), ledger.source
         assert record is not None
-        frame = record.frame if record.frame in masks else min(masks)
-        tag, marks = marks_of(record, frame, masks[frame], source, ledger.objects.layer)
+        record = record.in_frame(frame)
+        tag, marks = marks_of(record, mask, source, ledger.objects.layer)
         if tag.room is not None:
             self.settings = Settings()  # Others, such as one piece, could undo what was done by hand.
         elif isinstance(cut := record.steps[0], Cut):
             known = {setting.name for setting in fields(Settings)}
             self.settings = Settings(**{name: value for name, value in cut.settings.items() if name in known})
         width, geodesic = record.notes.get("options", (None, False))
-        self.choose(width=width, geodesic=geodesic, several=False)
+        shape = record.notes.get("shape") if tag.room is None else None
+        self.choose(width=width, geodesic=geodesic, several=False, shape=shape)
         self.configured.emit()
         self.tools.choose(Tool.BOX)
         with self.log.one_step():
@@ -115,7 +150,22 @@ class SegmentController(Loop[Answer]):
     def set_depth(self, start: int, stop: int) -> None:
         """Give the latest box or outline the slices from `start` up to `stop`."""
         if shapes := [mark for mark in self.log.marks if mark.kind in ENCLOSING]:
-            self.log.set_depth(shapes[-1], (start, max(stop, start + 1)))
+            self.log.amend(shapes[-1], depth=(start, max(stop, start + 1)), reading=None, stands_for=())
+
+    def _check_nothing_under_way(self) -> None:
+        if self.log.marks:
+            raise InputError(f"An object is under way. Accept it ({ACCEPT_KEY}) or clear it ({CLEAR_KEY}) first.")
+
+    def _forget_shape(self) -> None:
+        self.options = replace(self.options, shape=None)
+        self.configured.emit()
+
+    def _on_readings(self, request: Request, total: int) -> None:
+        mark = request.reread
+        if total > 1 or mark.reading:
+            self.log.amend(mark, reading=((mark.reading[0] + 1 if mark.reading else 1) % total, total))
+        else:
+            self._set(replace(self.status, progress=None, message=f"There is no other reading. {CORRECT}"))
 
     def _check(self, mark: Mark, source: Source) -> object:
         return interpret(mark, source, self.options)
@@ -159,17 +209,25 @@ class SegmentController(Loop[Answer]):
         preview.show(source.key(answer.request.frame, mask.region), source.spread(colours))
         found = bool(mask.labels.any())
         advice = GO_ON if self.options.several else CORRECT
-        if (reopened := answer.request.reopened) is not None:
+        request = answer.request
+        if (turn := request.marks[0].turn) is not None:
+            advice = f"Match {turn.index + 1} of {len(turn.matches)} for object {turn.example}. {JUDGE}"
+        if (reading := request.reread.reading) and not self.options.several:
+            advice = f"Reading {reading[0] + 1} of {reading[1]}; {READING_KEY} shows the next. {advice}"
+        if (reopened := request.reopened) is not None:
             advice = f"Object {reopened.id} is reopened. {advice} {CLEAR_KEY}\xa0leaves it as it was."
         return Status(advice if found else EMPTY, not found, edited_energy=mask.edited_energy)
 
     def _keep(self, answer: Answer, source: Source, ledger: Ledger) -> str:
         ids, undo = accept(answer, ledger, self.workspace)
-        self.log.retire(answer.request.marks, on_undo=undo)
+        ledger.objects.layer.selected_label = ids[-1]
+        with self.log.one_step(partial(ledger.apply, undo)):
+            self.log.retire(answer.request.marks)
+            was_last = (turn := answer.request.marks[0].turn) is not None and not self.lookalikes.show_next(turn)
         if self.tools.current in (Tool.BACKGROUND_CLICK, Tool.BACKGROUND_BRUSH, Tool.CONNECT):
             self.tools.choose(Tool.BOX)  # No object begins with these.
         if len(ids) == 1:
-            return f"Accepted as object {ids[0]}."
+            return f"Accepted as object {ids[0]}." + f" {LAST}" * was_last
         if ids[1] - ids[0] == 1:
             return f"Accepted as objects {ids[0]} to {ids[-1]}."
         return f"Accepted as object {ids[0]} and {len(ids) - 1} more."
@@ -183,4 +241,5 @@ class SegmentController(Loop[Answer]):
             return f"Click an object of “{prior.name}”, or drag a box around it, to take it over and correct it."
         if self.options.several:
             return BEGIN_SEVERAL
-        return BEGIN_IN_3D if self.workspace.viewer.dims.ndisplay == 3 else BEGIN
+        shaped = "" if self.options.shape is None else f" The shape of object {self.options.shape[0]} is sought."
+        return (BEGIN_IN_3D if self.workspace.viewer.dims.ndisplay == 3 else BEGIN) + shaped

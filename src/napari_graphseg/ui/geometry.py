@@ -58,14 +58,20 @@ def image_to_layer(point: Array, image: Image, viewer: ViewerModel, layer: Layer
 
 
 def look_at(place: Array, viewer: ViewerModel, image: Image, keep: Sequence[int] = ()) -> None:
-    """Centre the view on a place in the image's data coordinates, and move all sliders but `keep` there."""
+    """`slide_to`, and centre the view there."""
+    point = slide_to(place, viewer, image, keep)
+    viewer.scene.camera.center = tuple(point[list(viewer.dims.displayed)])
+
+
+def slide_to(place: Array, viewer: ViewerModel, image: Image, keep: Sequence[int] = ()) -> Array:
+    """Move all sliders but `keep` to a place in the image's data coordinates, and return that point of the world."""
     world, point = np.array(image.data_to_world(place)), np.array(viewer.dims.point)
     if viewer.layers.units is not None:
         world *= unit_factors(image.units, viewer.layers.units[-image.ndim :])
     moved = [axis for axis in range(image.ndim) if axis not in keep]
     point[-image.ndim :][moved] = world[moved]
     viewer.dims.point = tuple(point)
-    viewer.scene.camera.center = tuple(point[list(viewer.dims.displayed)])
+    return point
 
 
 def placement(image: Image, coarseness: Array) -> dict[str, Any]:

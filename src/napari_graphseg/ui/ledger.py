@@ -1,11 +1,13 @@
 """Keeps a project equal to an objects layer, change by change."""
 
+import math
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from napari.components import ViewerModel
@@ -13,11 +15,12 @@ from psygnal import Signal
 
 from ..errors import InputError
 from ..grid import Array, Region, extent
-from ..io.project import ImageInfo, Mask, Project, Record, Scene
+from ..io.project import ImageInfo, Inferred, Mask, Project, Record, Scene, Station
 from ..io.project.masks import BLOCK
 from . import autosaves
 from .axes import Role
 from .changes import Changes
+from .navigation import frame_on_show
 from .objects import Move, Objects
 from .own_layers import is_own
 from .provenance import frames_in, info_of, scene_of
@@ -27,6 +30,26 @@ from .worker import Post
 PROJECT = "graphseg_project"  # The key in a layer's metadata for its own id, its project's path, and the stamp.
 STAMP, VIEW = "stamp", "view"  # Notes in a project: a mark of its latest change, and how the image was shown.
 Records = Mapping[int, Record | None]
+Origins = Mapping[tuple[int, Station], Inferred | None]
+
+
+class Change(NamedTuple):
+    """Voxels to move, and records and origins to store, None for none."""
+
+    moves: Sequence[Move]
+    records: Records
+    origins: Origins
+    is_in_history: bool = True  # Whether napari's own undo hears of it.
+
+    @classmethod
+    def of_all(cls, changes: Sequence["Change"]) -> "Change":
+        """One after the other."""
+        return cls(
+            [move for change in changes for move in change.moves],
+            {id: record for change in changes for id, record in change.records.items()},
+            {key: origin for change in changes for key, origin in change.origins.items()},
+            all(change.is_in_history for change in changes),
+        )
 
 
 class Ledger:
@@ -38,11 +61,13 @@ class Ledger:
     changed = Signal(object)  # The ids whose voxels or records are new in the project.
 
     def __init__(self, objects: Objects, source: Source, viewer: ViewerModel, post: Post) -> None:
-        self.objects, self.source, self._post = objects, source, post
+        self.objects, self.source, self._viewer, self._post = objects, source, viewer, post
         self.project: Project | None = None
         self.trouble = self.remark = ""
         self._stamp: str | None = None
         self._waiting: dict[int, Record | None] = {}
+        self._waiting_origins: dict[tuple[int, Station], Inferred | None] = {}
+        self._origins: dict[tuple[int, Station], Inferred | None] | None = None  # Read when first needed.
         self._scenes: dict[Frame, Scene] = {}
         self._is_posted = self._is_closed = False
         self._shown = self._view()
@@ -91,18 +116,36 @@ class Ledger:
         return None
 
     def masks(self, id: int) -> dict[Frame, Mask]:
-        self.write()
-        if not (found := self.project.masks(id) if self.project else {}):
-            raise InputError(f"There is no object {id}.")
-        return found
+        return self._holding(id).masks(id)
 
-    def change(self, moves: Sequence[Move], records: Records) -> Callable[[], object]:
-        """Move voxels and store records, None for none. Returns what takes that back."""
-        before = {id: self.record(id) for id in records}
-        done = self.objects.move(moves) if moves else []
-        self._waiting |= records
+    def nearest(self, id: int) -> tuple[Frame, Mask]:
+        """The object in the frame on show or, if it is not there, in the nearest that has it."""
+        project, here = self._holding(id), frame_on_show(self._viewer, self.source)
+        frame = min(project.frames_of(id), key=lambda frame: math.dist(frame, here))
+        return frame, project.mask(id, frame)
+
+    def origins(self) -> dict[tuple[int, Station], Inferred]:
+        """A copy of what is known about the voxels that came from other frames or images."""
+        return {key: origin for key, origin in self._known_origins().items() if origin is not None}
+
+    def change(self, moves: Sequence[Move], records: Records, origins: Origins | None = None) -> Callable[[], object]:
+        """`apply` as one step of napari's history too. Returns what takes that back."""
+        return partial(self.apply, self.apply(Change(moves, records, origins or {})))
+
+    def apply(self, change: Change) -> Change:
+        """Returns the change that takes it back."""
+        records = {id: self.record(id) for id in change.records}
+        origins = {key: self._known_origins().get(key) for key in change.origins}
+        move = self.objects.move if change.is_in_history else self.objects.move_unrecorded
+        done = move(change.moves) if change.moves else []
+        for made in () if change.is_in_history else done:
+            self._changes.note(made.indices)
+        self._waiting |= change.records
+        self._waiting_origins |= change.origins
+        if self._origins is not None:
+            self._origins |= change.origins
         self._try_to_write()
-        return partial(self.change, [move.reverse() for move in reversed(done)], before)
+        return Change([made.reverse() for made in reversed(done)], records, origins, change.is_in_history)
 
     def load(self, project: Project) -> None:
         """Fill the layer, which is empty, from a project of this image, and go on with that project."""
@@ -110,6 +153,7 @@ class Ledger:
         crops = ((source.key(frame, region), source.spread(labels)) for frame, region, labels in project.chunks())
         self.objects.load(crops, project.next_id - 1)
         self._changes.blocks.clear()
+        self._origins = None
         self._use(project)
 
     def save_as(self, path: Path, overwrite: bool) -> None:
@@ -128,7 +172,7 @@ class Ledger:
     def write(self) -> None:
         """Raises `InputError` unless the project is up to date afterwards."""
         is_moved = self.project is not None and self._shown != self._view()
-        if self._is_closed or not (self._changes.blocks or self._waiting or is_moved):
+        if self._is_closed or not (self._changes.blocks or self._waiting or self._waiting_origins or is_moved):
             return
         ids: set[int] = set()
         try:
@@ -137,12 +181,24 @@ class Ledger:
             if self.project is not None or self._waiting or self.objects.highest_id():
                 ids = self._write_to(self._own_project())
             self._changes.blocks.clear()
-            self._waiting, self.trouble = {}, ""
+            self._waiting, self._waiting_origins, self.trouble = {}, {}, ""
         except InputError as error:
             self.trouble = str(error)
             raise
         finally:
             self.changed.emit(ids)
+
+    def _holding(self, id: int) -> Project:
+        self.write()
+        if self.project is None or id not in self.project:
+            raise InputError(f"There is no object {id}.")
+        return self.project
+
+    def _known_origins(self) -> Origins:
+        if self._origins is None:
+            with suppress(InputError):  # Without them, all voxels count as the annotator's.
+                self._origins = {**(self.project.inferred() if self.project else {}), **self._waiting_origins}
+        return self._origins or self._waiting_origins
 
     def _write_soon(self) -> None:
         if not self._is_posted:
@@ -163,7 +219,10 @@ class Ledger:
                 if record is None and id not in project:
                     project.delete(id)
                 else:
-                    project.describe(record or Record(id, frame=min(project.masks(id))))
+                    project.describe(record or Record(id, frame=project.frames_of(id)[0]))
+            for (id, station), origin in self._waiting_origins.items():
+                project.set_inferred(id, station, origin)
+                ids.add(id)
             if view != self._shown:
                 scene = replace(project.image.scene, spacing=self.source.spacing)
                 project.relink(replace(info_of(self.source, scene), path=project.image.path))

@@ -38,6 +38,7 @@ class Solved:
 
 
 A = TypeVar("A", bound=Solved)
+T = TypeVar("T")
 
 
 class Loop(Generic[A]):
@@ -95,18 +96,21 @@ class Loop(Generic[A]):
                 wait = partial(warmup.wait_for, self._needed())
                 self.worker.submit(wait, lambda _: self._set(replace(self.status, progress=None)))
                 return
-            work, needed = self._work(source), self._needed()
+            work = self._work(source)
         except InputError as error:
             self._set(Status(str(error), is_problem=self.workspace.image is not None))
             return
 
-        def when_ready(monitor: Monitor) -> A:
-            warmup.wait_for(needed, monitor)
-            return work(monitor)
-
         self._began = time.perf_counter()
-        self._set(replace(self.status, message=self.working, is_problem=False, progress=Progress("Solving"), course=()))
-        self.worker.submit(when_ready, self._on_answer)
+        self.status = replace(self.status, course=())
+        self.run(self.working, work, self._on_answer)
+
+    def run(
+        self, words: str, work: Callable[[Monitor], T], on_done: Callable[[T], object], share: float | None = None
+    ) -> None:
+        """Do `work` on the worker's thread once the solver is loaded. Any change of the marks drops it."""
+        self._set(replace(self.status, message=words, is_problem=False, progress=Progress("Solving", share)))
+        self.worker.submit(warmup.after(self._needed(), work), on_done)
 
     def cancel(self) -> None:
         """Stop the work that runs, and keep the best that it has found."""
@@ -117,19 +121,32 @@ class Loop(Generic[A]):
         elif self.answer is None and self.log.marks:
             self._set(Status(f"Stopped. Press {UNDO_KEY} to undo the last prompt, or add another to solve again."))
         else:
-            self._set(replace(self.status, progress=None))
+            is_unfinished = self.status.message.endswith("…")
+            self._set(replace(self.status, progress=None, message="Stopped." if is_unfinished else self.status.message))
 
     def accept(self) -> None:
         """Move the preview into the objects layer. During a solve, do so when that ends."""
         if self.answer is None:
-            self._when_solved(self.accept)
+            self.when_solved(self.accept)
             return
         try:
             said = self._keep(self.answer, self.workspace.source(), self.keeper.ensure_ledger())
         except InputError as error:
             self.complain(error)
         else:
-            self.tell(f"{said} {self._begin()}")
+            self.tell(said if self.log.turn else f"{said} {self._begin()}")
+
+    def when_solved(self, action: Callable[[], object]) -> None:
+        if self.log.marks:
+            if not self.worker.busy:
+                self.solve()
+            self._next = action if self.worker.busy else None
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except InputError as error:
+            self.complain(error)
 
     def undo(self) -> None:
         """Take back the last gesture, clearing or acceptance."""
@@ -177,12 +194,6 @@ class Loop(Generic[A]):
 
     def _first_step(self) -> str:
         raise NotImplementedError
-
-    def _when_solved(self, action: Callable[[], object]) -> None:
-        if self.log.marks:
-            if not self.worker.busy:
-                self.solve()
-            self._next = action if self.worker.busy else None
 
     def _begin(self) -> str:
         self._first_words = self._first_step() if self._is_prepared else GETTING_READY

@@ -2,9 +2,11 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..grid import Array, Region
-from ..prompts import Occupied
+from ..prompts import Occupied, Prompt
+from .axes import Role
 
 BACKGROUND, OBJECT, CONNECT, MEND, STAR = range(5)  # What a mark says.
 ENCLOSING = ("rectangle", "ellipse", "polygon")
@@ -21,6 +23,25 @@ class Reopened:
     neighbours: Occupied | None = None  # As they were when this mark was last solved, so that it gives the same.
 
 
+class Lookalike(NamedTuple):
+    """A match that `prompts` give. It was found where `inside` is true in `region`."""
+
+    prompts: tuple[Prompt, ...]
+    region: Region
+    inside: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """The matches of the object `example`, and which of them is on show."""
+
+    example: int
+    frame: tuple[int, ...]
+    roles: tuple[Role, ...]
+    matches: tuple[Lookalike, ...]
+    index: int = -1
+
+
 @dataclass(frozen=True, eq=False)
 class Mark:
     """One shape, click or stroke.
@@ -32,6 +53,9 @@ class Mark:
         places: the same in the image's data coordinates, (n, image.ndim).
         value: the label that a stroke was painted with.
         depth: the half-open range of slices that the annotator gave to a flat shape.
+        reading: the rank of the reading that was chosen after this mark, and how many there were.
+        stands_for: the prompts of a match, for which this box was drawn.
+        turn: the match that it proposes or corrects.
     """
 
     layer_id: Hashable
@@ -43,3 +67,6 @@ class Mark:
     value: int = 0
     depth: tuple[int, int] | None = None
     reopens: Reopened | None = None
+    reading: tuple[int, int] | None = None
+    stands_for: tuple[Prompt, ...] = ()
+    turn: Turn | None = None

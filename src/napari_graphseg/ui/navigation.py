@@ -18,6 +18,17 @@ def places_of(source: Source, frame: Frame, voxels: Array) -> Array:
     return places
 
 
+def place_on_show(viewer: ViewerModel, source: Source) -> Array:
+    """The voxel of the level that the sliders stand on or nearest, on all axes."""
+    place = np.rint(source.on_level(viewer_to_image(viewer.dims.point, viewer, source.image)))
+    nearest: Array = place.astype(int).clip(0, np.subtract(source.shape, 1))
+    return nearest
+
+
+def frame_on_show(viewer: ViewerModel, source: Source) -> Frame:
+    return tuple(place_on_show(viewer, source)[source.axes(Role.TIME)].tolist())
+
+
 def id_under_cursor(viewer: ViewerModel, source: Source, objects: Labels) -> int:
     if viewer.dims.ndisplay == 2 and len(viewer.cursor.position) == viewer.dims.ndim:
         # The cursor keeps its old slice until the mouse moves.
@@ -27,6 +38,11 @@ def id_under_cursor(viewer: ViewerModel, source: Source, objects: Labels) -> int
         if source.contains(places)[0] and (id := int(sample(objects.data, source.on_level(places))[0])):
             return id
     raise InputError("Point at an accepted object in the 2D view, and press the key again.")
+
+
+def show_middle(viewer: ViewerModel, source: Source, frame: Frame, voxels: Array) -> None:
+    """Go to the one of the (n, ndim) voxels that is nearest their centroid."""
+    show_voxel(viewer, source, frame, voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()])
 
 
 def show_voxel(viewer: ViewerModel, source: Source, frame: Frame, voxel: Array) -> None:

@@ -70,6 +70,19 @@ class Objects:
                     done.append(move._replace(indices=indices))
         return done
 
+    def move_unrecorded(self, moves: Sequence[Move]) -> list[Move]:
+        """As `move`, but napari's history, which keeps few steps, is left to the annotator's strokes."""
+        self._widen_for(max((move.new for move in moves), default=0))
+        done = []
+        for move in moves:
+            if len((indices := self._where(move.indices, move.old))[0]):
+                self.layer.data[indices] = move.new
+                self._highest = None if self._highest is None else max(self._highest, move.new)
+                done.append(move._replace(indices=indices))
+        self.layer.visible = True
+        self.layer.refresh(extent=False)
+        return done
+
     def load(self, crops: Iterable[tuple[Region, Array]], highest: int) -> None:
         """Fill an empty layer, with no undo step. Each crop broadcasts to its slices."""
         self._widen_for(highest)

@@ -33,6 +33,7 @@ class Task(StrEnum):
 
     SEGMENT = "segment"
     TRACE = "trace"
+    SERIES = "series"
     OBJECTS = "objects"
 
 

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from napari.layers import Layer
 
 from ..errors import InputError
 from ..grid import Array
-from .marks import Mark, Reopened
+from .marks import Mark, Reopened, Turn
 from .watchers import Item, Watcher
 
 UNDO_STEPS = 200
@@ -52,6 +53,10 @@ class PromptLog:
     def reopened(self) -> Reopened | None:
         return next((mark.reopens for mark in self.marks if mark.reopens), None)
 
+    @property
+    def turn(self) -> Turn | None:
+        return next((mark.turn for mark in self.marks if mark.turn), None)
+
     def watch(self, layer: Layer, watcher_type: type[Watcher], label: int) -> Watcher:
         watcher = self.watchers[layer.unique_id] = watcher_type(layer, label, self._record)
         return watcher
@@ -70,8 +75,9 @@ class PromptLog:
         """Nothing that was done so far can be undone any more."""
         self._history.clear()
 
-    def set_depth(self, mark: Mark, depth: tuple[int, int]) -> None:
-        self._advance(tuple(replace(other, depth=depth) if other is mark else other for other in self.marks))
+    def amend(self, mark: Mark, **changes: Any) -> None:
+        """Change what a mark says beyond its looks, as one undo step."""
+        self._advance(tuple(replace(other, **changes) if other is mark else other for other in self.marks))
 
     def redraw(self, layer: Layer, item: Item, old: Mark) -> None:
         """Draw a mark that another layer once held."""
@@ -80,10 +86,12 @@ class PromptLog:
             watcher.draw(item)
             watcher.sync()
             if len(self.marks) > len(before):
-                self.marks = (*self.marks[:-1], replace(self.marks[-1], depth=old.depth, reopens=old.reopens))
+                *others, new = self.marks
+                drawn = {name: getattr(new, name) for name in ("layer_id", "key", "label", "data", "places")}
+                self.marks = (*others, replace(old, **drawn))
 
     @contextmanager
-    def one_step(self) -> Iterator[None]:
+    def one_step(self, on_undo: Callable[[], object] | None = None) -> Iterator[None]:
         """Makes the gestures inside it one change, and one undo step."""
         before = self.marks
         self._depth += 1
@@ -93,7 +101,7 @@ class PromptLog:
             self._depth -= 1
             after, self.marks = self.marks, before
             if after != before:
-                self._advance(after)
+                self._advance(after, on_undo)
 
     def retire(self, marks: Sequence[Mark], on_undo: Callable[[], object] | None = None) -> None:
         """Stop counting `marks`, as one undo step. Those in the annotator's own layers stay there."""
@@ -123,7 +131,7 @@ class PromptLog:
             self._on_change()
 
     def _record(self, watcher: Watcher, come: dict[Hashable, Item], gone: set[Hashable]) -> None:
-        layer, tag = watcher.layer, self.reopened and replace(self.reopened, neighbours=None)
+        layer, tag, turn = watcher.layer, self.reopened and replace(self.reopened, neighbours=None), self.turn
         marks = [mark for mark in self.marks if mark.layer_id != layer.unique_id or mark.key not in gone]
         refused: dict[Hashable, InputError] = {}
         for key, item in come.items():
@@ -131,7 +139,9 @@ class PromptLog:
             mark = Mark(layer.unique_id, key, item.kind, item.label, item.data, places, item.value)
             try:
                 self._check(mark)
-                marks.append(replace(mark, reopens=tag) if tag and tag.frame == self._frame_of(mark) else mark)
+                if tag and tag.frame == self._frame_of(mark):
+                    mark = replace(mark, reopens=tag)
+                marks.append(replace(mark, turn=turn) if turn and turn.frame == self._frame_of(mark) else mark)
             except InputError as error:
                 refused[key] = error
         if self._keeps_turns and not refused and len(marks) == len(self.marks):

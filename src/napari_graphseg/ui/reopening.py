@@ -1,7 +1,7 @@
 """An accepted object's marks, as its record keeps them and as they come back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -78,46 +78,49 @@ def written_down(marks: Sequence[Mark], workspace: Workspace) -> tuple[dict[str,
             "places": mark.places,
             "value": min(mark.value, 1) if uses[mark.layer_id] is Use.PREVIEW else mark.value,
             "depth": mark.depth,
+            "reading": mark.reading,
+            "stands_for": mark.stands_for,
         }
         for mark in marks
     )
 
 
-def marks_of(record: Record, frame: Frame, mask: Mask, source: Source, layer: Labels) -> tuple[Reopened, list[Shelved]]:
+def marks_of(record: Record, mask: Mask, source: Source, layer: Labels) -> tuple[Reopened, list[Shelved]]:
     """What gives the object that is now `mask` in `layer` again.
 
     If its marks alone do not, as after a correction by hand, it starts from its voxels, in a box that holds them all,
     with those of its clicks and strokes that still agree.
     """
-    notes = record.notes.get("marks", ()) if frame == record.frame else ()
-    room = neighbours = None
-    if not notes or record.notes["from_voxels"] or mask != record.solved:
+    frame, room, neighbours = record.frame, None, None
+    marks = [_read(note) for note in record.notes.get("marks", ())]
+    if not marks or record.notes["from_voxels"] or mask != record.solved:
         margin = np.maximum(BOX_ROOM * np.array(extent(mask.region)), LEAST_ROOM)
         room = region_around(*corners(mask.region), margin, source.spatial_shape)
-        notes = [_box(room, frame, source), *(note for note in notes if _agrees(note, mask, source))]
+        agreeing = (Shelved(use, replace(mark, reading=None)) for use, mark in marks if _agrees(mark, mask, source))
+        marks = [box_around(room, frame, source), *agreeing]
     elif isinstance(cut := record.steps[0], Cut):
         neighbours = next((prompt for prompt in cut.prompts if isinstance(prompt, Occupied)), None)
     tag = Reopened(layer.unique_id, record.id, frame, room, neighbours)
-    return tag, [
-        Shelved(
-            Use(n["use"]),
-            Mark(None, None, n["kind"], n["label"], n["places"], n["places"], n.get("value", 0), n["depth"], tag),
-        )
-        for n in notes
-    ]
+    return tag, [Shelved(use, replace(mark, reopens=tag)) for use, mark in marks]
 
 
-def _agrees(note: dict[str, Any], mask: Mask, source: Source) -> bool:
-    if note["kind"] not in ("click", "stroke") or note["label"] not in (OBJECT, BACKGROUND):
-        return False
-    seeds = Mask.of_voxels(np.rint(source.in_space(note["places"])))
-    return not (seeds - mask if note["label"] == OBJECT else seeds & mask)
-
-
-def _box(region: Region, frame: Frame, source: Source) -> dict[str, Any]:
+def box_around(region: Region, frame: Frame, source: Source) -> Shelved:
+    """The rectangle that makes the box `region`. In a volume it lies on the middle slice, and has a depth."""
     start, stop = corners(region)
     vertices = np.tile((start + stop) // 2, (4, 1))
     vertices[:, -2:] = np.where([(0, 0), (0, 1), (1, 1), (1, 0)], stop[-2:] - 1, start[-2:])
     depth = (int(start[0]), int(stop[0])) if len(region) == 3 else None
     places = places_of(source, frame, vertices)
-    return {"use": Use.BOXES, "kind": "rectangle", "label": OBJECT, "places": places, "depth": depth}
+    return Shelved(Use.BOXES, Mark(None, None, "rectangle", OBJECT, places, places, depth=depth))
+
+
+def _read(note: dict[str, Any]) -> Shelved:
+    own = {name: value for name, value in note.items() if name != "use"}
+    return Shelved(Use(note["use"]), Mark(None, None, data=note["places"], **own))
+
+
+def _agrees(mark: Mark, mask: Mask, source: Source) -> bool:
+    if mark.kind not in ("click", "stroke") or mark.label not in (OBJECT, BACKGROUND):
+        return False
+    seeds = Mask.of_voxels(np.rint(source.in_space(mark.places)))
+    return not (seeds - mask if mark.label == OBJECT else seeds & mask)

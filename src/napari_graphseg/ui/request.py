@@ -12,7 +12,7 @@ from ..grid import Region, corners
 from ..io.project import watch
 from ..io.prompt_shapes import Depth, Flat, enclose, flatten, group, rasterise
 from ..monitor import Monitor
-from ..prompts import Box, Connect, Occupied, Prior, Prompt, Seeds, Star
+from ..prompts import Box, Connect, Occupied, Prior, Prompt, Reading, Seeds, Star, Template
 from ..result import Result
 from ..settings import Settings
 from .axes import Role
@@ -32,12 +32,13 @@ Part: TypeAlias = Flat | Seeds | Connect | Star
 
 @dataclass(frozen=True)
 class Options:
-    """What the prompts need besides their places: see `Connect`, `Prior`, `Star` and `Numbering`."""
+    """What the prompts need besides their places: see `Connect`, `Prior`, `Star`, `Numbering` and `Template`."""
 
     width: float | None = None
     drawn_axis: int | None = None
     geodesic: bool = False
     several: bool = False
+    shape: tuple[int, Template] | None = None  # With the id of the object that it was taken from.
 
 
 def frame_of(mark: Mark, source: Source) -> Frame:
@@ -132,6 +133,22 @@ class Request:
             scene,
         )
 
+    @classmethod
+    def plain(cls, marks: Sequence[Mark], source: Source, frame: Frame, scene: object) -> "Request":
+        """For the marks of one frame of any image, with nothing else given."""
+        parts, pixels = tuple(interpret(mark, source, Options()) for mark in marks), source.pixels(frame)
+        return cls(frame, tuple(marks), parts, (), pixels, source.spacing, (), Settings(), Options(), None, None, scene)
+
+    @property
+    def reread(self) -> Mark:
+        """The mark after which a reading is chosen: the one that has it, unless a box came later, or else the last."""
+        for mark in reversed(self.marks[: len(self.parts)]):
+            if mark.reading and mark.reading[0]:
+                return mark
+            if mark.kind in ENCLOSING:
+                break
+        return self.marks[len(self.parts) - 1]
+
     @property
     def has_prior(self) -> bool:
         return any(isinstance(prompt, Prior) for prompt in self.given)
@@ -165,16 +182,23 @@ class Solver:
         self._segmenter: Segmenter
         self._details: tuple[Region, Details] | None = None
 
-    def answer(self, request: Request, monitor: Monitor) -> Answer:
+    def segmenter_for(self, request: Request) -> "Segmenter":
         from ..segmenter import Segmenter  # Loads numba, so not on the window's thread.
 
-        began = time.perf_counter()
         if request.scene != self._scene:
             pixels = request.pixels
             self._segmenter = Segmenter(pixels, request.spacing, pixels.channel_axis, **asdict(request.settings))
             self._scene = request.scene
+        return self._segmenter
+
+    def count_readings(self, request: Request, monitor: Monitor) -> int:
+        """How many readings the marks have, with the usual one."""
+        return 1 + self.segmenter_for(request).count_readings(self.prompts(request, monitor)[0], monitor)
+
+    def answer(self, request: Request, monitor: Monitor) -> Answer:
+        began = time.perf_counter()
+        prompts, owners, depth = self.prompts(request, monitor)
         details = self._details_of(request, monitor)
-        prompts, owners, depth = self._prompts(request, monitor)
         result = self._segmenter.solve(prompts, monitor)
         edits = () if details is None else details.as_edits(result, prompts)
         return Answer(
@@ -190,9 +214,13 @@ class Solver:
             self._details = tag.room, Details.lost_in(plain, voxels[0])
         return self._details[1]
 
-    def _prompts(self, request: Request, monitor: Monitor) -> tuple[tuple[Prompt, ...], tuple[int, ...], Depth | None]:
+    def prompts(self, request: Request, monitor: Monitor) -> tuple[tuple[Prompt, ...], tuple[int, ...], Depth | None]:
+        """With `Answer.owners`, and the depth of the last box."""
+        segmenter, options = self.segmenter_for(request), request.options
         groups = {members[-1]: members for members in group([part for part in request.parts if isinstance(part, Flat)])}
         prompts: list[Prompt] = watch(request.given)
+        if options.shape is not None and not options.several and not any(mark.stands_for for mark in request.marks):
+            prompts.append(options.shape[1])
         owners: dict[Part, int] = {}
         depth, numbering = None, Numbering()
         for mark, part in zip(request.marks, request.parts, strict=False):
@@ -203,14 +231,17 @@ class Solver:
                 prompt, depth = enclose(
                     groups[part],
                     request.pixels.shape[: len(request.spacing)],
-                    lambda box, axis: self._segmenter.deepen(box, axis, monitor),
+                    lambda box, axis: segmenter.deepen(box, axis, monitor),
                     request.settings.max_megavoxels * 1e6,
                 )
             else:
                 continue
-            if request.options.several:
+            if options.several:
                 prompt = numbering.label(prompt, mark, is_painted=mark.layer_id == request.preview_id)
                 members = groups[part] if isinstance(part, Flat) else [part]
                 owners |= dict.fromkeys(members, getattr(prompt, "label", 0))
-            prompts.append(prompt)
+                prompts.append(prompt)
+            else:
+                prompts += mark.stands_for or [prompt]
+                prompts += [Reading(mark.reading[0])] if mark.reading and mark is request.reread else []
         return tuple(prompts), tuple(owners.get(part, 0) for part in request.parts), depth

@@ -17,6 +17,12 @@ def neurite() -> LayerData:
     return _generated(samples.branching_neurite())
 
 
+def timelapse() -> LayerData:
+    sample = samples.moving_cells()
+    geometry = {"scale": (1, *sample.spacing), "units": ("min", "um", "um"), "axis_labels": ("t", "y", "x")}
+    return [(sample.image, {"name": sample.name, **geometry}, "image")]
+
+
 def cell() -> LayerData:
     return [(data.cell(), {"name": "cell", "scale": (0.107, 0.107), "units": "um"}, "image")]
 

@@ -1,5 +1,6 @@
 """Marks that wait while another image, or another level, is worked on."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,4 +27,5 @@ class Shelved(NamedTuple):
 def shelve(log: PromptLog) -> list[Shelved]:
     """The marks in the plugin's layers. The annotator's own layers keep theirs."""
     uses = (made_for(log.watchers[mark.layer_id].layer) for mark in log.marks)
-    return [Shelved(use, mark) for use, mark in zip(uses, log.marks, strict=True) if use is not None]
+    marks = (replace(mark, stands_for=(), turn=None) for mark in log.marks)  # Those are in voxels of the level.
+    return [Shelved(use, mark) for use, mark in zip(uses, marks, strict=True) if use is not None]

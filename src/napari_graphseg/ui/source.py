@@ -1,6 +1,7 @@
 """The picture that is being annotated: image layers seen as frames of two or three spatial axes."""
 
 import math
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ from napari.layers import Image
 
 from ..errors import InputError
 from ..grid import Array, Region, Sliceable
+from ..io.project import Station
 from .axes import Role
 from .geometry import affine_of, coincide, unit_factors
 
@@ -168,12 +170,25 @@ class FrameView:
 
     def __init__(self, source: Source, frame: Frame, arrays: list[Any], channels: int) -> None:
         # Solves read this on another thread, so nothing is asked of a layer later.
-        self._space = source.axes(Role.SPACE)
+        self._space, self._time = source.axes(Role.SPACE), source.axes(Role.TIME)
         self._key = source.key(frame, (slice(None),) * len(self._space))
         self._arrays = arrays
         self.channel_axis = len(self._space) if channels > 1 else None
-        self.shape = (*source.spatial_shape, channels) if channels > 1 else source.spatial_shape
+        self.shape: tuple[int, ...] = (*source.spatial_shape, channels) if channels > 1 else source.spatial_shape
         self.dtype = np.result_type(*(array.dtype for array in arrays))
+
+    def on(self, station: Station) -> "FrameView":
+        """The same arrays in another frame, or one slice of that as a picture with two axes of space."""
+        view, key, indices = copy(self), list(self._key), dict(zip(self._time, station.frame, strict=True))
+        if (across := station.axis) is not None:
+            indices[self._space[across]] = station.slice
+            view._space = self._space[:across] + self._space[across + 1 :]
+            view.shape = self.shape[:across] + self.shape[across + 1 :]
+            view.channel_axis = self.channel_axis and self.channel_axis - 1
+        for axis, index in indices.items():
+            key[axis] = slice(index, index + 1)
+        view._key = tuple(key)
+        return view
 
     def __getitem__(self, region: Region) -> Array:
         crops = [self._read(array, region) for array in self._arrays]

@@ -9,6 +9,8 @@ from ..result import Result
 # napari leaves these letters free in the viewer and in every kind of layer.
 BOX_KEY, SWITCH_KEY, LASSO_KEY, BRUSH_KEY, ACCEPT_KEY, UNDO_KEY, CLEAR_KEY = "Q", "W", "J", "H", "G", "U", "K"
 TRACE_KEY, LOOK_KEY, REOPEN_KEY, SELECT_KEY = "N", "Shift+W", "Shift+R", "Shift+F"
+READING_KEY, MORE_KEY, SKIP_KEY, ACCEPT_ALL_KEY = "Shift+Q", "Shift+M", "Shift+K", "Shift+G"
+FOLLOW_KEY, DOUBT_KEY = "Shift+T", "Shift+D"
 
 
 class Reading(NamedTuple):

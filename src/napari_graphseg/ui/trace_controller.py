@@ -179,7 +179,7 @@ class TraceController(Loop[Traced]):
         if known is None and not ledger.objects.holds(indices, 0):
             raise InputError("There is nothing to accept: all of the preview lies in accepted objects.")
         label, scene = known or ledger.fresh_id(), ledger.scene(answer.frame)
-        record = ledger.record(label) or project.Record(label, frame=answer.frame)
+        record = (ledger.record(label) or project.Record(label)).in_frame(answer.frame)
         steps = (*record.steps, *(project.Traced.of(scene, leg.through, leg.trace) for leg in answer.growth.legs))
         trees = (*(other.tree for other in self.accepted if other.label == label and other is not base), tree)
         take_back = ledger.change([Move(indices, 0, label)], {label: replace(record, steps=steps, trees=trees)})

@@ -6,8 +6,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cache
+from typing import TypeVar
 
 from ..monitor import Monitor
+
+T = TypeVar("T")
 
 POLL_SECONDS = 0.05
 
@@ -40,6 +43,14 @@ def wait_for(stage: Future[None], monitor: Monitor) -> None:
     while wait([stage], POLL_SECONDS).not_done:
         monitor.report("Compiling, for the first start only" if _compiling.is_set() else "Loading the solver")
     stage.result()
+
+
+def after(stage: Future[None], work: Callable[[Monitor], T]) -> Callable[[Monitor], T]:
+    def when_ready(monitor: Monitor) -> T:
+        wait_for(stage, monitor)
+        return work(monitor)
+
+    return when_ready
 
 
 def exercise_shapes() -> None:

@@ -68,7 +68,7 @@ class Workspace:
         self.uses: dict[Layer, Use] = {}
         self.logs: dict[Task, PromptLog] = {}
         self.task = Task.SEGMENT  # The one that was worked on last.
-        self._shelf: defaultdict[tuple[Hashable, Task], deque[Shelved]] = defaultdict(deque)
+        self.shelf: defaultdict[tuple[Hashable, Task], deque[Shelved]] = defaultdict(deque)
         self._spare: list[Layer] = []  # The unused layers of an image that was removed.
         self._newcomer: Image | None = None
         self._moved = self._settling = self._closed = False
@@ -98,7 +98,7 @@ class Workspace:
         """Begin to watch the layers of `task`. `check` vets each new mark against the source."""
         for layer in [layer for layer in self.viewer.layers if TASK_OF.get(made_for(layer)) is task]:
             self._turns.add(partial(self._remove, layer))
-        if task is not Task.OBJECTS or not self.logs:
+        if task in TASK_OF.values() or not self.logs:
             self.task = task
         self.logs[task] = PromptLog(
             locate=lambda points, layer: layer_to_image(points, layer, self.viewer, self.image),
@@ -158,7 +158,7 @@ class Workspace:
         self._spare = []
         if self.image is not None:
             for task, log in self.logs.items():
-                self._shelf[self.image.unique_id, task].extendleft(reversed(shelve(log)))
+                self.shelf[self.image.unique_id, task].extendleft(reversed(shelve(log)))
         self._release()
         for layer in spare:
             layer.metadata.pop(OBJECTS_OF, None)
@@ -244,7 +244,7 @@ class Workspace:
             if self.image is not image or self.logs.get(task) is not log or image is None or log is None:
                 return
             with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
-                source, shelved = self.source(), self._shelf[image.unique_id, task]
+                source, shelved = self.source(), self.shelf[image.unique_id, task]
                 if uses:
                     if uses[0] is not Use.OBJECTS or self.objects is None:
                         self.layer(uses[0])

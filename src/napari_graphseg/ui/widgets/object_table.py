@@ -8,9 +8,9 @@ from qtpy.QtWidgets import QAbstractItemView, QTableView
 
 from ..objects_controller import ObjectsController
 
-NAME = 1
+NAME, FRAMES = 1, "frames"
 FIRST_COLUMNS = ("id", "name", "volume", "area")
-WIDTHS = {"id": 40, "name": 110}  # Pixels.
+WIDTHS = {"id": 40, "name": 110, "time": 50, FRAMES: 60}  # Pixels.
 USUAL_WIDTH = 90
 
 
@@ -28,6 +28,8 @@ class ObjectModel(QAbstractTableModel):  # type: ignore[misc]
         first = self._catalogue.row(self.ids[0]) if self.ids else None
         names = ("id", "name") if first is None else first.cells()
         self.columns = sorted((name for name in names if name != "unit"), key=lambda name: name not in FIRST_COLUMNS)
+        if "time" in self.columns:  # The row is that of the first frame.
+            self.columns.insert(self.columns.index("time") + 1, FRAMES)
         self._unit = first.unit if first else ""
         self.endResetModel()
 
@@ -52,10 +54,9 @@ class ObjectModel(QAbstractTableModel):  # type: ignore[misc]
     def data(self, index: QModelIndex, role: int = 0) -> str | None:
         if role not in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.EditRole):
             return None
-        id = self.ids[index.row()]
-        cell = ({"id": id} if (row := self._catalogue.row(id)) is None else row.cells()).get(
-            self.columns[index.column()]
-        )
+        id, column = self.ids[index.row()], self.columns[index.column()]
+        cells = {"id": id} if (row := self._catalogue.row(id)) is None else row.cells()
+        cell = self._catalogue.frame_count(id) if column == FRAMES else cells.get(column)
         if isinstance(cell, float):
             return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
         return "" if cell is None else str(cell)

@@ -1,6 +1,7 @@
 """The Objects widget."""
 
 import html
+from collections.abc import Callable
 from pathlib import Path
 
 from napari import Viewer
@@ -8,6 +9,7 @@ from napari import Viewer
 from ...io.images import stem_of, suffix_of
 from .. import autosaves
 from .. import status as keys
+from ..controller import SegmentController
 from ..navigation import id_under_cursor
 from ..objects_controller import ObjectsController
 from ..own_layers import Task
@@ -24,6 +26,8 @@ LIKE_FORMAT |= dict.fromkeys((".mha", ".mhd", ".dcm", ".ima"), "NIfTI") | dict.f
     (".zarr", ".ome.zarr"), "OME-Zarr"
 )
 SPLIT_HELP = "Split the object into its separate pieces or, if it is one piece, at its necks"
+MORE_HELP = "Propose objects like the selected one in the Segment widget, one by one"
+SHAPE_HELP = "Seek the selected object's shape in the next boxes and clicks of the Segment widget"
 STEP_HELP = "Save the project beside this image, and open the {} image of its folder"
 
 
@@ -39,6 +43,8 @@ class ObjectsWidget(Pane):
         self.delete = button("Delete", "Remove the selected objects", lambda: controller.delete(self.table.selected))
         self.merge = button("Merge", "Make the selected objects one", lambda: controller.merge(self.table.selected))
         self.split = button("Split", SPLIT_HELP, lambda: controller.split(self.table.selected[0]))
+        self.more = button("Find more like this", MORE_HELP, lambda: self._hand_over(SegmentController.find_more))
+        self.shape = button("Use its shape", SHAPE_HELP, lambda: self._hand_over(SegmentController.take_shape))
         self.open = button("Open project…", "Open a project with its image", self._on_open)
         self.save = button("Save project as…", "Choose where every change is saved", self._on_save)
         self.export_labels = button("Export labels…", "Save labels that overlay the image", self._on_labels)
@@ -49,6 +55,7 @@ class ObjectsWidget(Pane):
             self.banner.view,
             self.message.view,
             row(self.reopen, self.delete, self.merge, self.split),
+            row(self.more, self.shape),
             self.place,
             row(self.open, self.save),
             row(self.export_labels, self.export_table),
@@ -78,7 +85,7 @@ class ObjectsWidget(Pane):
     def _show(self) -> None:
         keeper, chosen = self.controller.keeper, len(self.table.selected)
         self.banner.show()
-        self.reopen.enabled = self.split.enabled = chosen == 1
+        self.reopen.enabled = self.split.enabled = self.more.enabled = self.shape.enabled = chosen == 1
         self.delete.enabled, self.merge.enabled = chosen > 0, chosen > 1
         for control in (self.save, self.export_labels, self.export_table, self.previous, self.next):
             control.enabled = keeper.workspace.image is not None
@@ -100,12 +107,17 @@ class ObjectsWidget(Pane):
         id = id_under_cursor(self._viewer, workspace.source(), workspace.ensure_objects().layer)
         self.table.select([*{*self.table.selected} ^ {id}])
         self.table.reveal(id)
+        workspace.ensure_objects().layer.selected_label = id
         self._come_forward()
         self._show()
 
     def _on_reopen(self) -> None:
         id = self.table.selected[0]
         self.controller.attempt(lambda: self._summon("Segment").controller.reopen(id))
+
+    def _hand_over(self, action: Callable[[SegmentController], object]) -> None:
+        self.controller.show(self.table.selected[0])  # That makes it the example.
+        self.controller.attempt(lambda: action(self._summon("Segment").controller))
 
     def _on_open(self) -> None:
         if path := ask_to_open(self, "Open a project", image_path(self.controller.workspace).parent, PROJECTS):

@@ -1,5 +1,7 @@
 """The Segment widget."""
 
+from functools import partial
+
 from magicgui.widgets import SpinBox
 from napari import Viewer
 
@@ -34,9 +36,14 @@ WIDTH_HELP = "The least width of a connection, in voxels"
 RAYS_HELP = "Straight rays suit round objects. Geodesic ones bend with the image."
 SEVERAL_HELP = "Each box or click begins another object, and touching ones are parted. All are accepted together."
 LOOK_HELP = f"Show the uncertainty in red, and go to the next least certain place, on any slice ({keys.LOOK_KEY})"
+READING_HELP = f"Show the next best reading of the same box or clicks, such as a part or the whole ({keys.READING_KEY})"
+MORE_HELP = f"Propose objects like the one that was accepted or selected last, one by one ({keys.MORE_KEY})"
+SHAPE_TITLE = "Shaped like the last object"
+SHAPE_HELP = "Seek the shape of the object that was accepted or selected last, turned and scaled, in the next boxes"
 KEY_HELP = (
     f"{keys.SWITCH_KEY}: switch object and background\nS: move or delete prompts    Space: pan\n"
-    f"{keys.REOPEN_KEY}: reopen the object at the cursor"
+    f"{keys.REOPEN_KEY}: reopen the object at the cursor\n"
+    f"{keys.READING_KEY}: other reading    {keys.MORE_KEY}: more like this"
 )
 
 
@@ -59,6 +66,14 @@ class SegmentWidget(Dock):
         self.rays = chooser(rays, False, lambda geodesic: controller.choose(geodesic=geodesic), tooltip=RAYS_HELP)
         self.several = checkbox("Several objects at once", SEVERAL_HELP, lambda is_on: controller.choose(several=is_on))
         self.look = button("Where to look", LOOK_HELP, controller.look)
+        self.reading = button("Other reading", READING_HELP, controller.next_reading)
+        find_more, lookalikes = partial(controller.attempt, controller.find_more), controller.lookalikes
+        self.more = button("Find more like this", MORE_HELP, find_more)
+        skip, accept_all = (partial(controller.attempt, action) for action in (lookalikes.skip, lookalikes.accept_all))
+        self.skip = button(f"Skip ({keys.SKIP_KEY})", "Reject this match, and show the next", skip)
+        self.accept_all = button(f"Accept all ({keys.ACCEPT_ALL_KEY})", "This match and all later ones", accept_all)
+        self.judging = row(self.skip, self.accept_all)
+        self.shape = checkbox(SHAPE_TITLE, SHAPE_HELP, controller.take_shape)
         self.first_slice, self.last_slice, self._depth_title = SpinBox(), SpinBox(), text()
         self.depth = column(self._depth_title, row(self.first_slice, self.last_slice))
         for end in (self.first_slice, self.last_slice):
@@ -66,18 +81,27 @@ class SegmentWidget(Dock):
             end.tooltip = "The first and the last slice of the box. A second box on another slice also sets them."
             end.changed.connect(self._on_depth)
         *tools, connect, star = self.tool_buttons.values()
-        shaping = column(row(connect, self.link_width), row(star, self.rays), self.settings_panel.plain)
-        self.shaping = Fold("Shape: connect, star, one piece", shaping)
+        shaping = column(row(connect, self.link_width), row(star, self.rays), self.shape, self.settings_panel.plain)
+        self.shaping = Fold("Shape: connect, star, template", shaping)
         self._open(
             *(row(*tools[first : first + 2]) for first in range(0, len(tools), 2)),
             self.several,
             self.refine_panel.view,
             text(KEY_HELP),
             self._actions,
-            row(self.look, self.objects),
+            self.judging,
+            row(self.reading, self.look),
+            row(self.more, self.objects),
             self.depth,
             folds=(self.shaping.view, self.advanced.view),
-            more_keys={keys.LOOK_KEY: controller.look, keys.REOPEN_KEY: controller.reopen_under_cursor},
+            more_keys={
+                keys.LOOK_KEY: controller.look,
+                keys.REOPEN_KEY: controller.reopen_under_cursor,
+                keys.READING_KEY: controller.next_reading,
+                keys.MORE_KEY: find_more,
+                keys.SKIP_KEY: skip,
+                keys.ACCEPT_ALL_KEY: accept_all,
+            },
         )
 
         controller.configured.connect(self._show_settings)
@@ -89,8 +113,10 @@ class SegmentWidget(Dock):
             (self.link_width, options.width or 0),
             (self.rays, options.geodesic),
             (self.several, options.several),
+            (self.shape, options.shape is not None),
         ):
             set_quietly(control, value)
+        self.shape.text = SHAPE_TITLE if options.shape is None else f"Shaped like object {options.shape[0]}"
 
     def _rebuild(self) -> None:
         super()._rebuild()
@@ -101,7 +127,9 @@ class SegmentWidget(Dock):
 
     def _show(self, status: Status) -> None:
         super()._show(status)
-        self.look.enabled = self.accept.enabled
+        self.look.enabled = self.reading.enabled = self.accept.enabled
+        self.more.enabled = not self.accept.enabled
+        self.judging.native.setVisible(self.controller.log.turn is not None)
         answer = self.controller.answer
         if answer is not None or status.result is None:
             depth = None if answer is None else answer.depth

@@ -1,0 +1,212 @@
+"""Finding the object that several images or frames have in common, showing it, and accepting it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from napari.layers import Image, Labels
+from napari.utils import CyclicLabelColormap
+
+from ..errors import InputError
+from ..grid import extent, whole_region
+from ..io.project import Inferred, Record, Station
+from ..io.project.inferred import COMMON, digest_of
+from . import group
+from .axes import Role
+from .canvases import blank
+from .course import moves_between, show_station, ways_through
+from .geometry import placement
+from .group import Found, Picture
+from .ledger import Change
+from .navigation import frame_on_show
+from .own_layers import PREVIEW_COLOUR, Task
+from .status import UNDO_KEY
+from .words import certified, count
+from .worker import Turns
+
+if TYPE_CHECKING:
+    from .series_controller import SeriesController
+
+TOO_FEW = "It takes two images or more, or a time-lapse. Drop them on the window"
+
+
+@dataclass(eq=False)
+class _Overlay:
+    """The layer over one image, and what was found on its frames. A layer that was painted on is never removed."""
+
+    layer: Labels
+    found: dict[Picture, Found]
+    is_painted: bool = False
+
+    def note_paint(self, _: object) -> None:
+        self.is_painted = True
+
+
+class Finder:
+    def __init__(self, series: "SeriesController") -> None:
+        self._series, self._workspace, self._viewer = series, series.workspace, series.workspace.viewer
+        self.among_frames: bool | None = None  # None: the frames, unless there are several images.
+        self.method = "auto"
+        self.scorer: Path | None = None
+        self.left_out: set[Hashable] = set()
+        self._overlays: dict[Image, _Overlay] = {}
+        self._turns = Turns(self._workspace.post)  # napari is slow to add a layer.
+
+    @property
+    def has_frames(self) -> bool:
+        source = self._workspace.unchecked_source()
+        return source is not None and Role.TIME in ways_through(source)
+
+    @property
+    def uses_frames(self) -> bool:
+        wanted = len(group.images_of(self._workspace)) < 2 if self.among_frames is None else self.among_frames
+        return wanted and self.has_frames
+
+    def pictures(self) -> list[Picture]:
+        return group.frames_of(self._workspace) if self.uses_frames else group.images_of(self._workspace)
+
+    def results(self) -> dict[Hashable, Found]:
+        """By the key of their picture, while their layers are there."""
+        shown = (overlay for overlay in self._overlays.values() if overlay.layer in self._viewer.layers)
+        return {picture.key: found for overlay in shown for picture, found in overlay.found.items()}
+
+    def advice(self) -> str:
+        if len(self.pictures()) < 2:
+            return f"{TOO_FEW}."
+        return "Tick those that show the same kind of object, and press Find. A box or an object on any is a hint."
+
+    def certificate(self) -> str:
+        """Of the picture on show."""
+        if (overlay := self._overlay()) is None:
+            return ""
+        frame = frame_on_show(self._viewer, self._workspace.source())
+        here = ((picture, found) for picture, found in overlay.found.items() if picture.frame == frame)
+        return "".join(f"{picture.name}, as it was found:\n{certified(found.certificate)}" for picture, found in here)
+
+    @property
+    def can_accept(self) -> bool:
+        return self._overlay() is not None
+
+    def find(self) -> None:
+        self._series.stop()
+        group.settle_geometry(self._workspace)
+        if len(pictures := [picture for picture in self.pictures() if picture.key not in self.left_out]) < 2:
+            raise InputError(f"{TOO_FEW}, and tick at least two.")
+        work = group.search(pictures, self._workspace, self.method, partial(_load, self.scorer, self.method))
+        arrays = [layer.data for picture in pictures for layer in picture.source.layers]
+        self._series.run("Finding the common object…", work, partial(self._on_found, pictures, arrays))
+
+    def show(self, picture: Picture) -> None:
+        """Turn to the picture, and hide the other images, which would cover it."""
+        workspace, image = self._workspace, picture.source.image
+        for other in group.images_of(workspace):
+            own, overlay = other.source.image, self._overlays.get(other.source.image)
+            for layer in (*other.source.layers, group.objects_of(own, workspace), overlay and overlay.layer):
+                if layer is not None and layer.visible != (own is image):
+                    layer.visible = own is image
+        if image is not workspace.image:
+            self._viewer.layers.selection.active = image
+            workspace.task = Task.SERIES  # Or the Segment widget would take up its tool and come forward.
+            workspace.choose_image(image)
+            self._series.advise()
+        show_station(self._viewer, picture.source, Station(picture.frame))
+
+    def accept(self) -> None:
+        """Make what the chosen image's layer shows one object, on all the frames that were searched."""
+        if (overlay := self._overlay()) is None:
+            raise InputError("Nothing was found on this image yet. Press Find.")
+        ledger = self._series.keeper.ensure_ledger()
+        source, id, changes = ledger.source, ledger.fresh_id(), []
+        shape, whole = source.spatial_shape, whole_region(source.spatial_shape)
+        for picture, found in overlay.found.items():
+            station, solved = Station(picture.frame), np.zeros(shape, bool)
+            solved[found.region] = found.inside
+            before, shown = (source.labels(picture.frame, x.data)[whole] for x in (ledger.objects.layer, overlay.layer))
+            if (is_new := (shown != 0) & (before == 0)).any():
+                origin = Inferred(COMMON, digest_of(np.flatnonzero(solved)), found.certificate)
+                moves = moves_between(np.zeros(shape, bool), is_new * id, station, source, shape)
+                changes.append(Change(moves, {id: Record(id, frame=picture.frame)}, {(id, station): origin}, False))
+        if not changes:
+            raise InputError("There is nothing to accept here: what was found is empty, or lies in accepted objects.")
+        take_back, overlay.layer.visible = ledger.apply(Change.of_all(changes[::-1])), False
+
+        def undo() -> None:
+            ledger.apply(take_back)
+            overlay.layer.visible = True
+            self._series.advise()
+
+        self._series.remember(undo)
+        self._series.tell(f"Accepted as object {id} of “{source.image.name}”. {UNDO_KEY} undoes that.")
+
+    def _overlay(self) -> _Overlay | None:
+        """That of the chosen image, if it still fits."""
+        source = self._workspace.unchecked_source()
+        if source is None or (overlay := self._overlays.get(source.image)) is None:
+            return None
+        then = next(iter(overlay.found)).source
+        fits = then.roles == source.roles and overlay.layer.data.shape == source.shape
+        return overlay if fits and overlay.layer in self._viewer.layers else None
+
+    def _on_found(self, pictures: list[Picture], arrays: list[object], results: list[Found]) -> None:
+        layers = [layer for picture in pictures for layer in picture.source.layers]
+        if any(x not in self._viewer.layers or x.data is not data for x, data in zip(layers, arrays, strict=True)):
+            raise InputError("An image was changed or removed meanwhile, so nothing is shown. Press Find again.")
+        self._remove(self._overlays)
+        by_image: dict[Image, dict[Picture, Found]] = {}
+        for picture, found in zip(pictures, results, strict=True):
+            by_image.setdefault(picture.source.image, {})[picture] = found
+        self._overlays = overlays = {}
+        for own in by_image.values():
+            self._turns.add(partial(self._add, overlays, own))
+        self._turns.add(partial(self._finish, overlays, pictures, sum(found.was_marked for found in results)))
+
+    def _add(self, overlays: dict[Image, _Overlay], found: dict[Picture, Found]) -> None:
+        source = next(iter(found)).source
+        if self._series.is_closed or source.image not in self._viewer.layers:
+            return
+        data = blank(source.shape, np.uint8)
+        for picture, own in found.items():
+            key = source.key(picture.frame, own.region)
+            data[key] = np.broadcast_to(source.spread(own.inside), extent(key))
+        colours, name = (
+            CyclicLabelColormap(colors=["transparent", PREVIEW_COLOUR]),
+            f"{source.image.name} common object",
+        )
+        layer = Labels(data, name=name, colormap=colours, opacity=0.4, **placement(source.image, source.coarseness))
+        overlays[source.image] = overlay = _Overlay(layer, found)
+        layer.events.paint.connect(overlay.note_paint)
+        point = self._viewer.dims.point
+        self._viewer.layers.append(layer)
+        self._viewer.dims.point = point
+
+    def _finish(self, overlays: dict[Image, _Overlay], pictures: list[Picture], marked: int) -> None:
+        if self._series.is_closed or not (left := [one for one in pictures if one.source.image in overlays]):
+            return
+        on_show = self._workspace.image, frame_on_show(self._viewer, left[0].source)
+        self.show(max(left, key=lambda one: (one.source.image is on_show[0], one.frame == on_show[1])))
+
+        def undo() -> None:
+            self._remove(overlays)
+            self._series.advise()
+
+        self._series.remember(undo)
+        self._series.rearranged.emit()
+        searched = count(len(pictures), "frame" if len(overlays) == 1 else "image") + f", {marked} with a hint" * bool(
+            marked
+        )
+        self._series.tell(f"Searched {searched}. Click a row to see its result, and Accept to keep it as an object.")
+
+    def _remove(self, overlays: dict[Image, _Overlay]) -> None:
+        def remove(overlay: _Overlay) -> None:
+            if not overlay.is_painted and overlay.layer in self._viewer.layers:
+                self._viewer.layers.remove(overlay.layer)
+
+        for overlay in overlays.values():
+            self._turns.add(partial(remove, overlay))
+
+
+def _load(path: Path | None, method: str) -> object:
+    return None

@@ -1,0 +1,145 @@
+"""Find more like this: an accepted object's matches become the preview, one after another."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import InputError
+from ..grid import bounding_region, corners, region_around
+from ..monitor import Monitor
+from ..prompts import Box, Occupied, Outline
+from .accepting import accept
+from .ledger import Change, Ledger
+from .marks import Lookalike, Turn
+from .navigation import show_middle
+from .own_layers import Use
+from .reopening import box_around
+from .request import Answer, Request, Solver
+from .shelf import Shelved
+from .source import Frame
+from .status import UNDO_KEY
+from .words import count
+
+if TYPE_CHECKING:
+    from .controller import SegmentController
+
+LARGEST_EXAMPLE = 2**25  # Voxels in the object's box.
+MOST_TAKEN = 0.5  # A match is passed over once more of it than this lies in accepted objects.
+BOX_MARGIN = 2  # Voxels around a match that has no box of its own.
+LAST = "That was the last match."
+
+
+def example_in(ledger: Ledger) -> tuple[int, Frame, Outline]:
+    """The object that was accepted or selected last, which is the one that napari's brush paints."""
+    ledger.write()
+    if ledger.project is None or not (ids := ledger.project.names()):
+        raise InputError("Accept one object first, to serve as the example.")
+    chosen = int(ledger.objects.layer.selected_label)
+    frame, mask = ledger.nearest(id := chosen if chosen in ids else max(ids))
+    start, stop = corners(mask.region)
+    if np.prod(stop - start, dtype=float) > LARGEST_EXAMPLE:
+        raise InputError(f"Object {id} spans more than {LARGEST_EXAMPLE:,} voxels. Select a smaller example.")
+    return id, frame, Outline(mask.crop(mask.region), start)
+
+
+class Lookalikes:
+    """The marks say whose turn it is, so undo needs nothing else."""
+
+    def __init__(self, loop: "SegmentController", solver: Solver) -> None:
+        self._loop, self._solver, self._workspace = loop, solver, loop.workspace
+
+    def find(self) -> None:
+        """Raises `InputError`."""
+        loop, ledger = self._loop, self._loop.keeper.ensure_ledger()
+        (id, frame, example), source = example_in(ledger), ledger.source
+        occupied = Occupied(source.labels(frame, ledger.objects.layer.data))
+        scene = self._workspace.revision, frame, loop.settings
+        request = replace(Request.plain((), source, frame, scene), settings=loop.settings)
+
+        def search(monitor: Monitor) -> Turn:
+            matches = []
+            for match in self._solver.segmenter_for(request).find_similar(example, occupied, monitor):
+                if (inside := match.result.region_labels != 0).any():
+                    crop, origin = bounding_region(inside), corners(match.result.region)[0]
+                    region = region_around(*np.add(corners(crop), origin), 0, source.spatial_shape)
+                    matches.append(Lookalike(tuple(match.prompts), region, inside[crop].copy()))
+            return Turn(id, frame, source.roles, tuple(matches))
+
+        loop.run(f"Looking for more like object {id}…", search, self._begin)
+
+    def show_next(self, turn: Turn) -> bool:
+        """Make the match after `turn` the preview. Returns whether there was one."""
+        if (following := next(self._after(turn), None)) is None:
+            return False
+        workspace, source, match = self._workspace, self._workspace.source(), following.matches[following.index]
+        box = self._box(following)
+        self._loop.log.redraw(workspace.layer(Use.BOXES), box.item(source), box.mark)
+        show_middle(workspace.viewer, source, turn.frame, np.argwhere(match.inside) + corners(match.region)[0])
+        return True
+
+    def skip(self) -> None:
+        log = self._loop.log
+        if (turn := log.turn) is not None:
+            with log.one_step():
+                log.retire([mark for mark in log.marks if mark.turn is turn])
+                goes_on = self.show_next(turn)
+            if not goes_on:
+                self._loop.tell(f"{LAST} {self._loop.status.message}")
+
+    def accept_all(self) -> None:
+        """The preview as it is, and then each later match. They are one undo step."""
+        loop = self._loop
+        if (turn := loop.log.turn) is None:
+            return
+        if (answer := loop.answer) is None:
+            loop.when_solved(self.accept_all)
+            return
+        ledger, undone = loop.keeper.ensure_ledger(), list[Change]()
+        loop.log.retire(answer.request.marks, on_undo=lambda: ledger.apply(Change.of_all(undone[::-1])))
+        self._accept_from(turn, ledger, undone, answer)
+
+    def _begin(self, turn: Turn) -> None:
+        if not self.show_next(turn):
+            self._loop.solve()
+            self._loop.tell(f"Nothing else looks like object {turn.example}. Box or click the next object.")
+
+    def _accept_from(self, turn: Turn, ledger: Ledger, undone: list[Change], answer: Answer) -> None:
+        loop = self._loop
+        if answer.result.region_labels.any() or answer.edits:
+            try:
+                undone.append(accept(answer, ledger, self._workspace)[1])
+            except InputError as error:
+                loop.solve()
+                loop.complain(error)
+                return
+        said = f"Accepted {count(len(undone), 'object')} like object {turn.example}. {UNDO_KEY} takes them back."
+        if (following := next(self._after(turn), None)) is None:
+            loop.solve()
+            loop.tell(said)
+            return
+        mark = replace(self._box(following).mark, layer_id=self._workspace.layer(Use.BOXES).unique_id)
+        request = Request.of([mark], self._workspace, loop.settings, loop.options)
+        loop.run(
+            said,
+            lambda monitor: self._solver.answer(request, monitor.silent()),
+            partial(self._accept_from, following, ledger, undone),
+            following.index / len(turn.matches),
+        )
+
+    def _after(self, turn: Turn) -> Iterator[Turn]:
+        source = self._workspace.source()
+        if source.roles == turn.roles:
+            labels = source.labels(turn.frame, self._workspace.ensure_objects().layer.data)
+            for index, match in enumerate(turn.matches[turn.index + 1 :], turn.index + 1):
+                if (labels[match.region][match.inside] != 0).mean() <= MOST_TAKEN:
+                    yield replace(turn, index=index)
+
+    def _box(self, turn: Turn) -> Shelved:
+        source, match = self._workspace.source(), turn.matches[turn.index]
+        start, stop = corners(match.region)
+        own = next((p for p in match.prompts if isinstance(p, Box)), Box(start - BOX_MARGIN, stop + BOX_MARGIN))
+        box = box_around(region_around(own.start, own.stop, 0, source.spatial_shape), turn.frame, source)
+        return box._replace(mark=replace(box.mark, stands_for=match.prompts, turn=turn))
