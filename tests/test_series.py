@@ -59,3 +59,10 @@ def test_volumes_with_channels():
 def test_bad_series_are_named(frames, labels, cause):
     with pytest.raises(gs.InputError, match=cause):
         gs.propagate(frames, labels)
+
+
+@pytest.mark.parametrize(
+    ("direction", "order"), [("forwards", [2, 4, 5]), ("backwards", [2, 0]), ("both", [2, 4, 5, 0])]
+)
+def test_directions(direction, order):
+    assert [step.frame for step in gs.follow(FRAMES, {1: TRUTH[1], 3: TRUTH[3]}, direction=direction)] == order

@@ -9,6 +9,7 @@ from scipy import ndimage as ndi
 from ..grid import Array
 from ..monitor import Monitor
 
+LEAST_CORRELATION = 0.35
 SCALES = 0.6, 0.78, 1.0, 1.3
 TURNS = 12  # in the plane of the last two axes, for an example that is not round
 ROUND_ABOVE = 0.8  # the overlap of a round example with itself after a quarter turn
@@ -25,7 +26,7 @@ class Place(NamedTuple):
     correlation: float
 
 
-def places_like(pixels: Array, example: Array, spacing: Array, least: float, monitor: Monitor) -> list[Place]:
+def places_like(pixels: Array, example: Array, spacing: Array, monitor: Monitor) -> list[Place]:
     """The peaks of normalised correlation, the best first. `pixels` is (channels, *shape), and `example` a mask."""
     voxels = np.argwhere(example)
     middle = voxels.mean(axis=0)
@@ -58,7 +59,7 @@ def places_like(pixels: Array, example: Array, spacing: Array, least: float, mon
                 np.maximum(best, found, out=best)
                 sizes.append(np.ptp(np.argwhere(mask), axis=0) + 1)
     apart = 2 * np.maximum(np.rint(np.min(sizes, axis=0) / 2.5), 1).astype(int) + 1
-    peaks = np.argwhere((best >= least) & (best == ndi.maximum_filter(best, apart)))
+    peaks = np.argwhere((best >= LEAST_CORRELATION) & (best == ndi.maximum_filter(best, apart)))
     places = [Place(peak, sizes[chosen[*peak]], float(best[*peak])) for peak in peaks]
     return sorted(places, key=lambda place: -place.correlation)
 

@@ -1,4 +1,6 @@
-"""The ways to find what several images share. It loads nothing heavy, so that menus and options can list them."""
+"""The choices for work across images. This loads nothing heavy, so that menus and options can list them."""
+
+DIRECTIONS = "both", "forwards", "backwards"
 
 # Method -> when to use it. The letters are the models of Vicente (2011, §5.3).
 COSEGMENTATION = {

@@ -21,6 +21,7 @@ from ..solvers.scene import size_of
 from ..terms.marks import Marks
 from ..terms.shape import deepest_voxel, signed_distance
 from ..terms.volume import Volume
+from .methods import DIRECTIONS
 from .motion import carried
 
 SLACK = 0.15  # of an object's size, around where it was and where it is expected
@@ -28,6 +29,7 @@ SLACK = 0.15  # of an object's size, around where it was and where it is expecte
 SHAPE_NATS, SHAPE_DEPTH = 0.7, 0.15
 # An object has vanished once it keeps less than this share of its salience, unless what is left is clear by itself.
 LEAST_SALIENCE_SHARE, CLEAR_SALIENCE = 0.2, 3.0
+SALIENCE_SAMPLES = 5000
 
 
 class Step(NamedTuple):
@@ -51,6 +53,7 @@ def propagate(
     spacing: ArrayLike | None = None,
     channel_axis: int | None = None,
     *,
+    direction: str = "both",
     monitor: Monitor | None = None,
 ) -> Array:
     """The labels of all frames, from those of frame 0 or of the frames in a mapping. See `follow`."""
@@ -59,7 +62,7 @@ def propagate(
     whole = np.zeros((len(frames), *next(iter(known.values())).shape), kind)
     for frame, given in known.items():
         whole[frame] = given
-    for step in follow(frames, known, spacing, channel_axis, monitor=monitor):
+    for step in follow(frames, known, spacing, channel_axis, direction=direction, monitor=monitor):
         whole[step.frame] = step.labels
     return whole
 
@@ -70,17 +73,21 @@ def follow(
     spacing: ArrayLike | None = None,
     channel_axis: int | None = None,
     *,
+    direction: str = "both",
     monitor: Monitor | None = None,
 ) -> Iterator[Step]:
     """Yield each frame whose labels are not given: forwards from each given frame, then backwards from the first.
 
+    With the `direction` "forwards" or "backwards", it goes only that way from each given frame.
     Objects keep their ids and never overlap, and one that vanishes ends. `spacing` and `channel_axis` are a frame's.
     """
     known, monitor = _check_labels(frames, labels, channel_axis), monitor or Monitor()
-    first = min(known)
-    order = [(frame - 1, frame) for frame in range(first + 1, len(frames)) if frame not in known]
-    order += [(frame + 1, frame) for frame in range(first - 1, -1, -1)]
-    last = known[first]
+    if direction not in DIRECTIONS:
+        raise InputError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}.")
+    start = max(known) if direction == "backwards" else min(known)
+    forwards = [(frame - 1, frame) for frame in range(start + 1, len(frames)) if direction != "backwards"]
+    backwards = [(frame + 1, frame) for frame in reversed(range(start)) if direction != "forwards"]
+    order, last = [(source, frame) for source, frame in forwards + backwards if frame not in known], known[start]
     for done, (source, frame) in enumerate(order):
         monitor.report(f"Frame {frame}", done / len(order))
         before, after = (Volume(frames[index], spacing, channel_axis) for index in (source, frame))
@@ -148,9 +155,11 @@ def _prompts(expected: Array, homes: list[Region]) -> list[Prompt]:
 
 def _fit(job: Job, expected: Array) -> Fit:
     """The default method's energy, drawn towards the expected mask, without which errors would feed on themselves."""
-    region, energy, scope = auto.fit(job)
-    own = expected[region] == expected[tuple(job.marks.object_seeds[0])]
-    depth = signed_distance(own, job.volume.spacing) / (SHAPE_DEPTH * size_of(job.marks.bounds, job.volume.spacing))
+    number = expected[tuple(job.marks.object_seeds[0])]
+    region, energy, scope = auto.fit_near(job, lambda crop: expected[crop] == number)
+    depth = signed_distance(expected[region] == number, job.volume.spacing) / (
+        SHAPE_DEPTH * size_of(job.marks.bounds, job.volume.spacing)
+    )
     return Fit(region, replace(energy, unary=energy.unary + quantise(SHAPE_NATS * depth.clip(-1, 1))), scope)
 
 
@@ -174,6 +183,7 @@ def _persists(numbers: Array, found: Array, old: Array, new: Array, homes: list[
 def _salience(features: Array, numbers: Array, number: int) -> float:
     """How far an object's intensity or texture lies from the background's, in the background's own spread."""
     background = features[:, numbers == 0]
+    background = background[:, :: 1 + background.shape[1] // SALIENCE_SAMPLES]
     if not background.size:
         return 0.0
     level = np.median(background, axis=1)

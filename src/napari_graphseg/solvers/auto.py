@@ -1,5 +1,7 @@
 """The default method: a network's coarse answer, sharpened at full resolution by colours and edges."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..energy import Energy, quantise
@@ -7,7 +9,7 @@ from ..grid import Array, Region, corners, extent, region_around
 from ..learned.features import GRID, MARGIN
 from ..learned.resample import resample
 from ..learned.search import search_depth, search_region
-from ..learned.view import View, strokes_in
+from ..learned.view import Lens, View, strokes_in
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from ..terms.marks import local
@@ -19,6 +21,7 @@ MAX_NATS = 6.0
 COLOUR_WEIGHT, MAX_COLOUR_NATS = 1.0, 3.0
 EDGE_FLOOR, EDGE_STRENGTH = 0.05, 0.5  # nats, for each voxel along a cell's side
 PULL_NATS, PULL_CELLS = 8.0, 3.0
+EXPECTED_NATS, NEAR_PASSES = 1.0, 3
 HEEDED_NATS = 1.5  # a seed that the costs favour by less than this gets a pull
 
 
@@ -27,9 +30,22 @@ def fit(job: Job) -> Fit:
 
 
 def fit_in(job: Job, region: Region) -> Fit:
-    spacing = job.volume.spacing
-    patch, size, side = job.patch(region), extent(region), GRID[job.volume.ndim][0]
-    answers = _view(job, region).logits(strokes_in(job.marks, region))
+    return _sharpened(job, region, _view(job, region).logits(strokes_in(job.marks, region)))
+
+
+def fit_near(job: Job, expected: Callable[[Region], Array]) -> Fit:
+    """For an object whose mask in any region is nearly known. That spares most of the network's passes."""
+    region = _region(job)
+    lens = Lens(job.patch(region), _box(job, region), GRID[job.volume.ndim])
+    seeds = lens.seed_maps(strokes_in(job.marks, region), extent(region))
+    logits = EXPECTED_NATS * (2 * resample(expected(region), lens.grid) - 1)
+    for turn in range(NEAR_PASSES):
+        logits += (lens.ask(seeds, logits, turn) - logits) / (turn + 1)
+    return _sharpened(job, region, [logits])
+
+
+def _sharpened(job: Job, region: Region, answers: list[Array]) -> Fit:
+    patch, size, side, spacing = job.patch(region), extent(region), GRID[job.volume.ndim][0], job.volume.spacing
     costs = resample(-answers[-1], size)
     if max(size) > side:
         # Fitted to the first answer alone, so that a click changes nothing far from it.
@@ -59,12 +75,17 @@ def _region(job: Job) -> Region:
 
 
 def _view(job: Job, region: Region) -> View:
-    patch, is_fenced = job.patch(region), bool(job.marks.fences)
+    patch, box = job.patch(region), _box(job, region)
+    key = region, bool(job.marks.fences), np.packbits(box < 0).tobytes()
+    return job.memo("view", key, lambda: View(patch, box))
+
+
+def _box(job: Job, region: Region) -> Array:
+    """-1 where the object cannot lie; elsewhere 1 if it has a fence, and else 0."""
     barred = job.marks.occupied(region)
-    if is_fenced:
+    if job.marks.fences:
         barred |= ~job.marks.inside(region)
-    key = region, is_fenced, np.packbits(barred).tobytes()
-    return job.memo("view", key, lambda: View(patch, np.where(barred, np.float32(-1), np.float32(is_fenced))))
+    return np.where(barred, np.int8(-1), np.int8(bool(job.marks.fences)))
 
 
 def _colour_costs(job: Job, region: Region, logits: Array) -> Array:

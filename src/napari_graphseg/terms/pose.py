@@ -11,8 +11,8 @@ from ..prompts import Template
 from .shape import signed_distance
 
 SAMPLES = 200  # of the template's voxels, that stand for it
-FIRST_TRIES, KEPT, TRIES, ROUNDS = 1500, 12, 24, 7
-FIRST_SPREAD, NARROWING = 0.2, 0.62  # of each parameter's range
+FIRST_TRIES, KEPT, TRIES, ROUNDS = 2000, 12, 32, 9
+FIRST_SPREAD, NARROWING = 0.25, 0.7  # of each parameter's range
 SHIFT_SHARE = 0.5  # of the template's radius, by which it may miss the middle of the evidence
 RIM_SHARE = 0.5  # of its radius, up to which distances outside it are known
 _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...energy import BACKGROUND, OBJECT, Energy
-from ...grid import Array, Region, corners, edge_ends, within
+from ...grid import Array, Region, corners, edge_ends, region_around, within
 from ...monitor import Monitor
 from ..cut import Cutter, Minimum
 
@@ -48,43 +48,49 @@ def settle(claims: list[Claim], monitor: Monitor) -> list[Claim]:
             is_lost = rival.mask[there] & (rival.energy.unary[there] <= claim.energy.unary[here])
             is_kept = claim.mask[here] & ~(is_lost & (claim.energy.hard[here] != OBJECT))
             claim.mask[here], rival.mask[there] = is_kept, rival.mask[there] & ~is_kept
-    for _ in range(MAX_SWEEPS):
-        if not sum(_expand(claim, monitor) for claim in contested):
-            break
+    stale = set(contested)
+    for claim in contested * MAX_SWEEPS:
+        if claim in stale:
+            for changed in _expand(claim, monitor):
+                stale.update([changed, *changed.rivals])
+            stale.remove(claim)
     return contested
 
 
-def _expand(claim: Claim, monitor: Monitor) -> bool:
-    """The best move in which this object takes any voxels and lets any of its own go. Tells whether it gained."""
+def _expand(claim: Claim, monitor: Monitor) -> list[Claim]:
+    """The best move in which this object takes any voxels and lets any of its own go. Returns the claims it changed."""
     unary, hard = claim.energy.unary.copy(), claim.energy.hard.copy()
     weights = {offset: array.copy() for offset, array in claim.energy.weights.items()}
     for rival, here, there in claim.shared():
+        if not rival.mask[there].any():
+            continue
         hard[here][rival.energy.hard[there] == OBJECT] = BACKGROUND
-        saving = rival.energy.unary.copy()
-        is_takeable = np.zeros_like(rival.mask)
-        is_takeable[there] = rival.mask[there]
-        for offset, array in rival.energy.weights.items():
-            tail, head = edge_ends(offset, array.shape)
+        near = region_around(*corners(there), 1, rival.mask.shape)
+        held, saving, there = rival.mask[near], rival.energy.unary[near].copy(), within(there, near)
+        is_takeable = np.zeros_like(held)
+        is_takeable[there] = held[there]
+        # Taking a voxel ends the rival's boundary beside it, and starts one beside what the rival must keep.
+        ended = (~held).astype(np.int8) - (held & ~is_takeable)
+        for offset, whole in rival.energy.weights.items():
+            (tail, head), array = edge_ends(offset, held.shape), whole[near]
             inner = np.zeros_like(array)
             inner[tail] = array[tail] * (is_takeable[tail] & is_takeable[head])
             weights[offset][here] += inner[there]
-            # Taking a voxel ends the rival's boundary beside it, and starts one beside what the rival must keep.
             for end, other in ((tail, head), (head, tail)):
-                saving[end] += array[tail] * (
-                    1 - rival.mask[other] - (rival.mask & ~is_takeable)[other].astype(np.int32)
-                )
+                saving[end] += array[tail] * ended[other]
         unary[here] -= (saving * is_takeable)[there]
     mask = Cutter().minimise(replace(claim.energy, unary=unary, weights=weights, hard=hard), monitor).mask
-    moved = {claim: mask}
+    moved = {} if np.array_equal(mask, claim.mask) else {claim: mask}
     for rival, here, there in claim.shared():
-        moved[rival] = rival.mask.copy()
-        moved[rival][there] &= ~mask[here]
+        if (rival.mask[there] & mask[here]).any():
+            moved[rival] = rival.mask.copy()
+            moved[rival][there] &= ~mask[here]
     # The move does not see the rivals' groups, so its gain is checked.
     if sum(c.energy.evaluate(new) - c.energy.evaluate(c.mask) for c, new in moved.items()) >= 0:
-        return False
+        return []
     for changed, new in moved.items():
         changed.mask = new
-    return True
+    return list(moved)
 
 
 def ascend(claims: list[Claim], contested: list[Claim], monitor: Monitor) -> Iterator[float]:
