@@ -9,13 +9,13 @@ from ..errors import InputError
 from .options import build_parser
 from .outcome import Exit, Outcome
 
-_MODULES = {"segment": ".single", "trace": ".single", "batch": ".batch", "replay": ".replay"}
+_MODULES = {"segment": "single", "trace": "single"}  # Any other command has a module of its own name.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
-        outcome = import_module(_MODULES[options.command], __name__).run(options)
+        outcome = import_module(f".{_MODULES.get(options.command, options.command)}", __name__).run(options)
     except InputError as error:
         outcome = Outcome.stopped(Exit.BAD_INPUT, str(error))
     except MemoryError:

@@ -5,7 +5,6 @@ import os
 import signal
 import threading
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -15,10 +14,10 @@ from typing import Any
 from distributed import Client, KilledWorker, LocalCluster
 
 from ..errors import InputError
-from ..io.images import images_in, reader_of, stem_of
-from ..io.labels import LABEL_SUFFIXES
+from ..io.images import stem_of
 from ..io.project import SUFFIX
 from .errand import Errand
+from .files import beside, listed_images, make_folder, refuse_namesakes
 from .options import chosen_settings
 from .outcome import Exit, Outcome
 from .outputs import labels_name
@@ -33,10 +32,7 @@ CONNECT_SECONDS = 10
 
 def run(options: Namespace) -> Outcome:
     errands = _errands(options)
-    try:
-        options.output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {options.output}: {error.strerror}.") from error
+    make_folder(options.output)
     # The client closes first, which wakes the threads that wait for it.
     with ExitStack() as threads, _client(options) as client, progress_bar(options, 0, "object") as bar:
         slots = max(1, sum(client.nthreads().values()))
@@ -121,14 +117,10 @@ def _ignore_interrupts() -> None:
 
 
 def _errands(options: Namespace) -> list[Errand]:
-    suffix = options.format and f".{options.format.lower().lstrip('.')}"
-    if suffix and suffix not in LABEL_SUFFIXES:
-        raise InputError(f"--format must be one of {', '.join(LABEL_SUFFIXES)}, not {options.format}.")
     folder, settings, errands = options.output.absolute(), chosen_settings(options), []
-    for image in dict.fromkeys(image for path in options.images for image in _images_in(path.absolute())):
-        stem = stem_of(image)
-        prompts = Path(options.prompts.replace("{stem}", stem).replace("{folder}", str(image.parent))).absolute()
-        files = {"labels": folder / labels_name(image, suffix), "table": folder / f"{stem}_objects.csv"}
+    for image in listed_images(options.images):
+        stem, prompts = stem_of(image), beside(options.prompts, image)
+        files = {"labels": folder / labels_name(image, options.format), "table": folder / f"{stem}_objects.csv"}
         files |= {"overlay": folder / f"{stem}_overlay.png"} if options.overlay else {}
         files |= {"swc": folder / f"{stem}.swc"} if options.trace else {}
         source = Source(image, options.axes, options.spacing)
@@ -140,16 +132,5 @@ def _errands(options: Namespace) -> list[Errand]:
         if errand.source.path.resolve() in results and errand.wishes.files[0].exists():
             raise InputError(f"{errand.source.path} is an image, and the name of a result. Choose another folder.")
     errands = [errand for errand in errands if errand.source.path.resolve() not in results]
-    for name, count in Counter(errand.project.stem.lower() for errand in errands).items():
-        if count > 1:
-            raise InputError(f"{count} images are called {name}, so their results would collide. Run them apart.")
+    refuse_namesakes(errand.source.path for errand in errands)
     return errands
-
-
-def _images_in(path: Path) -> list[Path]:
-    """Anything but a plain folder is taken for an image, so that it is reported if it is none."""
-    if not path.is_dir() or reader_of(path):
-        return [path]
-    if not (images := images_in(path)):
-        raise InputError(f"{path} holds no images.")
-    return images

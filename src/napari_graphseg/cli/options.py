@@ -2,11 +2,13 @@
 
 import math
 import re
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from ..series.methods import COSEGMENTATION, DIRECTIONS
 from ..settings import Settings
 
 _EXITS = "Exit codes: 0 done, 2 bad input, 3 some objects or images failed, 4 replay differs, 130 interrupted."
@@ -21,6 +23,10 @@ def build_parser() -> ArgumentParser:
     for name, summary, add_options in (
         ("segment", "find objects in one image from boxes and clicks", _segment),
         ("trace", "follow filaments in one image through clicks", _trace),
+        ("propose", "list the objects that one image may hold", _propose),
+        ("propagate", "follow labels through a time-lapse, or through the slices of a stack", _propagate),
+        ("cosegment", "find the object that several images have in common", _cosegment),
+        ("train", "fit a scorer for cosegment to images that you have annotated", _train),
         ("batch", "segment or trace many images, on this computer or a cluster", _batch),
         ("replay", "solve a project's objects again, and compare them bit for bit", _replay),
     ):
@@ -52,6 +58,16 @@ def _segment(command: ArgumentParser) -> None:
         prompts.add_argument(flag, type=_point if count == 1 else _box, metavar=form, help=text, **repeated)
     prompts.add_argument("--one-object", action="store_true", help="all prompts mark the same object")
     prompts.add_argument("--prior", type=Path, metavar="FILE", help="another tool's labels or probabilities, to refine")
+    prompts.add_argument("--template", type=Path, metavar="FILE", help="the mask of an object of the same shape")
+    prompts.add_argument("--reading", type=_count, metavar="N", help="take the Nth best other reading of the prompts")
+    prompts.add_argument(
+        "--find-more",
+        type=_count,
+        nargs="?",
+        const=sys.maxsize,
+        metavar="N",
+        help="add the objects that look like the last one: the N likest, or all",
+    )
     _add_outputs(command, "default: IMAGE_labels in the current folder")
     _add_settings(command)
 
@@ -62,9 +78,51 @@ def _trace(command: ArgumentParser) -> None:
     _add_outputs(command, "default: IMAGE_labels in the current folder, with an SWC file beside it")
 
 
+def _propose(command: ArgumentParser) -> None:
+    command.add_argument("image", type=Path, metavar="IMAGE")
+    command.add_argument("--count", type=_count, default=10, metavar="N", help="how many at most (default: 10)")
+    _add_folder(command)
+    _add_geometry(command)
+
+
+def _propagate(command: ArgumentParser) -> None:
+    command.add_argument("image", type=Path, metavar="IMAGE", help="its time is followed or, without one, its depth")
+    command.add_argument("labels", type=Path, metavar="LABELS", help="of one frame, or of all with the rest empty")
+    command.add_argument("--frame", type=int, metavar="N", help="the frame that the labels are taken for, from 0")
+    command.add_argument("--direction", choices=DIRECTIONS, default=DIRECTIONS[0], type=str.lower)
+    command.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: IMAGE_labels in this folder")
+    _add_geometry(command, has_time=False)
+
+
+def _cosegment(command: ArgumentParser) -> None:
+    command.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="images, or folders of them")
+    about = " ".join(f"[{name}] {text}" for name, text in COSEGMENTATION.items())
+    command.add_argument("--method", choices=COSEGMENTATION, type=str.lower, help=about)
+    command.add_argument("--scorer", type=Path, metavar="FILE", help="from the train command, for the method objects")
+    command.add_argument(
+        "--prompts", metavar="PATTERN", help="such as {folder}/{stem}.csv, for the images that have one"
+    )
+    _add_folder(command)
+    _add_geometry(command)
+
+
+def _train(command: ArgumentParser) -> None:
+    command.add_argument(
+        "groups", type=Path, nargs="+", metavar="FOLDER", help="each with images of one kind of object"
+    )
+    command.add_argument(
+        "--labels",
+        default="{folder}/{stem}_labels.tif",
+        metavar="PATTERN",
+        help="each image's mask (default: %(default)s). Images without one are left out",
+    )
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the scorer, a .npz file")
+    _add_geometry(command)
+
+
 def _batch(command: ArgumentParser) -> None:
     command.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="images, or folders of them")
-    command.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for results and projects")
+    _add_folder(command)
     command.add_argument(
         "--prompts",
         default="{folder}/{stem}.csv",
@@ -72,7 +130,6 @@ def _batch(command: ArgumentParser) -> None:
         help="each image's CSV, JSON or project file (default: %(default)s, beside the image)",
     )
     command.add_argument("--trace", action="store_true", help="the prompts mark filaments")
-    command.add_argument("--format", metavar="SUFFIX", help="of the labels, such as nii.gz (default: as the image)")
     command.add_argument("--overlay", action="store_true", help="also write a PNG of each result")
     where = command.add_mutually_exclusive_group()
     where.add_argument("--workers", type=_count, metavar="N", help="local processes (default: one a core, up to 4)")
@@ -102,8 +159,14 @@ def _add_image(command: ArgumentParser, rule: str) -> Any:
     return prompts
 
 
-def _add_geometry(command: ArgumentParser) -> None:
-    command.add_argument("--time", type=int, metavar="T", help="the time point, from 0, of prompts that name none")
+def _add_folder(command: ArgumentParser) -> None:
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the results")
+    command.add_argument("--format", metavar="SUFFIX", help="of the labels, such as nii.gz (default: as the image)")
+
+
+def _add_geometry(command: ArgumentParser, has_time: bool = True) -> None:
+    if has_time:
+        command.add_argument("--time", type=int, metavar="T", help="the time point, from 0, unless prompts name one")
     command.add_argument("--spacing", type=_point, metavar="Z,Y,X", help="the voxel's size, instead of the file's")
 
 

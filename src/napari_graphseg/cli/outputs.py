@@ -11,9 +11,9 @@ from ..io.atomic import atomic
 from ..io.images import Image, stem_of, suffix_of
 from ..io.labels import LABEL_SUFFIXES, check_destination, write_labels
 from ..io.project import SUFFIX, Project
-from ..io.project.export import fullest_plane, labels_of, rows_of, swc_of
+from ..io.project.export import facts_of, fullest_plane, labels_of, rows_of, swc_of
 from ..io.swc import write_swc
-from ..io.table import Row, write_table
+from ..io.table import write_table
 
 Outputs: TypeAlias = dict[str, Path]  # By kind: labels, table, overlay, swc or project.
 
@@ -25,11 +25,14 @@ def asked_for(options: Namespace) -> Outputs:
     return {kind: path.expanduser() for kind, path in paths.items() if path is not None}
 
 
-def labels_name(image: Path, suffix: str | None = None) -> str:
-    """In the image's own format, or else the nearest that can hold its geometry."""
+def labels_name(image: Path, format: str | None = None, word: str = "labels") -> str:
+    """In the format asked for, or the image's own, or else the nearest that can hold its geometry."""
+    suffix = format and f".{format.lower().lstrip('.')}"
+    if suffix and suffix not in LABEL_SUFFIXES:
+        raise InputError(f"--format must be one of {', '.join(LABEL_SUFFIXES)}, not {format}.")
     own = suffix_of(image) or (".ome.zarr" if any((image / n).exists() for n in ("zarr.json", ".zgroup")) else "")
     nearest = ".tif" if own in (".png", ".jpg", ".jpeg", ".bmp") else ".ome.tif" if own in (".btf", ".lsm") else ".nrrd"
-    return f"{stem_of(image)}_labels{suffix or (own if own in LABEL_SUFFIXES else nearest)}"
+    return f"{stem_of(image)}_{word}{suffix or (own if own in LABEL_SUFFIXES else nearest)}"
 
 
 def check(outputs: Outputs, inputs: Iterable[Path], overwrite: bool) -> None:
@@ -69,7 +72,7 @@ def write(outputs: Outputs, project: Project, image: Image, overwrite: bool) -> 
         else:
             continue
         written[kind] = str(path)
-    objects = [_facts(row, project) for row in rows]
+    objects = [facts_of(project, row) for row in rows]
     return {"image": str(image.path), "notes": image.notes, "objects": objects, "files": written}
 
 
@@ -92,9 +95,3 @@ def _write_overlay(path: Path, project: Project, image: Image, overwrite: bool) 
 
     with atomic(path, overwrite) as draft:
         write_overlay(draft, *fullest_plane(project, image))
-
-
-def _facts(row: Row, project: Project) -> dict[str, Any]:
-    record = project.record(row.id)
-    certificates = [vars(step.certificate) | {"gap": step.certificate.gap} for step in record.steps]
-    return row.cells() | {"edited": project.is_edited(record), "certificates": certificates}

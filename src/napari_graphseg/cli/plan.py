@@ -12,12 +12,13 @@ import numpy as np
 
 from ..errors import InputError
 from ..grid import Array
-from ..io.images import Image
+from ..io.images import Image, read_image
+from ..io.labels import ids_in
 from ..io.project import SUFFIX, Project, Traced
 from ..io.project.codec import encode
 from ..io.prompt_csv import Drawing, read_drawings
 from ..io.prompt_shapes import flatten, rasterise
-from ..prompts import Box, Connect, Occupied, Prior, Prompt, Seeds
+from ..prompts import Box, Connect, Occupied, Prior, Prompt, Reading, Seeds, Template
 from .gather import BACKGROUND_LABELS, Item, gather, target_of
 from .tasks import Target, Task
 
@@ -41,6 +42,8 @@ class Wishes:
     connects: Sequence[Point] = ()
     as_one: bool = False
     prior: Path | None = None
+    template: Path | None = None
+    reading: int | None = None
 
 
 def plan(wishes: Wishes, image: Image) -> list[Task]:
@@ -51,25 +54,34 @@ def plan(wishes: Wishes, image: Image) -> list[Task]:
         if path.suffix.lower() == SUFFIX:
             tasks += _from_project(path, image)
         elif path.suffix.lower() == ".json":
-            tasks += _from_json(path, _time(wishes.time, image), wishes.is_trace)
+            tasks += _from_json(path, chosen_time(wishes.time, image), wishes.is_trace)
         else:
             drawn += [_in_space(drawing, image, wishes.time) for drawing in read_drawings(path)]
     for label, option, points in (("", "--click", wishes.clicks), ("0", "--background", wishes.background)):
         for point in points:
             where = _checked(option, point, image)
-            drawn.append((_time(wishes.time, image), Drawing("click", np.array([point]), label, where)))
+            drawn.append((chosen_time(wishes.time, image), Drawing("click", np.array([point]), label, where)))
     if wishes.is_trace:
         tasks += _traces(drawn)
     else:
         items = [*_options(wishes, image), *(_item(time, drawing, image) for time, drawing in drawn)]
         tasks += gather(items, wishes.as_one)
     if not tasks and wishes.prior:
-        tasks.append(Task("--prior", _time(wishes.time, image)))
+        tasks.append(Task("--prior", chosen_time(wishes.time, image)))
     if not tasks:
         needed = "--click twice or more" if wishes.is_trace else "--box, --click"
         raise InputError(f"Nothing marks an object. Give {needed}, or a file of them with --prompts.")
     _number(tasks)
-    return [replace(task, settings=task.settings | wishes.settings, prior=wishes.prior) for task in tasks]
+    last: list[Prompt] = [_template(wishes.template)] if wishes.template else []
+    last += [Reading(wishes.reading)] if wishes.reading else []
+    return [replace(t, parts=t.parts + last, settings=t.settings | wishes.settings, prior=wishes.prior) for t in tasks]
+
+
+def _template(path: Path) -> Template:
+    ids = ids_in(read_image(path)).squeeze()
+    if (count := np.count_nonzero(np.unique(ids))) != 1:
+        raise InputError(f"The template {path.name} holds {count} objects. Give the mask of one.")
+    return Template(ids)
 
 
 def _number(tasks: list[Task]) -> None:
@@ -79,7 +91,7 @@ def _number(tasks: list[Task]) -> None:
         task.targets = {label: Target(id or next(free), name) for label, (id, name) in task.targets.items()}
 
 
-def _time(time: int | None, image: Image) -> int:
+def chosen_time(time: int | None, image: Image) -> int:
     if (time is None and image.time_points > 1) or (time or 0) not in range(image.time_points):
         raise InputError(
             f"{image.name} has {image.time_points} time point(s). Give --time, from 0 to {image.time_points - 1}."
@@ -97,9 +109,9 @@ def _checked(option: str, point: Point, image: Image) -> str:
 
 def _options(wishes: Wishes, image: Image) -> Iterator[Item]:
     for start, stop in wishes.boxes:
-        yield Item(_checked("--box", start, image), _time(wishes.time, image), "", Box(start, stop))
+        yield Item(_checked("--box", start, image), chosen_time(wishes.time, image), "", Box(start, stop))
     for point in wishes.connects:
-        yield Item(_checked("--connect", point, image), _time(wishes.time, image), "", Connect(point))
+        yield Item(_checked("--connect", point, image), chosen_time(wishes.time, image), "", Connect(point))
 
 
 def _in_space(drawing: Drawing, image: Image, time: int | None) -> tuple[int, Drawing]:
@@ -117,7 +129,7 @@ def _in_space(drawing: Drawing, image: Image, time: int | None) -> tuple[int, Dr
             raise InputError(f"{drawing.where} must lie in one time point from 0 to {image.time_points - 1}.")
         time = int(times[0])
     space = [axes.index(letter) for letter in image.spatial_axes]
-    return _time(time, image), drawing._replace(vertices=drawing.vertices[:, space])
+    return chosen_time(time, image), drawing._replace(vertices=drawing.vertices[:, space])
 
 
 def _item(time: int, drawing: Drawing, image: Image) -> Item:
@@ -184,7 +196,7 @@ def _from_project(path: Path, image: Image) -> list[Task]:
             )
         for record in map(project.record, project.names()):
             where, target = f"Object {record.id} of {path.name}", Target(record.id, record.name)
-            time = _time(sum(record.frame), image)
+            time = chosen_time(sum(record.frame), image)
             for step in record.steps:
                 if isinstance(step, Traced):
                     task, label = Task(where, time, clicks=step.clicks, targets={}), 1

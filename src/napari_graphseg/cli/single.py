@@ -11,8 +11,9 @@ from .options import chosen_settings
 from .outcome import Exit, Outcome
 from .plan import Wishes, plan
 from .progress import progress_bar, shown_on
-from .solving import frame_of, keep, solve
+from .solving import frame_of, keep, solve, tasks_like
 from .source import Source, open_image
+from .tasks import Task
 
 
 def run(options: Namespace) -> Outcome:
@@ -21,14 +22,22 @@ def run(options: Namespace) -> Outcome:
     files.setdefault("labels", Path(outputs.labels_name(source.path.absolute())))
     if wishes.is_trace:
         files.setdefault("swc", files["labels"].with_name(f"{stem_of(files['labels'])}.swc"))
-    outputs.check(files, filter(None, (source.path, wishes.prior, *wishes.files)), options.overwrite)
+    outputs.check(files, filter(None, (source.path, wishes.prior, wishes.template, *wishes.files)), options.overwrite)
     tasks, problems = plan(wishes, image), []
     with TemporaryDirectory() as folder, Project.create(Path(folder, "draft"), ImageInfo.of(image)) as project:
         with project.transaction(), progress_bar(options, len(tasks), "object") as bar:
-            for task in tasks:
-                attempt = solve(source, task, project.labels(frame_of(task, project)), shown_on(bar))
-                problems += keep(project, task, attempt)
-                bar.update()
+
+            def work(todo: list[Task]) -> None:
+                for task in todo:
+                    attempt = solve(source, task, project.labels(frame_of(task, project)), shown_on(bar))
+                    problems.extend(keep(project, task, attempt))
+                    bar.update()
+
+            work(tasks)
+            if count := getattr(options, "find_more", None):
+                more = tasks_like(source, tasks[-1], project, count, shown_on(bar))
+                bar.total += len(more)
+                work(more)
         if not project.names():
             return Outcome(Exit.BAD_INPUT, {"error": problems[0], "problems": problems}, problems=problems)
         facts = outputs.write(files, project, image, options.overwrite) | {"problems": problems}
@@ -49,4 +58,6 @@ def _wishes(options: Namespace) -> Wishes:
         connects=options.connect,
         as_one=options.one_object,
         prior=options.prior,
+        template=options.template,
+        reading=options.reading,
     )

@@ -6,19 +6,19 @@ from functools import partial
 import numpy as np
 
 from ..errors import InputError
-from ..grid import Array, Region, Sliceable
+from ..grid import Array, Region, Sliceable, corners
 from ..io.project import Cut, Mask, Project, Record, Step, Traced, watch
 from ..io.project.records import Frame
 from ..io.prompt_shapes import enclose
 from ..io.swc import Tree
 from ..monitor import Monitor
-from ..prompts import Occupied, Prior, Prompt
+from ..prompts import Occupied, Outline, Prior, Prompt
 from ..segmenter import Segmenter
 from ..settings import Settings
 from ..tracing.centreline import smoothed
 from ..tracing.tracer import trace
 from .source import Source, open_image, scene_of
-from .tasks import Task
+from .tasks import Target, Task
 
 
 @dataclass
@@ -61,14 +61,32 @@ def solve(source: Source, task: Task, others: Sliceable, monitor: Monitor | None
         if task.prior is not None:
             prior = open_image(Source(task.prior, run=source.run))
             prompts.append(Prior(prior.frame(task.time if prior.time_points > 1 else 0).pixels))
-        deepen, most_voxels = partial(segmenter.deepen, monitor=monitor), settings.max_megavoxels * 1e6
-        for part in task.parts:
-            prompts.append(enclose(part, others.shape, deepen, most_voxels)[0] if isinstance(part, list) else part)
-        result = segmenter.solve(prompts := watch(prompts), monitor)
+        prompts = watch([*prompts, *prompts_of(task, segmenter, others.shape, monitor)])
+        result = segmenter.solve(prompts, monitor)
         attempt.steps = {label: Cut.of(scene, prompts, settings, result, label) for label in task.targets}
     except InputError as error:
         attempt.problem = str(error)
     return attempt
+
+
+def prompts_of(task: Task, segmenter: Segmenter, shape: tuple[int, ...], monitor: Monitor | None) -> list[Prompt]:
+    """The task's parts, with a depth for the flat shapes in a volume."""
+    deepen, most_voxels = partial(segmenter.deepen, monitor=monitor), Settings(**task.settings).max_megavoxels * 1e6
+    return [enclose(part, shape, deepen, most_voxels)[0] if isinstance(part, list) else part for part in task.parts]
+
+
+def tasks_like(source: Source, task: Task, project: Project, count: int, monitor: Monitor) -> list[Task]:
+    """Tasks for up to `count` further objects like the first of this task, which has been kept."""
+    frame, id = frame_of(task, project), next(iter(task.targets.values())).id
+    if not (mask := project.masks(id).get(frame) if id in project else None):
+        return []
+    example = Outline(mask.crop(mask.region), corners(mask.region)[0])
+    segmenter = Segmenter(*open_image(source).frame(task.time), **task.settings)
+    matches = segmenter.find_similar(example, Occupied(project.labels(frame)), monitor)[:count]
+    return [
+        replace(task, where=f"The match of likeness {m.likeness:.2f}", parts=[*m.prompts], targets={1: Target(new)})
+        for new, m in enumerate(matches, max(project.names()) + 1)
+    ]
 
 
 def keep(project: Project, task: Task, attempt: Attempt) -> list[str]:

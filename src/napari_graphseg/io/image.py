@@ -1,7 +1,7 @@
 """An image with the meaning of its axes and its place in the world."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -155,6 +155,17 @@ class Image:
             return Frame(view(self.data, self.axes, [*space, "CS"], picks), self.voxel_size, len(space))
         picks |= {letter: 0 for letter in "CS" if letter in self.axes}
         return Frame(view(self.data, self.axes, space, picks), self.voxel_size, None)
+
+
+def alike_frames(frames: Sequence[Frame]) -> list[Frame]:
+    """The frames with one `channel_axis`: if any has channels, a grey one gets an axis of one."""
+    if all(frame.channel_axis is None for frame in frames):
+        return list(frames)
+    space = [SPACE[-len(frame.pixels.shape) :] if frame.channel_axis is None else None for frame in frames]
+    return [
+        Frame(view(pixels, axes, [*axes, "C"], {}) if axes else pixels, spacing, -1)
+        for (pixels, spacing, _), axes in zip(frames, space, strict=True)
+    ]
 
 
 def stated(steps: Mapping[str, Any], axes: str) -> dict[str, float]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..grid import Array
 from .atomic import atomic, check_free
 from .blocks import blocks
 from .formats import nifti, nrrd, ome_zarr, tiff
@@ -41,6 +42,20 @@ def write_labels(path: str | PathLike[str], labels: Any, like: Image | None = No
     placed, dtype = _placed(labels, like), _dtype_for(labels)
     with atomic(path, overwrite) as draft:
         _WRITERS[suffix_of(path)](draft, placed, dtype)
+
+
+def ids_in(labels: Image) -> Array:
+    """A file's labels as whole numbers, however it stores them. Grey that was saved as RGB counts once."""
+    values = np.asarray(labels.data[...])
+    if "S" in labels.axes:
+        first, *others = np.moveaxis(values, labels.axes.index("S"), 0)[:3]
+        if any((other != first).any() for other in others):
+            raise InputError(f"{labels.name} is in colour. Save the labels as an image of ids, such as a 16-bit TIFF.")
+        values = first
+    try:
+        return values.astype(_dtype_for(values), copy=False)
+    except InputError as error:
+        raise InputError(f"{labels.name}: {error}") from error
 
 
 def check_destination(path: Path, like: Image | None = None, overwrite: bool = False) -> None:

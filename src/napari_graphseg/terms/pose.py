@@ -50,6 +50,8 @@ class Poser:
             return total
 
         rows = _evenly(FIRST_TRIES, width)
+        rows[:, 1 : 1 + ndim] **= 3  # mostly near the middle
+        rows[::3, 2 + ndim :] = 0  # in a volume, objects often turn within the slices
         rows = rows[np.argsort(sums(rows), kind="stable")[:KEPT]]
         for turn, steps in enumerate(np.split(_evenly(TRIES * ROUNDS, width), ROUNDS)):
             steps[0] = 0

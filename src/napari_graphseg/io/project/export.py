@@ -50,7 +50,7 @@ def rows_of(project: Project, image: Image, id: int) -> Iterator[Row]:
 def facts_of(project: Project, row: Row) -> dict[str, Any]:
     """The row's cells, and the certificates of its frame."""
     account = project.account(project.record(row.id), ((row.time or 0),) * len(project.image.frames))
-    certificates = [vars(certificate) | {"gap": certificate.gap} for certificate in account.certificates]
+    certificates = [certificate.facts() for certificate in account.certificates]
     return row.cells() | {"edited": account.is_edited, "certificates": certificates}
 
 

@@ -95,6 +95,9 @@ class Certificate:
     def gap(self) -> float | None:
         return None if self.lower_bound is None else self.energy - self.lower_bound
 
+    def facts(self) -> dict[str, Any]:
+        return vars(self) | {"gap": self.gap}
+
 
 @dataclass(frozen=True, eq=False)
 class Cut:
