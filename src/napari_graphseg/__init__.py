@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from .flow.graph import GridGraph
     from .io.images import read_image
     from .io.labels import write_labels
-    from .segmenter import Segmenter, segment
+    from .segmenter import Segmenter, propose, segment
     from .series.cosegmentation import cosegment
+    from .series.objects import Scorer, train_scorer
     from .series.propagation import follow, propagate
     from .tracing.tracer import Trace, trace
 
@@ -31,6 +32,7 @@ __all__ = [
     "Progress",
     "Reading",
     "Result",
+    "Scorer",
     "Seeds",
     "Segmenter",
     "Settings",
@@ -40,9 +42,11 @@ __all__ = [
     "cosegment",
     "follow",
     "propagate",
+    "propose",
     "read_image",
     "segment",
     "trace",
+    "train_scorer",
     "write_labels",
 ]
 
@@ -53,6 +57,9 @@ _LAZY = {
     "write_labels": ".io.labels",
     "Segmenter": ".segmenter",
     "segment": ".segmenter",
+    "propose": ".segmenter",
+    "Scorer": ".series.objects",
+    "train_scorer": ".series.objects",
     "cosegment": ".series.cosegmentation",
     "follow": ".series.propagation",
     "propagate": ".series.propagation",

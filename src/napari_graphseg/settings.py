@@ -14,6 +14,7 @@ METHODS = {
     "graphcut": "Classic seeded cut: for object and background strokes on clearly different intensities.",
     "grabcut": "Refits the colours to the mask in turns: for a box around a colourful object.",
     "onecut": "Splits colours as cleanly as it can in one exact cut: for an object with colours of its own.",
+    "guided": "Many proposals in the box vote for a shape: for a detector's boxes, or loose ones around cells.",
     "joint": "Slower, but can prove mask and colours optimal together: for a box around an object of modest size.",
 }
 

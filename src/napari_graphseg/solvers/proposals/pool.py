@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ...grid import Array, Region, corners, extent, region_around
 from ...learned.features import MARGIN
 from ..job import Job, refuse_above
 from .features import Looks, looks_of
+from .forest import Forest
 from .sources import Candidate, Cue, Source, boxed, candidates_in
 from .window import Window
 
@@ -17,6 +19,7 @@ FIRST_REACH, GROWTH, MAX_WINDOWS = 12.0, 2.0, 8  # around a click, in finest vox
 DUPLICATE = 0.9  # overlap, which is always the intersection over the union
 BOXED = {Cue.BOX: {2: 5, 3: 3}, Cue.CLICK: {2: 12, 3: 6}, Cue.NOTHING: {2: 24, 3: 10}}  # how many, by the axes
 SAME_BOX = 0.7  # overlap
+FEATURES = len(Looks._fields) + 8
 REDUNDANCY = 0.25  # how much of its overlap with a better proposal is taken off a score
 
 
@@ -39,7 +42,7 @@ class Pool:
             found += candidates_in(Window(job, region), cue)
         job.monitor.report("Proposing objects", 0.7)
         pruned = [found[index] for index in _pruned(found, _overlaps(found))[0]]
-        found += itertools.chain(*map(boxed, self._worth_boxing(pruned, BOXED[cue][job.volume.ndim])))
+        found += itertools.chain(*map(boxed, self._worth_boxing(pruned, cue, BOXED[cue][job.volume.ndim])))
         overlaps = _overlaps(found)
         kept, self.copies = _pruned(found, overlaps)
         self.candidates = [found[index] for index in kept]
@@ -48,7 +51,11 @@ class Pool:
         sources = np.array([candidate.source for candidate in found])
         agreement = [
             overlaps[np.ix_(kept, np.flatnonzero(chosen))]
-            for chosen in (sources == Source.CUT, sources == Source.BOXED, np.isin(sources, [1, 2]))
+            for chosen in (
+                sources == Source.CUT,
+                sources == Source.BOXED,
+                np.isin(sources, [Source.NETWORK, Source.SWAYED]),
+            )
         ]
         self.features = np.column_stack(
             [
@@ -61,8 +68,8 @@ class Pool:
 
     @cached_property
     def scores(self) -> Array:
-        """The overlap that each is expected to have with the object."""
-        return np.array([_promise(self._looks_of(c)) for c in self.candidates]) / 3 + self.features[:, -7] / 3
+        """The square of the overlap that each is expected to have with the object."""
+        return _ranker()(self.features)
 
     def ranked(self, most_overlap: float, taken: Array | None = None) -> Iterator[int]:
         """The best first, but later for overlapping an earlier one, and never for doing so by more than the most.
@@ -90,10 +97,10 @@ class Pool:
             self._looks[id(candidate)] = looks_of(candidate)
         return self._looks[id(candidate)]
 
-    def _worth_boxing(self, candidates: list[Candidate], count: int) -> list[Candidate]:
+    def _worth_boxing(self, candidates: list[Candidate], cue: Cue, count: int) -> list[Candidate]:
         """The most promising of those whose boxes differ."""
         chosen, boxes = [], []
-        for candidate in sorted(candidates, key=lambda candidate: -_promise(self._looks_of(candidate))):
+        for candidate in sorted(candidates, key=lambda candidate: -_promise(self._looks_of(candidate), cue)):
             box = np.array(corners(candidate.proposal.bounds()))
             if all(_box_overlap(box, other) < SAME_BOX for other in boxes):
                 chosen.append(candidate)
@@ -117,10 +124,18 @@ def windows_for(job: Job) -> list[Region]:
     return [region for region, _ in itertools.groupby(regions) if job.fits(region)]
 
 
-def _promise(looks: Looks) -> float:
+@cache
+def _ranker() -> Forest:
+    """The forest that training/train_ranker.py fits on generated images."""
+    with np.load(Path(__file__).with_name("ranker.npz")) as arrays:
+        return Forest.checked(arrays, FEATURES)
+
+
+def _promise(looks: Looks, cue: Cue) -> float:
     """A rough score, for before the others' agreement is known."""
     stands_out = looks.colour_near + 0.5 * looks.colour_far + 0.3 * min(looks.edge, 3)
-    return stands_out + 0.5 * (looks.confidence + looks.ellipse_fill) - 2 * looks.walled - looks.rim_share
+    fills = 5 * looks.size + (looks.source == Source.NETWORK) if cue == Cue.BOX else 0
+    return stands_out + fills + 0.5 * (looks.confidence + looks.ellipse_fill) - 2 * looks.walled - looks.rim_share
 
 
 def _box_overlap(first: Array, second: Array) -> float:

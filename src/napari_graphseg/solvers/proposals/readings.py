@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
+from numbers import Integral
 
 import numpy as np
 
 from ...errors import InputError
 from ...grid import Region, enclosing, within
-from ...prompts import Occupied, Prior, Prompt, Reading, Template
+from ...prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
 from ...result import Result
 from ...terms.marks import Marks
 from .. import several
@@ -16,7 +17,7 @@ from ..job import Job, Memo
 from .pool import Pool, windows_for
 from .proposal import Proposal
 
-MAX_READINGS = 5
+MAX_READINGS, MAX_PROPOSALS = 5, 100
 MOST_OVERLAP = 0.8  # between two readings
 TRIES = 3  # proposals that may be cut for each reading, since some turn out like an earlier one
 SCOPE = "for this proposal's shape and appearance"
@@ -74,6 +75,22 @@ def overlap(first: Result, second: Result) -> float:
     return float(
         shared / max(1, np.count_nonzero(first.region_labels) + np.count_nonzero(second.region_labels) - shared)
     )
+
+
+def propose(job: Job, solve_usual: Solve, count: int, is_prompted: bool) -> list[Result]:
+    if not isinstance(count, Integral) or not 1 <= count <= MAX_PROPOSALS:
+        raise InputError(f"count must be a whole number from 1 to {MAX_PROPOSALS}, not {count!r}.")
+    if several.is_needed(job.marks) or any(isinstance(prompt, Reading) for prompt in job.marks.prompts):
+        raise InputError("Proposals are for one object, and hold all its readings. Use one label, and no Reading.")
+    readings = Readings(job, solve_usual, count, is_prompted)
+    readings.reach(count, job)
+    return [result for _, result in readings.found]
+
+
+def marks_object(prompt: Prompt) -> bool:
+    if isinstance(prompt, Seeds):
+        return bool(prompt.label and prompt.points.size)
+    return isinstance(prompt, Box | Outline | Connect | Star)
 
 
 def is_needed(marks: Marks) -> bool:

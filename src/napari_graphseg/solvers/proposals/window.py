@@ -12,7 +12,7 @@ from ...grid import Array, Region, corners, extent, within
 from ...learned.features import GRID
 from ...learned.resample import resample
 from ...learned.view import Lens, cells_of, strokes_in
-from ...terms.bins import Bins, colour_sample, grid_bins
+from ...terms.bins import Bins, colour_axes, grid_bins
 from ...terms.marks import local
 from ..job import Job
 
@@ -77,14 +77,8 @@ class Window:
 
     @cached_property
     def pixels(self) -> Array:
-        """At most three channels on the grid: of more, their principal components."""
-        pixels = resample(self._patch.pixels, self.grid)
-        if len(pixels) <= 3:
-            return pixels
-        leading = np.linalg.eigh(np.cov(colour_sample(pixels).T, bias=True))[1][:, -3:].astype(np.float32)
-        components: Array = np.einsum("ca,c...->a...", leading, pixels)
-        components -= components.min(axis=tuple(range(1, pixels.ndim)), keepdims=True)
-        return np.asarray(components / max(float(components.max()), 1e-6))
+        """At most three axes of colour, on the grid."""
+        return colour_axes(resample(self._patch.pixels, self.grid))
 
     @cached_property
     def hard(self) -> Array:
