@@ -75,6 +75,12 @@ def _usual(job: Job) -> Result:
     return _solve(job)
 
 
+def _listed(prompts: Iterable[Prompt]) -> list[Prompt]:
+    if not isinstance(prompts, Iterable):
+        raise InputError("Give the prompts as a list, such as [gs.Box(start, stop)].")
+    return list(prompts)
+
+
 class Segmenter:
     """Segments objects in one image, reusing what it can from one solve to the next.
 
@@ -118,6 +124,16 @@ class Segmenter:
             raise InputError("Give the example as gs.Outline(mask), with the mask of one object.")
         return similar.find(self._job([example, *([occupied] if occupied else [])], monitor), _usual)
 
+    def propose(self, prompts: Iterable[Prompt] = (), count: int = 10, monitor: Monitor | None = None) -> list[Result]:
+        """Up to `count` distinct objects, the most plausible first: anywhere, or those that the prompts might mean.
+
+        If a box, an outline or a click marks the object, the first is the answer of `solve`.
+        """
+        given = _listed(prompts)
+        is_prompted = any(map(readings.marks_object, given))
+        everywhere = [] if is_prompted else [Box(*corners(whole_region(self._volume.shape)))]
+        return readings.propose(self._job([*given, *everywhere], monitor), _usual, count, is_prompted)
+
     def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:
         """Estimate how far along `axis` the object reaches whose box was drawn on one slice of a volume."""
         if self._volume.ndim != 3 or axis not in range(3):
@@ -125,9 +141,8 @@ class Segmenter:
         return Box(*corners(auto.deepen(self._job([box], monitor), axis)))
 
     def _job(self, prompts: Iterable[Prompt], monitor: Monitor | None) -> Job:
-        if not isinstance(prompts, Iterable):
-            raise InputError("Give the prompts as a list, such as [gs.Box(start, stop)].")
-        return Job(self._volume, Marks(prompts, self._volume.shape), self._settings, monitor or Monitor(), self._memo)
+        marks = Marks(_listed(prompts), self._volume.shape)
+        return Job(self._volume, marks, self._settings, monitor or Monitor(), self._memo)
 
 
 def segment(
@@ -151,15 +166,8 @@ def propose(
     count: int = 10,
     monitor: Monitor | None = None,
 ) -> list[Result]:
-    """Up to `count` distinct objects, the most plausible first: anywhere, or those that the prompts might mean.
-
-    If a box, an outline or a click marks the object, the first is the answer of `segment`.
-    """
-    segmenter = Segmenter(image, spacing, channel_axis)
-    given = list(prompts) if isinstance(prompts, Iterable) else [prompts]
-    is_prompted = any(map(readings.marks_object, given))
-    everywhere = [] if is_prompted else [Box(*corners(whole_region(segmenter._volume.shape)))]
-    return readings.propose(segmenter._job([*given, *everywhere], monitor), _usual, count, is_prompted)
+    """`Segmenter(image, ...).propose(prompts)` in one call."""
+    return Segmenter(image, spacing, channel_axis).propose(prompts, count, monitor)
 
 
 def warm_up(everything: bool = False) -> None:
