@@ -40,7 +40,7 @@ def install_project():
     if sys.base_prefix == "/usr":
         install_debian_packages(["python3-venv"])  # Debian's own Python comes without it.
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    subprocess.run([PYTHON, "-m", "pip", "install", "--editable", ".[dev,medical]"], cwd=ROOT, check=True)
+    subprocess.run([PYTHON, "-m", "pip", "install", "--editable", ".[dev]"], cwd=ROOT, check=True)
     installed.write_bytes(wanted)
 
 

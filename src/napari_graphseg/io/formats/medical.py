@@ -15,9 +15,7 @@ def simple_itk(path: Path) -> Any:
     try:
         return import_module("SimpleITK")
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'Reading {path.name} needs SimpleITK. Install it with: pip install "napari-graphseg[medical]"'
-        ) from error
+        raise InputError(f"Reading {path.name} needs SimpleITK. Install it with: pip install SimpleITK") from error
 
 
 def read(path: Path) -> Image:
