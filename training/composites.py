@@ -77,10 +77,13 @@ def pasted(rng, ground, cutout, size, wander):
     return moved(mask) > 0.5
 
 
-def group(rng, ndim, count):
-    """(image, mask) pairs, with the channels first. The grounds may be alike, and hold other objects."""
+def group(rng, ndim, count, is_upstaged=False):
+    """(image, mask) pairs, with the channels first. The grounds may be alike, and hold other objects.
+
+    If `is_upstaged`, most images have another object that is larger and nearer the middle than the common one.
+    """
     style, channels = pick_style(rng, ndim, 0.4 if ndim == 2 else 0.15)
-    if rng.random() < SAME_CLASS:
+    if rng.random() < SAME_CLASS and not is_upstaged:
         reaches = log_uniform(rng, 0.85, 4.8 - ndim, count)
         return [painting(rng, style, channels, ndim, reach, 0.2 * reach - 0.1) for reach in reaches]
 
@@ -99,9 +102,13 @@ def group(rng, ndim, count):
         if members and not (is_alike and rng.random() < 0.8):
             whole, counts = new_ground()
         ground = np.flip(whole, tuple(1 + np.flatnonzero(rng.random(ndim) < 0.5)))[:, *map(slice, counts)].copy()
-        for _ in range(rng.integers(clutter + 1)):
-            pasted(rng, ground, cutout(), log_uniform(rng, 0.25, 0.65), 0.3)
-        truth = pasted(rng, ground, common, log_uniform(rng, 0.3, 0.95), rng.choice([0.08, 0.25]))
+        if is_upstaged and rng.random() < 0.75:
+            pasted(rng, ground, cutout(), log_uniform(rng, 0.45, 0.8), 0.12)
+            truth = pasted(rng, ground, common, log_uniform(rng, 0.25, 0.5), 0.4)
+        else:
+            for _ in range(rng.integers(clutter + 1)):
+                pasted(rng, ground, cutout(), log_uniform(rng, 0.25, 0.65), 0.3)
+            truth = pasted(rng, ground, common, log_uniform(rng, 0.3, 0.95), rng.choice([0.08, 0.25]))
         if np.count_nonzero(truth) >= 40:
             members.append((ground + rng.normal(0, 0.008, ground.shape).astype(np.float32), truth))
     return members

@@ -10,13 +10,15 @@ from composites import group
 
 import napari_graphseg as gs
 
-GROUPS, MEMBERS = {2: 130, 3: 36}, 3
+MEMBERS = 3
+# The number of axes, whether the common object is upstaged, and how many groups.
+GROUPS = (2, False, 130), (3, False, 36), (2, True, 80), (3, True, 12)
 
 
 def groups():
-    for ndim, count in GROUPS.items():
+    for ndim, is_upstaged, count in GROUPS:
         for number in range(count):
-            yield group(np.random.default_rng([1, ndim, number]), ndim, MEMBERS)
+            yield group(np.random.default_rng([1 + is_upstaged, ndim, number]), ndim, MEMBERS, is_upstaged)
 
 
 if __name__ == "__main__":

@@ -75,9 +75,8 @@ def _superpixels(pixels: Array, spacing: Array) -> Array:
         return np.arange(pixels[0].size).reshape(pixels[0].shape)
     labels = superpixels(pixels, spacing, count)
     width = (labels.size * spacing.prod() / count) ** (1 / labels.ndim)
-    for index, step in zip(np.indices(labels.shape, sparse=True), spacing, strict=True):
-        if step > max(1, THICK * width):
-            labels = labels * index.size + index
+    for axis in np.flatnonzero(spacing > max(1, THICK * width)):
+        labels = labels * labels.shape[axis] + np.indices(labels.shape, sparse=True)[axis]
     return np.unique(labels, return_inverse=True)[1]
 
 

@@ -80,7 +80,9 @@ def _traits(candidate: Candidate, bins: Bins) -> Traits:
     margin = 1 + round(BEND_RADII[-1] * max(crop.shape))
     mask = np.pad(crop, margin)
     inner = boundary_of(mask)[0]
-    widths = 2 * np.rint(np.outer(BEND_RADII, (crop.shape * window.spacing).max() / window.spacing)).clip(1) + 1
+    widths = (
+        2 * np.rint(np.outer(np.array(BEND_RADII), (window.spacing * crop.shape).max() / window.spacing)).clip(1) + 1
+    )
     sharp, wide = (ndi.uniform_filter(mask.astype(np.float32), width.astype(int), mode="constant") for width in widths)
     normals = np.array([slope[inner] for slope in np.gradient(sharp, *window.spacing)])
     # Along each axis a normal points back, across or on.

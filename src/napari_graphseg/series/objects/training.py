@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...grid import Array, whole_region
 from ...monitor import Monitor
 from ...native import in_parallel
-from ...solvers.proposals.forest import fit_forest
+from ...solvers.proposals.forest import Forest, fit_forest
 from ..group import MAX_IMAGES, Group
 from .features import PAIR_FEATURES, Traits, pair_features, pool_of, single_features, traits_of
 from .method import shortlisted
@@ -44,7 +44,7 @@ def train_scorer(
     if not 0 < sum(map(len, listed)) <= MAX_IMAGES:
         raise InputError(f"Give at least one group of annotated images, and at most {MAX_IMAGES:,} images in all.")
     checked = [_checked(number, members, channel_axis, spacing, monitor) for number, members in enumerate(listed)]
-    examples = []
+    examples: list[list[Example]] = []
     while checked:  # a group's bins are freed as it is done
         monitor.report("Proposing objects", 0.9 * len(examples) / len(listed))
         examples.append(examples_of(*checked.pop(0)))
@@ -68,7 +68,7 @@ def fit_scorer(groups: list[list[Example]], monitor: Monitor) -> Scorer:
     if max(example.overlaps.max() for example in examples) < LEAST_OVERLAP:
         raise InputError("No proposal comes near any mask. Mark one object an image, and crop images around tiny ones.")
 
-    def fit_single(some: list[Example]) -> Any:
+    def fit_single(some: list[Example]) -> Forest:
         return fit_forest(np.vstack([e.features for e in some]), np.hstack([e.overlaps for e in some]) ** 2, monitor)
 
     # The pair forest must see single scores as they are on new images, so each half is scored by the other's forest.

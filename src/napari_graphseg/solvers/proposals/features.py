@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...energy import BACKGROUND, OBJECT
-from ...grid import Array, bounding_region, corners, extent, region_around
+from ...grid import Array, Region, bounding_region, corners, extent, region_around
 from ...terms.bins import Bins
 from .sources import Candidate
 
@@ -80,22 +80,25 @@ def looks_of(candidate: Candidate) -> Looks:
         (size / (stop - start)).max(),
         float(np.linalg.norm((centre - (start + stop) / 2) / (stop - start))),
         float(np.linalg.norm((clicks.mean(axis=0) - centre) * window.spacing)) / radii[-1] if len(clicks) else -1,
-        np.count_nonzero(candidate.cells & window.surroundings)
-        / max(1, np.count_nonzero(window.surroundings & is_open)),
-        np.count_nonzero(outer & ~is_open[near]) / max(1, np.count_nonzero(outer)),
+        _mean(candidate.cells[window.surroundings & is_open]),
+        _mean(~is_open[near][outer]),
         (count / size.prod()) ** (2 / ndim),
         (count * window.spacing.prod() / (math.pi * (ndim + 1) / 3 * radii.prod())) ** (2 / ndim),
         radii[0] / radii[-1],
         np.count_nonzero(inner) / (2 * size.prod() / size).sum(),
-        edge.mean() if len(edge) else 0,
+        _mean(edge),
         edge[len(edge) // 4] if len(edge) else 0,
-        slope[cells & ~inner].sum() / max(1, np.count_nonzero(cells & ~inner)) / usual,
+        _mean(slope[cells & ~inner]) / usual,
         *colours,
         *textures,
     )
 
 
-def _distances(bins: Bins, candidate: Candidate, near: tuple[slice, ...]) -> tuple[float, float]:
+def _mean(values: Array) -> float:
+    return float(values.mean()) if values.size else 0.0
+
+
+def _distances(bins: Bins, candidate: Candidate, near: Region) -> tuple[float, float]:
     cells, nearby = candidate.cells[near], bins._replace(of_voxel=bins.of_voxel[near])
     others = np.stack([nearby.histogram(~cells), bins.histogram(candidate.window.surroundings)])
     from_near, from_far = chi_squared(nearby.histogram(cells), others)

@@ -9,7 +9,8 @@ from ...grid import Array
 from ...monitor import Monitor
 from ...native import kernel
 
-TREES, MOST_LEAVES, LEAST_LEAF, FEATURE_SHARE = 40, 250, 6, 0.35
+TREES, MOST_LEAVES, FEATURE_SHARE = 40, 250, 0.35
+LEAST_LEAF = 6  # samples; fewer for little data, where each image may have but one good proposal
 MOST_SAMPLES = 40_000  # for one tree
 TREES_AT_ONCE = 5  # between two looks at the monitor
 
@@ -71,7 +72,7 @@ def fit_forest(features: Array, targets: Array, monitor: Monitor) -> Forest:
 
     model = RandomForestRegressor(
         max_leaf_nodes=MOST_LEAVES,
-        min_samples_leaf=LEAST_LEAF,
+        min_samples_leaf=min(1 + len(targets) // 2000, LEAST_LEAF),
         max_features=FEATURE_SHARE,
         max_samples=min(len(targets), MOST_SAMPLES),
         warm_start=True,

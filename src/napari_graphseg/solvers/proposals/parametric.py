@@ -62,7 +62,7 @@ def _costs(window: Window, seed: Array) -> tuple[Array, Array]:
     """By the seed's colours against those of the surroundings, and by the difference from its mean colour."""
     offsets = zip(np.indices(window.grid, np.float32, sparse=True), seed, window.spacing, strict=True)
     distance = np.sqrt(sum(((axis - at) * step) ** 2 for axis, at, step in offsets))
-    distance = (distance / (window.grid * window.spacing).max()).astype(np.float32)
+    distance = (distance / (window.spacing * window.grid).max()).astype(np.float32)
     ratio = histogram_costs(window.colours, distance <= SEED_RADIUS, window.surroundings).clip(-MAX_NATS, MAX_NATS)
     colour = window.pixels[:, distance <= SEED_RADIUS / 2].mean(axis=1).reshape(-1, *(1,) * len(seed))
     difference = np.linalg.norm(window.pixels - colour, axis=0)

@@ -35,7 +35,8 @@ class Pool:
 
     def __init__(self, job: Job, is_prompted: bool = True) -> None:
         cue = Cue.NOTHING if not is_prompted else Cue.BOX if job.marks.fences else Cue.CLICK
-        regions, found = windows_for(job), []
+        regions = windows_for(job)
+        found: list[Candidate] = []
         self._looks: dict[int, Looks] = {}
         for number, region in enumerate(regions):
             job.monitor.report("Proposing objects", 0.7 * number / len(regions))
@@ -50,7 +51,7 @@ class Pool:
         np.fill_diagonal(overlaps, 0)
         sources = np.array([candidate.source for candidate in found])
         agreement = [
-            overlaps[np.ix_(kept, np.flatnonzero(chosen))]
+            overlaps[kept][:, chosen]
             for chosen in (
                 sources == Source.CUT,
                 sources == Source.BOXED,
@@ -99,7 +100,8 @@ class Pool:
 
     def _worth_boxing(self, candidates: list[Candidate], cue: Cue, count: int) -> list[Candidate]:
         """The most promising of those whose boxes differ."""
-        chosen, boxes = [], []
+        chosen: list[Candidate] = []
+        boxes: list[Array] = []
         for candidate in sorted(candidates, key=lambda candidate: -_promise(self._looks_of(candidate), cue)):
             box = np.array(corners(candidate.proposal.bounds()))
             if all(_box_overlap(box, other) < SAME_BOX for other in boxes):
@@ -149,7 +151,8 @@ def _voxels(candidates: list[Candidate]) -> Array:
 
 def _overlaps(candidates: list[Candidate]) -> Array:
     """Each pair is compared on the finer of its two windows, which lies within the other."""
-    shared, members = np.zeros((len(candidates),) * 2), {}
+    shared = np.zeros((len(candidates),) * 2)
+    members: dict[Window, list[int]] = {}
     for index, candidate in enumerate(candidates):
         members.setdefault(candidate.window, []).append(index)
     for fine, coarse in itertools.combinations_with_replacement(members, 2):

@@ -67,14 +67,10 @@ class Readings:
 
 
 def overlap(first: Result, second: Result) -> float:
-    masks = (
-        first.region_labels[within(second.region, first.region)],
-        second.region_labels[within(first.region, second.region)],
-    )
-    shared = np.count_nonzero(np.logical_and(*masks))
-    return float(
-        shared / max(1, np.count_nonzero(first.region_labels) + np.count_nonzero(second.region_labels) - shared)
-    )
+    """The intersection over the union, of which there must be some."""
+    own, other = first.region_labels, second.region_labels
+    shared = np.logical_and(own[within(second.region, first.region)], other[within(first.region, second.region)]).sum()
+    return float(shared / (np.count_nonzero(own) + np.count_nonzero(other) - shared))
 
 
 def propose(job: Job, solve_usual: Solve, count: int, is_prompted: bool) -> list[Result]:
@@ -125,7 +121,7 @@ def _split(marks: Marks) -> tuple[list[Prompt], int, list[Prompt]]:
     """The prompts before the last `Reading`, its rank, and the prompts after it."""
     for place, prompt in reversed(list(enumerate(marks.prompts))):
         if isinstance(prompt, Reading):
-            opening = [earlier for earlier in marks.prompts[:place] if not isinstance(earlier, Reading)]
+            opening: list[Prompt] = [earlier for earlier in marks.prompts[:place] if not isinstance(earlier, Reading)]
             return opening, prompt.rank, marks.prompts[place + 1 :]
     return marks.prompts, 0, []
 
@@ -145,7 +141,7 @@ def _readings(job: Job, solve_usual: Solve) -> Readings | None:
 
 def _digest(marks: Marks, region: Region) -> bytes:
     """Of the prompts' content, as the same array of labels may since have changed."""
-    digest = hashlib.sha256(np.packbits(marks.occupied(region)))
+    digest = hashlib.sha256(np.packbits(marks.occupied(region)).tobytes())
     for prompt in marks.prompts:
         for field in () if isinstance(prompt, Occupied) else fields(prompt):
             value = getattr(prompt, field.name)

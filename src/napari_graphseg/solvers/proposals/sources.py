@@ -67,7 +67,7 @@ def candidates_in(window: Window, cue: Cue) -> Iterator[Candidate]:
     """The network's first, since those are kept where two are alike."""
     for logits, source in _answers(window, cue):
         yield from _candidate(Proposal(window.region, logits), window, source)
-    is_seed, last = window.hard == OBJECT, None
+    is_seed, last = window.hard == OBJECT, np.empty(0, bool)
     seeds = [deepest_voxel(is_seed)] if is_seed.any() else []
     if cue != Cue.CLICK and not seeds:
         seeds = seed_cells(window, _SEEDS[cue][is_seed.ndim])
