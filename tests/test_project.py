@@ -156,6 +156,14 @@ def test_a_cut_is_solved_again_whatever_became_of_its_neighbours(tmp_path, discs
         Cut.of(Scene.of(discs), given, gs.Settings(), result)
 
 
+def test_a_record_from_before_objects_were_followed_is_read(project):
+    id = project.add([], square(4, 4), name="old")
+    with closing(sqlite3.connect(project.path)) as connection, connection:
+        text = encode({"steps": (), "trees": (), "notes": {}})[0]
+        connection.execute("UPDATE documents SET json = ? WHERE key = ?", (text, f"object/{id}"))
+    assert project.account(project.record(id), ()).methods == ("painted",) and not project.inferred()
+
+
 def test_a_trace_keeps_its_path_and_tree(tmp_path):
     image = np.random.default_rng(0).normal(0, 0.05, (40, 60))
     image[19:22] += 1

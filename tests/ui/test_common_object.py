@@ -30,6 +30,8 @@ def test_each_image_gets_an_overlay_and_hints_count(desk, series, is_accepted):
     assert dice(overlays[0].data, LEFT) > 0.85 and dice(overlays[1].data, OTHER) > 0.85
     assert coincide(overlays[0], first) and coincide(overlays[1], second) and not first.visible
     assert "1 with a hint" in series.controller.status.message and "energy" in series.controller.certificate()
+    desk.workspace.choose_spacing((1, 4))
+    assert coincide(overlays[1], second)
 
     series.do("accept")
     assert np.array_equal(desk.objects, overlays[1].data)
@@ -46,7 +48,7 @@ def test_the_frames_of_a_volume(desk, series):
     assert dice(desk.objects, np.stack([BALL, BALL[:, ::-1]])[:, ::2, ::2, ::2]) > 0.7 and desk.objects.max() == 1
 
 
-def test_images_that_do_not_go_together(desk, series):
+def test_what_does_not_go_together(desk, series, tmp_path):
     desk.open(DISCS, name="grey")
     series.do("find")
     assert "two images" in series.problem
@@ -61,3 +63,8 @@ def test_images_that_do_not_go_together(desk, series):
     desk.viewer.layers.remove(doomed)
     desk.settle()
     assert "removed meanwhile" in series.problem and not series.controller.finder.results()
+    finder = series.controller.finder
+    finder.method, finder.scorer = "objects", tmp_path / "gone.npz"
+    desk.open(DISCS)
+    series.do("find")
+    assert "gone.npz" in series.problem

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from pictures import BRANCH, FORKED, TRUNK, VOLUME
+from pictures import BRANCH, DISCS, FORKED, TRUNK, VOLUME
 
 from napari_graphseg.ui.own_layers import TASK_OF, Use, made_for
+from napari_graphseg.ui.series_controller import SeriesController
 from napari_graphseg.ui.tools import Tool
 
 
@@ -54,6 +55,37 @@ def test_random_walk(desk, seed):
             assert gesture == controller.undo or np.array_equal(desk.objects[accepted > 0], accepted[accepted > 0])
             accepted, ever_accepted = desk.objects.copy(), ever_accepted or desk.objects.any()
     assert ever_accepted
+    desk.settle()
+    assert np.array_equal(controller.keeper.ledger.project.labels(), desk.objects)
+
+
+@pytest.mark.parametrize("seed", range(1))
+def test_random_series(desk, seed):
+    random = np.random.default_rng(seed)
+    image = desk.open(np.stack([DISCS[::2, ::2]] * 4), axis_labels=("t", "y", "x"))
+    viewer, controller, series = desk.viewer, desk.controller, desk.join(SeriesController).controller
+    desk.accept_boxes(((1, 8, 5), (1, 22, 19)))
+    first = desk.objects[1] == 1
+    controller.log.forget()
+
+    def remove_layer():
+        if layers := [x for x in viewer.layers if x is not image and made_for(x) is not Use.OBJECTS]:
+            viewer.layers.remove(layers[random.integers(len(layers))])
+
+    gestures = [
+        *[series.follow, desk.settle, lambda: desk.calls.empty() or desk.calls.get()()] * 3,
+        *(series.stop, series.undo, series.next_doubt, series.find, series.accept, remove_layer, viewer.dims.roll),
+        *(controller.accept, controller.clear, controller.next_reading, controller.take_shape),
+        *(controller.lookalikes.skip, controller.lookalikes.accept_all),
+        *[lambda: controller.attempt(controller.find_more)] * 2,
+        lambda: desk.workspace.layer(Use.OBJECT_CLICKS).add((random.integers(4), 17, 35)),
+        lambda: viewer.dims.set_current_step(0, random.integers(4)),
+        lambda: setattr(viewer.dims, "ndisplay", int(random.integers(2, 4))),
+        lambda: setattr(image, "scale", random.uniform(1, 1.5, 3)),
+    ]
+    for _ in range(70):
+        gestures[random.integers(len(gestures))]()
+        assert np.array_equal(desk.objects[1] == 1, first)
     desk.settle()
     assert np.array_equal(controller.keeper.ledger.project.labels(), desk.objects)
 

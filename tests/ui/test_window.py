@@ -207,6 +207,31 @@ def test_several_objects_are_listed_named_and_reopened(open_window):
     assert not hand.widget.accept.native.visibleRegion().isEmpty()
 
 
+def test_the_keys_for_matches_readings_and_following(open_window):
+    hand = open_window(np.stack([DISCS] * 3), axis_labels=("t", "y", "x"))
+    shift = Qt.KeyboardModifier.ShiftModifier
+    hand.click((1, 30, 24))
+    hand.press("q", shift)
+    assert "reading" in hand.widget.message.view.value.lower()
+    hand.press("k")
+    hand.drag(*((1, *corner) for corner in LEFT_BOX))
+    hand.press("g")
+    hand.press("m", shift)
+    assert hand.widget.skip.native.isVisible() and dice(hand.preview[1], RIGHT) > 0.8
+    hand.press("g", shift)
+    series = Hand(hand.viewer, hand.qtbot, "Series")
+    series.press("t", shift)
+    assert dice(hand.workspace.objects.layer.data, np.stack([LEFT | RIGHT] * 3)) > 0.8
+    hand.viewer.dims.set_current_step(0, 2)
+    series.push(series.widget.jobs[series.controller.follower])
+    assert "Frame 2" in series.widget.certificate.value and "gap" in series.widget.certificate.value
+    series.press("u")
+    assert not hand.workspace.objects.layer.data[::2].any()
+    series.push(series.widget.jobs[series.controller.finder])
+    assert series.widget.finding.pictures.list.count() == 3
+    assert series.widget.scroller.widget().width() <= series.widget.scroller.viewport().width()
+
+
 def test_the_keys_are_free_in_napari():
     taken = {str(key) for keys in default_shortcuts.values() for key in keys}
     ours = {key for name, key in vars(status).items() if name.endswith("_KEY")}

@@ -59,7 +59,9 @@ def run(options: Namespace) -> Outcome:
     problems += [f"Some were solved by version {then}, and this is {VERSION}." for then in sorted(versions)]
     verdict = [] if problems else [f"All {solved:,} solved objects are the same, bit for bit."]
     if inferred:
-        verdict.append(f"Of {len(inferred):,} objects, what was followed or cosegmented is as saved, not solved again.")
+        verdict.append(
+            f"What was followed, copied or cosegmented of {len(inferred):,} objects is kept as it was saved."
+        )
     facts["not_solved_again"] = inferred
     facts["differences"] = [{"id": id, "voxels": count} for id, count in differences.items()]
     return Outcome(Exit.DIFFERENT if problems else Exit.OK, facts, outputs.describe(facts) + verdict, problems)

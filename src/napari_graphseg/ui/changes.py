@@ -91,7 +91,8 @@ class Changes:
     def _blocks_holding(self, indices: tuple[Array, ...]) -> Iterator[Block]:
         axes = zip(indices, self._shape, self._sides, strict=True)
         places = [np.asarray(axis, int) % size // side for axis, size, side in axes]
-        found = np.unravel_index(np.unique(np.ravel_multi_index(places, self._grid)), self._grid)
+        numbers = np.ravel_multi_index(places, self._grid)
+        found = np.unravel_index(np.unique(numbers[np.diff(numbers, prepend=-1) != 0]), self._grid)
         return zip(*(axis.tolist() for axis in found), strict=True)
 
 

@@ -56,6 +56,7 @@ class Copier:
 
     def _ids_for(self, layer: Labels, labels: list[int]) -> list[int]:
         ledger = self.ledger
+        ledger.write()  # Which ids are taken is read from the project.
         fresh = max([ledger.fresh_id(), *(id + 1 for id in (*labels, *self._ids.values()))])
         taken, origins = set(self._ids.values()), ledger.origins()
         copies = {id for (id, _), origin in origins.items() if origin.method == COPIED}

@@ -22,7 +22,7 @@ from .geometry import placement
 from .group import Found, Picture
 from .ledger import Change
 from .navigation import frame_on_show
-from .own_layers import PREVIEW_COLOUR, Task
+from .own_layers import PREVIEW_COLOUR, Task, follow
 from .status import UNDO_KEY
 from .words import certified, count
 from .worker import Turns
@@ -30,6 +30,8 @@ from .worker import Turns
 if TYPE_CHECKING:
     from .series_controller import SeriesController
 
+SCORED = "objects"  # The method that takes a scorer.
+REVIEW = "Click a row to see its result, and Accept to keep it as an object."
 TOO_FEW = "It takes two images or more, or a time-lapse. Drop them on the window"
 
 
@@ -76,6 +78,8 @@ class Finder:
     def advice(self) -> str:
         if len(self.pictures()) < 2:
             return f"{TOO_FEW}."
+        if self.can_accept:
+            return REVIEW
         return "Tick those that show the same kind of object, and press Find. A box or an object on any is a hint."
 
     def certificate(self) -> str:
@@ -95,7 +99,7 @@ class Finder:
         group.settle_geometry(self._workspace)
         if len(pictures := [picture for picture in self.pictures() if picture.key not in self.left_out]) < 2:
             raise InputError(f"{TOO_FEW}, and tick at least two.")
-        work = group.search(pictures, self._workspace, self.method, partial(_load, self.scorer, self.method))
+        work = group.search(pictures, self._workspace, self.method, self.scorer if self.method == SCORED else None)
         arrays = [layer.data for picture in pictures for layer in picture.source.layers]
         self._series.run("Finding the common object…", work, partial(self._on_found, pictures, arrays))
 
@@ -104,7 +108,11 @@ class Finder:
         workspace, image = self._workspace, picture.source.image
         for other in group.images_of(workspace):
             own, overlay = other.source.image, self._overlays.get(other.source.image)
-            for layer in (*other.source.layers, group.objects_of(own, workspace), overlay and overlay.layer):
+            for layer in (
+                *other.source.layers,
+                group.objects_of(own, workspace),
+                None if overlay is None else overlay.layer,
+            ):
                 if layer is not None and layer.visible != (own is image):
                     layer.visible = own is image
         if image is not workspace.image:
@@ -141,6 +149,11 @@ class Finder:
         self._series.remember(undo)
         self._series.tell(f"Accepted as object {id} of “{source.image.name}”. {UNDO_KEY} undoes that.")
 
+    def realign(self) -> None:
+        """After the chosen image has moved, or its spacing was corrected."""
+        if (overlay := self._overlay()) is not None:
+            follow(overlay.layer, self._workspace.source())
+
     def _overlay(self) -> _Overlay | None:
         """That of the chosen image, if it still fits."""
         source = self._workspace.unchecked_source()
@@ -158,7 +171,7 @@ class Finder:
         by_image: dict[Image, dict[Picture, Found]] = {}
         for picture, found in zip(pictures, results, strict=True):
             by_image.setdefault(picture.source.image, {})[picture] = found
-        self._overlays = overlays = {}
+        self._overlays = overlays = dict[Image, _Overlay]()
         for own in by_image.values():
             self._turns.add(partial(self._add, overlays, own))
         self._turns.add(partial(self._finish, overlays, pictures, sum(found.was_marked for found in results)))
@@ -197,7 +210,7 @@ class Finder:
         searched = count(len(pictures), "frame" if len(overlays) == 1 else "image") + f", {marked} with a hint" * bool(
             marked
         )
-        self._series.tell(f"Searched {searched}. Click a row to see its result, and Accept to keep it as an object.")
+        self._series.tell(f"Searched {searched}. {REVIEW}")
 
     def _remove(self, overlays: dict[Image, _Overlay]) -> None:
         def remove(overlay: _Overlay) -> None:
@@ -206,7 +219,3 @@ class Finder:
 
         for overlay in overlays.values():
             self._turns.add(partial(remove, overlay))
-
-
-def _load(path: Path | None, method: str) -> object:
-    return None

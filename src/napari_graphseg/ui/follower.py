@@ -154,7 +154,7 @@ class Follower:
             self._copier = Copier(ledger)
         copied = self._copier.copy(layer, course, labels)
         if course.axis not in (axes_of(layer, course) or ()):
-            self.layer = None  # It shows on every station, but is of this one.
+            self.layer, layer.visible = None, False  # It would show on every station, but is of this one.
             self._series.rearranged.emit()
         return copied
 
@@ -171,7 +171,9 @@ class Follower:
             self._finish(progress)
             return
         station = advance.station
-        if not np.array_equal(_labels_on(station, ledger), advance.before):
+        then, now = progress.run.origins, ledger.origins()
+        is_as_read = np.array_equal(_labels_on(station, ledger), advance.before)
+        if not is_as_read or any(then.get(key) != now.get(key) for key in advance.origins):
             self._series.stop()
             self._series.tell(f"Stopped, as {name_of(station).lower()} was changed meanwhile. {CARRY_ON}")
             return

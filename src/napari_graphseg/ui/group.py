@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def settle_geometry(workspace: Workspace) -> None:
 
 
 def search(
-    pictures: Sequence[Picture], workspace: Workspace, method: str, scorer: Callable[[], object]
+    pictures: Sequence[Picture], workspace: Workspace, method: str, scorer: Path | None
 ) -> Callable[[Monitor], list[Found]]:
     """What finds the common object on the worker's thread. Raises `InputError` for pictures that do not go together."""
     _check(pictures)
@@ -81,7 +82,8 @@ def search(
     names = [f"“{picture.name}”" for picture in pictures]
 
     def work(monitor: Monitor) -> list[Found]:
-        from ..series.cosegmentation import cosegment  # Loads numba.
+        from ..series.cosegmentation import cosegment  # These load numba.
+        from ..series.objects import Scorer
 
         prompts = {}
         for index, (request, labels) in enumerate(zip(requests, accepted, strict=True)):
@@ -95,7 +97,7 @@ def search(
             prompts=prompts,
             spacing={index: request.spacing for index, request in enumerate(requests)},
             names=names,
-            scorer=scorer(),
+            scorer=None if scorer is None else Scorer.load(scorer),
             monitor=monitor.without_results(),
         )
         return [

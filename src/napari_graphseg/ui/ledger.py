@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from ..io.project import ImageInfo, Inferred, Mask, Project, Record, Scene, Stat
 from ..io.project.masks import BLOCK
 from . import autosaves
 from .axes import Role
-from .changes import Changes
+from .changes import Block, Changes
 from .navigation import frame_on_show
 from .objects import Move, Objects
 from .own_layers import is_own
@@ -29,6 +30,8 @@ from .worker import Post
 
 PROJECT = "graphseg_project"  # The key in a layer's metadata for its own id, its project's path, and the stamp.
 STAMP, VIEW = "stamp", "view"  # Notes in a project: a mark of its latest change, and how the image was shown.
+BLOCKS_A_TURN, ORIGINS_A_TURN = 24, 150  # Of a change that spans whole frames, so that the window stays alive.
+MOVES_AT_ONCE = 64
 Records = Mapping[int, Record | None]
 Origins = Mapping[tuple[int, Station], Inferred | None]
 
@@ -69,7 +72,7 @@ class Ledger:
         self._waiting_origins: dict[tuple[int, Station], Inferred | None] = {}
         self._origins: dict[tuple[int, Station], Inferred | None] | None = None  # Read when first needed.
         self._scenes: dict[Frame, Scene] = {}
-        self._is_posted = self._is_closed = False
+        self._is_posted = self._is_closed = self._is_in_parts = False
         self._shown = self._view()
         block = iter(BLOCK[len(source.spatial_shape)])
         axes = zip(source.roles, source.shape, strict=True)
@@ -138,13 +141,19 @@ class Ledger:
         origins = {key: self._known_origins().get(key) for key in change.origins}
         move = self.objects.move if change.is_in_history else self.objects.move_unrecorded
         done = move(change.moves) if change.moves else []
-        for made in () if change.is_in_history else done:
-            self._changes.note(made.indices)
+        for first in () if change.is_in_history else range(0, len(done), MOVES_AT_ONCE):
+            axes = zip(*(made.indices for made in done[first : first + MOVES_AT_ONCE]), strict=True)
+            self._changes.note(tuple(map(np.concatenate, axes)))
         self._waiting |= change.records
         self._waiting_origins |= change.origins
         if self._origins is not None:
             self._origins |= change.origins
-        self._try_to_write()
+        if change.is_in_history or change.records:
+            self._try_to_write()
+        else:
+            self._is_in_parts = True
+            self._write_soon()
+            self.changed.emit(set())
         return Change([made.reverse() for made in reversed(done)], records, origins, change.is_in_history)
 
     def load(self, project: Project) -> None:
@@ -169,19 +178,29 @@ class Ledger:
         if former is not None and former is not self.project and autosaves.is_autosave(former.path):
             former.path.unlink(missing_ok=True)
 
-    def write(self) -> None:
-        """Raises `InputError` unless the project is up to date afterwards."""
+    def write(self, in_part: bool = False) -> None:
+        """Raises `InputError` unless the project is up to date afterwards or, `in_part`, nearer to that."""
         is_moved = self.project is not None and self._shown != self._view()
         if self._is_closed or not (self._changes.blocks or self._waiting or self._waiting_origins or is_moved):
             return
         ids: set[int] = set()
+        in_part &= not self._waiting  # Records are written with all their voxels.
         try:
             if self.objects.layer.data.shape != self.source.shape:
                 raise InputError(f"“{self.objects.layer.name}” no longer has the image's shape.")
-            if self.project is not None or self._waiting or self.objects.highest_id():
-                ids = self._write_to(self._own_project())
-            self._changes.blocks.clear()
-            self._waiting, self._waiting_origins, self.trouble = {}, {}, ""
+            is_needed = self.project is not None or self._waiting or self.objects.highest_id()
+            project = self._own_project() if is_needed else None
+            blocks = sorted(self._changes.blocks)[: BLOCKS_A_TURN if in_part else None]
+            origins = dict(islice(self._waiting_origins.items(), ORIGINS_A_TURN if in_part else None))
+            if project is not None:
+                ids = self._write_to(project, blocks, origins)
+            self._changes.blocks.difference_update(blocks)
+            for key in origins:
+                del self._waiting_origins[key]
+            self._waiting, self.trouble = {}, ""
+            self._is_in_parts = bool(self._changes.blocks or self._waiting_origins)
+            if self._is_in_parts:
+                self._write_soon()
         except InputError as error:
             self.trouble = str(error)
             raise
@@ -203,24 +222,24 @@ class Ledger:
     def _write_soon(self) -> None:
         if not self._is_posted:
             self._is_posted = True
-            self._post(self._try_to_write)
+            self._post(lambda: self._try_to_write(self._is_in_parts))
 
-    def _try_to_write(self) -> None:
+    def _try_to_write(self, in_part: bool = False) -> None:
         self._is_posted = False
         with suppress(InputError):
-            self.write()
+            self.write(in_part)
 
-    def _write_to(self, project: Project) -> set[int]:
+    def _write_to(self, project: Project, blocks: list[Block], origins: Origins) -> set[int]:
         ids, stamp, view = set(self._waiting), uuid.uuid4().hex, self._view()
         with project.transaction():
-            for block in self._changes.blocks:
+            for block in blocks:
                 ids |= self._write_block(project, self._changes.key(block))
             for id, record in self._waiting.items():
                 if record is None and id not in project:
                     project.delete(id)
                 else:
                     project.describe(record or Record(id, frame=project.frames_of(id)[0]))
-            for (id, station), origin in self._waiting_origins.items():
+            for (id, station), origin in origins.items():
                 project.set_inferred(id, station, origin)
                 ids.add(id)
             if view != self._shown:

@@ -14,7 +14,7 @@ from ..prompts import Box, Occupied, Outline
 from .accepting import accept
 from .ledger import Change, Ledger
 from .marks import Lookalike, Turn
-from .navigation import show_middle
+from .navigation import bring_into_view
 from .own_layers import Use
 from .reopening import box_around
 from .request import Answer, Request, Solver
@@ -55,6 +55,7 @@ class Lookalikes:
         """Raises `InputError`."""
         loop, ledger = self._loop, self._loop.keeper.ensure_ledger()
         (id, frame, example), source = example_in(ledger), ledger.source
+        shape = source.spatial_shape
         occupied = Occupied(source.labels(frame, ledger.objects.layer.data))
         scene = self._workspace.revision, frame, loop.settings
         request = replace(Request.plain((), source, frame, scene), settings=loop.settings)
@@ -63,8 +64,8 @@ class Lookalikes:
             matches = []
             for match in self._solver.segmenter_for(request).find_similar(example, occupied, monitor):
                 if (inside := match.result.region_labels != 0).any():
-                    crop, origin = bounding_region(inside), corners(match.result.region)[0]
-                    region = region_around(*np.add(corners(crop), origin), 0, source.spatial_shape)
+                    start, stop = np.add(corners(crop := bounding_region(inside)), corners(match.result.region)[0])
+                    region = region_around(start, stop, 0, shape)
                     matches.append(Lookalike(tuple(match.prompts), region, inside[crop].copy()))
             return Turn(id, frame, source.roles, tuple(matches))
 
@@ -77,7 +78,8 @@ class Lookalikes:
         workspace, source, match = self._workspace, self._workspace.source(), following.matches[following.index]
         box = self._box(following)
         self._loop.log.redraw(workspace.layer(Use.BOXES), box.item(source), box.mark)
-        show_middle(workspace.viewer, source, turn.frame, np.argwhere(match.inside) + corners(match.region)[0])
+        voxels = np.argwhere(match.inside) + corners(match.region)[0]
+        bring_into_view(workspace.viewer, source, turn.frame, voxels, workspace.layer(Use.PREVIEW))
         return True
 
     def skip(self) -> None:

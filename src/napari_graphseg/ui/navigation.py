@@ -11,6 +11,8 @@ from .geometry import look_at, viewer_to_image
 from .picking import sample
 from .source import Frame, Source
 
+LEAST_SEEN = 0.02  # Of the view's side. Anything smaller is hard to find unless it is in the middle.
+
 
 def places_of(source: Source, frame: Frame, voxels: Array) -> Array:
     """(n, ndim) voxels of the level's space in the image's data coordinates, on the first channel."""
@@ -43,6 +45,18 @@ def id_under_cursor(viewer: ViewerModel, source: Source, objects: Labels) -> int
 def show_middle(viewer: ViewerModel, source: Source, frame: Frame, voxels: Array) -> None:
     """Go to the one of the (n, ndim) voxels that is nearest their centroid."""
     show_voxel(viewer, source, frame, voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()])
+
+
+def bring_into_view(viewer: ViewerModel, source: Source, frame: Frame, voxels: Array, layer: Labels) -> None:
+    """As `show_middle`, but the camera stays if the voxels are easy to see. `layer` lies over the image."""
+    shown = [axis for axis in np.add(viewer.dims.displayed, layer.ndim - viewer.dims.ndim) if axis >= 0]
+    low, high = layer.corner_pixels[:, shown]
+    first, last = source.embed(frame, np.array([voxels.min(axis=0), voxels.max(axis=0)]))[:2, shown]
+    is_in_view = (first >= low).all() and (last <= high).all() and (last - first >= LEAST_SEEN * (high - low)).any()
+    centre = viewer.scene.camera.center
+    show_middle(viewer, source, frame, voxels)
+    if is_in_view and viewer.dims.ndisplay == 2:
+        viewer.scene.camera.center = centre
 
 
 def show_voxel(viewer: ViewerModel, source: Source, frame: Frame, voxel: Array) -> None:

@@ -59,7 +59,7 @@ class Run:
     ) -> None:
         source, frame = course.source, course.station(course.start).frame
         self.monitor = Monitor()
-        self._course, self._ids, self._origins, self._ways = course, ids, origins, WAYS[direction]
+        self._course, self._ids, self.origins, self._ways = course, ids, origins, WAYS[direction]
         self._pixels = _Pictures(source.pixels(frame), course)
         self._labels = _Pictures(source.labels(frame, objects), course)
         self._spacing = [size for axis, size in enumerate(source.spacing) if axis != course.across]
@@ -100,7 +100,7 @@ class Run:
             after = kept if step is None else np.where(kept != 0, kept, _only(step.labels, free))
             places = places_in(after, station, self._course.shape)
             origins = self._origins_of(free & present, places, station, step, way)
-            origins |= {(id, station): None for id in free - present if (id, station) in self._origins}
+            origins |= {(id, station): None for id in free - present if (id, station) in self.origins}
             if origins:
                 yield Advance(station, before, after, origins, done)
             carried, present = _only(after, self._ids), self._ids & places.keys()
@@ -115,7 +115,7 @@ class Run:
         """Those of `ids` that the run goes on with, and those of them that it may replace on this station."""
         places, active, free = places_in(labels, station, self._course.shape), set(ids), set()
         for id in ids:
-            origin, own = self._origins.get((id, station)), places.get(id, NOWHERE)
+            origin, own = self.origins.get((id, station)), places.get(id, NOWHERE)
             if origin is None:
                 free |= set() if len(own) else {id}
             elif origin.method == FOLLOWED and origin.digest == digest_of(own):
@@ -130,10 +130,8 @@ class Run:
     ) -> dict[tuple[int, Station], Inferred | None]:
         if step is None:
             return {}
-        found, certificate = (
-            places_in(step.labels, station, self._course.shape),
-            step.result and Certificate.of(step.result),
-        )
+        found = places_in(step.labels, station, self._course.shape)
+        certificate = None if step.result is None else Certificate.of(step.result)
         origins: dict[tuple[int, Station], Inferred | None] = {}
         for id in ids:
             own = places.get(id, NOWHERE)

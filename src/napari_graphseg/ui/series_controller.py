@@ -47,6 +47,7 @@ class SeriesController:
         self._connections.add(workspace.opened, self._prepare)
         self._connections.add(workspace.refused, self.complain)
         self._connections.add(workspace.changed, self.advise)
+        self._connections.add(workspace.changed, self.finder.realign)
         self._connections.add(workspace.rearranged, self._on_rearranged)
         self._connections.add(self.keeper.objects_changed, self._on_objects)
         viewer.mouse_drag_callbacks.append(self.follower.leave_view_alone)
@@ -75,7 +76,7 @@ class SeriesController:
     @property
     def has_objects(self) -> bool:
         with suppress(InputError):
-            return bool((ledger := self.keeper.ledger) and ledger.project and ledger.project.next_id > 1)
+            return bool((ledger := self.keeper.ledger) and ledger.project and ledger.project.names())
         return False
 
     @property

@@ -9,5 +9,5 @@ def count(number: int, noun: str) -> str:
 
 def certified(certificate: Certificate) -> str:
     bound, gap = certificate.lower_bound, certificate.gap
-    proof = "" if bound is None else f", lower bound {bound:,.0f}, gap {gap:,.0f} ({certificate.relative_gap:.1%})"
-    return f"energy {certificate.energy:,.0f}{proof}\n{certificate.verdict}"
+    proof = "" if bound is None else f"\nlower bound: {bound:,.0f}\ngap: {gap:,.0f} ({certificate.relative_gap:.1%})"
+    return f"energy: {certificate.energy:,.0f}{proof}\n{certificate.verdict}"

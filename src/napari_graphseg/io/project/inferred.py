@@ -55,7 +55,7 @@ class Account(NamedTuple):
 
 def digest_of(places: Array) -> str:
     """Of a set of voxels, given as rising flat indices into their frame."""
-    return hashlib.sha256(np.ascontiguousarray(places, "<i8")).hexdigest()[:16]
+    return hashlib.sha256(places.astype("<i8").tobytes()).hexdigest()[:16]
 
 
 def grouped(keys: Array, items: Array) -> dict[int, Array]:
@@ -85,6 +85,6 @@ def account_for(mask: Mask, record: Record, inferred: Mapping[Station, Inferred]
         rest = places[~np.isin(places, np.concatenate(intact))]
         is_edited = Mask.of_voxels(np.transpose(np.unravel_index(rest, shape))) != record.solved
     methods += ["edited" if methods else "painted"] * is_edited
-    gaps = [certificate and certificate.gap for certificate in certificates]
+    gaps = [None if certificate is None else certificate.gap for certificate in certificates]
     gap = None if is_edited or None in gaps else float(sum(filter(None, gaps)))
     return Account(mask, tuple(dict.fromkeys(methods)), tuple(filter(None, certificates)), is_edited, gap)

@@ -29,7 +29,7 @@ class ObjectModel(QAbstractTableModel):  # type: ignore[misc]
         names = ("id", "name") if first is None else first.cells()
         self.columns = sorted((name for name in names if name != "unit"), key=lambda name: name not in FIRST_COLUMNS)
         if "time" in self.columns:  # The row is that of the first frame.
-            self.columns.insert(self.columns.index("time") + 1, FRAMES)
+            self.columns.insert(NAME + 1, FRAMES)
         self._unit = first.unit if first else ""
         self.endResetModel()
 

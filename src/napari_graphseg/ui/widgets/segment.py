@@ -43,7 +43,7 @@ SHAPE_HELP = "Seek the shape of the object that was accepted or selected last, t
 KEY_HELP = (
     f"{keys.SWITCH_KEY}: switch object and background\nS: move or delete prompts    Space: pan\n"
     f"{keys.REOPEN_KEY}: reopen the object at the cursor\n"
-    f"{keys.READING_KEY}: other reading    {keys.MORE_KEY}: more like this"
+    f"{keys.READING_KEY}: reading    {keys.MORE_KEY}: find more"
 )
 
 

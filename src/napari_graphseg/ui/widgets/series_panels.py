@@ -15,8 +15,10 @@ from ...series.methods import COSEGMENTATION
 from .. import status as keys
 from ..axes import Role
 from ..course import name_of, ways_through
+from ..finder import SCORED
 from ..group import Found, Picture
 from ..series_controller import SeriesController
+from .files import ask_to_open, image_path
 from .parts import button, chooser, column, refill, row, text
 
 ROWS = 5  # Of a list that are on show at once.
@@ -25,6 +27,8 @@ DIRECTIONS = [("both ways", "both"), ("forwards", "forwards"), ("backwards", "ba
 DIRECTION_HELP = "Both ways keeps the frames before a correction. One way replaces all that was followed on that side."
 FOLLOW_HELP = "Carry the objects on show to the other frames. What you drew, accepted or corrected is never replaced."
 LAYER_HELP = "The objects that your layer has on this frame are copied to the accepted ones. It stays as it is."
+SCORER_TITLE = "Your own scorer…"
+SCORER_HELP = "Choose a file that Scorer.save wrote. Cancel the dialog to go back to the built-in scorer."
 AMONG = [("the images", False), ("this image's frames", True)]
 
 
@@ -113,9 +117,11 @@ class FindPanel:
         self.find = button("Find", "Find the object that the ticked ones have in common", controller.find)
         self.find.native.setStyleSheet("font-weight: bold")
         self.accept = button("Accept", "Keep what was found on this image as one of its objects", controller.accept)
+        self.scorer = button(SCORER_TITLE, SCORER_HELP, self._on_scorer)
         method = row(text("Method"), self.method)
         method.native.layout().setStretch(1, 4)
-        self.view = column(self.among, self.pictures.view, method, self.about, row(self.find, self.accept))
+        self.view = column(self.among, self.pictures.view, method, self.about, self.scorer, row(self.find, self.accept))
+        self.scorer.native.hide()
 
     def rebuild(self, is_on: bool) -> None:
         finder, rows, self._pictures = self._finder, list[Widget](), []
@@ -143,6 +149,12 @@ class FindPanel:
 
     def _on_method(self, method: str) -> None:
         self._finder.method, self.about.value = method, COSEGMENTATION[method]
+        self.scorer.native.setVisible(method == SCORED)
+
+    def _on_scorer(self) -> None:
+        folder = image_path(self._controller.workspace).parent
+        path = self._finder.scorer = ask_to_open(self.view, "Choose a scorer", folder, {"Scorer": ".npz"})
+        self.scorer.text = SCORER_TITLE if path is None else f"Scorer: {path.name[:24]}".replace("&", "&&")
 
     def _on_tick(self, item: QListWidgetItem) -> None:
         key, left_out = self._pictures[self.pictures.list.row(item)].key, self._finder.left_out
