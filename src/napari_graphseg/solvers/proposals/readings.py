@@ -1,6 +1,7 @@
 """The other objects that the same prompts might mean, each cut at voxel level."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from numbers import Integral
@@ -8,11 +9,12 @@ from numbers import Integral
 import numpy as np
 
 from ...errors import InputError
-from ...grid import Region, enclosing, within
+from ...grid import Region, enclosing, extent, within
 from ...prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
 from ...result import Result
 from ...terms.marks import Marks
 from .. import several
+from ..connectivity.constraints import is_constrained
 from ..job import Job, Memo
 from .pool import Pool, windows_for
 from .proposal import Proposal
@@ -20,43 +22,61 @@ from .proposal import Proposal
 MAX_READINGS, MAX_PROPOSALS = 5, 100
 MOST_OVERLAP = 0.8  # between two readings
 TRIES = 3  # proposals that may be cut for each reading, since some turn out like an earlier one
+SLOW_VOXELS = 500_000
 SCOPE = "for this proposal's shape and appearance"
 
 Solve = Callable[[Job], Result]
 
 
 class Readings:
-    """Distinct objects for a job's prompts, the best first. Each is cut when it is first asked for.
+    """Distinct objects for a job's prompts, the best first. Each is cut when it is first needed.
 
     Attributes:
-        found: each reading's proposal and result. With prompts, the first is the usual answer, which has no proposal.
+        proposals: of each reading so far. With prompts, the first is the usual answer, which has none.
         region: all that they depend on.
     """
 
     def __init__(self, job: Job, solve: Solve, most: int, is_prompted: bool = True) -> None:
         self._solve, self._most, self._memo = solve, most, Memo()
-        self.found: list[tuple[Proposal | None, Result]] = []
+        self.proposals: list[Proposal | None] = []
+        self._checked: dict[Proposal | None, Result] = {}
+        self._trusted: dict[Proposal, Result] = {}
         pool, taken = Pool(job, is_prompted), None
         if is_prompted:
-            usual = solve(replace(job, monitor=job.monitor.without_results()))
-            self.found.append((None, usual))
+            usual = self._checked[None] = solve(replace(job, monitor=job.monitor.without_results()))
+            self.proposals.append(None)
             taken = pool.overlaps_with(usual.region_labels != 0, usual.region)
         self._waiting = [pool.candidates[index].proposal for index in pool.ranked(MOST_OVERLAP, taken)][: TRIES * most]
         rooms = [proposal.room(job.volume.shape) for proposal in self._waiting]
-        self.region = enclosing([*windows_for(job), *rooms, *(result.region for _, result in self.found)])
+        self.region = enclosing([*windows_for(job), *rooms, *(result.region for result in self._checked.values())])
 
     def reach(self, count: int, job: Job) -> int:
-        """Cut proposals until there are this many readings, if there can be. Returns how many there are."""
-        while len(self.found) < min(count, self._most) and self._waiting:
-            job.monitor.report("Cutting the proposals", len(self.found) / self._most)
-            try:
-                result = self.cut(self._waiting[0], replace(job, monitor=job.monitor.silent()))
-            except InputError:
-                result = None  # too large, or at odds with a connection or a star
-            proposal = self._waiting.pop(0)
-            if result and result.region_labels.any() and all(overlap(result, r) <= MOST_OVERLAP for _, r in self.found):
-                self.found.append((proposal, result))
-        return len(self.found)
+        """Try proposals until there are this many readings, if there can be. Returns how many there are."""
+        while len(self.proposals) < min(count, self._most) and self._waiting:
+            job.monitor.report("Cutting the proposals", len(self.proposals) / self._most)
+            if _is_trusted(self._waiting[0], job) or self._check(self._waiting[0], job):
+                self.proposals.append(self._waiting[0])
+            del self._waiting[0]
+        return len(self.proposals)
+
+    def result(self, rank: int, job: Job) -> Result:
+        proposal = self.proposals[rank]
+        if proposal is None or proposal in self._checked:
+            return self._checked[proposal]
+        if proposal not in self._trusted:
+            self._trusted[proposal] = self.cut(proposal, job)
+        return self._trusted[proposal]
+
+    def _check(self, proposal: Proposal, job: Job) -> bool:
+        """Whether it is still an object, and still differs from the others, once it is cut."""
+        try:
+            result = self.cut(proposal, replace(job, monitor=job.monitor.silent()))
+        except InputError:
+            return False  # at odds with a connection or a star
+        if not result.region_labels.any() or any(overlap(result, r) > MOST_OVERLAP for r in self._checked.values()):
+            return False
+        self._checked[proposal] = result
+        return True
 
     def cut(self, proposal: Proposal, job: Job, later: Sequence[Prompt] = ()) -> Result:
         """The proposal takes the place of the job's own evidence of shape."""
@@ -64,6 +84,12 @@ class Readings:
         result = self._solve(proposal.as_prior(replace(job, memo=self._memo), prompts))
         fenced = "" if job.marks.fences else ", within the region searched"
         return replace(result, scope=SCOPE + "".join(result.scope.partition(",")[1:]) + fenced)
+
+
+def _is_trusted(proposal: Proposal, job: Job) -> bool:
+    """A slow cut is put off until it is asked for, unless a constraint might change the proposal much."""
+    region = job.marks.bounds if job.marks.fences else proposal.room(job.volume.shape)
+    return math.prod(extent(region)) > SLOW_VOXELS and not (is_constrained(job) or job.marks.stars)
 
 
 def overlap(first: Result, second: Result) -> float:
@@ -79,8 +105,7 @@ def propose(job: Job, solve_usual: Solve, count: int, is_prompted: bool) -> list
     if several.is_needed(job.marks) or any(isinstance(prompt, Reading) for prompt in job.marks.prompts):
         raise InputError("Proposals are for one object, and hold all its readings. Use one label, and no Reading.")
     readings = Readings(job, solve_usual, count, is_prompted)
-    readings.reach(count, job)
-    return [result for _, result in readings.found]
+    return [readings.result(rank, job) for rank in range(readings.reach(count, job))]
 
 
 def marks_object(prompt: Prompt) -> bool:
@@ -103,9 +128,8 @@ def solve(job: Job, solve_usual: Solve) -> Result:
     others = readings.reach(rank + 1, job) - 1 if readings else 0
     if readings is None or rank > others:
         raise InputError(f"There is no reading {rank}: these prompts have {others} besides the usual one.")
-    proposal, result = readings.found[rank]
-    assert proposal is not None
-    return readings.cut(proposal, job, later) if later else result
+    proposal = readings.proposals[rank]
+    return readings.cut(proposal, job, later) if later and proposal else readings.result(rank, job)
 
 
 def count(job: Job, solve_usual: Solve) -> int:
