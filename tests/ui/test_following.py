@@ -70,6 +70,7 @@ def test_objects_are_followed_both_ways_corrected_saved_and_replayed(desk, serie
     desk.controller.keeper.save_as(tmp_path / "movie.graphseg")
     with Project(tmp_path / "movie.graphseg") as project:
         assert np.array_equal(project.labels(), desk.objects)
+        assert project.inferred() == desk.controller.keeper.ledger.origins()
     assert cli.main(["replay", str(tmp_path / "movie.graphseg"), "-o", str(tmp_path / "again.tif"), "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["not_solved_again"] == [1, 2] and len(report["objects"]) == 12

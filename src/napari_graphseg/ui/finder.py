@@ -188,7 +188,9 @@ class Finder:
             CyclicLabelColormap(colors=["transparent", PREVIEW_COLOUR]),
             f"{source.image.name} common object",
         )
-        layer = Labels(data, name=name, colormap=colours, opacity=0.4, **placement(source.image, source.coarseness))
+        layer = Labels(
+            data, name=name, colormap=colours, opacity=0.4, visible=False, **placement(source.image, source.coarseness)
+        )
         overlays[source.image] = overlay = _Overlay(layer, found)
         layer.events.paint.connect(overlay.note_paint)
         point = self._viewer.dims.point

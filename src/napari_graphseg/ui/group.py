@@ -67,9 +67,10 @@ def objects_of(image: Image, workspace: Workspace) -> Labels | None:
 
 
 def settle_geometry(workspace: Workspace) -> None:
-    """Give the images that were never chosen the axes and spacing of their files."""
+    """Give the stacks that were never chosen the axes and spacing of their files."""
     for image in workspace.images():
-        adopt_file_geometry(image, workspace.viewer.layers)
+        if image.ndim > 2:
+            adopt_file_geometry(image, workspace.viewer.layers)
 
 
 def search(

@@ -70,7 +70,7 @@ class SeriesController:
     def job(self) -> Follower | Finder:
         """The one that was chosen or else, of several images that are no series, the finder."""
         source = self.workspace.unchecked_source()
-        is_group = source is not None and not ways_through(source) and len(self.finder.pictures()) > 1
+        is_group = source is not None and not ways_through(source) and len(self.workspace.images()) > len(source.layers)
         return self._chosen or (self.finder if is_group else self.follower)
 
     @property

@@ -22,7 +22,8 @@ class ImagePanel:
         self._workspace = workspace
         self.picker, self.summary = column(), text()
         self.axis_rows, self.layer_rows = column(), column()
-        self.axes, self.layers = Fold("Axes and spacing", self.axis_rows), Fold("Other layers", self.layer_rows)
+        self.axes = Fold("Axes and spacing", self.axis_rows)
+        self.layers = Fold("Other layers", self.layer_rows, self._list_layers)
         self.rebuild()
 
     def rebuild(self) -> None:
@@ -41,14 +42,18 @@ class ImagePanel:
             self.axis_rows,
             [*(self._axis_row(source, axis) for axis in range(len(source.roles))), *self._levels(source)],
         )
-        rows = [self._layer_row(layer) for layer in reversed(workspace.viewer.layers) if workspace.possible_uses(layer)]
-        refill(self.layer_rows, [text(USES_HELP), *rows])
+        if self.layers.is_open:  # With many layers, its rows take long to build.
+            self._list_layers()
         try:
             source.check()
             self.summary.value = _describe(source)
         except InputError:
             self.summary.value = ""
             self.axes.set_open(True)
+
+    def _list_layers(self) -> None:
+        layers = [layer for layer in reversed(self._workspace.viewer.layers) if self._workspace.possible_uses(layer)]
+        refill(self.layer_rows, [text(USES_HELP), *map(self._layer_row, layers)])
 
     def _axis_row(self, source: Source, axis: int) -> Widget:
         image, role = source.image, source.roles[axis]

@@ -71,8 +71,8 @@ def refill(container: Container[Any], widgets: Sequence[Widget]) -> None:
 class Fold:
     """A heading that shows or hides `body`."""
 
-    def __init__(self, title: str, body: Widget) -> None:
-        self._title, self._body = title, body
+    def __init__(self, title: str, body: Widget, on_open: Callable[[], object] = lambda: None) -> None:
+        self._title, self._body, self._on_open = title, body, on_open
         self._heading = button(title, "Show or hide", lambda: self.set_open(not self.is_open))
         self._heading.native.setStyleSheet("text-align: left; background: transparent; font-weight: bold")
         self.view = column(self._heading, body)
@@ -80,6 +80,8 @@ class Fold:
 
     def set_open(self, is_open: bool) -> None:
         self.is_open = is_open
+        if is_open:
+            self._on_open()
         self._body.native.setVisible(is_open)
         self._heading.text = f"{'▾' if is_open else '▸'} {self._title}"
 

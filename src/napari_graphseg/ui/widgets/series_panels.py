@@ -7,7 +7,7 @@ from functools import partial
 from magicgui.widgets import Widget
 from napari.layers import Labels
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QListWidget, QListWidgetItem
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QSizePolicy
 
 from ...errors import InputError
 from ...io.project import Station
@@ -39,6 +39,7 @@ class Rows:
         self.list = QListWidget()
         self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.list.itemClicked.connect(lambda item: on_click(self.list.row(item)))
         self.view = column(*[text(title)] * bool(title))
