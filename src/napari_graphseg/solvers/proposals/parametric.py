@@ -14,6 +14,7 @@ from .window import Window
 
 EDGE_FLOOR, EDGE_STRENGTH = 0.1, 1.2  # nats
 SEED_RADIUS = 0.06  # of the window's side: where the colours of the object are sampled
+PEAKS, PEAKS_APART = 3, 0.2  # how many, and how far in sides of the window
 DISTANCE_NATS = 1.5  # for a whole side's distance from the seed
 COLOUR_NATS, MAX_NATS = 2.0, 3.0  # for a typical difference of colour; and the most for any one cell
 
@@ -30,6 +31,17 @@ def seed_cells(window: Window, side: int) -> list[Array]:
         if np.isfinite(part[tuple(cell)]):
             seeds.append(np.add(cell, [s.start for s in tile]))
     return seeds
+
+
+def peak_cells(window: Window) -> list[Array]:
+    """A few cells, well apart, whose colours are furthest from the median: small bright objects slip between tiles."""
+    smooth = ndi.gaussian_filter(window.pixels, (0, *(1.5 / window.spacing)))
+    median = np.median(smooth, axis=tuple(range(1, smooth.ndim)), keepdims=True)
+    heights, peaks = np.linalg.norm(smooth - median, axis=0) * (window.hard == FREE), list[Array]()
+    while len(peaks) < PEAKS and heights.any():
+        peaks.append(np.array(np.unravel_index(heights.argmax(), window.grid)))
+        heights[_distance(window, peaks[-1]) < PEAKS_APART] = 0
+    return peaks
 
 
 def parametric_cuts(window: Window, seeds: list[Array], shares: Array) -> Iterator[Array]:
@@ -58,11 +70,16 @@ def pieces_holding(mask: Array, anchors: Array) -> Array:
     return held
 
 
+def _distance(window: Window, cell: Array) -> Array:
+    """In lengths of the window's longest side."""
+    offsets = zip(np.indices(window.grid, np.float32, sparse=True), cell, window.spacing, strict=True)
+    distance = np.sqrt(sum(((axis - at) * step) ** 2 for axis, at, step in offsets))
+    return np.asarray(distance / (window.spacing * window.grid).max(), np.float32)
+
+
 def _costs(window: Window, seed: Array) -> tuple[Array, Array]:
     """By the seed's colours against those of the surroundings, and by the difference from its mean colour."""
-    offsets = zip(np.indices(window.grid, np.float32, sparse=True), seed, window.spacing, strict=True)
-    distance = np.sqrt(sum(((axis - at) * step) ** 2 for axis, at, step in offsets))
-    distance = (distance / (window.spacing * window.grid).max()).astype(np.float32)
+    distance = _distance(window, seed)
     ratio = histogram_costs(window.colours, distance <= SEED_RADIUS, window.surroundings).clip(-MAX_NATS, MAX_NATS)
     colour = window.pixels[:, distance <= SEED_RADIUS / 2].mean(axis=1).reshape(-1, *(1,) * len(seed))
     difference = np.linalg.norm(window.pixels - colour, axis=0)

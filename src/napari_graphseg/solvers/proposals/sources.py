@@ -13,7 +13,7 @@ from ...learned.features import MARGIN
 from ...learned.view import cells_of
 from ...terms.marks import local
 from ...terms.shape import deepest_voxel
-from .parametric import parametric_cuts, pieces_holding, seed_cells
+from .parametric import parametric_cuts, peak_cells, pieces_holding, seed_cells
 from .proposal import SURE_NATS, Proposal
 from .window import Window
 
@@ -70,7 +70,7 @@ def candidates_in(window: Window, cue: Cue) -> Iterator[Candidate]:
     is_seed, last = window.hard == OBJECT, np.empty(0, bool)
     seeds = [deepest_voxel(is_seed)] if is_seed.any() else []
     if cue != Cue.CLICK and not seeds:
-        seeds = seed_cells(window, _SEEDS[cue][is_seed.ndim])
+        seeds = seed_cells(window, _SEEDS[cue][is_seed.ndim]) + (peak_cells(window) if cue == Cue.NOTHING else [])
     for cells in parametric_cuts(window, seeds, _SHARES[cue]):
         if np.count_nonzero(cells) >= LEAST_CELLS and not np.array_equal(cells, last):
             logits = np.where(cells, np.float32(SURE_NATS), np.float32(-SURE_NATS)) / 2
