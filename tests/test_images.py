@@ -39,7 +39,7 @@ def test_a_missing_slice_step_is_assumed_aloud(tmp_path, pixel, step):
     tifffile.imwrite(tmp_path / "a.tif", noise(5, 9, 9), imagej=True, resolution=(1 / pixel,) * 2, metadata=fields)
     image = gs.read_image(tmp_path / "a.tif")
     assert "Z" not in image.spacing
-    assert image.frame().spacing == (step, pixel, pixel)
+    assert image.frame().spacing == pytest.approx((step, pixel, pixel))
     assert f"taken to be {step} µm" in image.notes[0]
 
 
