@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -97,7 +98,7 @@ FEATURES = {
         lambda w: ["trace", "image.tif", "--click", point(w.ends[0]), "--click", point(w.ends[1])],
     ),
     "propagate": (
-        lambda w: lambda frames=w.frames(2): gs.propagate(frames, w.labels),
+        lambda w: partial(gs.propagate, w.frames(2), w.labels),
         lambda w: ["propagate", "frames.tif", "labels.tif"],
     ),
     **{f"cosegment {method}": cosegment(method) for method in ("auto", "objects", "d", "a", "c")},

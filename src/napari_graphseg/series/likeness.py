@@ -3,19 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 from scipy import ndimage as ndi
 
 from ..grid import Array
 from ..monitor import Monitor
+from .correlation import Correlator
 
 LEAST_CORRELATION = 0.35
 SCALES = 0.6, 0.78, 1.0, 1.3
 TURNS = 12  # in the plane of the last two axes, for an example that is not round
 ROUND_ABOVE = 0.8  # the overlap of a round example with itself after a quarter turn
 SURROUNDINGS = 0.35  # of the example's radius
-# Where a picture is fainter than this share of the example, its correlation counts for less.
-FAINT_SHARE = 0.25
+FAINT_SHARE = 0.25  # of the example's contrast
 
 
 class Place(NamedTuple):
@@ -46,7 +45,7 @@ def places_like(pixels: Array, example: Array, spacing: Array, monitor: Monitor)
     shape = example.astype(np.float32)
     upright, across = (posed(shape, 1, angle) > 0.5 for angle in (0, np.pi / 2))
     is_round = (upright & across).sum() >= ROUND_ABOVE * upright.sum()
-    correlator = _Correlator(pixels, half)
+    correlator = Correlator(np.pad(pixels, [(0, 0), *zip(half, half, strict=True)], "symmetric"), FAINT_SHARE)
     best, sizes = np.full(example.shape, -1, np.float32), []
     chosen = np.zeros(example.shape, np.uint8)
     for done, scale in enumerate(SCALES):
@@ -62,27 +61,3 @@ def places_like(pixels: Array, example: Array, spacing: Array, monitor: Monitor)
     peaks = np.argwhere((best >= LEAST_CORRELATION) & (best == ndi.maximum_filter(best, apart)))
     places = [Place(peak, sizes[chosen[*peak]], float(best[*peak])) for peak in peaks]
     return sorted(places, key=lambda place: -place.correlation)
-
-
-class _Correlator:
-    """Keeps an image's Fourier transforms, for pictures that reach `half` from their middle."""
-
-    def __init__(self, pixels: Array, half: Array) -> None:
-        padded = np.pad(pixels, [(0, 0), *half[:, None].repeat(2, axis=1)], mode="symmetric")
-        self._lengths = [fft.next_fast_len(size, real=True) for size in padded.shape[1:]]
-        self._crop = (..., *map(slice, pixels.shape[1:]))
-        self._values, self._squares = fft.rfftn(padded, self._lengths), fft.rfftn((padded**2).sum(0), self._lengths)
-
-    def __call__(self, picture: Array, window: Array) -> Array:
-        """The correlation with `picture` inside `window`, at each voxel."""
-        count, axes = int(window.sum()), tuple(range(1, picture.ndim))
-        centred = window * (picture - (picture * window).sum(axes, keepdims=True) / count)
-        own = float(np.square(centred).sum()) + 1e-9
-        pattern, weights = (fft.rfftn(a.astype(np.float32), self._lengths).conj() for a in (centred, window))
-        product, sums, squares = (
-            fft.irfftn(spectrum, self._lengths)[self._crop]
-            for spectrum in ((self._values * pattern).sum(axis=0), self._values * weights, self._squares * weights)
-        )
-        spread = np.maximum(squares - np.square(sums).sum(axis=0) / count, 0) + FAINT_SHARE**2 * own
-        correlation: Array = product * np.sqrt((1 + FAINT_SHARE**2) / (spread * own), dtype=np.float32)
-        return correlation

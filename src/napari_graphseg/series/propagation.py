@@ -11,7 +11,9 @@ from scipy import ndimage as ndi
 from ..energy import quantise
 from ..errors import InputError
 from ..grid import Array, Region, corners, enclosing, extent, region_around, whole_region
+from ..learned.resample import resample
 from ..monitor import Monitor
+from ..native import in_parallel
 from ..prompts import Box, Prompt, Seeds
 from ..result import Result
 from ..settings import Settings
@@ -27,9 +29,10 @@ from .motion import carried
 SLACK = 0.15  # of an object's size, around where it was and where it is expected
 # The expected mask is worth this many nats, from this share of the object's size inside or outside its outline.
 SHAPE_NATS, SHAPE_DEPTH = 0.7, 0.15
+SHAPE_CELLS = 64  # along an axis, on which that depth is measured
 # An object has vanished once it keeps less than this share of its salience, unless what is left is clear by itself.
 LEAST_SALIENCE_SHARE, CLEAR_SALIENCE = 0.2, 3.0
-SALIENCE_SAMPLES = 5000
+SALIENCE_SAMPLES = 24  # along an axis of an object
 
 
 class Step(NamedTuple):
@@ -157,20 +160,22 @@ def _fit(job: Job, expected: Array) -> Fit:
     """The default method's energy, drawn towards the expected mask, without which errors would feed on themselves."""
     number = expected[tuple(job.marks.object_seeds[0])]
     region, energy, scope = auto.fit_near(job, lambda crop: expected[crop] == number)
-    depth = signed_distance(expected[region] == number, job.volume.spacing) / (
-        SHAPE_DEPTH * size_of(job.marks.bounds, job.volume.spacing)
-    )
+    size, spacing = extent(region), job.volume.spacing
+    grid = np.minimum(size, SHAPE_CELLS).tolist()
+    depth = signed_distance(resample(expected[region] == number, grid) > 0.5, spacing * size / grid)
+    depth = resample(depth / (SHAPE_DEPTH * size_of(job.marks.bounds, spacing)), size)
     return Fit(region, replace(energy, unary=energy.unary + quantise(SHAPE_NATS * depth.clip(-1, 1))), scope)
 
 
 def _persists(numbers: Array, found: Array, old: Array, new: Array, homes: list[Region]) -> Array:
     """For each object's number, whether what was found still stands out from the background."""
-    was, now = (
-        np.concatenate([frame, [ndi.gaussian_gradient_magnitude(frame.mean(axis=0), 1)]]) for frame in (old, new)
+    was, now = in_parallel(
+        lambda frame: np.concatenate([frame, [ndi.gaussian_gradient_magnitude(frame.mean(axis=0), 1)]]), (old, new)
     )
     persists = np.zeros(len(homes) + 1, bool)
     for number, home in enumerate(homes, 1):
-        near = region_around(*corners(home), extent(home), numbers.shape)
+        around = zip(region_around(*corners(home), extent(home), numbers.shape), extent(home), strict=True)
+        near = tuple(slice(span.start, span.stop, 1 + size // SALIENCE_SAMPLES) for span, size in around)
         if (found[near] == number).any():
             earlier, later = (
                 _salience(was[:, *near], numbers[near], number),
@@ -183,7 +188,6 @@ def _persists(numbers: Array, found: Array, old: Array, new: Array, homes: list[
 def _salience(features: Array, numbers: Array, number: int) -> float:
     """How far an object's intensity or texture lies from the background's, in the background's own spread."""
     background = features[:, numbers == 0]
-    background = background[:, :: 1 + background.shape[1] // SALIENCE_SAMPLES]
     if not background.size:
         return 0.0
     level = np.median(background, axis=1)

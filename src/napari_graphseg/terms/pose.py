@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage as ndi
-from scipy.spatial.transform import Rotation
 
 from ..grid import Array
 from ..prompts import Template
@@ -67,6 +66,8 @@ class Poser:
         return distance
 
     def _poses(self, rows: Array, middle: Array) -> tuple[Array, Array]:
+        from scipy.spatial.transform import Rotation  # slow to import
+
         spacing, ndim = self._spacing, len(self._spacing)
         turns = np.zeros((len(rows), 3))
         turns[:, -(rows.shape[1] - 1 - ndim) :] = rows[:, 1 + ndim :]
