@@ -16,6 +16,7 @@ from napari_graphseg.ui import status
 from napari_graphseg.ui.axes import Role
 from napari_graphseg.ui.own_layers import Use
 from napari_graphseg.ui.tools import Tool
+from napari_graphseg.ui.widgets.parts import Chooser
 
 
 @pytest.fixture
@@ -237,3 +238,14 @@ def test_the_keys_are_free_in_napari():
     ours = {key for name, key in vars(status).items() if name.endswith("_KEY")}
     assert "E" in taken and len(ours) == 17
     assert not ours & taken
+
+
+def test_a_drop_down_gives_back_the_very_objects(qtbot):
+    values, heard = [Role.TIME, (1, 2), None, np.zeros], []
+    chooser = Chooser([(str(value), value) for value in values], np.zeros, heard.append)
+    qtbot.addWidget(chooser.native)
+    for index, value in enumerate(values):
+        chooser.native.setCurrentIndex(index)
+        assert heard[index] is chooser.value is value
+    chooser.value = None
+    assert chooser.current_choice == "None"

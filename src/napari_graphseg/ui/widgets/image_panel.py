@@ -11,7 +11,7 @@ from ..axes import Role, depth_is_assumed
 from ..own_layers import Use
 from ..source import Source
 from ..workspace import Workspace
-from .parts import Fold, chooser, column, refill, row, text
+from .parts import Chooser, Fold, column, refill, row, text
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 USES_HELP = "Your own layers can serve too. In a strokes layer, label 1 is object and any other is background."
@@ -35,7 +35,7 @@ class ImagePanel:
             self.summary.value = ""
             return
         images = [(image.name, image) for image in workspace.images()]
-        picker = row(text("Image"), chooser(images, source.image, workspace.choose_image, tooltip="What to annotate"))
+        picker = row(text("Image"), Chooser(images, source.image, workspace.choose_image, tooltip="What to annotate"))
         picker.native.layout().setStretch(1, 4)
         refill(self.picker, [picker])
         refill(
@@ -63,7 +63,7 @@ class ImagePanel:
         spacing = LineEdit(value=f"{image.scale[axis]:g}", enabled=role is Role.SPACE)
         spacing.tooltip = f"The distance between voxels along this axis, in {image.units[axis]}"
         spacing.native.editingFinished.connect(partial(self._on_spacing, source, axis, spacing))
-        choice = chooser(roles, role, partial(self._on_role, source, axis), tooltip="Only space is cut across")
+        choice = Chooser(roles, role, partial(self._on_role, source, axis), tooltip="Only space is cut across")
         made = row(text(title), choice, spacing)
         for index, share in enumerate((4, 4, 3)):
             made.native.layout().setStretch(index, share)
@@ -75,14 +75,14 @@ class ImagePanel:
             return []
         levels = [(f"{level}: {_sizes(shape[: image.ndim])}", level) for level, shape in enumerate(image.level_shapes)]
         choose = partial(self._workspace.choose_image, image)
-        return [row(text("Level"), chooser(levels, source.level, choose, tooltip="The resolution that is segmented"))]
+        return [row(text("Level"), Chooser(levels, source.level, choose, tooltip="The resolution that is segmented"))]
 
     def _layer_row(self, layer: Layer) -> Widget:
         workspace = self._workspace
         uses = [Use.IGNORED, *workspace.possible_uses(layer)]
         present = workspace.uses.get(layer, Use.IGNORED)
         choices = [(use.value, use) for use in dict.fromkeys([*uses, present])]
-        return row(text(layer.name), chooser(choices, present, partial(workspace.assign, layer)))
+        return row(text(layer.name), Chooser(choices, present, partial(workspace.assign, layer)))
 
     def _on_role(self, source: Source, axis: int, role: Role) -> None:
         self._workspace.choose_roles([*source.roles[:axis], role, *source.roles[axis + 1 :]])

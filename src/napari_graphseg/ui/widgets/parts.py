@@ -31,14 +31,29 @@ def checkbox(title: str, tooltip: str, action: Callable[[bool], object]) -> Chec
     return made
 
 
-def chooser(choices: Sequence[Any], value: object, action: Callable[[Any], object], **options: Any) -> ComboBox:
-    """A drop-down list that long names cannot widen."""
-    made = ComboBox(choices=list(choices), value=value, **options)
-    made.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    made.native.setMinimumContentsLength(6)
-    made.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    made.changed.connect(lambda chosen: action(chosen))
-    return made
+class Chooser(ComboBox):
+    """A drop-down list that long names cannot widen. A choice is a word, or a title and any object.
+
+    Qt holds only their numbers, since PySide hands an enum back as a string and a tuple as a list.
+    """
+
+    def __init__(self, choices: Sequence[Any], value: object, action: Callable[[Any], object], **options: Any) -> None:
+        pairs = [(choice, choice) if isinstance(choice, str) else choice for choice in choices]
+        self._values = [own for _, own in pairs]
+        super().__init__(choices=[(title, number) for number, (title, _) in enumerate(pairs)], **options)
+        self.value = value
+        self.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.native.setMinimumContentsLength(6)
+        self.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.changed.connect(lambda number: action(self._values[number]))
+
+    @property
+    def value(self) -> Any:
+        return self._values[self.get_value()]
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self.native.setCurrentIndex(self.native.findData(self._values.index(value)))
 
 
 def set_quietly(control: Any, value: object) -> None:

@@ -11,7 +11,7 @@ from ..controller import SegmentController
 from ..status import Status
 from ..tools import Tool
 from .dock import Dock
-from .parts import Fold, button, checkbox, chooser, column, row, set_quietly, text
+from .parts import Chooser, Fold, button, checkbox, column, row, set_quietly, text
 from .refine_panel import RefinePanel
 from .settings_panel import SettingsPanel
 
@@ -60,10 +60,10 @@ class SegmentWidget(Dock):
         self.controller = controller = self._loop
         self.settings_panel, self.refine_panel = SettingsPanel(controller.configure), RefinePanel(controller)
         self.advanced = Fold("Method and advanced settings", self.settings_panel.view)
-        widths = [("width: auto", 0), *((f"width: {width}", width) for width in range(1, MAX_WIDTH + 1))]
-        self.link_width = chooser(widths, 0, lambda width: controller.choose(width=width or None), tooltip=WIDTH_HELP)
+        widths = [("width: auto", None), *((f"width: {width}", width) for width in range(1, MAX_WIDTH + 1))]
+        self.link_width = Chooser(widths, None, lambda width: controller.choose(width=width), tooltip=WIDTH_HELP)
         rays = [("straight rays", False), ("geodesic rays", True)]
-        self.rays = chooser(rays, False, lambda geodesic: controller.choose(geodesic=geodesic), tooltip=RAYS_HELP)
+        self.rays = Chooser(rays, False, lambda geodesic: controller.choose(geodesic=geodesic), tooltip=RAYS_HELP)
         self.several = checkbox("Several objects at once", SEVERAL_HELP, lambda is_on: controller.choose(several=is_on))
         self.look = button("Where to look", LOOK_HELP, controller.look)
         self.reading = button("Other reading", READING_HELP, controller.next_reading)
@@ -110,7 +110,7 @@ class SegmentWidget(Dock):
         options = self.controller.options
         self.settings_panel.show(self.controller.settings)
         for control, value in (
-            (self.link_width, options.width or 0),
+            (self.link_width, options.width),
             (self.rays, options.geodesic),
             (self.several, options.several),
             (self.shape, options.shape is not None),

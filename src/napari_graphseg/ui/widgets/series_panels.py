@@ -19,7 +19,7 @@ from ..finder import SCORED
 from ..group import Found, Picture
 from ..series_controller import SeriesController
 from .files import ask_to_open, image_path
-from .parts import button, chooser, column, refill, row, text
+from .parts import Chooser, button, column, refill, row, text
 
 ROWS = 5  # Of a list that are on show at once.
 THROUGH = {Role.TIME: "through time", Role.SPACE: "through slices"}
@@ -76,13 +76,13 @@ class FollowPanel:
         with suppress(InputError):
             course, layers = follower.course(), follower.layers()
             ways = [(THROUGH[way], way) for way in ways_through(course.source)]
-            through = chooser(ways, course.source.roles[course.axis], self._on_through, tooltip="What to step through")
-            direction = chooser(DIRECTIONS, follower.direction, partial(setattr, follower, "direction"))
+            through = Chooser(ways, course.source.roles[course.axis], self._on_through, tooltip="What to step through")
+            direction = Chooser(DIRECTIONS, follower.direction, partial(setattr, follower, "direction"))
             direction.tooltip = DIRECTION_HELP
             if layers:
-                choices = [("the accepted ones", False), *((layer.name, layer) for layer in layers)]
-                chosen = follower.layer if follower.layer in layers else False
-                rows.append(row(text("Objects"), chooser(choices, chosen, self._on_layer, tooltip=LAYER_HELP)))
+                choices = [("the accepted ones", None), *((layer.name, layer) for layer in layers)]
+                chosen = follower.layer if follower.layer in layers else None
+                rows.append(row(text("Objects"), Chooser(choices, chosen, self._on_layer, tooltip=LAYER_HELP)))
                 rows[0].native.layout().setStretch(1, 4)
             rows.append(row(through, direction))
         refill(self.choices, rows)
@@ -99,8 +99,8 @@ class FollowPanel:
         self._follower.through = through
         self._controller.workspace.post(partial(self._controller.choose, self._follower))
 
-    def _on_layer(self, layer: Labels | bool) -> None:
-        self._follower.layer = layer if isinstance(layer, Labels) else None
+    def _on_layer(self, layer: Labels | None) -> None:
+        self._follower.layer = layer
         self._controller.advise()
 
     def _on_doubt(self, index: int) -> None:
@@ -114,7 +114,7 @@ class FindPanel:
         self._was_ticked = False
         self.among, self.pictures, self.about = column(), Rows("", self._on_click), text(COSEGMENTATION["auto"])
         self.pictures.list.itemChanged.connect(self._on_tick)
-        self.method = chooser(list(COSEGMENTATION), "auto", self._on_method, tooltip="How the images are compared")
+        self.method = Chooser(list(COSEGMENTATION), "auto", self._on_method, tooltip="How the images are compared")
         self.find = button("Find", "Find the object that the ticked ones have in common", controller.find)
         self.find.native.setStyleSheet("font-weight: bold")
         self.accept = button("Accept", "Keep what was found on this image as one of its objects", controller.accept)
@@ -132,7 +132,7 @@ class FindPanel:
         with suppress(InputError):
             self._pictures = finder.pictures()
         if finder.has_frames:
-            rows.append(row(text("Among"), chooser(AMONG, finder.uses_frames, self._on_among)))
+            rows.append(row(text("Among"), Chooser(AMONG, finder.uses_frames, self._on_among)))
             rows[0].native.layout().setStretch(1, 4)
         refill(self.among, rows)
         results, image = finder.results(), self._controller.workspace.image

@@ -8,7 +8,7 @@ from magicgui.widgets import CheckBox, FloatSpinBox, SpinBox, Widget
 from qtpy.QtCore import Qt
 
 from ...settings import METHODS, Settings
-from .parts import chooser, column, row, set_quietly, text
+from .parts import Chooser, column, row, set_quietly, text
 
 IN_PLAIN_VIEW = ("one_piece", "tight_box")
 
@@ -45,7 +45,7 @@ class SettingsPanel:
 
         about, default = setting.metadata, setting.default
         if "choices" in about:
-            return chooser(about["choices"], default, change)
+            return Chooser(about["choices"], default, change)
         control: Any
         if isinstance(default, bool):
             control = CheckBox(value=default, text="")

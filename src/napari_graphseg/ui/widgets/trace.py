@@ -11,7 +11,7 @@ from ..tools import Tool
 from ..trace_controller import TraceController
 from .dock import Dock
 from .files import ask_to_open, ask_to_save, image_path
-from .parts import button, chooser, row, text
+from .parts import Chooser, button, row, text
 
 TOOLS = {
     Tool.TRACE: (
@@ -48,7 +48,7 @@ class TraceWidget(Dock):
         self.save = button("Save SWC…", "Save every tree on show, accepted or not", self._on_save)
         self.load = button("Load SWC…", "Add a file's trees to the centrelines", self._on_load)
         choices = [(choice.value, choice) for choice in Coordinates]
-        self.coordinates = chooser(choices, Coordinates.AUTOMATIC, lambda _: None, tooltip=COORDINATES_HELP)
+        self.coordinates = Chooser(choices, Coordinates.AUTOMATIC, lambda _: None, tooltip=COORDINATES_HELP)
         self._open(
             row(*self.tool_buttons.values()),
             text(KEY_HELP),
