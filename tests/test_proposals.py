@@ -137,7 +137,9 @@ def test_the_cut_on_superpixels_is_the_best_union_of_them(seed):
     assert minimum.lower_bound == min(map(energy.evaluate, unions))
 
 
-def test_guided_boxes_that_overlap_give_each_object_its_own_voxels():
+@pytest.mark.parametrize("most_voxels", [10**6, 11_000])
+def test_guided_boxes_that_overlap_give_each_object_its_own_voxels(most_voxels, monkeypatch):
+    monkeypatch.setattr("napari_graphseg.solvers.guided.MOST_VOXELS", most_voxels)
     discs = [ball((130, 170), (65, column), 38) for column in (50, 120)]
     discs[0] &= ~discs[1]
     boxes = [gs.Box(box.start, box.stop, n) for n, box in enumerate((box_around(disc, 8) for disc in discs), 1)]

@@ -27,6 +27,7 @@ SHAPE_WEIGHT, APPEARANCE_WEIGHT, MAX_APPEARANCE_NATS = 1.5, 0.8, 3.0
 PULL_NATS, PULL_SHARE = 12.0, 0.1  # of the region's size
 SUPERPIXELS = {2: 4000, 3: 20_000}  # in a box; a small one has one a voxel
 THICK = 0.5  # of a superpixel's width
+MOST_VOXELS = 1_000_000  # finding superpixels is slow and cannot be cancelled, so more are first averaged
 SCOPE = "for the voted shape and the fitted appearance, among unions of superpixels"
 
 
@@ -73,9 +74,15 @@ def _superpixels(pixels: Array, spacing: Array) -> Array:
     count = SUPERPIXELS[len(spacing)]
     if pixels[0].size <= 2 * count:
         return np.arange(pixels[0].size).reshape(pixels[0].shape)
+    if pixels[0].size > MOST_VOXELS:
+        shape, axis = pixels.shape[1:], int(np.where(np.greater(pixels.shape[1:], 1), spacing, np.inf).argmin())
+        is_halved = np.arange(len(shape)) == axis
+        halved = resample(pixels, np.where(is_halved, (shape[axis] + 1) // 2, shape).tolist())
+        places = np.arange(shape[axis]) * halved.shape[1 + axis] // shape[axis]
+        return np.asarray(_superpixels(halved, spacing * (1 + is_halved)).take(places, axis))
     labels = superpixels(pixels, spacing, count)
     width = (labels.size * spacing.prod() / count) ** (1 / labels.ndim)
-    for axis in np.flatnonzero(spacing > max(1, THICK * width)):
+    for axis in np.flatnonzero(spacing > max(spacing.min(), THICK * width)).tolist():
         labels = labels * labels.shape[axis] + np.indices(labels.shape, sparse=True)[axis]
     return np.unique(labels, return_inverse=True)[1]
 
