@@ -39,7 +39,7 @@ def main():
     random = np.random.default_rng(0)
     pairs = [composite_pair(random) for _ in range(PAIRS)]
     print("method   energy over bound  optimal  error  seconds a pair")
-    for method in ("a", "b", "c", "d", "objects", "auto"):
+    for method in ("a", "b", "c", "d", "auto"):
         rows = []
         for images, masks in pairs:
             began = time.perf_counter()

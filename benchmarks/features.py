@@ -101,7 +101,7 @@ FEATURES = {
         lambda w: partial(gs.propagate, w.frames(2), w.labels),
         lambda w: ["propagate", "frames.tif", "labels.tif"],
     ),
-    **{f"cosegment {method}": cosegment(method) for method in ("auto", "objects", "d", "a", "c")},
+    **{f"cosegment {method}": cosegment(method) for method in ("auto", "d", "a", "c")},
     "read": (lambda w: lambda: np.asarray(gs.read_image("image.tif").data), None),
     "save": (saving, segment("--project", "saved.graphseg", "--table", "saved.csv")),
     "replay": (None, lambda w: ["replay", "saved.graphseg"]),

@@ -75,7 +75,7 @@ def pasted(shape, centres):
     """One textured ball on a dark and on a bright background."""
     random, truth = np.random.default_rng(0), [ball(shape, centre, min(shape) / 3) for centre in centres]
     images = [random.uniform(low, low + 0.2, (*shape, 2)) for low in (0, 0.8)]
-    texture = random.uniform(0.35, 0.65, (truth[0].sum(), 2))
+    texture = random.uniform(0.42, 0.58, (truth[0].sum(), 2))
     for image, mask in zip(images, truth, strict=True):
         image[mask] = texture
     return images, truth

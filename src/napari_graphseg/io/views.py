@@ -23,7 +23,7 @@ def view(data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) 
 
 class _View:
     def __init__(self, data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) -> None:
-        self._data, self._axes, self._picks = data, axes, picks
+        self._data, self._axes = data, axes
         self._groups = ["".join(letter for letter in group if letter in axes) for group in wanted]
         self._sizes = dict(zip(axes, data.shape, strict=True)) | dict(picks)
         self.shape = tuple(math.prod(self._sizes[letter] for letter in group) for group in self._groups)

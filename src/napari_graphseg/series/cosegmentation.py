@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..monitor import Monitor
 from ..prompts import Prompt
 from ..result import Result
-from . import objects, pairs, prominent, shared_colours
+from . import objects, pairs, shared_colours
 from .group import Group
 from .methods import COSEGMENTATION
 
@@ -32,7 +32,7 @@ def cosegment(
         prompts: boxes, outlines and seeds, by the index of their image.
         spacing: of all images, or by index.
         names: what messages call the images.
-        scorer: for the method "objects", in place of the default. With one, "auto" is that method.
+        scorer: for "auto" and "objects", in place of the default.
     """
     method = str(method).lower()
     if method not in COSEGMENTATION:
@@ -40,8 +40,6 @@ def cosegment(
     if scorer is not None and method not in ("auto", "objects"):
         raise InputError(f'A scorer is for the method "objects", not {method!r}.')
     group = Group(images, channel_axis, prompts, spacing, names, monitor)
-    if scorer is not None or method == "objects":
-        return objects.solve(group, scorer)
     if method in pairs.MODELS:
         return pairs.solve(group, method)
-    return shared_colours.solve(group) if method == "d" else prominent.solve(group)
+    return shared_colours.solve(group) if method == "d" else objects.solve(group, scorer)

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..grid import Array, corners, whole_region
 from ..monitor import Monitor
-from ..prompts import Box, Connect, Outline, Prior, Prompt, Reading, Seeds, Star, Template
+from ..prompts import Box, Connect, Prior, Prompt, Reading, Star, Template
 from ..settings import Settings
 from ..solvers.job import Job, Memo, refuse_above
+from ..solvers.proposals.readings import marks_object
 from ..terms.bins import Bins, grid_bins
 from ..terms.marks import Marks
 from ..terms.volume import Volume, normalise
@@ -48,7 +49,7 @@ class Group:
             raise InputError(f"There are {len(self.names)} names for {len(images)} images. Give one an image.")
         for index in given.keys() - range(len(images)):
             raise InputError(f"There are prompts for image {index}, but only {len(images)} images, counted from 0.")
-        self.is_prompted = [any(map(_marks_object, given.get(index, ()))) for index in range(len(images))]
+        self.is_prompted = [any(map(marks_object, given.get(index, ()))) for index in range(len(images))]
         self.jobs = []
         for index, image in enumerate(images):
             with self.blaming(index):
@@ -107,9 +108,3 @@ class Group:
                     raise InputError(f"{name} has {own} {what}, but {self.names[0]} has {usual}. Give all the same.")
         if sum(math.prod(job.volume.shape) for job in self.jobs) > MAX_MEGAVOXELS * 1e6:
             raise InputError(f"The images hold more than {MAX_MEGAVOXELS} megavoxels in all. Give fewer, or crop them.")
-
-
-def _marks_object(prompt: Prompt) -> bool:
-    return isinstance(prompt, Box | Outline) or (
-        isinstance(prompt, Seeds) and bool(prompt.label and prompt.points.size)
-    )

@@ -20,7 +20,7 @@ from .model import Pair, joined
 # Each round starts with a stride, in sizes of the ballooning force, which shrinks by a factor at each step.
 STRIDES, SHRINKAGE = (1.0, 0.3, 0.1), 0.97
 ASCENT_STEPS, DESCENT_STEPS = 100, 110  # in a round
-STEPS = len(STRIDES) * (ASCENT_STEPS + DESCENT_STEPS)
+ONE_ROUND_ABOVE = 100_000  # voxels in both images; the later rounds gain about a thousandth
 SLOPE_MEMORY, SIZE_MEMORY, MASK_MEMORY = 0.5, 0.7, 0.95
 # How far each trust-region cut moves from the prices towards the linear function that can only lower the energy.
 CAUTIONS = 0.01, 0.03, 0.08, 0.2, 0.5, 1.0
@@ -56,6 +56,8 @@ class Search:
 
     def __init__(self, pair: Pair, distance: Distance, ballooning: int) -> None:
         self._pair, self._distance, self._ballooning = pair, distance, ballooning
+        self._strides = STRIDES[:1] if len(pair.hard) > ONE_ROUND_ABOVE else STRIDES
+        self.most_steps = len(self._strides) * (ASCENT_STEPS + DESCENT_STEPS)
         self.least, self.bound = math.inf, -math.inf
         fewest, most = pair.histograms(pair.hard == OBJECT), pair.histograms(pair.hard != BACKGROUND)
         self._low, self._high = fewest[0] - most[1], most[0] - fewest[1]
@@ -64,8 +66,8 @@ class Search:
         self._offer(pair.hard == OBJECT)
 
     def steps(self, monitor: Monitor) -> Iterator[None]:
-        """Up to `STEPS` steps, until the gap is closed."""
-        for stride in STRIDES:
+        """Up to `self.most_steps` steps, until the gap is closed."""
+        for stride in self._strides:
             ascent = itertools.islice(self._ascend(stride * self._ballooning, monitor), ASCENT_STEPS)
             for _ in itertools.chain(ascent, itertools.islice(self._descend(monitor), DESCENT_STEPS)):
                 if self.bound >= self.least:

@@ -15,7 +15,7 @@ from ...solvers.scene import EDGE_FLOOR, EDGE_STRENGTH
 from ...terms.contrast import contrast_weights
 from ..group import Group
 from . import reward
-from .distance import STEPS, Distance, Search
+from .distance import Distance, Search
 from .model import Pair, between, joined
 from .products import MAX_PRODUCTS, product_count, roof_dual, written_out
 
@@ -24,7 +24,7 @@ MAX_MEGAVOXELS = 2  # an image
 # The thesis' weights: each model's distance, and the force that inflates the objects.
 _DISTANCES = {"a": (Distance(5 * NAT, 1), 2 * NAT), "b": (Distance(2 * NAT, 2), 10 * NAT)}
 # Under model C, a colour is worth taking once it covers about twice this share of both images.
-COMMON_SHARE, COMMON_NATS = 0.0005, 2
+COMMON_SHARE, COMMON_NATS = 0.002, 2
 SCOPE = "over both masks, under model {}"
 
 
@@ -51,7 +51,7 @@ def solve(group: Group, model: str) -> list[Result]:
     search = Search(narrowed, distance, ballooning)
     search.bound = floor
     for done, _ in enumerate(search.steps(group.monitor)):
-        group.monitor.report("Matching the histograms", done / STEPS)
+        group.monitor.report("Matching the histograms", done / search.most_steps)
     return _results(pair, Minimum(search.mask, search.bound), scope)
 
 
