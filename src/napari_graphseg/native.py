@@ -1,8 +1,9 @@
 """How this package uses numba and threads."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -67,11 +68,28 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
+# Plain threads, as numba's own pool can abort the process beside napari's. Starting them anew would take a millisecond.
+_HELPERS = ThreadPoolExecutor(core_count(), "graphseg helper")
+
+
 def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None = None) -> list[Outcome]:
-    """`work` on each item, on plain threads: numba's own thread pool can abort the process beside napari's."""
-    items = list(items)
-    threads = min(threads or core_count(), len(items))
-    if threads <= 1:
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))
+    """`work` on each item. The caller takes items too, and waits for no helper that is busy elsewhere, so calls nest."""
+    waiting, outcomes, errors = deque(enumerate(items)), {}, {}
+
+    def take_items() -> None:
+        while not errors:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                outcomes[index] = work(item)
+            except BaseException as error:
+                errors[index] = error
+
+    helpers = [_HELPERS.submit(take_items) for _ in range(min(threads or core_count(), len(waiting)) - 1)]
+    take_items()
+    wait([helper for helper in helpers if not helper.cancel()])
+    if errors:
+        raise errors[min(errors)]
+    return [outcomes[index] for index in range(len(outcomes))]
