@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 
-from napari_graphseg.ui import autosaves, loop, reader, warmup
+from napari_graphseg.ui import autosaves, loop, reader, rehearsals, warmup
 from napari_graphseg.ui.controller import SegmentController
 from napari_graphseg.ui.objects_controller import ObjectsController
 from napari_graphseg.ui.own_layers import Use
@@ -105,8 +105,7 @@ def own_autosaves(monkeypatch, tmp_path):
 
 @pytest.fixture
 def new_desk():
-    warmup.start()
-    warmup.solving.result(COMPILE_SECONDS)
+    warmup.stage(rehearsals.draw).result(COMPILE_SECONDS)
     desks = []
 
     def new_desk(*arguments, **options):

@@ -180,11 +180,12 @@ def test_stepping_through_a_folder_saves_on_the_way(desk, tmp_path):
     listing.do("step", 1)
     assert "under way" in listing.problem
     desk.do("accept")
-    first, layers = desk.objects.copy(), len(desk.viewer.layers)
+    first = desk.objects.copy()
     listing.do("export_labels", tmp_path / "cell2_labels.tif")
     listing.do("step", 1)
     assert "cell5.tif" in desk.controller.keeper.news and autosaves.beside(files[0]).exists()
-    assert desk.workspace.image.name == "cell10" and not desk.objects.any() and len(desk.viewer.layers) == layers
+    assert desk.workspace.image.name == "cell10" and not desk.objects.any()
+    assert [layer.name for layer in desk.viewer.layers] == ["cell10", "cell10 objects", "preview", "boxes"]
     desk.accept_boxes(RIGHT_BOX)
     listing.do("step", 1)
     assert "last image" in listing.controller.status.message and autosaves.beside(files[1]).exists()

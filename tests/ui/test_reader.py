@@ -9,7 +9,7 @@ from napari.layers import Labels
 from npe2 import PluginManager
 
 import napari_graphseg as gs
-from napari_graphseg.ui import reader
+from napari_graphseg.ui import adoption, reader
 from napari_graphseg.ui.geometry import coincide
 from napari_graphseg.ui.placing import image_of
 
@@ -128,7 +128,7 @@ def test_a_file_from_naparis_reader_gets_its_geometry(tmp_path):
     moved.scale = (1, 3, 1, 1, 1)
     clicks = viewer.add_points(ndim=5)
     for image in (layer, moved):
-        reader.adopt_file_geometry(image, viewer.layers)
+        adoption.adopt_file_geometry(image, viewer.layers)
     assert (image_of(layer).axes, image_of(layer).voxel_size) == ("TZCYX", (2, 0.25, 0.25))
     assert tuple(layer.scale) == (5, 2, 1, 0.25, 0.25)
     assert coincide(clicks, layer)

@@ -147,6 +147,10 @@ def test_the_panels_fit_a_laptop_and_reach_the_controller(open_window):
 
 def test_closing_the_widget_in_mid_solve_lets_go_of_the_viewer(open_window):
     hand = open_window(DISCS)
+    hand.click((30, 24))  # The box tool's first click makes the layer for clicks.
+    assert [mark.kind for mark in hand.controller.log.marks] == ["click"]
+    assert not hand.workspace.find(Use.BOXES).data
+    hand.press("k")
     preview, clicks = hand.preview, hand.workspace.find(Use.OBJECT_CLICKS)
     clicks.add((30, 24))
     hand.viewer.window.remove_dock_widget(hand.dock)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from ..errors import InputError
-from ..grid import corners
+from ..grid import Region
 from ..io.project import Cut, Mask, Record, Station, Step
 from .edits import apply_edits
 from .ledger import Change, Ledger
@@ -34,15 +34,15 @@ def accept(answer: Answer, ledger: Ledger, workspace: Workspace) -> tuple[list[i
     records: dict[int, Record] = {}
     moves, fresh, steps = [], ledger.fresh_id(), _steps(answer, ledger)
     for label, crop in crops.items():
-        voxels = np.argwhere(labels[crop] == label) + corners(crop)[0] + corners(region)[0]
+        place, inside = _shifted(crop, region), labels[crop] == label
         if reopened is not None and not records:
             record = (ledger.record(reopened.id) or Record(reopened.id)).in_frame(frame)
             before = ledger.masks(record.id).get(frame, Mask()) if record.id in (ledger.project or ()) else Mask()
-            if dropped := before - Mask.of_voxels(voxels):
+            if dropped := before - Mask.of_crop(place, inside):
                 moves.append(Move(source.indices(frame, dropped.voxels()), record.id, 0))
         else:
             record, fresh = Record(fresh), fresh + 1
-        moves.append(Move(source.indices(frame, voxels), 0, record.id))
+        moves.append(Move(source.indices_in(frame, place, inside), 0, record.id))
         own = [mark for mark, owner in zip(request.marks, answer.owners, strict=False) if owner in (0, label)]
         marks = written_down(own, workspace)
         records[record.id] = replace(record, frame=frame, steps=steps.get(label, ()), notes=notes | {"marks": marks})
@@ -57,13 +57,15 @@ def _steps(answer: Answer, ledger: Ledger) -> dict[int, tuple[Step, ...]]:
     if np.array_equal(result.region_labels, answer.result.region_labels):
         result = answer.result  # Its bound may be tighter.
     cut = Cut.of(ledger.scene(answer.request.frame), answer.prompts, answer.request.settings, result)
-    labels, origin = (
-        result.region_labels.astype(np.promote_types(result.region_labels.dtype, np.uint8), copy=False),
-        corners(result.region)[0].tolist(),
-    )
+    labels = result.region_labels.astype(np.promote_types(result.region_labels.dtype, np.uint8), copy=False)
     steps: dict[int, tuple[Step, ...]] = {}
     for label, crop in enumerate(ndi.find_objects(labels), 1):
         if crop is not None:
-            region = tuple(slice(span.start + at, span.stop + at) for span, at in zip(crop, origin, strict=True))
-            steps[label] = (replace(cut, label=label, mask=Mask.of_crop(region, labels[crop] == label)),)
+            mask = Mask.of_crop(_shifted(crop, result.region), labels[crop] == label)
+            steps[label] = (replace(cut, label=label, mask=mask),)
     return steps
+
+
+def _shifted(crop: Region, region: Region) -> Region:
+    """A crop of `region`, in the coordinates of the image."""
+    return tuple(slice(own.start + span.start, own.stop + span.start) for own, span in zip(crop, region, strict=True))

@@ -24,7 +24,6 @@ from .ledger import Origins, Records
 from .navigation import show_middle
 from .objects import Move
 from .provenance import measured_image
-from .splitting import parts_of
 from .status import ACCEPT_KEY, CLEAR_KEY
 
 LARGEST_SPLIT = 2**25  # Voxels in the object's box.
@@ -102,6 +101,8 @@ class Catalogue:
 
     def split(self, id: int) -> list[int]:
         """Into its pieces or, if it is one, at its necks. The largest part keeps the id. Returns all their ids."""
+        from .splitting import parts_of  # Slow to import, and seldom needed.
+
         ledger = self._keeper.ensure_ledger()
         frame, mask = ledger.nearest(id)
         record = replace(self._record(id).in_frame(frame), notes={})

@@ -89,10 +89,14 @@ class Changes:
         return itertools.product(*(range(span.start // side, (span.stop - 1) // side + 1) for span, side in spans))
 
     def _blocks_holding(self, indices: tuple[Array, ...]) -> Iterator[Block]:
-        axes = zip(indices, self._shape, self._sides, strict=True)
-        places = [np.asarray(axis, int) % size // side for axis, size, side in axes]
-        numbers = np.ravel_multi_index(places, self._grid)
-        found = np.unravel_index(np.unique(numbers[np.diff(numbers, prepend=-1) != 0]), self._grid)
+        places = [
+            (np.asarray(axis, int) % size if np.min(axis, initial=0) < 0 else np.asarray(axis)) // np.int16(side)
+            for axis, size, side in zip(indices, self._shape, self._sides, strict=True)
+        ]
+        begins_run = np.ones(len(places[0]), bool)  # Voxels mostly follow others of their block.
+        begins_run[1:] = np.any([axis[1:] != axis[:-1] for axis in places], axis=0)
+        numbers = np.ravel_multi_index([axis[begins_run].astype(int) for axis in places], self._grid)
+        found = np.unravel_index(np.unique(numbers), self._grid)
         return zip(*(axis.tolist() for axis in found), strict=True)
 
 

@@ -15,7 +15,7 @@ from ..monitor import Monitor, Progress
 from ..prompts import Template
 from ..result import Doubt, Result
 from ..settings import Settings
-from . import warmup
+from . import rehearsals, warmup
 from .accepting import accept
 from .doubts import Tour
 from .edits import apply_edits
@@ -44,21 +44,22 @@ EMPTY = "No object was found there. Click on the object."
 
 class SegmentController(Loop[Answer]):
     task, first_tool, preview_use = Task.SEGMENT, Tool.BOX, Use.PREVIEW
-    prepared = (Use.OBJECTS, Use.PREVIEW, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS)
+    prepared = (Use.OBJECTS, Use.PREVIEW, Use.BOXES)
+    postponed = (Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS)
     working = "Finding the object…"
 
     configured = Signal()  # When the settings or options have changed by other means than their controls.
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
         self.settings, self.options = Settings(), Options()
-        self._solver = Solver()
-        self._request: Request
+        self.solver = Solver()
+        self._request: Request | None = None
         self._question: object = None  # What was solved last, apart from edits.
         self._unedited: Answer | None = None  # Its latest answer, so that an edit changes nothing else.
         self._tour: Tour | None = None
         super().__init__(viewer, post)
-        self.lookalikes = Lookalikes(self, self._solver)
-        self._connections.add(self.workspace.leaving, self._forget_shape)
+        self.lookalikes = Lookalikes(self)
+        self._connections.add(self.workspace.leaving, self._forget_image)
 
     def configure(self, **settings: object) -> None:
         try:
@@ -98,7 +99,8 @@ class SegmentController(Loop[Answer]):
             self.when_solved(self.next_reading)
         else:
             request = self.answer.request
-            counting = partial(self._solver.count_readings, request)
+            ready = warmup.stage(rehearsals.segment, len(request.spacing), request.settings.method, "reading")
+            counting = warmup.after(ready, partial(self.solver.count_readings, request))
             self.run("Looking for other readings…", counting, partial(self._on_readings, request))
 
     def take_shape(self, is_on: bool = True) -> None:
@@ -156,7 +158,8 @@ class SegmentController(Loop[Answer]):
         if self.log.marks:
             raise InputError(f"An object is under way. Accept it ({ACCEPT_KEY}) or clear it ({CLEAR_KEY}) first.")
 
-    def _forget_shape(self) -> None:
+    def _forget_image(self) -> None:
+        self.solver, self._request, self._question, self._unedited = Solver(), None, None, None
         self.options = replace(self.options, shape=None)
         self.configured.emit()
 
@@ -184,10 +187,14 @@ class SegmentController(Loop[Answer]):
             self._tour.close()
             self._tour = None
 
-    def _needed(self) -> Future[None]:
-        plain = self.settings.method == Settings.method and not (self.settings.one_piece or self.settings.tight_box)
-        connects = any(mark.label in (CONNECT, STAR) for mark in self.log.marks)
-        return warmup.solving if (plain and not connects) or not self.log.marks else warmup.everything
+    def _needed(self, source: Source) -> Future[None]:
+        settings, marks = self.settings, self.log.marks
+        extras = {
+            "connect": settings.one_piece or settings.tight_box or any(mark.label == CONNECT for mark in marks),
+            "star": any(mark.label == STAR for mark in marks),
+            "reading": any(mark.reading for mark in marks),
+        }
+        return warmup.stage(rehearsals.segment, len(source.spatial_shape), settings.method, *filter(extras.get, extras))
 
     def _work(self, source: Source) -> Callable[[Monitor], Answer]:
         self._request = request = Request.of(self.log.marks, self.workspace, self.settings, self.options)
@@ -197,10 +204,10 @@ class SegmentController(Loop[Answer]):
         elif self._unedited is not None and (request.edits or self._unedited.request.edits):
             answer = replace(self._unedited, request=request)
             return lambda _: answer
-        return partial(self._solver.answer, self._request)
+        return partial(self.solver.answer, request)
 
-    def _early_answer(self, result: Result, seconds: float) -> Answer:
-        return Answer(self._request, None, result=result, seconds=seconds)
+    def _early_answer(self, result: Result, seconds: float) -> Answer | None:
+        return self._request and Answer(self._request, None, result=result, seconds=seconds)
 
     def _show(self, answer: Answer, source: Source, preview: Preview) -> Status:
         mask = apply_edits(answer.result, answer.edits)

@@ -12,16 +12,17 @@ from napari.utils import CyclicLabelColormap
 
 from ..errors import InputError
 from ..grid import extent, whole_region
-from ..io.project import Inferred, Record, Station
+from ..io.project import Inferred, Station
 from ..io.project.inferred import COMMON, digest_of
 from . import group
 from .axes import Role
 from .canvases import blank
-from .course import moves_between, show_station, ways_through
+from .course import show_station, ways_through
 from .geometry import placement
 from .group import Found, Picture
 from .ledger import Change
 from .navigation import frame_on_show
+from .objects import Move
 from .own_layers import PREVIEW_COLOUR, Task, follow
 from .status import UNDO_KEY
 from .words import certified, count
@@ -135,11 +136,11 @@ class Finder:
             before, shown = (source.labels(picture.frame, x.data)[whole] for x in (ledger.objects.layer, overlay.layer))
             if (is_new := (shown != 0) & (before == 0)).any():
                 origin = Inferred(COMMON, digest_of(np.flatnonzero(solved)), found.certificate)
-                moves = moves_between(np.zeros(shape, bool), is_new * id, station, source, shape)
-                changes.append(Change(moves, {id: Record(id, frame=picture.frame)}, {(id, station): origin}, False))
+                move = Move(source.indices_in(picture.frame, whole, is_new), 0, id)
+                changes.append(Change([move], {}, {(id, station): origin}, is_in_history=False))
         if not changes:
             raise InputError("There is nothing to accept here: what was found is empty, or lies in accepted objects.")
-        take_back, overlay.layer.visible = ledger.apply(Change.of_all(changes[::-1])), False
+        take_back, overlay.layer.visible = ledger.apply(Change.of_all(changes)), False
 
         def undo() -> None:
             ledger.apply(take_back)
@@ -148,6 +149,10 @@ class Finder:
 
         self._series.remember(undo)
         self._series.tell(f"Accepted as object {id} of “{source.image.name}”. {UNDO_KEY} undoes that.")
+
+    def forget_removed(self) -> None:
+        for image in [image for image in self._overlays if image not in self._viewer.layers]:
+            del self._overlays[image]
 
     def realign(self) -> None:
         """After the chosen image has moved, or its spacing was corrected."""
@@ -167,16 +172,17 @@ class Finder:
         layers = [layer for picture in pictures for layer in picture.source.layers]
         if any(x not in self._viewer.layers or x.data is not data for x, data in zip(layers, arrays, strict=True)):
             raise InputError("An image was changed or removed meanwhile, so nothing is shown. Press Find again.")
-        self._remove(self._overlays)
         by_image: dict[Image, dict[Picture, Found]] = {}
         for picture, found in zip(pictures, results, strict=True):
             by_image.setdefault(picture.source.image, {})[picture] = found
-        self._overlays = overlays = dict[Image, _Overlay]()
-        for own in by_image.values():
-            self._turns.add(partial(self._add, overlays, own))
+        former, overlays = self._overlays, dict[Image, _Overlay]()
+        self._overlays = overlays
+        self._remove({image: overlay for image, overlay in former.items() if image not in by_image})
+        for image, own in by_image.items():
+            self._turns.add(partial(self._add, overlays, own, former.get(image)))
         self._turns.add(partial(self._finish, overlays, pictures, sum(found.was_marked for found in results)))
 
-    def _add(self, overlays: dict[Image, _Overlay], found: dict[Picture, Found]) -> None:
+    def _add(self, overlays: dict[Image, _Overlay], found: dict[Picture, Found], former: _Overlay | None) -> None:
         source = next(iter(found)).source
         if self._series.is_closed or source.image not in self._viewer.layers:
             return
@@ -184,6 +190,12 @@ class Finder:
         for picture, own in found.items():
             key = source.key(picture.frame, own.region)
             data[key] = np.broadcast_to(source.spread(own.inside), extent(key))
+        if former is not None and not former.is_painted and former.layer in self._viewer.layers:
+            if former.layer.data.shape == data.shape:
+                overlays[source.image], former.found, former.layer.data = former, found, data
+                follow(former.layer, source)
+                return
+            self._viewer.layers.remove(former.layer)
         colours, name = (
             CyclicLabelColormap(colors=["transparent", PREVIEW_COLOUR]),
             f"{source.image.name} common object",

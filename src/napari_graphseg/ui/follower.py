@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..grid import Array, extent, whole_region
 from ..io.project import Inferred, Station
 from ..io.project.inferred import FOLLOWED
+from . import rehearsals, warmup
 from .axes import Role
 from .copying import Copier, axes_of
 from .course import Course, moves_between, name_of, show_station
@@ -159,9 +160,11 @@ class Follower:
         return copied
 
     def _ask(self, progress: _Progress, advances: Iterator[Advance], words: str, share: float) -> None:
-        self._series.run(
-            words, lambda _: next(advances, None), partial(self._on_advance, progress, advances, words), share
+        ready = warmup.stage(
+            rehearsals.segment, len(progress.course.shape) - (progress.course.across is not None), "auto"
         )
+        work = warmup.after(ready, lambda _: next(advances, None))
+        self._series.run(words, work, partial(self._on_advance, progress, advances, words), share)
 
     def _on_advance(
         self, progress: _Progress, advances: Iterator[Advance], words: str, advance: Advance | None

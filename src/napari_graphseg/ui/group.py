@@ -13,12 +13,13 @@ from ..grid import Array, Region, bounding_region, corners, whole_region
 from ..io.project import Certificate
 from ..monitor import Monitor
 from ..prompts import Outline, Prompt, Seeds
+from . import rehearsals, warmup
+from .adoption import adopt_file_geometry
 from .axes import Role, roles_of
 from .course import Course, name_of
 from .marks import BACKGROUND, OBJECT
 from .navigation import frame_on_show
 from .own_layers import Task
-from .reader import adopt_file_geometry
 from .request import Request, Solver, frame_of
 from .source import Frame, FrameView, Source, default_level, split_with
 from .workspace import OBJECTS_OF, Workspace
@@ -106,7 +107,7 @@ def search(
             for index, result in enumerate(results)
         ]
 
-    return work
+    return warmup.after(warmup.stage(rehearsals.cosegment, len(requests[0].spacing), method), work)
 
 
 def _check(pictures: Sequence[Picture]) -> None:

@@ -8,7 +8,6 @@ from typing import ClassVar, NamedTuple
 from psygnal import Signal
 
 from ..errors import InputError
-from ..io.labels import write_labels
 from ..io.project import ImageInfo, Project
 from . import autosaves, centrelines
 from .axes import Role, roles_of
@@ -41,7 +40,7 @@ class Keeper:
         self.ledger: Ledger | None = None
         self.offer: Offer | None = None
         self.news = ""  # What was found or done unasked. It shows until the next change.
-        self._greeted: object = None  # The image whose project was looked for last.
+        self._greeted: object = None  # The id of the image whose project was looked for last.
         workspace.exchanged.connect(self._on_exchanged)
         workspace.changed.connect(self._follow)
         workspace.leaving.connect(self._on_leaving)
@@ -88,7 +87,7 @@ class Keeper:
         except BaseException:
             project.close()
             raise
-        self._greeted, self.offer = workspace.image, None
+        self._greeted, self.offer = workspace.source().image.unique_id, None
         self._restore_spacing(project)
         names = project.names()
         centrelines.recall(workspace, {id: project.record(id).trees for id in names})
@@ -117,6 +116,8 @@ class Keeper:
         self.changed.emit()
 
     def export(self, path: Path, overwrite: bool = False) -> None:
+        from ..io.labels import write_labels  # The formats' libraries are slow to import.
+
         source, ledger = self.workspace.source(), self.ensure_ledger()
         with suppress(InputError):  # Labels matter most when the project cannot be written.
             ledger.write()
@@ -128,9 +129,9 @@ class Keeper:
         ledger, image = self.ledger, self.workspace.image
         if image is None or self.workspace not in self._open:
             return
-        greeted, self._greeted, file = self._greeted, image, file_of(image)
+        greeted, self._greeted, file = self._greeted, image.unique_id, file_of(image)
         if file is not None and self.path is None and (path := autosaves.beside(file)).exists():
-            if image is not greeted and (ledger is None or ledger.objects.is_unused):
+            if image.unique_id != greeted and (ledger is None or ledger.objects.is_unused):
                 self._try_to_load(path)
             elif self.offer is None and not self.news:
                 self.offer = Offer(path, f"This image has the project {path.name}.")

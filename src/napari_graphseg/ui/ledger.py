@@ -17,7 +17,7 @@ from psygnal import Signal
 from ..errors import InputError
 from ..grid import Array, Region, extent
 from ..io.project import ImageInfo, Inferred, Mask, Project, Record, Scene, Station
-from ..io.project.masks import BLOCK
+from ..io.project.masks import BLOCK, ids_in
 from . import autosaves
 from .axes import Role
 from .changes import Block, Changes
@@ -257,7 +257,7 @@ class Ledger:
         region = tuple(key[axis] for axis in space)
         old = project.labels(frame)[region]
         channels: Array = np.moveaxis(np.asarray(layer.data[key]), space, range(len(space))).reshape(*old.shape, -1)
-        new = channels.max(axis=-1)
+        new = channels[..., 0] if channels.shape[-1] == 1 else channels.max(axis=-1)
         if is_own(layer) and channels.shape[-1] > 1 and (channels != new[..., None]).any():
             # napari's brush and eraser reach one channel, but an object lies on all.
             new = np.take_along_axis(channels, (channels != old[..., None]).argmax(axis=-1)[..., None], -1)[..., 0]
@@ -265,7 +265,7 @@ class Ledger:
         if not (differs := old != new).any():
             return set()
         project.paint(frame, region, new)
-        return {*np.unique(old[differs]).tolist(), *np.unique(new[differs]).tolist()} - {0}
+        return ids_in(old[differs]) | ids_in(new[differs])
 
     def _own_project(self) -> Project:
         """The project, or a copy if another window has changed it: each would overwrite the other's objects."""

@@ -17,7 +17,7 @@ from .marks import Lookalike, Turn
 from .navigation import bring_into_view
 from .own_layers import Use
 from .reopening import box_around
-from .request import Answer, Request, Solver
+from .request import Answer, Request
 from .shelf import Shelved
 from .source import Frame
 from .status import UNDO_KEY
@@ -48,21 +48,21 @@ def example_in(ledger: Ledger) -> tuple[int, Frame, Outline]:
 class Lookalikes:
     """The marks say whose turn it is, so undo needs nothing else."""
 
-    def __init__(self, loop: "SegmentController", solver: Solver) -> None:
-        self._loop, self._solver, self._workspace = loop, solver, loop.workspace
+    def __init__(self, loop: "SegmentController") -> None:
+        self._loop, self._workspace = loop, loop.workspace
 
     def find(self) -> None:
         """Raises `InputError`."""
         loop, ledger = self._loop, self._loop.keeper.ensure_ledger()
         (id, frame, example), source = example_in(ledger), ledger.source
-        shape = source.spatial_shape
+        shape, solver = source.spatial_shape, loop.solver
         occupied = Occupied(source.labels(frame, ledger.objects.layer.data))
         scene = self._workspace.revision, frame, loop.settings
         request = replace(Request.plain((), source, frame, scene), settings=loop.settings)
 
         def search(monitor: Monitor) -> Turn:
             matches = []
-            for match in self._solver.segmenter_for(request).find_similar(example, occupied, monitor):
+            for match in solver.segmenter_for(request).find_similar(example, occupied, monitor):
                 if (inside := match.result.region_labels != 0).any():
                     start, stop = np.add(corners(crop := bounding_region(inside)), corners(match.result.region)[0])
                     region = region_around(start, stop, 0, shape)
@@ -123,10 +123,10 @@ class Lookalikes:
             loop.tell(said)
             return
         mark = replace(self._box(following).mark, layer_id=self._workspace.layer(Use.BOXES).unique_id)
-        request = Request.of([mark], self._workspace, loop.settings, loop.options)
+        request, solver = Request.of([mark], self._workspace, loop.settings, loop.options), loop.solver
         loop.run(
             said,
-            lambda monitor: self._solver.answer(request, monitor.silent()),
+            lambda monitor: solver.answer(request, monitor.silent()),
             partial(self._accept_from, following, ledger, undone),
             following.index / len(turn.matches),
         )

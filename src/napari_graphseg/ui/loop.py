@@ -14,7 +14,7 @@ from psygnal import Signal
 from ..errors import InputError
 from ..monitor import Monitor, Progress
 from ..result import Result
-from . import warmup
+from . import rehearsals, warmup
 from .connections import Connections
 from .keeper import Keeper
 from .ledger import Ledger
@@ -50,10 +50,10 @@ class Loop(Generic[A]):
     first_tool: ClassVar[Tool]
     preview_use: ClassVar[Use]
     prepared: ClassVar[tuple[Use, ...]]  # The layers that are made ahead of need.
+    postponed: ClassVar[tuple[Use, ...]] = ()  # Those that wait until the first result is on show.
     working: ClassVar[str]
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        warmup.start()
         self.status = Status()
         self.answer: A | None = None  # Set only while it answers the present marks.
         self.workspace = workspace = Workspace.of(viewer, post)
@@ -83,6 +83,7 @@ class Loop(Generic[A]):
     def close(self) -> None:
         self._connections.close()
         self.worker.close()
+        self.answer = None
         self.tools.close()
         self.workspace.leave(self.task)
 
@@ -93,24 +94,27 @@ class Loop(Generic[A]):
             if not self.log.marks:
                 self._clear_preview()
                 self._set(Status(self._begin()))
-                wait = partial(warmup.wait_for, self._needed())
+                wait = partial(warmup.wait_for, self._needed(source))
                 self.worker.submit(wait, lambda _: self._set(replace(self.status, progress=None)))
                 return
             work = self._work(source)
         except InputError as error:
+            if self.workspace.image is None:
+                self._preview = None
             self._set(Status(str(error), is_problem=self.workspace.image is not None))
             return
 
         self._began = time.perf_counter()
         self.status = replace(self.status, course=())
         self.run(self.working, work, self._on_answer)
+        self.worker.linger()
 
     def run(
         self, words: str, work: Callable[[Monitor], T], on_done: Callable[[T], object], share: float | None = None
     ) -> None:
         """Do `work` on the worker's thread once the solver is loaded. Any change of the marks drops it."""
         self._set(replace(self.status, message=words, is_problem=False, progress=Progress("Solving", share)))
-        self.worker.submit(warmup.after(self._needed(), work), on_done)
+        self.worker.submit(warmup.after(self._needed(self.workspace.source()), work), on_done)
 
     def cancel(self) -> None:
         """Stop the work that runs, and keep the best that it has found."""
@@ -172,7 +176,7 @@ class Loop(Generic[A]):
         """Raise `InputError` for a mark that cannot be used."""
         raise NotImplementedError
 
-    def _needed(self) -> Future[None]:
+    def _needed(self, source: Source) -> Future[None]:
         """The stage of the warm-up that the next solve waits for."""
         raise NotImplementedError
 
@@ -202,7 +206,16 @@ class Loop(Generic[A]):
     def _prepare_layers(self) -> None:
         self._is_prepared = False
         prepare = partial(self.workspace.prepare, self.task, self.prepared, self._offer_tool)
-        warmup.drawing.add_done_callback(lambda _: prepare())
+        if Use.BOXES in self.prepared:
+            warmup.stage(rehearsals.draw).add_done_callback(lambda _: prepare())
+        else:
+            prepare()
+
+    def _make_postponed(self) -> None:
+        """A new layer takes the selection for a moment, which would end a gesture. It is also made on demand."""
+        if self.answer is not None and self.tools.current is self.first_tool and not self.tools.is_pressed:
+            for use in self.postponed:
+                self.workspace.layer(use)
 
     def _offer_tool(self) -> None:
         self._is_prepared = True
@@ -232,6 +245,8 @@ class Loop(Generic[A]):
     def _on_answer(self, answer: A) -> None:
         self._present(answer)
         result = answer.result
+        if not all(map(self.workspace.find, self.postponed)):
+            self.workspace.post(partial(self.workspace.post, self._make_postponed))  # After the repaint.
         if self._next is not None:
             action, self._next = self._next, None
             action()

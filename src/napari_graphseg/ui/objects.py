@@ -8,6 +8,7 @@ from napari.layers import Labels
 
 from ..errors import InputError
 from ..grid import Array, Region, extent
+from .canvases import index_type
 from .connections import Connections
 
 Indices = tuple[Array, ...]
@@ -92,9 +93,9 @@ class Objects:
         self.layer.refresh()
 
     def _where(self, indices: Indices, label: int) -> Indices:
-        found = np.asarray(self.layer.data[indices]) == label if len(indices[0]) else slice(0)
-        index_type = np.int16 if max(self.layer.data.shape) < 2**15 else np.int64  # Histories keep these.
-        return tuple(axis[found].astype(index_type) for axis in indices)
+        found = np.asarray(self.layer.data[indices]) == label if len(indices[0]) else True
+        narrow = (axis.astype(index_type(self.layer.data.shape), copy=False) for axis in indices)
+        return tuple(narrow if np.all(found) else (axis[found] for axis in narrow))
 
     def _widen_for(self, label: int) -> None:
         data = self.layer.data

@@ -11,7 +11,7 @@ from psygnal import Signal
 
 from ..errors import InputError
 from ..monitor import Monitor, Progress
-from . import warmup
+from . import rehearsals, warmup
 from .connections import Connections
 from .course import ways_through
 from .finder import Finder
@@ -33,7 +33,6 @@ class SeriesController:
     rearranged = Signal()  # When what can be chosen has changed.
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        warmup.start()
         self.workspace = workspace = Workspace.of(viewer, post)
         self.keeper, self.status, self.is_closed = Keeper.of(workspace), Status(), False
         self._log = workspace.join(Task.SERIES, lambda *_: None, lambda: None, self.complain)  # For undo alone.
@@ -116,7 +115,7 @@ class SeriesController:
     def run(
         self, words: str, work: Callable[[Monitor], T], on_done: Callable[[T], object], share: float | None = None
     ) -> None:
-        self.worker.submit(warmup.after(warmup.solving, work), lambda done: self._deliver(partial(on_done, done)))
+        self.worker.submit(work, lambda done: self._deliver(partial(on_done, done)))
         self._set(Status(words, progress=Progress("Solving", share)))
 
     def stop(self) -> None:
@@ -157,6 +156,7 @@ class SeriesController:
         return in_hand if in_hand.can_undo else self._log
 
     def _prepare(self) -> None:
+        warmup.stage(rehearsals.segment, 2, "auto")  # Most of the loading is the same for all work.
         self.workspace.prepare(Task.SERIES, (Use.OBJECTS,), lambda: None)
 
     def _deliver(self, receive: Callable[[], object]) -> None:
@@ -181,6 +181,7 @@ class SeriesController:
             self.stop()
 
     def _on_rearranged(self) -> None:
+        self.finder.forget_removed()
         self._refresh_advice()
         self.rearranged.emit()
 

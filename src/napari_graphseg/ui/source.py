@@ -9,9 +9,10 @@ import numpy as np
 from napari.layers import Image
 
 from ..errors import InputError
-from ..grid import Array, Region, Sliceable
+from ..grid import Array, Region, Sliceable, extent
 from ..io.project import Station
 from .axes import Role
+from .canvases import index_type
 from .geometry import affine_of, coincide, unit_factors
 
 Frame: TypeAlias = tuple[int, ...]  # An index on each time axis.
@@ -149,6 +150,16 @@ class Source:
     def indices(self, frame: Frame, voxels: Array) -> tuple[Array, ...]:
         """As `key`, for a list of voxels."""
         return tuple(self.embed(frame, np.rint(voxels).astype(int).clip(0, np.subtract(self.spatial_shape, 1))).T)
+
+    def indices_in(self, frame: Frame, region: Region, mask: Array) -> tuple[Array, ...]:
+        """As `indices`, for the voxels of `region` where `mask` is true."""
+        key, kind = self.key(frame, region), index_type(self.shape)
+        rows = np.broadcast_to(self.spread(mask), extent(key))
+        counts = np.count_nonzero(rows, axis=-1).ravel()
+        # Repeating each row's place is several times quicker than `np.nonzero`.
+        *leading, last = (np.arange(span.start, span.stop, dtype=kind) for span in key)
+        places = np.meshgrid(*leading, indexing="ij")
+        return (*(axis.repeat(counts) for axis in places), np.broadcast_to(last, rows.shape)[rows])
 
     def spread(self, values: Array) -> Array:
         """An array over the spatial axes, with an axis of length one for each of the others."""

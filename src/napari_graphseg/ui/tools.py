@@ -9,7 +9,7 @@ from psygnal import Signal
 
 from ..errors import InputError
 from ..grid import Array
-from . import warmup
+from . import rehearsals, warmup
 from .connections import Connections
 from .geometry import image_to_layer, viewer_to_image
 from .own_layers import TASK_OF, Task, Use
@@ -59,6 +59,7 @@ class Tools:
         self._task, self._complain, self._log = task, complain, workspace.logs[task]
         self._workspace, self._viewer = workspace, workspace.viewer
         self.clicks_flip = True  # Whether the box tool's click inside the preview says background.
+        self.is_pressed = False
         self._connections = Connections()
         self._connections.add(self._viewer.layers.selection.events.active, self._announce)
         self._connections.add(self._viewer.dims.events.ndisplay, self._on_ndisplay, position="last")
@@ -89,7 +90,7 @@ class Tools:
         return None
 
     def choose(self, tool: Tool) -> None:
-        if tool.value.use is Use.BOXES and not warmup.drawing.done():
+        if tool.value.use is Use.BOXES and not warmup.stage(rehearsals.draw).done():
             self.changed.emit()  # Making the layer now would freeze the window; it comes by itself.
             return
         try:
@@ -127,10 +128,12 @@ class Tools:
             watcher.discard_next = False
         start, button, dragged = np.array(event.pos), event.button, False
         position, direction = event.position, event.view_direction
+        self.is_pressed = True
         yield
         while event.type == "mouse_move":
             dragged |= bool(np.linalg.norm(event.pos - start) >= DRAG_PIXELS)
             yield
+        self.is_pressed = False
         if not dragged:
             try:
                 self._on_click(np.array(position), direction, button == RIGHT_BUTTON)
@@ -146,6 +149,8 @@ class Tools:
         mends = is_right and tool is Tool.TRACE
         if not (flips or mends or (in_3d and clicks)):
             return
+        drawn_on = self._log.watchers[layer.unique_id]
+        drawn_on.discard_next = flips and not in_3d  # Making the clicks' layer would end napari's rectangle early.
         try:
             is_background = tool not in _THIN and (is_right or tool is Tool.BACKGROUND_CLICK)
             place = self._pick(position, direction if in_3d else None, is_background, tool in _THIN)
@@ -158,7 +163,7 @@ class Tools:
             watcher.draw(Item("click", watcher.label, image_to_layer(place, workspace.image, self._viewer, target)))
             target.selected_data = set()
         finally:
-            self._log.watchers[layer.unique_id].discard_next = not (flips and in_3d)
+            drawn_on.discard_next |= not flips
 
     def _pick(self, position: Array, direction: Array | None, is_background: bool, is_thin: bool) -> Array:
         source = self._workspace.source()

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..io import project
 from ..io.swc import Tree, read_swc, write_swc
 from ..monitor import Monitor
-from . import centrelines, warmup
+from . import centrelines, rehearsals, warmup
 from .axes import Role
 from .centrelines import Coordinates, Tracing
 from .geometry import viewer_to_image
@@ -63,16 +63,17 @@ def clicks_of(mark: Mark, source: Source) -> Iterator[Click]:
 
 class TraceController(Loop[Traced]):
     task, first_tool, preview_use = Task.TRACE, Tool.TRACE, Use.TRACE_PREVIEW
-    prepared = (Use.OBJECTS, Use.TRACE_PREVIEW, Use.CENTRELINES, Use.TRACE_CLICKS, Use.MEND_CLICKS)
+    prepared = (Use.OBJECTS, Use.TRACE_PREVIEW, Use.CENTRELINES, Use.TRACE_CLICKS)
+    postponed = (Use.MEND_CLICKS,)
     working = "Tracing…"
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
         self.growing: Tracing | None = None  # The tree on show that is not accepted yet.
         self._base: Tracing | None = None
         self._scene: object = None
-        self._grower: Grower
+        self._grower: Grower | None = None
         super().__init__(viewer, post)
-        self._connections.add(self.workspace.leaving, self._clear_preview)
+        self._connections.add(self.workspace.leaving, self._forget_image)
 
     @property
     def accepted(self) -> tuple[Tracing, ...]:
@@ -123,13 +124,13 @@ class TraceController(Loop[Traced]):
     def _check(self, mark: Mark, source: Source) -> object:
         return list(clicks_of(mark, source))
 
-    def _needed(self) -> Future[None]:
-        return warmup.everything
+    def _needed(self, source: Source) -> Future[None]:
+        return warmup.stage(rehearsals.trace, len(source.spatial_shape))
 
     def _work(self, source: Source) -> Callable[[Monitor], Traced]:
         frame, marks = latest_frame(self.log.marks, source)
         clicks = [click for mark in marks for click in clicks_of(mark, source)]
-        if (scene := (self.workspace.revision, frame)) != self._scene:
+        if (scene := (self.workspace.revision, frame)) != self._scene or self._grower is None:
             self._scene, self._grower = scene, Grower(source.pixels(frame), source.spacing)
         base, tree = self._tree_under(clicks[0], frame, source)
         grower = self._grower
@@ -199,6 +200,10 @@ class TraceController(Loop[Traced]):
         kept = [tracing for tracing in self.accepted if tracing not in old]
         self.workspace.layer(Use.CENTRELINES).metadata[TRACINGS] = (*kept, *new)
         return partial(self._exchange, new, old)
+
+    def _forget_image(self) -> None:
+        self._clear_preview()
+        self._grower = None
 
     def _clear_preview(self) -> None:
         super()._clear_preview()

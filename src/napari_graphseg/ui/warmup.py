@@ -1,47 +1,75 @@
-"""Getting compiled code ready without stalling the window: first napari's for drawing shapes, then the solver."""
+"""Getting compiled code ready without stalling the window, by rehearsing each kind of work before it is first done."""
 
+import gc
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import nullcontext
 from functools import cache
 from typing import TypeVar
 
+from numba.core import event
+
 from ..monitor import Monitor
+from . import rehearsals
 
 T = TypeVar("T")
-
 POLL_SECONDS = 0.05
+OPENING_SECONDS = 4
 
-drawing: Future[None] = Future()
-solving: Future[None] = Future()
-everything: Future[None] = Future()  # Tracing and connecting.
-_compiling = threading.Event()
+_solver_turn = threading.Lock()  # Two processes that compile one kernel could muddle its cache.
+_refusing: set[threading.Thread] = set()
+_compiling: set[Future[None]] = set()
 
 
 class _NotCached(Exception):
     pass
 
 
+class _Refusal(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        if threading.current_thread() in _refusing:
+            raise _NotCached
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Refusal())
+
+
+def pause_collection() -> None:
+    """Loading makes so many objects that Python would search all of napari's for garbage several times over."""
+    if gc.isenabled():
+        gc.disable()
+        timer = threading.Timer(OPENING_SECONDS, gc.enable)
+        timer.daemon = True
+        timer.start()
+
+
 @cache
-def start() -> None:
-    """Begin loading, once in a process."""
+def stage(rehearsal: Callable[..., None], *arguments: int | str) -> Future[None]:
+    """Begin one of `rehearsals`, once in a process. napari's code for drawing compiles beside the solver's."""
+    ready: Future[None] = Future()
 
     def run() -> None:
-        for ready, exercise in ((drawing, exercise_shapes), (solving, exercise_solver), (everything, exercise_all)):
-            try:
-                _load(exercise)
-                ready.set_result(None)
-            except Exception as error:
-                ready.set_exception(error)
+        try:
+            with nullcontext() if rehearsal is rehearsals.draw else _solver_turn:
+                _load(ready, rehearsal, arguments)
+        except Exception as error:
+            ready.set_exception(error)
+        else:
+            ready.set_result(None)
 
     threading.Thread(target=run, name="graphseg warm-up", daemon=True).start()
+    return ready
 
 
 def wait_for(stage: Future[None], monitor: Monitor) -> None:
     while wait([stage], POLL_SECONDS).not_done:
-        monitor.report("Compiling, for the first start only" if _compiling.is_set() else "Loading the solver")
+        monitor.report("Compiling, for the first use only" if stage in _compiling else "Loading the solver")
     stage.result()
 
 
@@ -53,51 +81,17 @@ def after(stage: Future[None], work: Callable[[Monitor], T]) -> Callable[[Monito
     return when_ready
 
 
-def exercise_shapes() -> None:
-    import numpy as np
-    from napari.layers import Shapes
-
-    square = np.array([(0, 0), (0, 9), (9, 9), (9, 0)], float)
-    dented = np.array([*square, (5, 5)])
-    for flat in (square, dented), tuple(np.pad(shape, ((0, 0), (1, 0))) for shape in (square, dented)):
-        layer = Shapes(ndim=flat[0].shape[1])
-        layer.add([flat[0], flat[0], flat[1], flat[1]], shape_type=["rectangle", "ellipse", "polygon", "path"])
-        layer.selected_data = {0}
-        layer.interaction_box(0)
-        layer.get_value(flat[0][0])
-
-
-def exercise_solver() -> None:
-    from ..segmenter import warm_up
-
-    warm_up()
-
-
-def exercise_all() -> None:
-    from ..segmenter import warm_up
-
-    warm_up(everything=True)
-
-
-def _load(exercise: Callable[[], None]) -> None:
+def _load(ready: Future[None], rehearsal: Callable[..., None], arguments: tuple[int | str, ...]) -> None:
     """Load from numba's cache, which another process fills: compiling here would hold the GIL and numba's lock."""
-    from numba.core import event
-
-    loader = threading.current_thread()
-
-    class RefuseToCompile(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            if threading.current_thread() is loader:
-                raise _NotCached
-
-        def on_end(self, _: object) -> None:
-            pass
-
+    _refusing.add(threading.current_thread())
     try:
-        with event.install_listener("numba:compile", RefuseToCompile()):
-            exercise()
+        rehearsal(*arguments)
+        return
     except _NotCached:
-        _compiling.set()
-        # If that process fails, the line after it compiles here instead, or raises the real error.
-        subprocess.run([sys.executable, "-P", "-c", f"import {__name__} as w; w.{exercise.__name__}()"], check=False)
-        exercise()
+        _compiling.add(ready)
+    finally:
+        _refusing.remove(threading.current_thread())
+    # If that process fails, the line after it compiles here instead, or raises the real error.
+    command = f"import {rehearsals.__name__} as r; r.{rehearsal.__name__}(*{arguments})"
+    subprocess.run([sys.executable, "-P", "-c", command], check=False)
+    rehearsal(*arguments)

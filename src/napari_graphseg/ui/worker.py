@@ -12,6 +12,7 @@ from ..monitor import Monitor, Progress
 
 T = TypeVar("T")
 Post: TypeAlias = Callable[[Callable[[], object]], object]  # From any thread, has the main thread call this later.
+LINGER_SECONDS = 0.06
 
 
 class Turns:
@@ -43,6 +44,8 @@ class Worker:
         self._number = 0
         self._monitor = Monitor()
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._outbox: deque[Callable[[], None]] = deque()
+        self._ended = threading.Event()
         self.busy = False
         # A daemon, so that quitting napari never waits for a compilation.
         threading.Thread(target=self._serve, name="graphseg", daemon=True).start()
@@ -51,6 +54,7 @@ class Worker:
         self.cancel()
         number = self._number
         monitor = self._monitor = Monitor(partial(self._send, number, False, self._on_progress))
+        ended = self._ended = threading.Event()
         self.busy = True
 
         def job() -> None:
@@ -61,8 +65,21 @@ class Worker:
                 pass
             except Exception as error:
                 self._send(number, True, self._on_error, error)
+            finally:
+                ended.set()
 
         self._jobs.put(job)
+
+    def linger(self) -> None:
+        """Hold the next repaint a moment, so that one shows both a gesture and its result if that comes quickly."""
+        ended = self._ended
+
+        def wait() -> None:
+            if ended is self._ended and self.busy:
+                ended.wait(LINGER_SECONDS)
+                self._deliver()
+
+        self._post(wait)
 
     def cancel(self) -> None:
         self._number += 1
@@ -76,6 +93,7 @@ class Worker:
     def _serve(self) -> None:
         for job in iter(self._jobs.get, None):
             job()
+            del job  # It holds the request, and so the image.
 
     def _send(self, number: int, is_last: bool, receiver: Callable[[Any], object], value: object) -> None:
         def deliver() -> None:
@@ -84,4 +102,10 @@ class Worker:
                 receiver(value)
 
         if number == self._number:
-            self._post(deliver)
+            self._outbox.append(deliver)
+            self._post(self._deliver)
+
+    def _deliver(self) -> None:
+        for _ in range(len(self._outbox)):
+            if self._outbox:  # A receiver may have run the event loop.
+                self._outbox.popleft()()

@@ -13,6 +13,7 @@ from psygnal import Signal
 
 from ..errors import InputError
 from . import axes
+from .adoption import adopt_file_geometry
 from .canvases import LARGEST_DENSE
 from .connections import Connections
 from .geometry import TRANSFORMS, layer_to_image
@@ -20,7 +21,6 @@ from .marks import BACKGROUND, CONNECT, MEND, OBJECT, STAR, Mark
 from .objects import Objects
 from .own_layers import TASK_OF, TRACINGS, Task, Use, follow, is_huge, is_own, made_for, make_layer
 from .prompt_log import PromptLog
-from .reader import adopt_file_geometry
 from .shelf import Shelved, shelve
 from .source import Source, could_be_channels, default_level, split_with
 from .watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher

@@ -14,7 +14,7 @@ from ...grid import Array, Region, extent, region_around, within
 from .codec import pack, unpack
 from .database import Database
 from .excerpts import paste, ranges_of
-from .masks import BLOCK, Mask, Origin, block_at, blocks_over
+from .masks import BLOCK, Mask, Origin, block_at, blocks_over, ids_in
 from .records import Frame
 
 HIGHEST_ID = 2**63 - 1
@@ -117,7 +117,7 @@ class Chunks:
         upsert = "ON CONFLICT (frame, z, y, x) DO UPDATE SET data = excluded.data"
         run(f"INSERT INTO chunks (frame, z, y, x, data) VALUES (?, ?, ?, ?, ?) {upsert}", *place, pack(new))
         ((number,),) = run(f"SELECT number FROM chunks WHERE {_AT}", *place)
-        before, after = (set(np.unique(block[block != 0]).tolist()) for block in (old, new))
+        before, after = ids_in(old), ids_in(new)
         for id in before - after:
             run("DELETE FROM holdings WHERE id = ? AND chunk = ?", id, number)
         for id in after - before:

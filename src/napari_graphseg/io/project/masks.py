@@ -23,6 +23,12 @@ def blocks_over(region: Region) -> Iterator[Origin]:
     return itertools.product(*(range(s.start // n * n, s.stop, n) for s, n in zip(region, sides, strict=True)))
 
 
+def ids_in(labels: Array) -> set[int]:
+    """Those other than 0. Only the first of each run is sorted."""
+    flat = labels.ravel()
+    return {*flat[:1].tolist(), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()} - {0}
+
+
 @dataclass(frozen=True, eq=False)
 class Mask:
     """`blocks` holds, under its first voxel, each block of a fixed grid that has a voxel of the set."""

@@ -22,7 +22,7 @@ class ImagePanel:
         self._workspace = workspace
         self.picker, self.summary = column(), text()
         self.axis_rows, self.layer_rows = column(), column()
-        self.axes = Fold("Axes and spacing", self.axis_rows)
+        self.axes = Fold("Axes and spacing", self.axis_rows, self._list_axes)
         self.layers = Fold("Other layers", self.layer_rows, self._list_layers)
         self.rebuild()
 
@@ -38,18 +38,20 @@ class ImagePanel:
         picker = row(text("Image"), Chooser(images, source.image, workspace.choose_image, tooltip="What to annotate"))
         picker.native.layout().setStretch(1, 4)
         refill(self.picker, [picker])
-        refill(
-            self.axis_rows,
-            [*(self._axis_row(source, axis) for axis in range(len(source.roles))), *self._levels(source)],
-        )
-        if self.layers.is_open:  # With many layers, its rows take long to build.
-            self._list_layers()
+        for fold in (self.axes, self.layers):
+            fold.set_open(fold.is_open)  # Rows take long to build, so only an open fold has them.
         try:
             source.check()
             self.summary.value = _describe(source)
         except InputError:
             self.summary.value = ""
-            self.axes.set_open(True)
+            if not self.axes.is_open:
+                self.axes.set_open(True)
+
+    def _list_axes(self) -> None:
+        if (source := self._workspace.unchecked_source()) is not None:
+            rows = [self._axis_row(source, axis) for axis in range(len(source.roles))]
+            refill(self.axis_rows, [*rows, *self._levels(source)])
 
     def _list_layers(self) -> None:
         layers = [layer for layer in reversed(self._workspace.viewer.layers) if self._workspace.possible_uses(layer)]

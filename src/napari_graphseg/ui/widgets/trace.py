@@ -3,7 +3,6 @@
 from napari import Viewer
 from qtpy.QtCore import Qt
 
-from ...io.images import stem_of
 from .. import status as keys
 from ..centrelines import Coordinates
 from ..status import Status
@@ -60,6 +59,8 @@ class TraceWidget(Dock):
         )
 
     def _on_save(self) -> None:
+        from ...io.images import stem_of  # The formats' libraries are slow to import.
+
         image = image_path(self.controller.workspace)
         if path := ask_to_save(self, "Save SWC", image.with_name(f"{stem_of(image)}.swc"), SWC_FILES):
             self.controller.save(path, overwrite=True)
