@@ -31,8 +31,8 @@ from workloads import SIZES, workload
 import napari_graphseg as gs
 
 LEFT, PLAIN, SHIFT = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier, Qt.KeyboardModifier.ShiftModifier
-PATIENCE = 120  # seconds
-OBJECTS, FRAMES, REPEATS = 500, 6, 5
+PATIENCE = 45  # seconds
+OBJECTS, FRAMES, REPEATS = 500, 4, 5
 now = time.perf_counter
 
 
@@ -113,7 +113,11 @@ class Window:
 
     def answer(self, gesture):
         before = self.controller.answer
-        is_new = lambda: (answer := self.controller.answer) and (not before or answer.seconds != before.seconds)  # noqa: E731
+
+        def is_new():
+            answer, has_none = self.controller.answer, "no other reading" in self.controller.status.message
+            return answer and (not before or answer.seconds != before.seconds or has_none)
+
         seconds = self.time(gesture, is_new)
         self.controller.cancel()  # The bound would be tightened for seconds.
         self.rest()

@@ -207,7 +207,7 @@ class SegmentController(Loop[Answer]):
         return partial(self.solver.answer, request)
 
     def _early_answer(self, result: Result, seconds: float) -> Answer | None:
-        return self._request and Answer(self._request, None, result=result, seconds=seconds)
+        return None if self._request is None else Answer(self._request, None, result=result, seconds=seconds)
 
     def _show(self, answer: Answer, source: Source, preview: Preview) -> Status:
         mask = apply_edits(answer.result, answer.edits)

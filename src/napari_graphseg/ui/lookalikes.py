@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import InputError
-from ..grid import bounding_region, corners, region_around
+from ..grid import corners, region_around, region_holding
 from ..monitor import Monitor
-from ..prompts import Box, Occupied, Outline
+from ..prompts import Box, Occupied, Outline, Seeds
 from .accepting import accept
 from .ledger import Change, Ledger
 from .marks import Lookalike, Turn
@@ -24,11 +24,10 @@ from .status import UNDO_KEY
 from .words import count
 
 if TYPE_CHECKING:
+    from ..series.similar import Match
     from .controller import SegmentController
 
 LARGEST_EXAMPLE = 2**25  # Voxels in the object's box.
-MOST_TAKEN = 0.5  # A match is passed over once more of it than this lies in accepted objects.
-BOX_MARGIN = 2  # Voxels around a match that has no box of its own.
 LAST = "That was the last match."
 
 
@@ -55,19 +54,14 @@ class Lookalikes:
         """Raises `InputError`."""
         loop, ledger = self._loop, self._loop.keeper.ensure_ledger()
         (id, frame, example), source = example_in(ledger), ledger.source
-        shape, solver = source.spatial_shape, loop.solver
+        solver = loop.solver
         occupied = Occupied(source.labels(frame, ledger.objects.layer.data))
         scene = self._workspace.revision, frame, loop.settings
         request = replace(Request.plain((), source, frame, scene), settings=loop.settings)
 
         def search(monitor: Monitor) -> Turn:
-            matches = []
-            for match in solver.segmenter_for(request).find_similar(example, occupied, monitor):
-                if (inside := match.result.region_labels != 0).any():
-                    start, stop = np.add(corners(crop := bounding_region(inside)), corners(match.result.region)[0])
-                    region = region_around(start, stop, 0, shape)
-                    matches.append(Lookalike(tuple(match.prompts), region, inside[crop].copy()))
-            return Turn(id, frame, source.roles, tuple(matches))
+            found = solver.segmenter_for(request).find_similar(example, occupied, monitor)
+            return Turn(id, frame, source.roles, tuple(map(_lookalike, found)))
 
         loop.run(f"Looking for more like object {id}…", search, self._begin)
 
@@ -78,7 +72,7 @@ class Lookalikes:
         workspace, source, match = self._workspace, self._workspace.source(), following.matches[following.index]
         box = self._box(following)
         self._loop.log.redraw(workspace.layer(Use.BOXES), box.item(source), box.mark)
-        voxels = np.argwhere(match.inside) + corners(match.region)[0]
+        voxels = np.array([match.box.start, *match.seed.points, np.subtract(match.box.stop, 1)])
         bring_into_view(workspace.viewer, source, turn.frame, voxels, workspace.layer(Use.PREVIEW))
         return True
 
@@ -132,16 +126,21 @@ class Lookalikes:
         )
 
     def _after(self, turn: Turn) -> Iterator[Turn]:
+        """The later matches, less those whose seed lies in an object that was accepted meanwhile."""
         source = self._workspace.source()
         if source.roles == turn.roles:
             labels = source.labels(turn.frame, self._workspace.ensure_objects().layer.data)
             for index, match in enumerate(turn.matches[turn.index + 1 :], turn.index + 1):
-                if (labels[match.region][match.inside] != 0).mean() <= MOST_TAKEN:
+                if not labels[region_holding(match.seed.points, 0, labels.shape)].any():
                     yield replace(turn, index=index)
 
     def _box(self, turn: Turn) -> Shelved:
         source, match = self._workspace.source(), turn.matches[turn.index]
-        start, stop = corners(match.region)
-        own = next((p for p in match.prompts if isinstance(p, Box)), Box(start - BOX_MARGIN, stop + BOX_MARGIN))
-        box = box_around(region_around(own.start, own.stop, 0, source.spatial_shape), turn.frame, source)
-        return box._replace(mark=replace(box.mark, stands_for=match.prompts, turn=turn))
+        box = box_around(region_around(match.box.start, match.box.stop, 0, source.spatial_shape), turn.frame, source)
+        return box._replace(mark=replace(box.mark, stands_for=tuple(match), turn=turn))
+
+
+def _lookalike(match: "Match") -> Lookalike:
+    box, seed = match.prompts
+    assert isinstance(box, Box) and isinstance(seed, Seeds)
+    return Lookalike(box, seed)

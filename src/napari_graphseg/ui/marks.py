@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..grid import Array, Region
-from ..prompts import Occupied, Prompt
+from ..prompts import Box, Occupied, Prompt, Seeds
 from .axes import Role
 
 BACKGROUND, OBJECT, CONNECT, MEND, STAR = range(5)  # What a mark says.
@@ -24,11 +24,10 @@ class Reopened:
 
 
 class Lookalike(NamedTuple):
-    """A match that `prompts` give. It was found where `inside` is true in `region`."""
+    """The prompts of a match, which is solved only when its turn comes."""
 
-    prompts: tuple[Prompt, ...]
-    region: Region
-    inside: Array
+    box: Box
+    seed: Seeds
 
 
 @dataclass(frozen=True, eq=False)

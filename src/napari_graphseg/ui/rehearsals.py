@@ -7,6 +7,7 @@ import numpy as np
 import napari_graphseg as gs
 
 from ..grid import Array
+from ..prompts import Prompt
 
 TIGHTEN_SECONDS = 0.01
 
@@ -26,7 +27,11 @@ def draw() -> None:
 
 def segment(ndim: int, method: str, *extras: str) -> None:
     """`extras` are among "connect", "star" and "reading"."""
-    prompts = {"connect": gs.Connect((1,) * ndim), "star": gs.Star([(10,) * ndim], True), "reading": gs.Reading(1)}
+    prompts: dict[str, Prompt] = {
+        "connect": gs.Connect((1,) * ndim),
+        "star": gs.Star([(10,) * ndim], True),
+        "reading": gs.Reading(1),
+    }
     with suppress(gs.InputError):  # Some do not go together, which the real solve will say.
         box = gs.Box((4,) * ndim, (16,) * ndim)
         gs.segment(_cube(ndim), [box, *(prompts[extra] for extra in extras)], method=method).tighten(TIGHTEN_SECONDS)
