@@ -19,6 +19,7 @@ QT_PACKAGES = [
     *("libxcb-image0", "libxcb-keysyms1", "libxcb-randr0", "libxcb-render-util0", "libxcb-shape0"),
 ]
 XVFB_PACKAGES = ["xvfb", "xauth"]
+SIDE_BY_SIDE = ["--numprocesses=2", "--dist=loadgroup"]
 
 
 def install_debian_packages(packages):
@@ -56,7 +57,7 @@ def main():
         command = [PYTHON, "examples/open_sample.py" if HAS_SCREEN else "examples/segment_sample.py"]
     else:
         screen = [] if HAS_SCREEN else ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1440x900x24"]
-        command = [*screen, PYTHON, "-m", "pytest", *arguments.options]
+        command = [*screen, PYTHON, "-m", "pytest", *(arguments.options or SIDE_BY_SIDE)]
     return subprocess.run(command, cwd=ROOT).returncode
 
 

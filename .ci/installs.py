@@ -54,7 +54,7 @@ def main():
         protect(folder / "env")
         subprocess.run(["git", "clone", "--quiet", ROOT, folder / "tests"], check=True)
         shutil.rmtree(folder / "tests/src")
-        tests = [] if options.all else ["--numprocesses=0", *MAIN_JOB]
+        tests = [] if options.all else MAIN_JOB
         caches = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
         return subprocess.run(
             [*AS_A_USER, python, "-m", "pytest", "-q", *tests], cwd=folder / "tests", env=caches

@@ -5,16 +5,19 @@ superpixel consistency. The best of three runs counts, which leaves out compilat
 """
 
 import functools
+import runpy
 import timeit
+from pathlib import Path
 from unittest import mock
 
-import maxflow
 import numpy as np
 from scipy import ndimage as ndi
 from skimage import data
 
 import napari_graphseg as gs
 from napari_graphseg.solvers import cut
+
+pymaxflow_cut = runpy.run_path(Path(__file__).parents[1] / "tests/oracles.py")["pymaxflow_cut"]
 
 
 def blobs(size):
@@ -48,19 +51,7 @@ def ours(unary, weights, hubs):
 
 
 def theirs(unary, weights, hubs):
-    graph = maxflow.Graph[int](2 * unary.size, unary.size * (len(weights) + 1))
-    ids = graph.add_grid_nodes(unary.shape)
-    for offset, weight in weights.items():
-        structure = np.zeros((3,) * unary.ndim)
-        structure[tuple(np.add(offset, 1))] = 1
-        graph.add_grid_edges(ids, weight, structure, symmetric=True)
-    graph.add_grid_tedges(ids, np.maximum(unary, 0), np.maximum(-unary, 0))
-    if hubs is not None:
-        hub_ids = graph.add_nodes(len(hubs.unary))
-        graph.add_grid_tedges(hub_ids, np.maximum(hubs.unary, 0), np.maximum(-hubs.unary, 0))
-        graph.add_edges(hub_ids[hubs.hub], hubs.voxel, hubs.to_hub, hubs.from_hub)
-    graph.maxflow()
-    return graph.get_grid_segments(ids)
+    return pymaxflow_cut(unary, weights, hubs)[1]
 
 
 def main():

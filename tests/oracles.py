@@ -39,7 +39,7 @@ def brute_force(unary, weights, one_way=None):
 
 def pymaxflow_cut(unary, weights, hubs=None):
     """The same by PyMaxflow, whose sink side is the smallest one."""
-    graph = maxflow.Graph[int]()
+    graph = maxflow.Graph[int](2 * unary.size, unary.size * (len(weights) + 1))
     ids = graph.add_grid_nodes(unary.shape)
     for offset, weight in weights.items():
         structure = np.zeros((3,) * unary.ndim)

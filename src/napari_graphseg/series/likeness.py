@@ -31,7 +31,7 @@ def places_like(pixels: Array, example: Array, spacing: Array, monitor: Monitor)
     middle = voxels.mean(axis=0)
     reach = np.abs(voxels - middle).max(axis=0) + 0.5
     reach[-2:] = np.linalg.norm((voxels - middle)[:, -2:] * spacing[-2:], axis=1).max() / spacing[-2:] + 0.5
-    half = np.ceil(max(SCALES) * (1 + SURROUNDINGS) * reach).astype(int) + 1
+    half = np.minimum(np.ceil(max(SCALES) * (1 + SURROUNDINGS) * reach).astype(int) + 1, example.shape)
     rim = max(SURROUNDINGS * (len(voxels) * spacing.prod()) ** (1 / example.ndim) * 0.6, 1.5)
 
     def posed(values: Array, scale: float, angle: float) -> Array:

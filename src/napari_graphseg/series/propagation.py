@@ -135,13 +135,12 @@ def _advance(frame: int, labels: Array, before: Volume, after: Volume, monitor: 
     if not prompts:
         return Step(frame, np.zeros_like(labels), 1.0, None)
     job = Job(after, Marks(prompts, after.shape), Settings(), monitor, Memo())
-    result = several.solve(job, lambda own: _fit(own, expected))
+    result = several.solve(job, lambda own: _fit(own, expected), is_interactive=False)
     found = result.labels * _persists(numbers, result.labels, old, new, homes)[result.labels]
-    overlap, sizes = (
-        np.bincount(n.ravel(), minlength=len(ids))[1:]
-        for n in (found * (found == expected), np.stack([found, expected]))
+    overlap, *sizes = (
+        np.bincount(n[n != 0], minlength=len(ids))[1:] for n in (found[found == expected], found, expected)
     )
-    return Step(frame, ids[found], float(1 - (2 * overlap / np.maximum(sizes, 1)).min()), result)
+    return Step(frame, ids[found], float(1 - (2 * overlap / np.maximum(np.add(*sizes), 1)).min()), result)
 
 
 def _prompts(expected: Array, homes: list[Region]) -> list[Prompt]:

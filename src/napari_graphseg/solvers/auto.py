@@ -12,8 +12,6 @@ from ..learned.search import search_depth, search_region
 from ..learned.view import Lens, View, strokes_in
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
-from ..terms.marks import local
-from ..terms.pull import add_pull
 from .job import Fit, Job
 from .scene import edge_weights, size_of
 
@@ -52,11 +50,8 @@ def _sharpened(job: Job, region: Region, answers: list[Array]) -> Fit:
         first = answers[0]
         costs += job.memo("colours", (region, first.tobytes()), lambda: _colour_costs(job, region, first))
     np.clip(costs, -MAX_NATS, MAX_NATS, out=costs)
-    for seeds, nats in ((job.marks.object_seeds, -PULL_NATS), (job.marks.background_seeds, PULL_NATS)):
-        # Where the network has not heeded a seed, the cut would otherwise take that voxel alone.
-        inside = local(seeds, region)
-        unheeded = inside[costs[tuple(inside.T)] * np.sign(nats) < HEEDED_NATS]
-        add_pull(costs, patch.pixels, spacing, unheeded, PULL_CELLS * size_of(region, spacing) / side, nats)
+    # Where the network has not heeded a seed, the cut would otherwise take that voxel alone.
+    job.pull(costs, patch.pixels, region, PULL_CELLS * size_of(region, spacing) / side, PULL_NATS, HEEDED_NATS)
     cell = float(np.maximum(np.divide(size, side), 1).prod() ** (1 / len(size)))
     weights = edge_weights(job, region, EDGE_FLOOR * cell, EDGE_STRENGTH * cell)
     return Fit(region, Energy(quantise(costs), weights, job.marks.hard(region)))

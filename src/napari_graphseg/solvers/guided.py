@@ -10,8 +10,6 @@ from ..learned.resample import resample
 from ..learned.view import FINE_GRID, strokes_key
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
-from ..terms.marks import local
-from ..terms.pull import add_pull
 from ..terms.superpixels import superpixels
 from . import auto
 from .job import Fit, Job
@@ -44,10 +42,7 @@ def fit(job: Job) -> Fit:
     appearance = histogram_costs(grid_bins(patch.pixels), shape > 0.5, shape < 0.5)
     appearance = appearance.clip(-MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS) * (patch.missing is None or ~patch.missing)
     costs = APPEARANCE_WEIGHT * appearance - SHAPE_WEIGHT * logit(shape)
-    for seeds, nats in ((job.marks.object_seeds, -PULL_NATS), (job.marks.background_seeds, PULL_NATS)):
-        inside = local(seeds, region)
-        contrary = inside[costs[tuple(inside.T)] * nats < 0]
-        add_pull(costs, patch.pixels, spacing, contrary, PULL_SHARE * size_of(region, spacing), nats)
+    job.pull(costs, patch.pixels, region, PULL_SHARE * size_of(region, spacing), PULL_NATS, heeded=0)
     labels = job.memo("guided superpixels", region, lambda: _superpixels(patch.pixels, spacing))
     return Fit(region, _on_superpixels(Energy(quantise(costs), usual.energy.weights, hard), labels), SCOPE)
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from ..energy import Energy
 from ..errors import InputError
-from ..grid import Region, extent
+from ..grid import Array, Region, extent
 from ..monitor import Monitor
 from ..settings import Settings
-from ..terms.marks import Marks
+from ..terms.marks import Marks, local
+from ..terms.pull import add_pull
 from ..terms.volume import Patch, Volume
 from .cut import Cutter, Minimum
 
@@ -66,6 +67,13 @@ class Job:
         refuse_above(self.settings.max_megavoxels, region, "mark a smaller region or raise max_megavoxels")
         self.monitor.report("Reading the image")
         return self.memo("patch", region, lambda: self.volume.patch(region))
+
+    def pull(self, costs: Array, pixels: Array, region: Region, radius: float, nats: float, heeded: float) -> None:
+        """Sway `costs`, over `region`, around each seed that they favour by less than `heeded` nats."""
+        for seeds, sign in ((self.marks.object_seeds, -1), (self.marks.background_seeds, 1)):
+            inside = local(seeds, region)
+            unheeded = inside[sign * costs[tuple(inside.T)] < heeded]
+            add_pull(costs, pixels, self.volume.spacing, unheeded, radius, sign * nats)
 
     def minimise(self, energy: Energy) -> Minimum:
         self.monitor.report("Cutting")

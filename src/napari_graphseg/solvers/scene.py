@@ -11,8 +11,6 @@ from ..grid import Array, Region, Weights, corners, extent, region_around, withi
 from ..terms.appearance import histogram_surprise, mixture_surprise
 from ..terms.bins import GRID_LEVELS, Bins, grid_bins, mixture_bins
 from ..terms.contrast import contrast_weights
-from ..terms.marks import local
-from ..terms.pull import add_pull
 from .job import Fit, Job
 
 # The rim around a box from which background is sampled, as a share of the box's size, and at least in voxels.
@@ -49,9 +47,7 @@ class Scene:
         self.size = size_of(region, job.volume.spacing)
         self.smoothness_share = min(1, self.size / FULL_SIZE)
         self.pull = np.zeros(self.hard.shape, np.float32)
-        for seeds, nats in ((job.marks.object_seeds, -PULL_NATS), (job.marks.background_seeds, PULL_NATS)):
-            pixels, radius = self.pixels[:, *self.crop], PULL_SHARE * self.size
-            add_pull(self.pull, pixels, job.volume.spacing, local(seeds, region), radius, nats)
+        job.pull(self.pull, self.pixels[:, *self.crop], region, PULL_SHARE * self.size, PULL_NATS, heeded=np.inf)
 
     @classmethod
     def of_fences(cls, job: Job, context_share: float = CONTEXT_SHARE) -> "Scene":

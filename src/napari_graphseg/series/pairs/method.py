@@ -17,10 +17,11 @@ from ..group import Group
 from . import reward
 from .distance import Distance, Search
 from .model import Pair, between, joined
-from .products import MAX_PRODUCTS, product_count, roof_dual, written_out
+from .products import product_count, roof_dual, written_out
 
 MODELS = "a", "b", "qpbo", "c"
 MAX_MEGAVOXELS = 2  # an image
+MAX_PRODUCTS = 300_000  # for QPBO, which may take seconds on that many and cannot be cancelled
 # The thesis' weights: each model's distance, and the force that inflates the objects.
 _DISTANCES = {"a": (Distance(5 * NAT, 1), 2 * NAT), "b": (Distance(2 * NAT, 2), 10 * NAT)}
 # Under model C, a colour is worth taking once it covers about twice this share of both images.

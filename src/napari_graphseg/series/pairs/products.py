@@ -8,8 +8,6 @@ from ...energy import FREE, OBJECT
 from ...grid import Array, edge_ends
 from .model import Pair, joined
 
-MAX_PRODUCTS = 2 * 10**6
-
 
 class Products(NamedTuple):
     """Σ linear[p]·x[p] + Σ weight·x[first]·x[second]. Floats hold these whole numbers and their halves exactly."""

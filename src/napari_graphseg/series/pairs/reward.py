@@ -13,9 +13,9 @@ from ...grid import Array
 from ...monitor import Monitor
 from ...solvers.cut import Minimum
 from .model import Pair, between
-from .products import MAX_PRODUCTS, exact_minimum, product_count, written_out
+from .products import exact_minimum, product_count, written_out
 
-MAX_ROUNDS = 20
+MAX_ROUNDS, MAX_PRODUCTS = 20, 2 * 10**6
 
 
 def reward(first: Array, second: Array) -> Array:

@@ -30,7 +30,8 @@ def is_needed(marks: Marks) -> bool:
     return any((getattr(prompt, "label", None) or 0) > 1 for prompt in marks.prompts)
 
 
-def solve(job: Job, fit: Callable[[Job], Fit]) -> Result:
+def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> Result:
+    """Each object's graph is kept for the next solve only if it `is_interactive`."""
     if is_constrained(job) or job.marks.stars:
         raise InputError("Connections, stars, one piece and a tight box are for one object at a time. Use one label.")
     own_prompts, shared = _share_out(job.marks)
@@ -43,7 +44,8 @@ def solve(job: Job, fit: Callable[[Job], Fit]) -> Result:
 
     def claim(label: int) -> Claim:
         marks = Marks(own_prompts[label], job.volume.shape)
-        own = replace(job, marks=marks, monitor=job.monitor.silent(), memo=memos.setdefault(label, Memo()))
+        memo = memos.setdefault(label, Memo()) if is_interactive else Memo()
+        own = replace(job, marks=marks, monitor=job.monitor.silent(), memo=memo)
         region, energy, _ = with_shape_terms(own, fit(own))
         if shared is not None and not marks.fences:
             energy = replace(energy, hard=np.where(shared.inside(region), energy.hard, np.int8(BACKGROUND)))
