@@ -192,6 +192,7 @@ class SegmentController(Loop[Answer]):
         extras = {
             "connect": settings.one_piece or settings.tight_box or any(mark.label == CONNECT for mark in marks),
             "star": any(mark.label == STAR for mark in marks),
+            "template": self.options.shape is not None,
             "reading": any(mark.reading for mark in marks),
         }
         return warmup.stage(rehearsals.segment, len(source.spatial_shape), settings.method, *filter(extras.get, extras))

@@ -87,7 +87,7 @@ class Course:
 
 def places_in(labels: Array, station: Station, shape: tuple[int, ...]) -> dict[int, Array]:
     """The voxels of each id in a station's labels, as rising flat indices into its frame, of `shape`."""
-    region, own = station.region(shape), np.flatnonzero(labels)
+    region, own = station.region(shape), np.flatnonzero(labels != 0)
     places = own
     if station.axis is not None:
         voxels = np.transpose(np.unravel_index(own, extent(region))) + corners(region)[0]

@@ -80,7 +80,8 @@ class Objects:
                 self.layer.data[indices] = move.new
                 self._highest = None if self._highest is None else max(self._highest, move.new)
                 done.append(move._replace(indices=indices))
-        self.layer.visible = True
+        if not self.layer.visible:  # Setting it has napari rebuild the whole scene.
+            self.layer.visible = True
         self.layer.refresh(extent=False)
         return done
 

@@ -26,15 +26,18 @@ def draw() -> None:
 
 
 def segment(ndim: int, method: str, *extras: str) -> None:
-    """`extras` are among "connect", "star" and "reading"."""
+    """`extras` are among "connect", "star", "reading" and "template"."""
     prompts: dict[str, Prompt] = {
         "connect": gs.Connect((1,) * ndim),
         "star": gs.Star([(10,) * ndim], True),
         "reading": gs.Reading(1),
+        "template": gs.Template(_cube(ndim) != 0),
     }
+    segmenter = gs.Segmenter(_cube(ndim), method=method)
+    given = [gs.Box((4,) * ndim, (16,) * ndim), *(prompts[extra] for extra in extras)]
     with suppress(gs.InputError):  # Some do not go together, which the real solve will say.
-        box = gs.Box((4,) * ndim, (16,) * ndim)
-        gs.segment(_cube(ndim), [box, *(prompts[extra] for extra in extras)], method=method).tighten(TIGHTEN_SECONDS)
+        segmenter.solve(given)
+        segmenter.solve(given).tighten(TIGHTEN_SECONDS)  # A second solve reuses the flow, as a correction does.
 
 
 def trace(ndim: int) -> None:
@@ -42,6 +45,9 @@ def trace(ndim: int) -> None:
 
 
 def cosegment(ndim: int, method: str) -> None:
+    if method in ("auto", "objects"):
+        segment(ndim, "auto", "reading")  # These choose among proposals, of which a box needs far fewer.
+        return
     with suppress(gs.InputError):
         gs.cosegment([_cube(ndim)] * 2, method=method)
 
