@@ -1,6 +1,7 @@
 """Small pieces that every widget uses."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, Label, PushButton, Widget
@@ -114,7 +115,8 @@ class MainThread(QObject):  # type: ignore[misc]
         widget.native.destroyed.connect(self._on_destroyed)
 
     def post(self, call: Callable[[], object]) -> None:
-        self._posted.emit(call)
+        with suppress(RuntimeError):  # Qt deletes its objects in any order as the program ends.
+            self._posted.emit(call)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.ParentChange and watched.parent() is None:
