@@ -7,7 +7,6 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 import napari_graphseg as gs
-from napari_graphseg.segmenter import warm_up
 
 
 class Generated:
@@ -39,7 +38,7 @@ def box(size):
 
 
 def measure(job, size):
-    warm_up(everything=True)
+    job(40)  # Loads the kernels.
     began = time.perf_counter()
     outcome = job(size)
     seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

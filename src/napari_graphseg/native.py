@@ -74,7 +74,7 @@ _HELPERS = ThreadPoolExecutor(core_count(), "graphseg helper")
 
 def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None = None) -> list[Outcome]:
     """`work` on each item. The caller takes items too, and waits for no helper that is busy elsewhere: calls nest."""
-    waiting, outcomes, errors = deque(enumerate(items)), {}, {}
+    waiting, outcomes, errors = deque(enumerate(items)), dict[int, Outcome](), dict[int, BaseException]()
 
     def take_items() -> None:
         while not errors:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .energy import FREE
 from .errors import InputError
 from .grid import corners, whole_region
 from .monitor import Monitor
-from .prompts import Box, Connect, Occupied, Outline, Prompt, Seeds
+from .prompts import Box, Occupied, Outline, Prompt, Seeds
 from .result import Result
 from .series import similar
 from .series.similar import Match
@@ -27,7 +26,6 @@ from .solvers.thinning import offer_rough_answer
 from .terms.marks import Marks
 from .terms.shape import deepest_voxel
 from .terms.volume import Volume
-from .tracing.tracer import trace
 
 _FITS: dict[str, Callable[[Job], Fit]] = {
     "auto": auto.fit,
@@ -168,15 +166,3 @@ def propose(
 ) -> list[Result]:
     """`Segmenter(image, ...).propose(prompts)` in one call."""
     return Segmenter(image, spacing, channel_axis).propose(prompts, count, monitor)
-
-
-def warm_up(everything: bool = False) -> None:
-    """Compile, or load from numba's cache, what boxes and clicks need, or also connections and traces."""
-    for ndim in (2, 3):
-        image = np.pad(np.ones((8,) * ndim), 6)
-        segmenter, box = Segmenter(image), Box((4,) * ndim, (16,) * ndim)
-        segmenter.solve([box])
-        segmenter.solve([box, Seeds([(10,) * ndim], 0), Seeds([(2,) * ndim])])
-        if everything:
-            segmenter.solve([box, Connect((1,) * ndim)]).tighten(0.01)
-            trace(image, [(1,) * ndim, (18,) * ndim]).tighten(0.01)

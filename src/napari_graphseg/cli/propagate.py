@@ -32,7 +32,7 @@ def run(options: Namespace) -> Outcome:
         raise InputError(f"{image.name} has one frame and one slice. Give a time-lapse or a stack, or state --axes.")
     series, spacing, channel_axis = _series(image, along)
     known = _known(read_image(options.labels), image, along, options.frame)
-    frames = []
+    frames: list[dict[str, Any]] = []
     with TemporaryDirectory() as folder, progress_bar(options, len(series) - len(known), "frame") as bar:
         shape, chunks = [image.sizes[a] for a in axes], [1 if a == along else image.sizes[a] for a in axes]
         whole: Any = zarr.create_array(folder, shape=shape, chunks=chunks, dtype=np.result_type(*known.values()))

@@ -46,7 +46,7 @@ def places_like(pixels: Array, example: Array, spacing: Array, monitor: Monitor)
     upright, across = (posed(shape, 1, angle) > 0.5 for angle in (0, np.pi / 2))
     is_round = (upright & across).sum() >= ROUND_ABOVE * upright.sum()
     correlator = Correlator(np.pad(pixels, [(0, 0), *zip(half, half, strict=True)], "symmetric"), FAINT_SHARE)
-    best, sizes = np.full(example.shape, -1, np.float32), []
+    best, sizes = np.full(example.shape, -1, np.float32), list[Array]()
     chosen = np.zeros(example.shape, np.uint8)
     for done, scale in enumerate(SCALES):
         for angle in np.linspace(0, 2 * np.pi, 1 if is_round else TURNS, endpoint=False):
