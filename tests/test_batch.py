@@ -14,6 +14,8 @@ from scenes import ball, photograph
 
 from napari_graphseg.io.project import Project
 
+pytestmark = pytest.mark.xdist_group("cluster")
+
 # Neighbours touch, so that each depends on those before it.
 ROW = [(20, 15 + 19 * place) for place in range(14)]
 

@@ -93,6 +93,14 @@ class Desk:
         return status.message if status.is_problem else None
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Windows share the screen and the keyboard, so one process has them all."""
+    for item in items:
+        if "qtbot" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("windows"))
+
+
 @pytest.fixture(autouse=True)
 def brief_tightening(monkeypatch):
     monkeypatch.setattr(loop, "TIGHTEN_SECONDS", 0.05)

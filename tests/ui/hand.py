@@ -1,6 +1,8 @@
 import numpy as np
 from qtpy.QtCore import QCoreApplication, QPoint, Qt
 
+from napari_graphseg.ui import rehearsals, warmup
+
 LEFT_BUTTON, RIGHT_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 
 
@@ -9,6 +11,7 @@ class Hand:
 
     def __init__(self, viewer, qtbot, widget="Segment"):
         self.viewer, self.qtbot = viewer, qtbot
+        warmup.stage(rehearsals.draw).result(600)  # The box tool waits for it.
         self.dock, self.widget = viewer.window.add_plugin_dock_widget("napari-graphseg", widget)
         self.controller = self.widget.controller
         self.workspace = self.controller.workspace
