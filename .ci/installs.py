@@ -46,7 +46,7 @@ def main():
     parser.add_argument("--lowest", action="store_true", help="the lowest versions that pyproject.toml allows")
     parser.add_argument("--all", action="store_true", help="every test, not only the samples and the main job")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder = Path(name)
         venv.create(folder / "env", with_pip=True, symlinks=os.name != "nt")
         python = folder / "env" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
