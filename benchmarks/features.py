@@ -170,7 +170,9 @@ def main():
                     cells[0] = measure(f"import features; features.time_call({name!r})", folder, is_self_timed=True)
                 if command and "command" in options.through:
                     arguments = [*command(w), "--overwrite", "-q"]
-                    cells[1] = measure(f"from napari_graphseg.cli import main; main({arguments})", folder)
+                    cells[1] = measure(
+                        f"import sys, napari_graphseg.cli as c; sys.argv[1:] = {arguments}; c.launch()", folder
+                    )
                 print(f"{name:18} {cells[0]:18}  {cells[1]}", flush=True)
 
 

@@ -1,5 +1,6 @@
 """The `napari-graphseg` command. Nothing heavy is imported before the options are understood."""
 
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,14 @@ from .options import build_parser
 from .outcome import Exit, Outcome
 
 _MODULES = {"segment": "single", "trace": "single"}  # Any other command has a module of its own name.
+
+
+def launch() -> int:
+    """`main` as a whole process. Looking for garbage during the imports and at exit would take a third of its time."""
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

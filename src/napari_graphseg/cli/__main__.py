@@ -1,6 +1,6 @@
 """`python -m napari_graphseg.cli`."""
 
-from . import main
+from . import launch
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(launch())
