@@ -7,7 +7,7 @@ from pictures import BRANCH, FORK, FORKED, ROOT, TIP, TRUNK, TWIG, dice, photogr
 
 from napari_graphseg.io.swc import read_swc
 from napari_graphseg.tracing import tracer as tracing
-from napari_graphseg.ui import swc_layers
+from napari_graphseg.ui import rehearsals, swc_layers, warmup
 from napari_graphseg.ui.centrelines import Coordinates
 from napari_graphseg.ui.own_layers import Use
 from napari_graphseg.ui.tools import Tool
@@ -19,6 +19,7 @@ TRUNK_LENGTH, BRANCH_LENGTH = 102, 32 * 2**0.5
 @pytest.fixture
 def traced(monkeypatch):
     """The clicks of each call to `trace`."""
+    warmup.stage(rehearsals.trace, 2).result()  # It traces too.
     calls, trace = [], tracing.trace
 
     def counting(image, points, *arguments, **options):

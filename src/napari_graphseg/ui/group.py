@@ -22,7 +22,8 @@ from .navigation import frame_on_show
 from .own_layers import Task
 from .request import Request, Solver, frame_of
 from .source import Frame, FrameView, Source, default_level, split_with
-from .workspace import OBJECTS_OF, Workspace
+from .uses import OBJECTS_OF
+from .workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,17 @@
 import itertools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..grid import Array, corners, enclosing, extent
+from ..grid import Array, enclosing, extent, within
 from ..io.swc import Tree
 from ..monitor import Monitor
 from ..result import Result
@@ -212,10 +213,13 @@ def certificate(growth: Growth) -> Result:
     traces = [leg.trace for leg in growth.legs]
     region = enclosing(trace.region for trace in traces)
 
-    def draw(voxels: Array = growth.voxels) -> Array:
+    def join(part: Callable[["Trace"], Array]) -> Array:
         labels = np.zeros(extent(region), np.uint8)
-        labels[tuple((voxels - corners(region)[0]).T)] = 1
+        for trace in traces:
+            labels[within(trace.region, region)] |= part(trace)
         return labels
+
+    draw = partial(join, methodcaller("draw"))
 
     def prove(_: Result, seconds: float, monitor: Monitor | None) -> Result:
         return _tighten(growth, seconds, monitor or Monitor())
@@ -228,7 +232,7 @@ def certificate(growth: Growth) -> Result:
         scope=traces[0].scope + ", leg by leg" * (len(traces) > 1),
         score=lambda labels: sum(t.energy for t in traces) if np.array_equal(labels != 0, draw()) else math.inf,
         energy=sum(trace.energy for trace in traces),
-        seeds=lambda: draw(np.concatenate([trace.path[list(trace.clicks)] for trace in traces])),
+        seeds=partial(join, methodcaller("seeds")),
         unconstrained_energy=sum(trace.unconstrained_energy or 0 for trace in traces),
         prover=prove if _open_legs(growth) else None,
     )

@@ -9,23 +9,20 @@ from typing import ClassVar, Generic, TypeVar
 
 from napari.components import ViewerModel
 from napari.layers import Layer
-from psygnal import Signal
 
 from ..errors import InputError
 from ..monitor import Monitor, Progress
 from ..result import Result
 from . import rehearsals, warmup
-from .connections import Connections
-from .keeper import Keeper
+from .base_controller import Controller
 from .ledger import Ledger
 from .marks import Mark
 from .own_layers import Task, Use
 from .preview import Preview
 from .source import Source
-from .status import UNDO_KEY, Reading, Status
+from .status import UNDO_KEY, Checkpoint, Status
 from .tools import Tool, Tools
 from .worker import Post, Worker
-from .workspace import Workspace
 
 TIGHTEN_SECONDS = 5
 GETTING_READY = "Getting ready…"
@@ -41,10 +38,8 @@ A = TypeVar("A", bound=Solved)
 T = TypeVar("T")
 
 
-class Loop(Generic[A]):
-    """What the widgets' controllers share, with no window. `post` hands calls to the main thread."""
-
-    changed = Signal(Status)
+class Loop(Controller, Generic[A]):
+    """What the controllers of the Segment and Trace widgets share."""
 
     task: ClassVar[Task]
     first_tool: ClassVar[Tool]
@@ -54,10 +49,9 @@ class Loop(Generic[A]):
     working: ClassVar[str]
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        self.status = Status()
+        super().__init__(viewer, post)
         self.answer: A | None = None  # Set only while it answers the present marks.
-        self.workspace = workspace = Workspace.of(viewer, post)
-        self.keeper = Keeper.of(workspace)
+        workspace = self.workspace
         self.log = workspace.join(self.task, self._check, self.solve, self.complain)
         self.tools = Tools(workspace, self.task, self.complain)
         self.worker = Worker(post, self._on_progress, self._on_error)
@@ -66,19 +60,14 @@ class Loop(Generic[A]):
         self._next: Callable[[], object] | None = None  # What waits for the solve that runs.
         self._is_prepared = False
         self._began, self._first_words = 0.0, ""
-        self._connections = Connections()
         self._connections.add(workspace.outdated, self._drop_answer)
         self._connections.add(workspace.changed, self.solve)
         self._connections.add(workspace.refused, self.complain)
         self._connections.add(workspace.made, self._on_made)
-        self._connections.add(workspace.opened, self._prepare_layers)
         self.tools.changed.connect(self._on_tool)
-        if workspace.image is None:
-            workspace.choose_image(workspace.likely_image())
-            return
-        self.solve()
-        if workspace.is_open:
-            self._prepare_layers()
+        if workspace.image is not None:
+            self.solve()
+        self._start()
 
     def close(self) -> None:
         self._connections.close()
@@ -146,12 +135,6 @@ class Loop(Generic[A]):
                 self.solve()
             self._next = action if self.worker.busy else None
 
-    def attempt(self, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except InputError as error:
-            self.complain(error)
-
     def undo(self) -> None:
         """Take back the last gesture, clearing or acceptance."""
         if self.log.can_undo:
@@ -203,7 +186,7 @@ class Loop(Generic[A]):
         self._first_words = self._first_step() if self._is_prepared else GETTING_READY
         return self._first_words
 
-    def _prepare_layers(self) -> None:
+    def _prepare(self) -> None:
         self._is_prepared = False
         prepare = partial(self.workspace.prepare, self.task, self.prepared, self._offer_tool)
         if Use.BOXES in self.prepared:
@@ -271,18 +254,14 @@ class Loop(Generic[A]):
                 self._draw(self._early)
         self._on_bound(progress, progress.best)
 
-    def _course_to(self, result: Result | None) -> tuple[Reading, ...]:
+    def _course_to(self, result: Result | None) -> tuple[Checkpoint, ...]:
         if result is None:
             return ()
-        return (*self.status.course, Reading(time.perf_counter() - self._began, result.energy, result.lower_bound))
+        return (*self.status.course, Checkpoint(time.perf_counter() - self._began, result.energy, result.lower_bound))
 
     def _on_error(self, error: Exception) -> None:
         self._drop_answer()
-        if isinstance(error, InputError):
-            self._set(Status(str(error), is_problem=True))
-        else:
-            self._set(Status(f"The solve failed, and no layer was changed: {error!r}", is_problem=True))
-            raise error  # napari shows the traceback.
+        self._report(error)
 
     def _drop_answer(self) -> None:
         self.worker.cancel()
@@ -291,7 +270,3 @@ class Loop(Generic[A]):
     def _clear_preview(self) -> None:
         if self._preview is not None:
             self._preview.clear()
-
-    def _set(self, status: Status) -> None:
-        self.status = status
-        self.changed.emit(status)

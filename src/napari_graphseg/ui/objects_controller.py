@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from napari.components import ViewerModel
-from psygnal import Signal
 
 from ..errors import InputError
 from . import opening
+from .base_controller import Controller
 from .catalogue import Catalogue
-from .connections import Connections
-from .keeper import Keeper
 from .own_layers import Task, Use
 from .status import SELECT_KEY, UNDO_KEY, Status
 from .words import count
 from .worker import Post
-from .workspace import Workspace
 
 NO_IMAGE = "Open an image, or open a project."
 NONE_YET = "Objects appear here as you accept them in the Segment or Trace widget."
@@ -24,24 +21,16 @@ SOME = (
 )
 
 
-class ObjectsController:
+class ObjectsController(Controller):
     """Each action says in `status` what it did, or why it did nothing."""
 
-    changed = Signal(Status)
-
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        self.workspace = workspace = Workspace.of(viewer, post)
-        self.keeper, self.status = Keeper.of(workspace), Status()
+        super().__init__(viewer, post)
         # It has no marks. Its log holds the undo steps while no other widget is open.
-        workspace.join(Task.OBJECTS, lambda *_: None, lambda: None, self.complain)
+        self.workspace.join(Task.OBJECTS, lambda *_: None, lambda: None, self.complain)
         self.catalogue = Catalogue(self.keeper)
-        self._connections = Connections()
-        self._connections.add(workspace.opened, self._prepare)
         self._connections.add(self.catalogue.changed, self._advise)
-        if workspace.image is None:
-            workspace.choose_image(workspace.likely_image())
-        elif workspace.is_open:
-            self._prepare()
+        self._start()
         self._advise()
 
     def close(self) -> None:
@@ -49,18 +38,14 @@ class ObjectsController:
         self.catalogue.close()
         self.workspace.leave(Task.OBJECTS)
 
-    def attempt(self, action: Callable[[], object], said: str = "") -> bool:
+    def attempt(self, action: Callable[[], object], said: str = "") -> None:
         """Run `action`, and then say `said` or else the words that it returns."""
         try:
             returned = action()
         except InputError as error:
             self.complain(error)
-            return False
-        self._set(Status(said or (returned if isinstance(returned, str) else self._advice())))
-        return True
-
-    def complain(self, error: InputError) -> None:
-        self._set(Status(str(error), is_problem=True))
+        else:
+            self._set(Status(said or (returned if isinstance(returned, str) else self._advice())))
 
     def show(self, id: int) -> None:
         self.attempt(lambda: self.catalogue.show(id))
@@ -107,7 +92,3 @@ class ObjectsController:
     def _advise(self) -> None:
         if self.status.message in ("", NO_IMAGE, NONE_YET, SOME):
             self._set(Status(self._advice()))
-
-    def _set(self, status: Status) -> None:
-        self.status = status
-        self.changed.emit(status)

@@ -12,48 +12,40 @@ from psygnal import Signal
 from ..errors import InputError
 from ..monitor import Monitor, Progress
 from . import rehearsals, warmup
-from .connections import Connections
+from .base_controller import Controller
 from .course import ways_through
 from .finder import Finder
 from .follower import Follower
-from .keeper import Keeper
 from .own_layers import Task, Use
 from .prompt_log import PromptLog
 from .status import Status
 from .worker import Post, Worker
-from .workspace import Workspace
 
 T = TypeVar("T")
 
 
-class SeriesController:
+class SeriesController(Controller):
     """What the follower and the finder share: the worker, the message, and undo."""
 
-    changed = Signal(Status)
     rearranged = Signal()  # When what can be chosen has changed.
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        self.workspace = workspace = Workspace.of(viewer, post)
-        self.keeper, self.status, self.is_closed = Keeper.of(workspace), Status(), False
+        super().__init__(viewer, post)
+        workspace, self.is_closed = self.workspace, False
         self._log = workspace.join(Task.SERIES, lambda *_: None, lambda: None, self.complain)  # For undo alone.
         self.worker = Worker(post, self._on_progress, self._on_error)
         self.follower, self.finder = Follower(self), Finder(self)
         self._chosen: Follower | Finder | None = None
         self._advice = ""
-        self._connections = Connections()
         self._connections.add(workspace.outdated, self.stop)
         self._connections.add(workspace.exchanged, self._on_exchanged)
-        self._connections.add(workspace.opened, self._prepare)
         self._connections.add(workspace.refused, self.complain)
         self._connections.add(workspace.changed, self.advise)
         self._connections.add(workspace.changed, self.finder.realign)
         self._connections.add(workspace.rearranged, self._on_rearranged)
         self._connections.add(self.keeper.objects_changed, self._on_objects)
         viewer.mouse_drag_callbacks.append(self.follower.leave_view_alone)
-        if workspace.image is None:
-            workspace.choose_image(workspace.likely_image())
-        elif workspace.is_open:
-            self._prepare()
+        self._start()
         self.follower.update()
         self.advise()
 
@@ -86,12 +78,6 @@ class SeriesController:
         self._chosen = job
         self.advise()
         self.rearranged.emit()
-
-    def attempt(self, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except InputError as error:
-            self.complain(error)
 
     def follow(self) -> None:
         self.choose(self.follower)
@@ -170,11 +156,7 @@ class SeriesController:
 
     def _on_error(self, error: Exception) -> None:
         self.stop()
-        if isinstance(error, InputError):
-            self.complain(error)
-        else:
-            self._set(Status(f"That failed: {error!r}", is_problem=True))
-            raise error  # napari shows the traceback.
+        self._report(error)
 
     def _on_exchanged(self) -> None:
         if self.follower.is_running:
@@ -194,7 +176,3 @@ class SeriesController:
             self.advise()
         else:
             self._set(self.status)
-
-    def _set(self, status: Status) -> None:
-        self.status = status
-        self.changed.emit(status)

@@ -11,9 +11,28 @@ BOX_KEY, SWITCH_KEY, LASSO_KEY, BRUSH_KEY, ACCEPT_KEY, UNDO_KEY, CLEAR_KEY = "Q"
 TRACE_KEY, LOOK_KEY, REOPEN_KEY, SELECT_KEY = "N", "Shift+W", "Shift+R", "Shift+F"
 READING_KEY, MORE_KEY, SKIP_KEY, ACCEPT_ALL_KEY = "Shift+Q", "Shift+M", "Shift+K", "Shift+G"
 FOLLOW_KEY, DOUBT_KEY = "Shift+T", "Shift+D"
+KEY_MEANINGS = {
+    BOX_KEY: "box or click",
+    LASSO_KEY: "lasso",
+    BRUSH_KEY: "object brush",
+    TRACE_KEY: "trace",
+    SWITCH_KEY: "switch to the opposite tool",
+    ACCEPT_KEY: "accept",
+    UNDO_KEY: "undo",
+    CLEAR_KEY: "clear",
+    LOOK_KEY: "where to look",
+    REOPEN_KEY: "reopen the object at the cursor",
+    READING_KEY: "other reading",
+    MORE_KEY: "find more like this",
+    SKIP_KEY: "skip a match",
+    ACCEPT_ALL_KEY: "accept all matches",
+    SELECT_KEY: "select the object at the cursor",
+    FOLLOW_KEY: "follow",
+    DOUBT_KEY: "next least certain frame",
+}
 
 
-class Reading(NamedTuple):
+class Checkpoint(NamedTuple):
     """The certificate at some time since a solve began."""
 
     seconds: float
@@ -30,5 +49,5 @@ class Status:
     progress: Progress | None = None
     result: Result | None = None
     seconds: float = 0.0
-    course: tuple[Reading, ...] = ()
+    course: tuple[Checkpoint, ...] = ()
     edited_energy: float | None = None

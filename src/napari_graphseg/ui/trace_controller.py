@@ -104,7 +104,7 @@ class TraceController(Loop[Traced]):
         except InputError as error:
             self.complain(error)
         else:
-            self.tell(f"Saved {count(len(self.trees), 'tree')} as {path.name}.")
+            self.tell(f"Saved {count(len(self.trees), 'tree')} as {path.name}. {GO_ON if self.log.marks else BEGIN}")
 
     def load(self, path: Path, coordinates: Coordinates = Coordinates.AUTOMATIC) -> None:
         """Add a file's trees to the accepted ones, as one undo step."""

@@ -18,6 +18,7 @@ from . import rehearsals
 T = TypeVar("T")
 POLL_SECONDS = 0.05
 OPENING_SECONDS = 4
+PAUSE = "graphseg pause"  # The name of the thread that ends the pause.
 
 _solver_turn = threading.Lock()  # Two processes that compile one kernel could muddle its cache.
 _refusing: set[threading.Thread] = set()
@@ -45,7 +46,7 @@ def pause_collection() -> None:
     if gc.isenabled():
         gc.disable()
         timer = threading.Timer(OPENING_SECONDS, gc.enable)
-        timer.daemon = True
+        timer.name, timer.daemon = PAUSE, True
         timer.start()
 
 

@@ -1,4 +1,4 @@
-"""Which image is annotated, and what each of the viewer's layers is used for."""
+"""Which image is annotated, as layers and widgets come and go."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
@@ -7,67 +7,43 @@ from functools import partial
 from typing import Any, ClassVar
 
 from napari.components import ViewerModel
-from napari.layers import Image, Labels, Layer, Points, Shapes
+from napari.layers import Image, Labels, Layer
 from napari.utils.events import EventEmitter
 from psygnal import Signal
 
 from ..errors import InputError
 from . import axes
 from .adoption import adopt_file_geometry
-from .canvases import LARGEST_DENSE
 from .connections import Connections
 from .geometry import TRANSFORMS, layer_to_image
-from .marks import BACKGROUND, CONNECT, MEND, OBJECT, STAR, Mark
-from .objects import Objects
-from .own_layers import TASK_OF, TRACINGS, Task, Use, follow, is_huge, is_own, made_for, make_layer
+from .marks import Mark
+from .own_layers import TASK_OF, Task, Use, follow, is_huge, is_own, made_for
 from .prompt_log import PromptLog
 from .shelf import Shelved, shelve
-from .source import Source, could_be_channels, default_level, split_with
-from .watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher
+from .source import Source, default_level, split_with
+from .uses import OBJECTS_OF, WATCHERS, LayerUses
+from .watchers import StrokesWatcher
 from .worker import Post, Turns
 
-OBJECTS_OF = "graphseg_objects_of"  # The key in the metadata of objects or centrelines that names their image.
 
-_WATCHERS: dict[Use, tuple[type[Watcher], int]] = {
-    Use.PREVIEW: (CorrectionsWatcher, OBJECT),
-    Use.STROKES: (StrokesWatcher, OBJECT),
-    Use.BOXES: (ShapesWatcher, OBJECT),
-    Use.OBJECT_CLICKS: (PointsWatcher, OBJECT),
-    Use.BACKGROUND_CLICKS: (PointsWatcher, BACKGROUND),
-    Use.CONNECT_CLICKS: (PointsWatcher, CONNECT),
-    Use.STAR_CLICKS: (PointsWatcher, STAR),
-    Use.TRACE_CLICKS: (PointsWatcher, OBJECT),
-    Use.MEND_CLICKS: (PointsWatcher, MEND),
-    Use.TRACE_PATHS: (ShapesWatcher, OBJECT),
-}
-
-
-class Workspace:
+class Workspace(LayerUses):
     """Follows the viewer's layers. Its widgets share one workspace, and each has a log of its own marks."""
 
     _open: ClassVar[dict[int, "Workspace"]] = {}
 
     outdated = Signal()  # At once, when what a running solve reads has changed.
     changed = Signal()  # When the image has changed, and the layers have settled.
-    rearranged = Signal()  # When the image, its axes or the uses of layers have changed.
     opened = Signal()  # Once for each chosen image, as soon as its axes are known.
     leaving = Signal()  # Before another image is chosen.
     refused = Signal(InputError)
-    made = Signal(object)
-    exchanged = Signal()  # When `objects` is another.
     closed = Signal()
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        self.viewer, self.post = viewer, post
-        self.image: Image | None = None
+        super().__init__(viewer)
+        self.post = post
         self._turns = Turns(post)  # napari is slow to add or remove a layer.
-        self.level = 0
         self.revision = 0  # Rises whenever the image's voxels, axes or spacing may have changed.
         self.is_open = False
-        self.objects: Objects | None = None
-        self.uses: dict[Layer, Use] = {}
-        self.logs: dict[Task, PromptLog] = {}
-        self.task = Task.SEGMENT  # The one that was worked on last.
         self.shelf: defaultdict[tuple[Hashable, Task], deque[Shelved]] = defaultdict(deque)
         self._spare: list[Layer] = []  # The unused layers of an image that was removed.
         self._newcomer: Image | None = None
@@ -129,24 +105,6 @@ class Workspace:
         del self._open[id(self.viewer)]
         self.closed.emit()
 
-    def images(self) -> list[Image]:
-        return [layer for layer in self.viewer.layers if isinstance(layer, Image)]
-
-    def unchecked_source(self) -> Source | None:
-        if self.image is None:
-            return None
-        channels = [layer for layer in self.images() if self.uses.get(layer) is Use.CHANNEL]
-        return Source((self.image, *channels), axes.roles_of(self.image), self.level)
-
-    def source(self) -> Source:
-        source = self.unchecked_source()
-        if source is None:
-            raise InputError("Open an image to begin: drop a file on the window, or use File ▸ Open Sample.")
-        source.check()
-        if self.viewer.dims.ndisplay == 3 and is_huge(source):
-            raise InputError("Labels this large cannot be shown in 3D. Go back to 2D, or choose a coarser level.")
-        return source
-
     def choose_image(self, image: Image | None, level: int | None = None, at_once: bool = False) -> None:
         """Turn to `image`. Accepted objects stay in their layer; they and the marks are found again on return.
 
@@ -188,53 +146,18 @@ class Workspace:
         self.viewer.dims.current_step = step
         self.viewer.fit_to_view()
 
-    def possible_uses(self, layer: Layer) -> list[Use]:
-        """What one of the annotator's layers could serve as, besides nothing."""
-        source = self.unchecked_source()
-        if source is None or layer is self.image or made_for(layer) in TASK_OF:
-            return []
-        uses = []
-        if isinstance(layer, Shapes):
-            uses = [Use.BOXES, Use.TRACE_PATHS]
-        elif isinstance(layer, Points):
-            uses = [Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS, Use.CONNECT_CLICKS, Use.STAR_CLICKS, Use.TRACE_CLICKS]
-        elif isinstance(layer, Image) and could_be_channels(layer, source.image):
-            uses = [Use.CHANNEL]
-        elif isinstance(layer, Labels) and not layer.multiscale and not hasattr(layer.data, "dask"):
-            fits = {Use.STROKES: layer.data.size <= LARGEST_DENSE, Use.OBJECTS: layer.data.shape == source.shape}
-            uses = [use for use in fits if fits[use]]
-        is_mask = isinstance(layer, Image | Labels) and not layer.multiscale and layer.data.shape == source.shape
-        if is_mask and not is_own(layer) and Task.SEGMENT in self.logs:
-            uses.append(Use.PRIOR)
-        return [use for use in uses if use not in TASK_OF or TASK_OF[use] in self.logs]
-
     def assign(self, layer: Layer, use: Use) -> None:
         """Use one of the annotator's layers in this way, with all that it holds already."""
         self._drop(layer)
         layer.metadata.pop(OBJECTS_OF, None)
         self._take(layer, use)
         self._moved |= use in (Use.OBJECTS, Use.PRIOR)  # Its voxels will be the image's, so it must lie where they do.
-        if use in _WATCHERS:
+        if use in WATCHERS:
             watcher = self.logs[TASK_OF[use]].watchers[layer.unique_id]
             if isinstance(watcher, StrokesWatcher):
                 watcher.read_all()
             watcher.sync()
         self._disturb()
-
-    def used_as(self, use: Use) -> Layer | None:
-        return next((layer for layer, found in self.uses.items() if found is use), None)
-
-    def find(self, use: Use) -> Layer | None:
-        return next((layer for layer, found in self.uses.items() if found is use and made_for(layer) == use), None)
-
-    def layer(self, use: Use) -> Layer:
-        """The plugin's layer for `use`, which is made if there is none."""
-        if (layer := self.find(use)) is None:
-            task, layer = self.task, make_layer(use, self.source(), self.viewer)
-            self.task = task  # Putting the selection back is not the annotator's doing.
-            self._take(layer, use, is_new=True)
-            self.made.emit(layer)
-        return layer
 
     def prepare(self, task: Task, uses: Sequence[Use], then: Callable[[], object]) -> None:
         """From any thread: make layers ahead of need, call `then`, and put back the marks that the image had."""
@@ -259,74 +182,6 @@ class Workspace:
                 self._turns.add(partial(step, uses[1:], then if uses else None))
 
         self.post(partial(self._turns.add, partial(step, uses, then)))
-
-    def ensure_objects(self) -> Objects:
-        if self.objects is None:
-            self.layer(Use.OBJECTS)
-            self.rearranged.emit()
-        assert self.objects is not None
-        if self.objects.layer.data.shape != self.source().shape:
-            raise InputError(f"“{self.objects.layer.name}” no longer has the image's shape. Set it to ignored below.")
-        return self.objects
-
-    def set_objects_aside(self) -> None:
-        """Hide the objects and their centrelines, and use those layers no more."""
-        for layer in [layer for layer, use in self.uses.items() if use in (Use.OBJECTS, Use.CENTRELINES)]:
-            layer.metadata.pop(OBJECTS_OF, None)
-            self._drop(layer)
-            layer.visible, layer.name = False, f"{layer.name} (earlier)"
-        for log in self.logs.values():
-            log.forget()
-
-    def _offer(self, layer: Layer) -> None:
-        """Put a layer to use where there is no doubt about its purpose."""
-        if self.image is None or layer in self.uses:
-            return
-        uses, channels = self.possible_uses(layer), split_with(self.image, self.images())
-        is_of_image = layer.metadata.get(OBJECTS_OF) in {image.unique_id for image in channels}
-        if Use.CHANNEL in uses and layer in channels:
-            self._take(layer, Use.CHANNEL)
-        elif Use.OBJECTS in uses and is_of_image and self.objects is None:
-            self._take(layer, Use.OBJECTS)
-        elif made_for(layer) is Use.CENTRELINES and is_of_image and self.find(Use.CENTRELINES) is None:
-            self._take(layer, Use.CENTRELINES)
-        elif uses and isinstance(layer, Points | Shapes) and not is_own(layer) and not len(layer.data):
-            is_background = Use.BACKGROUND_CLICKS in uses and "background" in layer.name.lower()
-            self._take(layer, Use.BACKGROUND_CLICKS if is_background else max(uses, key=self._is_in_hand))
-
-    def _is_in_hand(self, use: Use) -> bool:
-        return TASK_OF[use] is self.task
-
-    def _is_unused(self, layer: Layer) -> bool:
-        """Whether this is a layer for results that was made ahead of need, and still holds nothing."""
-        if self.objects is not None and layer is self.objects.layer:
-            return is_own(layer) and self.objects.is_unused
-        return made_for(layer) is Use.CENTRELINES and layer in self.uses and not layer.metadata.get(TRACINGS)
-
-    def _take(self, layer: Layer, use: Use, is_new: bool = False) -> None:
-        if use in (Use.OBJECTS, Use.PRIOR) and (former := self.used_as(use)) is not None:
-            is_unused = self._is_unused(former)
-            former.metadata.pop(OBJECTS_OF, None)
-            self._drop(former)
-            if is_unused:
-                self.viewer.layers.remove(former)
-        if use in (Use.OBJECTS, Use.CENTRELINES) and self.image is not None:
-            layer.metadata[OBJECTS_OF] = self.image.unique_id
-        if use is Use.OBJECTS:
-            self.objects = Objects(layer, known_empty=is_new)
-        elif use in _WATCHERS:
-            self.logs[TASK_OF[use]].watch(layer, *_WATCHERS[use])
-        self.uses[layer] = use
-        if use is Use.OBJECTS:
-            self.exchanged.emit()
-
-    def _drop(self, layer: Layer) -> None:
-        for log in self.logs.values():
-            log.unwatch(layer)
-        if self.uses.pop(layer, None) is Use.OBJECTS and self.objects is not None:
-            self.objects.close()
-            self.objects = None
-            self.exchanged.emit()
 
     def _release(self) -> None:
         self._image_connections.close()

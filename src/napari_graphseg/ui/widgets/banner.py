@@ -1,9 +1,6 @@
 """What must be seen in whichever widget is open: work that is not saved, and work that can be recovered."""
 
-from collections.abc import Callable
-
-from ...errors import InputError
-from ..keeper import Keeper
+from ..base_controller import Controller
 from ..status import Status
 from .files import ask_for_project_path
 from .parts import button, column, row
@@ -11,8 +8,9 @@ from .readout import Message
 
 
 class Banner:
-    def __init__(self, keeper: Keeper, complain: Callable[[InputError], object]) -> None:
-        self._keeper, self._complain = keeper, complain
+    def __init__(self, controller: Controller) -> None:
+        self._keeper, self._try = controller.keeper, controller.attempt
+        keeper = self._keeper
         self.message = Message(lines=1)
         self.recover = button(
             "Recover", "Show those objects, and go on with them", lambda: self._try(keeper.take_offer)
@@ -40,9 +38,3 @@ class Banner:
     def _move(self) -> None:
         if path := ask_for_project_path(self.view, self._keeper):
             self._keeper.save_as(path, overwrite=True)
-
-    def _try(self, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except InputError as error:
-            self._complain(error)

@@ -30,6 +30,7 @@ class Dock(Pane):
     tool_help: ClassVar[dict[Tool, tuple[str, str]]]  # Each tool's title and tooltip.
     tool_keys: ClassVar[dict[str, Tool]]
     way_back: ClassVar[str]
+    more_key_help = ("S: move or delete prompts", "Space: hold it to move the view")
 
     def __init__(self, napari_viewer: Viewer, make_controller: Callable[[Viewer, Post], Loop[Any]]) -> None:
         super().__init__(napari_viewer)
@@ -40,7 +41,7 @@ class Dock(Pane):
         self.accept = button(f"Accept ({keys.ACCEPT_KEY})", "Keep the preview as an object", loop.accept)
         self.undo = button(f"Undo ({keys.UNDO_KEY})", "Take back the last prompt or acceptance", loop.undo)
         self.discard = button(f"Clear ({keys.CLEAR_KEY})", "Drop the prompts and the preview", loop.clear)
-        self.banner = Banner(loop.keeper, loop.complain)
+        self.banner = Banner(loop)
         self.objects = button("Objects, export…", OBJECTS_HELP, lambda: self._summon("Objects"))
         self.accept.native.setStyleSheet("font-weight: bold")
         for tool in self.tool_buttons.values():
@@ -77,6 +78,17 @@ class Dock(Pane):
     def _is_in_hand(self) -> bool:
         return self._loop.workspace.task is self._loop.task
 
+    @property
+    def _has_put_tool_down(self) -> bool:
+        """Selecting the image, say to set its contrast, does that, and so does another widget's tool."""
+        loop = self._loop
+        return loop.tools.current is None and loop.workspace.find(loop.first_tool.value.use) is not None
+
+    def _take_up(self) -> None:
+        is_in_front = self._keys and not self.native.visibleRegion().isEmpty()
+        if is_in_front and not self._is_in_hand and self._has_put_tool_down:
+            self._loop.tools.choose(self._loop.first_tool)
+
     def _bind_undo(self, layer: Layer) -> None:
         """napari's own undo knows nothing of prompts, and would put old voxels back into a new preview."""
         if TASK_OF.get(made_for(layer)) is self._loop.task:
@@ -92,10 +104,8 @@ class Dock(Pane):
         self.undo.enabled = self._loop.log.can_undo
 
     def _show_message(self) -> None:
-        loop, status = self._loop, self._loop.status
-        # Selecting the image, say to set its contrast, puts the tool down.
-        has_tool = loop.workspace.find(loop.first_tool.value.use) is not None
-        if loop.tools.current is None and has_tool and not status.is_problem:
+        status = self._loop.status
+        if self._has_put_tool_down and not status.is_problem:
             status = replace(status, message=f"{status.message} {self.way_back}")
         self.message.show(status)
 

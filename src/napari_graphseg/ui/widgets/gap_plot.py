@@ -7,28 +7,28 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
-from ..status import Reading
+from ..status import Checkpoint
 
 HEIGHT = 84  # Pixels.
-ENERGY_COLOUR, BOUND_COLOUR, GAP_COLOUR = QColor("#e8a000"), QColor("#2fa8ff"), QColor(128, 128, 128, 60)
+ENERGY_COLOUR, BOUND_COLOUR, GAP_COLOUR = QColor("#d08400"), QColor("#1a8fe8"), QColor(128, 128, 128, 60)
 
 
 class GapPlot(QWidget):  # type: ignore[misc]
-    """Hidden until there is a course to show."""
+    """Hidden until there is a course that has had a gap."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.readings = np.empty((0, 3))
+        self.checkpoints = np.empty((0, 3))
         self.setFixedHeight(HEIGHT)
         self.setToolTip("The best possible energy lies in the grey gap between the two lines.")
 
-    def follow(self, course: Sequence[Reading]) -> None:
-        self.readings = np.array(course, float).reshape(-1, 3)
-        self.setVisible(len(course) > 1)
+    def follow(self, course: Sequence[Checkpoint]) -> None:
+        self.checkpoints = np.array(course, float).reshape(-1, 3)
+        self.setVisible(len(course) > 1 and any(point.lower_bound != point.energy for point in course))
         self.update()
 
     def paintEvent(self, _: object) -> None:
-        seconds, values = self.readings[:, 0], self.readings[:, 1:]
+        seconds, values = self.checkpoints[:, 0], self.checkpoints[:, 1:]
         known = np.isfinite(values)
         if not known.any():
             return

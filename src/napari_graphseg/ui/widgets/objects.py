@@ -34,10 +34,12 @@ STEP_HELP = "Save the project beside this image, and open the {} image of its fo
 class ObjectsWidget(Pane):
     """List, name, correct, save and export the accepted objects."""
 
+    title = "Objects"
+
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         self.controller = controller = ObjectsController(self._viewer, self._main_thread.post)
-        self.banner, self.message = Banner(controller.keeper, controller.complain), Message(lines=2)
+        self.banner, self.message = Banner(controller), Message(lines=2)
         self.table, self.place = ObjectTable(controller), text()
         self.reopen = button("Reopen", "Bring back the object's prompts, to correct it", self._on_reopen)
         self.delete = button("Delete", "Remove the selected objects", lambda: controller.delete(self.table.selected))

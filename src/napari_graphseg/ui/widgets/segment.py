@@ -21,7 +21,7 @@ TOOLS = {
         "Drag a box around the object. A click outside the preview adds to it; a click inside takes away.",
     ),
     Tool.LASSO: (f"Lasso ({keys.LASSO_KEY})", "Draw loosely around the object."),
-    Tool.OBJECT_CLICK: ("Object click", "Every click says object."),
+    Tool.OBJECT_CLICK: (f"Object click ({keys.SWITCH_KEY})", f"Every click says object. {keys.SWITCH_KEY} switches."),
     Tool.BACKGROUND_CLICK: ("Background click", "Every click says background."),
     Tool.OBJECT_BRUSH: (f"Object brush ({keys.BRUSH_KEY})", "Paint voxels that belong to the object."),
     Tool.BACKGROUND_BRUSH: ("Background brush", "Paint voxels that do not."),
@@ -40,16 +40,12 @@ READING_HELP = f"Show the next best reading of the same box or clicks, such as a
 MORE_HELP = f"Propose objects like the one that was accepted or selected last, one by one ({keys.MORE_KEY})"
 SHAPE_TITLE = "Shaped like the last object"
 SHAPE_HELP = "Seek the shape of the object that was accepted or selected last, turned and scaled, in the next boxes"
-KEY_HELP = (
-    f"{keys.SWITCH_KEY}: switch object and background\nS: move or delete prompts    Space: pan\n"
-    f"{keys.REOPEN_KEY}: reopen the object at the cursor\n"
-    f"{keys.READING_KEY}: reading    {keys.MORE_KEY}: find more"
-)
 
 
 class SegmentWidget(Dock):
     """Draw a box or click, correct the preview, and accept it."""
 
+    title = "Segment"
     tool_help = TOOLS
     tool_keys = TOOL_KEYS
     way_back = f"{keys.BOX_KEY} returns to the box tool."
@@ -87,7 +83,6 @@ class SegmentWidget(Dock):
             *(row(*tools[first : first + 2]) for first in range(0, len(tools), 2)),
             self.several,
             self.refine_panel.view,
-            text(KEY_HELP),
             self._actions,
             self.judging,
             row(self.reading, self.look),

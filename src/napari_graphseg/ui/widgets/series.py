@@ -21,10 +21,12 @@ from .series_panels import FindPanel, FollowPanel
 class SeriesWidget(Pane):
     """Follow objects through frames or slices, or find what several images have in common."""
 
+    title = "Series"
+
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         self.controller = controller = SeriesController(self._viewer, self._main_thread.post)
-        self.banner, self.message = Banner(controller.keeper, controller.complain), Message()
+        self.banner, self.message = Banner(controller), Message()
         self.image_panel = panel = ImagePanel(controller.workspace)
         self.following, self.finding = FollowPanel(controller), FindPanel(controller)
         jobs = (

@@ -24,7 +24,6 @@ TOOLS = {
 }
 SWC_FILES = {"SWC": ".swc"}
 TOOL_KEYS = {keys.TRACE_KEY: Tool.TRACE}
-KEY_HELP = f"{keys.SWITCH_KEY}: switch trace and mend\nS: move or delete clicks    Space: pan"
 COORDINATES_HELP = (
     "What a loaded file's numbers are. Automatic follows its header or, without one, what fits the image."
 )
@@ -33,6 +32,7 @@ COORDINATES_HELP = (
 class TraceWidget(Dock):
     """Click along filaments, mend wrong turns, and accept or save the tree."""
 
+    title = "Trace"
     tool_help = TOOLS
     tool_keys = TOOL_KEYS
     way_back = f"{keys.TRACE_KEY} returns to the trace tool."
@@ -50,10 +50,9 @@ class TraceWidget(Dock):
         self.coordinates = Chooser(choices, Coordinates.AUTOMATIC, lambda _: None, tooltip=COORDINATES_HELP)
         self._open(
             row(*self.tool_buttons.values()),
-            text(KEY_HELP),
             self._actions,
             row(self.save, self.load),
-            row(text("Load in"), self.coordinates),
+            row(text("Load SWC in"), self.coordinates),
             self.objects,
             self.measurements,
         )
