@@ -1,0 +1,61 @@
+"""Regenerate the README's picture from a bundled sample: `python docs/make_picture.py`. It needs a display."""
+
+import tempfile
+from pathlib import Path
+
+import napari
+import numpy as np
+from PIL import Image
+from qtpy.QtCore import QEventLoop, QTimer
+
+from napari_graphseg import samples
+from napari_graphseg.ui import autosaves
+from napari_graphseg.ui.own_layers import Use
+
+PICTURE = Path(__file__).with_name("picture.png")
+SLICE = 11
+ACCEPTED, PREVIEWED = (0, 2, 3, 4), 1  # Of the sample's nuclei.
+
+
+def pause(milliseconds=300):
+    events = QEventLoop()
+    QTimer.singleShot(milliseconds, events.quit)
+    events.exec()
+
+
+def settle(controller):
+    pause()
+    while controller.worker.busy or controller.tools.current is None:
+        pause()
+
+
+def draw_box(controller, box):
+    (_, top, left), (_, bottom, right) = box.start, box.stop
+    corners = np.array([(SLICE, top, left), (SLICE, top, right), (SLICE, bottom, right), (SLICE, bottom, left)])
+    controller.workspace.layer(Use.BOXES).add([corners], shape_type="rectangle")
+    settle(controller)
+
+
+def main(scratch):
+    autosaves.folder = lambda: scratch  # Your own autosaves are neither offered nor added to.
+    viewer = napari.Viewer()
+    viewer.theme = "dark"
+    viewer.window.resize(1280, 730)
+    viewer.open_sample("napari-graphseg", "nuclei")
+    controller = viewer.window.add_plugin_dock_widget("napari-graphseg", "Segment")[1].controller
+    settle(controller)
+    viewer.dims.set_current_step(0, SLICE)
+    boxes = [box for (box,) in samples.touching_nuclei().prompts]
+    for index in ACCEPTED:
+        draw_box(controller, boxes[index])
+        controller.accept()
+    draw_box(controller, boxes[PREVIEWED])
+    viewer.reset_view()
+    pause()
+    Image.fromarray(viewer.window.screenshot(flash=False)).convert("RGB").save(PICTURE, optimize=True)
+    viewer.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
