@@ -19,18 +19,20 @@ MAIN_JOB = ["tests/test_samples.py", "tests/ui/test_window.py::test_box_correct_
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override"] if sys.platform == "linux" and not os.geteuid() else []
 
 
-def lowest_versions():
+def companions(options):
+    """What the tests need, and with `lowest` every dependency at its lowest version."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return [line.replace(">=", "==") for line in project["dependencies"] + project["optional-dependencies"]["medical"]]
+    extras = project["optional-dependencies"]
+    lowest = [line.replace(">=", "==") for line in project["dependencies"] + extras["medical"]]
+    return [f"napari[{options.qt}]", *extras["test"], *(lowest if options.lowest else extras["medical"])]
 
 
 def install(python, folder, options):
     pip, source = [python, "-m", "pip", "--quiet"], f"git+{ROOT.as_uri()}"
     if options.source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, source], check=True)
-        source = next(folder.glob("*.whl")).as_uri()
-    wanted = [f"napari-graphseg[medical,test] @ {source}", f"napari[{options.qt}]"]
-    subprocess.run([*pip, "install", *wanted, *(lowest_versions() if options.lowest else [])], check=True)
+        source = next(folder.glob("*.whl"))
+    subprocess.run([*pip, "install", source, *companions(options)], check=True)
 
 
 def protect(environment):
