@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..grid import Array
 from ..io.swc import MICROMETRE, VOXEL, Swc, Tree
 from .axes import Role
-from .own_layers import CENTRELINE_COLOUR, GROWING_COLOUR, TRACINGS, Use
+from .own_layers import CENTRELINE_COLOUR, GROWING_COLOUR, TRACINGS, Use, no_vectors
 from .source import Frame, Source
 from .workspace import Workspace
 
@@ -62,8 +62,9 @@ def draw(layer: Vectors, source: Source, trees: Sequence[Tree], is_growing: bool
     if not trees and SWC not in layer.metadata:
         return
     parts = [vectors_of(tree, source) for tree in trees]
-    layer.data = np.concatenate([np.empty((0, 2, layer.ndim)), *parts])
-    if len(layer.data):
+    is_empty = not any(map(len, parts))
+    layer.data = no_vectors(layer.ndim) if is_empty else np.concatenate(parts)
+    if not is_empty:
         is_new = np.arange(len(layer.data)) >= len(layer.data) - is_growing * len(parts[-1])
         layer.edge_color = transform_color([CENTRELINE_COLOUR, GROWING_COLOUR])[is_new * 1]
     layer.metadata[SWC] = to_swc(trees, source)

@@ -10,6 +10,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points, Shapes, Vectors
 from napari.utils import CyclicLabelColormap
 
+from ..grid import Array
 from .axes import Role
 from .canvases import LARGEST_DENSE, blank
 from .geometry import placement
@@ -110,6 +111,11 @@ def follow(layer: Layer, source: Source) -> None:
             setattr(layer, name, value)
 
 
+def no_vectors(ndim: int) -> Array:
+    """napari fails to draw an empty 2D Vectors layer in the 3D view, so that holds one vector of no length."""
+    return np.zeros((int(ndim == 2), 2, ndim))
+
+
 def _placement(is_labels: bool, source: Source) -> dict[str, Any]:
     return placement(source.image, source.coarseness if is_labels else np.ones(source.image.ndim))
 
@@ -143,7 +149,8 @@ def _build(use: Use, source: Source) -> Layer:
     width = side * source.coarseness[-1] / SIDE_IN_LINE_WIDTHS
     if use is Use.CENTRELINES:
         common |= {"name": f"{source.image.name} centrelines", "blending": "translucent_no_depth", "opacity": 1}
-        return Vectors(ndim=ndim, vector_style="line", edge_width=float(np.clip(width * 0.7, 0.4, 1.5)), **common)
+        width = float(np.clip(width * 0.7, 0.4, 1.5))
+        return Vectors(no_vectors(ndim), ndim=ndim, vector_style="line", edge_width=width, **common)
     if use is Use.BOXES:
         layer = Shapes(ndim=ndim, opacity=0.9, **common)
         layer.current_edge_color, layer.current_face_color, layer.current_edge_width = BOX_COLOUR, "transparent", width
