@@ -5,6 +5,9 @@ from dataclasses import fields
 import numpy as np
 import pytest
 from hand import LEFT_BUTTON, RIGHT_BUTTON, Hand
+from napari import Viewer
+from napari._app_model import get_app_model
+from napari.layers import Image, Labels, Points, Shapes, Vectors
 from napari.utils.shortcuts import default_shortcuts
 from npe2 import PluginManifest
 from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, VOLUME, dice, photograph, tubes
@@ -237,11 +240,37 @@ def test_the_keys_for_matches_readings_and_following(open_window):
     assert series.widget.scroller.widget().width() <= series.widget.scroller.viewport().width()
 
 
-def test_the_keys_are_free_in_napari():
+def test_all_four_widgets_share_a_window_and_list_their_keys(open_window):
+    hand = open_window(DISCS)
+    viewer = hand.viewer
+    hand.push(hand.widget.objects)
+    assert "Objects (GraphSeg)" in viewer.window.dock_widgets  # So a menu finds it, and opens no second one.
+    for title in ("Trace", "Series", "Objects"):
+        viewer.window.add_plugin_dock_widget("napari-graphseg", title)
+        hand.settle()
+    panes = {pane.title: pane for pane in viewer.window.dock_widgets.values()}
+    assert len(panes) == len(viewer.window.dock_widgets) == 4
     taken = {str(key) for keys in default_shortcuts.values() for key in keys}
-    ours = {key for name, key in vars(status).items() if name.endswith("_KEY")}
-    assert "E" in taken and len(ours) == 17
-    assert not ours & taken
+    taken |= {str(key) for kind in (Viewer, Image, Labels, Points, Shapes, Vectors) for key in kind.class_keymap}
+    taken |= {str(binding.keybinding) for binding in get_app_model().keybindings}
+    listed = {line.partition(":")[0] for pane in panes.values() for line in pane.key_help.value.splitlines()}
+    ours = {str(key) for key in viewer.keymap}
+    assert {"E", "Ctrl+O"} <= taken and not ours & taken
+    assert ours == set(status.KEY_MEANINGS) == listed - {"S", "Space"}
+
+    for title, tool in (("Trace", Tool.TRACE), ("Series", None), ("Objects", None), ("Segment", Tool.BOX)):
+        pane = panes[title]
+        pane.key_fold.set_open(True)
+        pane.native.parentWidget().raise_()
+        hand.settle()
+        assert tool is None or pane.controller.tools.current is tool
+        assert pane.scroller.widget().width() <= pane.scroller.viewport().width()
+    viewer.dims.ndisplay = 3  # Of a flat image, with no centrelines yet.
+    hand.settle()
+    viewer.layers.clear()  # With no draw in between, these two once crashed OpenGL.
+    viewer.add_image(DISCS.T)
+    hand.settle()
+    assert hand.workspace.objects.layer.data.shape == DISCS.T.shape
 
 
 def test_a_drop_down_gives_back_the_very_objects(qtbot):
