@@ -96,7 +96,7 @@ class Workspace(LayerUses):
             self._drop(layer)
         del self.logs[task]
         if self.logs:
-            self.task = next(other for other in Task if other in self.logs)
+            self.task = next(other for other in (self.task, *Task) if other in self.logs)
             self.post(self._announce)
             return
         self._closed = True

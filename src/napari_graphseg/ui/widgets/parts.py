@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, Label, PushButton, Widget
-from qtpy.QtCore import QEvent, QObject, Qt, Signal
+from qtpy.QtCore import QEvent, QObject, Qt, Signal, Slot
 from qtpy.QtWidgets import QComboBox, QSizePolicy
 
 
@@ -120,11 +120,16 @@ class MainThread(QObject):  # type: ignore[misc]
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.ParentChange and watched.parent() is None:
+            # Python may now collect both objects, in any order, so Qt must not call this one again.
+            watched.removeEventFilter(self)
+            watched.destroyed.disconnect(self._on_destroyed)
             self._on_close()
         return False
 
+    @Slot()  # type: ignore[untyped-decorator]
     def _on_destroyed(self) -> None:
         self._on_close()
 
+    @Slot(object)  # type: ignore[untyped-decorator]
     def _run(self, call: Callable[[], object]) -> None:
         call()
