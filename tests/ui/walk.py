@@ -95,7 +95,7 @@ class Walk:
         self.workspace.layer(self.pick(Use.STROKES, Use.PREVIEW)).paint(self.place().clip(0), self.pick(0, 1, 2))
 
     def move(self):
-        if (layer := self.prompts()) is not None:
+        if (layer := self.prompts()) is not None and self.viewer.dims.ndisplay == 2:  # napari drags nothing in 3D.
             shift = self.random.integers(-3, 4, layer.ndim)
             layer.data = [item + shift * (index == 0) for index, item in enumerate(layer.data)]
 
