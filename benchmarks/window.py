@@ -189,7 +189,7 @@ def plain_napari(w):
 
 
 def segmenting(w):
-    from napari_graphseg.ui.request import Solver
+    from napari_graphseg.ui.segment.request import Solver
 
     window, times, kept = Window(w.image), {}, []
     window.start("Segment")
@@ -288,7 +288,7 @@ def files(w):
     window.start("Segment")
     segment, filled = window.controller, np.pad(np.ones(np.subtract(w.image.shape, 8), np.uint8), 4)
     filled[..., filled.shape[-1] // 4 :] = 0
-    from napari_graphseg.ui.own_layers import Use
+    from napari_graphseg.ui.layers.own_layers import Use
 
     segment.workspace.assign(window.viewer.add_labels(filled), Use.PRIOR)
     window.rest()

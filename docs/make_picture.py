@@ -9,8 +9,8 @@ from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 
 from napari_graphseg import samples
-from napari_graphseg.ui import autosaves
-from napari_graphseg.ui.own_layers import Use
+from napari_graphseg.ui.keeping import autosaves
+from napari_graphseg.ui.layers.own_layers import Use
 
 PICTURE = Path(__file__).with_name("picture.png")
 SLICE = 11

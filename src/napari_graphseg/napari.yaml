@@ -17,37 +17,37 @@ contributions:
       python_name: napari_graphseg.ui.widgets.objects:ObjectsWidget
     - id: napari-graphseg.read_image
       title: Open an image with its spacing and axes
-      python_name: napari_graphseg.ui.reader:reader_for
+      python_name: napari_graphseg.ui.menus.reader:reader_for
     - id: napari-graphseg.write_labels
       title: Save labels that overlay their image
-      python_name: napari_graphseg.ui.writer:write
+      python_name: napari_graphseg.ui.menus.writer:write
     - id: napari-graphseg.read_swc
       title: Open an SWC file
-      python_name: napari_graphseg.ui.swc_layers:reader_for
+      python_name: napari_graphseg.ui.menus.swc_layers:reader_for
     - id: napari-graphseg.write_swc
       title: Save centrelines as SWC
-      python_name: napari_graphseg.ui.swc_layers:write
+      python_name: napari_graphseg.ui.menus.swc_layers:write
     - id: napari-graphseg.nuclei
       title: Open the nuclei sample
-      python_name: napari_graphseg.ui.sample_menu:nuclei
+      python_name: napari_graphseg.ui.menus.sample_menu:nuclei
     - id: napari-graphseg.neurite
       title: Open the neurite sample
-      python_name: napari_graphseg.ui.sample_menu:neurite
+      python_name: napari_graphseg.ui.menus.sample_menu:neurite
     - id: napari-graphseg.timelapse
       title: Open the time-lapse sample
-      python_name: napari_graphseg.ui.sample_menu:timelapse
+      python_name: napari_graphseg.ui.menus.sample_menu:timelapse
     - id: napari-graphseg.cell
       title: Open the cell sample
-      python_name: napari_graphseg.ui.sample_menu:cell
+      python_name: napari_graphseg.ui.menus.sample_menu:cell
     - id: napari-graphseg.colon
       title: Open the colon sample
-      python_name: napari_graphseg.ui.sample_menu:colon
+      python_name: napari_graphseg.ui.menus.sample_menu:colon
     - id: napari-graphseg.retina
       title: Open the retina sample
-      python_name: napari_graphseg.ui.sample_menu:retina
+      python_name: napari_graphseg.ui.menus.sample_menu:retina
     - id: napari-graphseg.coins
       title: Open the coins sample
-      python_name: napari_graphseg.ui.sample_menu:coins
+      python_name: napari_graphseg.ui.menus.sample_menu:coins
   widgets:
     - command: napari-graphseg.segment
       display_name: Segment

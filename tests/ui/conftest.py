@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 
-from napari_graphseg.ui import autosaves, loop, reader, rehearsals, warmup
-from napari_graphseg.ui.controller import SegmentController
-from napari_graphseg.ui.objects_controller import ObjectsController
-from napari_graphseg.ui.own_layers import Use
-from napari_graphseg.ui.trace_controller import TraceController
+from napari_graphseg.ui import loop, rehearsals, warmup
+from napari_graphseg.ui.keeping import autosaves
+from napari_graphseg.ui.keeping.controller import ObjectsController
+from napari_graphseg.ui.layers.own_layers import Use
+from napari_graphseg.ui.menus import reader
+from napari_graphseg.ui.segment.controller import SegmentController
+from napari_graphseg.ui.trace.controller import TraceController
 
 COMPILE_SECONDS = 600
 

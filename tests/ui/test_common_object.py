@@ -5,8 +5,8 @@ import pytest
 from pictures import BALL, DISCS, LEFT, LEFT_BOX, VOLUME, dice, photograph
 from scenes import ball
 
-from napari_graphseg.ui.geometry import coincide
-from napari_graphseg.ui.series_controller import SeriesController
+from napari_graphseg.ui.layers.geometry import coincide
+from napari_graphseg.ui.series.controller import SeriesController
 
 OTHER = ball((56, 60), (26, 32), 13)
 

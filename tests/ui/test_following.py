@@ -11,7 +11,7 @@ from scenes import ball
 
 from napari_graphseg import cli
 from napari_graphseg.io.project import Project
-from napari_graphseg.ui.series_controller import SeriesController
+from napari_graphseg.ui.series.controller import SeriesController
 
 TRUTH = np.array([ball((48, 80), (18 + t, 16 + 2 * t), 9) + 2 * ball((48, 80), (30 - t, 60), 9) for t in range(6)])
 MOVIE = np.array([photograph(frame != 0, seed) for seed, frame in enumerate(TRUTH)])

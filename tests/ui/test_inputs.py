@@ -9,9 +9,9 @@ import zarr
 from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, VOLUME, ball, dice, photograph
 
 import napari_graphseg as gs
-from napari_graphseg.ui.axes import Role
-from napari_graphseg.ui.own_layers import Use
-from napari_graphseg.ui.request import Solver
+from napari_graphseg.ui.layers.axes import Role
+from napari_graphseg.ui.layers.own_layers import Use
+from napari_graphseg.ui.segment.request import Solver
 
 SPACE, TIME, CHANNEL = Role.SPACE, Role.TIME, Role.CHANNEL
 

@@ -6,8 +6,8 @@ from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, VOLUME, dice
 
 import napari_graphseg as gs
 from napari_graphseg.io.prompt_shapes import Depth
-from napari_graphseg.ui.own_layers import Use
-from napari_graphseg.ui.tools import Tool
+from napari_graphseg.ui.layers.own_layers import Use
+from napari_graphseg.ui.marking.tools import Tool
 
 
 def test_the_first_step_is_named_and_the_box_tool_is_in_hand(desk):

@@ -8,7 +8,7 @@ from pictures import BALL, DISCS, FORKED, LEFT_BOX, RIGHT_BOX, ROOT, TIP, VOLUME
 from test_several import FIRST, SECOND, TOUCHING
 
 from napari_graphseg import InputError, read_image
-from napari_graphseg.ui.own_layers import Use
+from napari_graphseg.ui.layers.own_layers import Use
 
 
 def test_the_table_measures_finds_and_exports(desk, tmp_path):

@@ -13,10 +13,11 @@ from test_several import TOUCHING
 import napari_graphseg as gs
 from napari_graphseg.cli import main
 from napari_graphseg.io.project import Project
-from napari_graphseg.ui import autosaves, reader
-from napari_graphseg.ui.axes import Role
-from napari_graphseg.ui.own_layers import Use
-from napari_graphseg.ui.trace_controller import TraceController
+from napari_graphseg.ui.keeping import autosaves
+from napari_graphseg.ui.layers.axes import Role
+from napari_graphseg.ui.layers.own_layers import Use
+from napari_graphseg.ui.menus import reader
+from napari_graphseg.ui.trace.controller import TraceController
 
 
 def saved(desk):

@@ -9,11 +9,11 @@ from napari.components import ViewerModel
 from walk import SCENES, Walk
 
 from napari_graphseg.ui import rehearsals, warmup
-from napari_graphseg.ui.controller import SegmentController
-from napari_graphseg.ui.objects_controller import ObjectsController
-from napari_graphseg.ui.own_layers import Task
-from napari_graphseg.ui.series_controller import SeriesController
-from napari_graphseg.ui.trace_controller import TraceController
+from napari_graphseg.ui.keeping.controller import ObjectsController
+from napari_graphseg.ui.layers.own_layers import Task
+from napari_graphseg.ui.segment.controller import SegmentController
+from napari_graphseg.ui.series.controller import SeriesController
+from napari_graphseg.ui.trace.controller import TraceController
 
 CONTROLLERS = dict(zip(Task, (SegmentController, TraceController, SeriesController, ObjectsController), strict=True))
 COMPILE_SECONDS = 600

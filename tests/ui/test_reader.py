@@ -9,9 +9,10 @@ from napari.layers import Labels
 from npe2 import PluginManager
 
 import napari_graphseg as gs
-from napari_graphseg.ui import adoption, reader
-from napari_graphseg.ui.geometry import coincide
-from napari_graphseg.ui.placing import image_of
+from napari_graphseg.ui.layers import adoption
+from napari_graphseg.ui.layers.geometry import coincide
+from napari_graphseg.ui.layers.placing import image_of
+from napari_graphseg.ui.menus import reader
 
 BALL = (((np.indices((12, 36, 40)).T - (6, 14, 24)) * (2, 0.75, 0.5)) ** 2).sum(axis=-1).T < 5**2
 

@@ -9,8 +9,8 @@ import pytest
 from pictures import BALL, DISCS, FORKED, LEFT, LEFT_BOX, RIGHT, TRUNK, VOLUME, dice
 from scipy import ndimage
 
-from napari_graphseg.ui.own_layers import Use
-from napari_graphseg.ui.request import Solver
+from napari_graphseg.ui.layers.own_layers import Use
+from napari_graphseg.ui.segment.request import Solver
 
 
 def test_a_point_is_connected_to_the_object_with_a_width(desk):

@@ -5,7 +5,7 @@ import weakref
 
 from pictures import DISCS, LEFT_BOX
 
-from napari_graphseg.ui import prompt_log
+from napari_graphseg.ui.marking import prompt_log
 
 
 def alive(references):

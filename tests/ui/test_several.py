@@ -5,7 +5,7 @@ from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, dice, photograph
 from scenes import ball
 
 import napari_graphseg as gs
-from napari_graphseg.ui.own_layers import RING, Use
+from napari_graphseg.ui.layers.own_layers import RING, Use
 
 FIRST, SECOND = ball((64, 96), (32, 36), 12), ball((64, 96), (32, 58), 12)
 TOUCHING = photograph(FIRST | SECOND)

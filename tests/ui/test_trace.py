@@ -7,10 +7,11 @@ from pictures import BRANCH, FORK, FORKED, ROOT, TIP, TRUNK, TWIG, dice, photogr
 
 from napari_graphseg.io.swc import read_swc
 from napari_graphseg.tracing import tracer as tracing
-from napari_graphseg.ui import rehearsals, swc_layers, warmup
-from napari_graphseg.ui.centrelines import Coordinates
-from napari_graphseg.ui.own_layers import Use
-from napari_graphseg.ui.tools import Tool
+from napari_graphseg.ui import rehearsals, warmup
+from napari_graphseg.ui.keeping.centrelines import Coordinates
+from napari_graphseg.ui.layers.own_layers import Use
+from napari_graphseg.ui.marking.tools import Tool
+from napari_graphseg.ui.menus import swc_layers
 
 CLICKS = Use.TRACE_CLICKS
 TRUNK_LENGTH, BRANCH_LENGTH = 102, 32 * 2**0.5

@@ -16,9 +16,9 @@ from qtpy.QtCore import Qt
 from napari_graphseg import Settings
 from napari_graphseg.settings import METHODS
 from napari_graphseg.ui import status
-from napari_graphseg.ui.axes import Role
-from napari_graphseg.ui.own_layers import Use
-from napari_graphseg.ui.tools import Tool
+from napari_graphseg.ui.layers.axes import Role
+from napari_graphseg.ui.layers.own_layers import Use
+from napari_graphseg.ui.marking.tools import Tool
 from napari_graphseg.ui.widgets.parts import Chooser
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from pictures import BRANCH, DISCS, FORKED, TRUNK, VOLUME
 
 from napari_graphseg.io.project import Project
-from napari_graphseg.ui import autosaves
-from napari_graphseg.ui.own_layers import TASK_OF, Task, Use, made_for
-from napari_graphseg.ui.tools import Tool
+from napari_graphseg.ui.keeping import autosaves
+from napari_graphseg.ui.layers.own_layers import TASK_OF, Task, Use, made_for
+from napari_graphseg.ui.marking.tools import Tool
 
 # An image, its axes, and the corners of a box around an object.
 SCENES = {

@@ -7,7 +7,7 @@ from psygnal import Signal
 
 from ..errors import InputError
 from .connections import Connections
-from .keeper import Keeper
+from .keeping.keeper import Keeper
 from .status import Status
 from .worker import Post
 from .workspace import Workspace

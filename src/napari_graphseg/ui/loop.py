@@ -15,13 +15,13 @@ from ..monitor import Monitor, Progress
 from ..result import Result
 from . import rehearsals, warmup
 from .base_controller import Controller
-from .ledger import Ledger
-from .marks import Mark
-from .own_layers import Task, Use
-from .preview import Preview
-from .source import Source
+from .keeping.ledger import Ledger
+from .layers.own_layers import Task, Use
+from .layers.preview import Preview
+from .layers.source import Source
+from .marking.marks import Mark
+from .marking.tools import Tool, Tools
 from .status import UNDO_KEY, Checkpoint, Status
-from .tools import Tool, Tools
 from .worker import Post, Worker
 
 TIGHTEN_SECONDS = 5

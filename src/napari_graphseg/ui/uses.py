@@ -5,14 +5,14 @@ from napari.layers import Image, Labels, Layer, Points, Shapes
 from psygnal import Signal
 
 from ..errors import InputError
-from . import axes
-from .canvases import LARGEST_DENSE
-from .marks import BACKGROUND, CONNECT, MEND, OBJECT, STAR
-from .objects import Objects
-from .own_layers import TASK_OF, TRACINGS, Task, Use, is_huge, is_own, made_for, make_layer
-from .prompt_log import PromptLog
-from .source import Source, could_be_channels, split_with
-from .watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher
+from .layers import axes
+from .layers.canvases import LARGEST_DENSE
+from .layers.objects import Objects
+from .layers.own_layers import TASK_OF, TRACINGS, Task, Use, is_huge, is_own, made_for, make_layer
+from .layers.source import Source, could_be_channels, split_with
+from .marking.marks import BACKGROUND, CONNECT, MEND, OBJECT, STAR
+from .marking.prompt_log import PromptLog
+from .marking.watchers import CorrectionsWatcher, PointsWatcher, ShapesWatcher, StrokesWatcher, Watcher
 
 OBJECTS_OF = "graphseg_objects_of"  # The key in the metadata of objects or centrelines that names their image.
 

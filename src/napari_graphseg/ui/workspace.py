@@ -12,17 +12,17 @@ from napari.utils.events import EventEmitter
 from psygnal import Signal
 
 from ..errors import InputError
-from . import axes
-from .adoption import adopt_file_geometry
 from .connections import Connections
-from .geometry import TRANSFORMS, layer_to_image
-from .marks import Mark
-from .own_layers import TASK_OF, Task, Use, follow, is_huge, is_own, made_for
-from .prompt_log import PromptLog
-from .shelf import Shelved, shelve
-from .source import Source, default_level, split_with
+from .layers import axes
+from .layers.adoption import adopt_file_geometry
+from .layers.geometry import TRANSFORMS, layer_to_image
+from .layers.own_layers import TASK_OF, Task, Use, follow, is_huge, is_own, made_for
+from .layers.source import Source, default_level, split_with
+from .marking.marks import Mark
+from .marking.prompt_log import PromptLog
+from .marking.shelf import Shelved, shelve
+from .marking.watchers import StrokesWatcher
 from .uses import OBJECTS_OF, WATCHERS, LayerUses
-from .watchers import StrokesWatcher
 from .worker import Post, Turns
 
 

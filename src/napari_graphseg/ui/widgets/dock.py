@@ -10,10 +10,10 @@ from napari import Viewer
 from napari.layers import Layer
 
 from .. import status as keys
+from ..layers.own_layers import TASK_OF, made_for
 from ..loop import Loop
-from ..own_layers import TASK_OF, made_for
+from ..marking.tools import Tool
 from ..status import Status
-from ..tools import Tool
 from ..worker import Post
 from .banner import Banner
 from .image_panel import ImagePanel

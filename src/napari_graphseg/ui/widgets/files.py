@@ -7,9 +7,9 @@ from magicgui.widgets import Widget
 from qtpy.QtWidgets import QFileDialog
 
 from ...io.project import SUFFIX
-from .. import autosaves
-from ..keeper import Keeper
-from ..provenance import file_of
+from ..keeping import autosaves
+from ..keeping.keeper import Keeper
+from ..keeping.provenance import file_of
 from ..workspace import Workspace
 
 PROJECTS = {"GraphSeg project": SUFFIX}

@@ -7,9 +7,9 @@ from magicgui.widgets import LineEdit, Widget
 from napari.layers import Layer
 
 from ...errors import InputError
-from ..axes import Role, depth_is_assumed
-from ..own_layers import Use
-from ..source import Source
+from ..layers.axes import Role, depth_is_assumed
+from ..layers.own_layers import Use
+from ..layers.source import Source
 from ..workspace import Workspace
 from .parts import Chooser, Fold, column, refill, row, text
 

@@ -6,7 +6,7 @@ from typing import Any
 from qtpy.QtCore import QAbstractTableModel, QItemSelectionModel, QModelIndex, Qt
 from qtpy.QtWidgets import QAbstractItemView, QTableView
 
-from ..objects_controller import ObjectsController
+from ..keeping.controller import ObjectsController
 
 NAME, FRAMES = 1, "frames"
 FIRST_COLUMNS = ("id", "name", "volume", "area")

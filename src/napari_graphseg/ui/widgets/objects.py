@@ -7,12 +7,12 @@ from pathlib import Path
 from napari import Viewer
 
 from ...io.images import stem_of, suffix_of
-from .. import autosaves
 from .. import status as keys
-from ..controller import SegmentController
-from ..navigation import id_under_cursor
-from ..objects_controller import ObjectsController
-from ..own_layers import Task
+from ..keeping import autosaves
+from ..keeping.controller import ObjectsController
+from ..layers.navigation import id_under_cursor
+from ..layers.own_layers import Task
+from ..segment.controller import SegmentController
 from .banner import Banner
 from .files import PROJECTS, ask_for_project_path, ask_to_open, ask_to_save, image_path
 from .object_table import ObjectTable

@@ -3,9 +3,9 @@
 from magicgui.widgets import Widget
 from napari.layers import Layer
 
-from ..axes import Role
-from ..controller import SegmentController
-from ..own_layers import Use
+from ..layers.axes import Role
+from ..layers.own_layers import Use
+from ..segment.controller import SegmentController
 from .parts import Chooser, column, refill, row, text
 
 REFINE_HELP = "Start from a Labels layer or a probability map. It stands, except where your prompts say otherwise."

@@ -7,9 +7,9 @@ from napari import Viewer
 
 from ...prompts import MAX_WIDTH
 from .. import status as keys
-from ..controller import SegmentController
+from ..marking.tools import Tool
+from ..segment.controller import SegmentController
 from ..status import Status
-from ..tools import Tool
 from .dock import Dock
 from .parts import Chooser, Fold, button, checkbox, column, row, set_quietly, text
 from .refine_panel import RefinePanel

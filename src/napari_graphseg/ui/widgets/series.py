@@ -6,8 +6,8 @@ from napari import Viewer
 from qtpy.QtCore import Qt
 
 from .. import status as keys
-from ..own_layers import Task
-from ..series_controller import SeriesController
+from ..layers.own_layers import Task
+from ..series.controller import SeriesController
 from ..status import Status
 from .banner import Banner
 from .dock import OBJECTS_HELP

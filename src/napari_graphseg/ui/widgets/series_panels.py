@@ -13,11 +13,11 @@ from ...errors import InputError
 from ...io.project import Station
 from ...series.methods import COSEGMENTATION
 from .. import status as keys
-from ..axes import Role
-from ..course import name_of, ways_through
-from ..finder import SCORED
-from ..group import Found, Picture
-from ..series_controller import SeriesController
+from ..layers.axes import Role
+from ..series.controller import SeriesController
+from ..series.course import name_of, ways_through
+from ..series.finder import SCORED
+from ..series.group import Found, Picture
 from .files import ask_to_open, image_path
 from .parts import Chooser, button, column, refill, row, text
 

@@ -4,10 +4,10 @@ from napari import Viewer
 from qtpy.QtCore import Qt
 
 from .. import status as keys
-from ..centrelines import Coordinates
+from ..keeping.centrelines import Coordinates
+from ..marking.tools import Tool
 from ..status import Status
-from ..tools import Tool
-from ..trace_controller import TraceController
+from ..trace.controller import TraceController
 from .dock import Dock
 from .files import ask_to_open, ask_to_save, image_path
 from .parts import Chooser, button, row, text

@@ -1,0 +1,1 @@
+"""Accepted objects: their project, and the Objects widget's controller."""

@@ -1,0 +1,1 @@
+"""The viewer's layers: their axes, geometry and voxels, and those that the plugin makes."""

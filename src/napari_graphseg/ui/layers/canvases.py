@@ -1,0 +1,38 @@
+"""Arrays behind Labels layers, and edits to them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...grid import Array, corners
+
+LARGEST_DENSE = 2**30  # Voxels. Untouched pages cost nothing, but far beyond this the system refuses to promise them.
+CHUNK_SIDE = 128
+
+
+def blank(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+    """Zeros that take memory only where they are written."""
+    if math.prod(shape) <= LARGEST_DENSE:
+        return np.zeros(shape, dtype)
+    import zarr
+
+    chunks = (*[1] * (len(shape) - 3), *[CHUNK_SIDE // 8] * (len(shape) > 2), CHUNK_SIDE * 4, CHUNK_SIDE * 4)
+    return zarr.zeros(shape, chunks=chunks, dtype=np.dtype(dtype))
+
+
+def index_type(shape: tuple[int, ...]) -> type[np.signedinteger[Any]]:
+    """A narrow one, since histories keep the indices of every edit."""
+    return np.int16 if max(shape) < 2**15 else np.int64
+
+
+def voxels_painted(atom: tuple[Any, ...]) -> tuple[Array, Array]:
+    """The (n, ndim) voxels and their new values in one item of a Labels layer's paint event."""
+    if len(atom) == 3:
+        indices, _, value = atom
+        voxels = np.stack(indices, axis=1)
+    else:
+        key, mask, old_values, value = atom
+        voxels = np.argwhere(np.ones(old_values.shape, bool) if mask is None else mask) + corners(key)[0]
+    return voxels, np.broadcast_to(value, len(voxels))

@@ -1,0 +1,64 @@
+"""Between the view and the voxels."""
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Labels
+
+from ...errors import InputError
+from ...grid import Array
+from .axes import Role
+from .geometry import look_at, viewer_to_image
+from .picking import sample
+from .source import Frame, Source
+
+LEAST_SEEN = 0.02  # Of the view's side. Anything smaller is hard to find unless it is in the middle.
+
+
+def places_of(source: Source, frame: Frame, voxels: Array) -> Array:
+    """(n, ndim) voxels of the level's space in the image's data coordinates, on the first channel."""
+    places: Array = (source.embed(frame, voxels)[: len(voxels)] + 0.5) * source.coarseness - 0.5
+    return places
+
+
+def place_on_show(viewer: ViewerModel, source: Source) -> Array:
+    """The voxel of the level that the sliders stand on or nearest, on all axes."""
+    place = np.rint(source.on_level(viewer_to_image(viewer.dims.point, viewer, source.image)))
+    nearest: Array = place.astype(int).clip(0, np.subtract(source.shape, 1))
+    return nearest
+
+
+def frame_on_show(viewer: ViewerModel, source: Source) -> Frame:
+    return tuple(place_on_show(viewer, source)[source.axes(Role.TIME)].tolist())
+
+
+def id_under_cursor(viewer: ViewerModel, source: Source, objects: Labels) -> int:
+    if viewer.dims.ndisplay == 2 and len(viewer.cursor.position) == viewer.dims.ndim:
+        # The cursor keeps its old slice until the mouse moves.
+        position, shown = np.array(viewer.dims.point), list(viewer.dims.displayed)
+        position[shown] = np.array(viewer.cursor.position)[shown]
+        places = viewer_to_image(position, viewer, source.image)[None]
+        if source.contains(places)[0] and (id := int(sample(objects.data, source.on_level(places))[0])):
+            return id
+    raise InputError("Point at an accepted object in the 2D view, and press the key again.")
+
+
+def show_middle(viewer: ViewerModel, source: Source, frame: Frame, voxels: Array) -> None:
+    """Go to the one of the (n, ndim) voxels that is nearest their centroid."""
+    show_voxel(viewer, source, frame, voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()])
+
+
+def bring_into_view(viewer: ViewerModel, source: Source, frame: Frame, voxels: Array, layer: Labels) -> None:
+    """As `show_middle`, but the camera stays if the voxels are easy to see. `layer` lies over the image."""
+    shown = [axis for axis in np.add(viewer.dims.displayed, layer.ndim - viewer.dims.ndim) if axis >= 0]
+    low, high = layer.corner_pixels[:, shown]
+    first, last = source.embed(frame, np.array([voxels.min(axis=0), voxels.max(axis=0)]))[:2, shown]
+    is_in_view = (first >= low).all() and (last <= high).all() and (last - first >= LEAST_SEEN * (high - low)).any()
+    centre = viewer.scene.camera.center
+    show_middle(viewer, source, frame, voxels)
+    if is_in_view and viewer.dims.ndisplay == 2:
+        viewer.scene.camera.center = centre
+
+
+def show_voxel(viewer: ViewerModel, source: Source, frame: Frame, voxel: Array) -> None:
+    """The channel on show stays."""
+    look_at(places_of(source, frame, voxel[None])[0], viewer, source.image, keep=source.axes(Role.CHANNEL))

@@ -1,0 +1,166 @@
+"""The layers that the plugin makes over an image."""
+
+import math
+from enum import StrEnum
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer, Points, Shapes, Vectors
+from napari.utils import CyclicLabelColormap
+
+from ...grid import Array
+from .axes import Role
+from .canvases import LARGEST_DENSE, blank
+from .geometry import placement
+from .source import Source
+
+TAG = "graphseg"  # The key in a layer's metadata that says what the plugin made it for.
+TRACINGS = "graphseg_tracings"  # The key under which a centrelines layer keeps its accepted trees.
+OBJECT_COLOUR, BACKGROUND_COLOUR, PREVIEW_COLOUR, BOX_COLOUR = "#00e5ff", "#ff4f9a", "#ffd400", "#ffffff"
+CONNECT_COLOUR, TRACE_COLOUR, MEND_COLOUR = "#7cff4f", "#00e5ff", "#ff9d00"
+STAR_COLOUR = "#b388ff"
+FURTHER_COLOURS = ("#ff7a1a", "#3ddc84", "#4da3ff", "#e066ff", "#ff5252", "#26e0d0", "#b5e61d")  # Of several previews.
+RING = 101  # The label that rings a place in the uncertainty layer, whose other labels are percent.
+CENTRELINE_COLOUR, GROWING_COLOUR = "#39ff88", "#ff2fd0"
+CLICK_PIXELS = (10, 14)  # The least and the greatest size of a click on the screen.
+SIDE_IN_LINE_WIDTHS = 400
+SIDE_IN_BRUSH_WIDTHS = 80
+
+
+class Task(StrEnum):
+    """What a widget does. Each has its own prompts, over the same image and objects."""
+
+    SEGMENT = "segment"
+    TRACE = "trace"
+    SERIES = "series"
+    OBJECTS = "objects"
+
+
+class Use(StrEnum):
+    """What a layer is for. The values name the layers that the plugin makes."""
+
+    IGNORED = "ignored"
+    CHANNEL = "channel"
+    OBJECTS = "objects"
+    PREVIEW = "preview"
+    STROKES = "strokes"
+    BOXES = "boxes"
+    OBJECT_CLICKS = "object clicks"
+    BACKGROUND_CLICKS = "background clicks"
+    CONNECT_CLICKS = "connect clicks"
+    STAR_CLICKS = "star centres"
+    UNCERTAINTY = "uncertainty"
+    PRIOR = "mask to refine"
+    TRACE_PREVIEW = "trace preview"
+    TRACE_CLICKS = "trace clicks"
+    MEND_CLICKS = "mend clicks"
+    TRACE_PATHS = "paths to trace"
+    CENTRELINES = "centrelines"
+
+
+_SEGMENT_USES = (Use.PREVIEW, Use.STROKES, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS, Use.CONNECT_CLICKS)
+# The uses that last only while a widget works on an image.
+TASK_OF: dict[Use | None, Task] = {
+    **dict.fromkeys((*_SEGMENT_USES, Use.STAR_CLICKS, Use.UNCERTAINTY), Task.SEGMENT),
+    **dict.fromkeys((Use.TRACE_PREVIEW, Use.TRACE_CLICKS, Use.MEND_CLICKS, Use.TRACE_PATHS), Task.TRACE),
+}
+_CLICK_COLOURS = {
+    Use.OBJECT_CLICKS: OBJECT_COLOUR,
+    Use.BACKGROUND_CLICKS: BACKGROUND_COLOUR,
+    Use.CONNECT_CLICKS: CONNECT_COLOUR,
+    Use.STAR_CLICKS: STAR_COLOUR,
+    Use.TRACE_CLICKS: TRACE_COLOUR,
+    Use.MEND_CLICKS: MEND_COLOUR,
+}
+
+
+def made_for(layer: Layer) -> Use | None:
+    """What the plugin made `layer` for. A copy has the tag but another id, and is the annotator's."""
+    use, layer_id = layer.metadata.get(TAG, (None, None))
+    return Use(use) if layer_id == layer.unique_id else None
+
+
+def is_own(layer: Layer) -> bool:
+    return made_for(layer) is not None
+
+
+def is_huge(source: Source) -> bool:
+    """Whether labels of one frame are too large for the 3D view, which loads them whole."""
+    return math.prod(source.spatial_shape) > LARGEST_DENSE
+
+
+def make_layer(use: Use, source: Source, viewer: ViewerModel) -> Layer:
+    """Add an empty layer over the image, leaving the selection and the sliders as they are."""
+    layer = _build(use, source)
+    layer.metadata[TAG] = use.value, layer.unique_id
+    selection, point = list(viewer.layers.selection), viewer.dims.point
+    previews = [index for index, other in enumerate(viewer.layers) if made_for(other) in TASK_OF]
+    viewer.layers.insert(previews[0] if previews and use is Use.OBJECTS else len(viewer.layers), layer)
+    viewer.layers.selection = selection
+    viewer.dims.point = point
+    return layer
+
+
+def follow(layer: Layer, source: Source) -> None:
+    """Lay `layer` over the image again, after that has moved."""
+    for name, value in _placement(isinstance(layer, Labels | Image), source).items():
+        present = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+        if not (present == value if isinstance(value, tuple) else np.array_equal(present, value)):
+            setattr(layer, name, value)
+
+
+def no_vectors(ndim: int) -> Array:
+    """napari fails to draw an empty 2D Vectors layer in the 3D view, so that holds one vector of no length."""
+    return np.zeros((int(ndim == 2), 2, ndim))
+
+
+def _placement(is_labels: bool, source: Source) -> dict[str, Any]:
+    return placement(source.image, source.coarseness if is_labels else np.ones(source.image.ndim))
+
+
+def _colours(use: Use) -> list[str]:
+    """Of the labels 1 to 255."""
+    if use is Use.STROKES:
+        return [OBJECT_COLOUR, *[BACKGROUND_COLOUR] * 254]
+    if use is Use.UNCERTAINTY:
+        return [f"#ff2020{percent * 255 // 100:02x}" if percent < RING else "#ffffff" for percent in range(1, 256)]
+    return list(islice(cycle((PREVIEW_COLOUR, *FURTHER_COLOURS)), 255))
+
+
+def _build(use: Use, source: Source) -> Layer:
+    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.TRACE_PREVIEW, Use.STROKES, Use.UNCERTAINTY)
+    common = {"name": use.value, **_placement(is_labels, source)}
+    side = max(source.shape[axis] for axis in source.axes(Role.SPACE))
+    if use is Use.OBJECTS:
+        is_dense = math.prod(source.shape) <= LARGEST_DENSE
+        common["name"] = f"{source.image.name} objects"
+        return Labels(blank(source.shape, np.uint16 if is_dense else np.uint32), opacity=0.5, **common)
+    if is_labels:
+        # A direct colormap would have napari compile for seconds on the window's thread.
+        colours = CyclicLabelColormap(colors=["transparent", *_colours(use)])
+        opacity = 0.8 if use in (Use.STROKES, Use.UNCERTAINTY) else 0.4
+        layer = Labels(blank(source.shape, np.uint8), colormap=colours, opacity=opacity, **common)
+        layer.brush_size = max(2, side // SIDE_IN_BRUSH_WIDTHS)
+        layer.editable = use in (Use.PREVIEW, Use.STROKES)
+        return layer
+    ndim = source.image.ndim
+    width = side * source.coarseness[-1] / SIDE_IN_LINE_WIDTHS
+    if use is Use.CENTRELINES:
+        common |= {"name": f"{source.image.name} centrelines", "blending": "translucent_no_depth", "opacity": 1}
+        width = float(np.clip(width * 0.7, 0.4, 1.5))
+        return Vectors(no_vectors(ndim), ndim=ndim, vector_style="line", edge_width=width, **common)
+    if use is Use.BOXES:
+        layer = Shapes(ndim=ndim, opacity=0.9, **common)
+        layer.current_edge_color, layer.current_face_color, layer.current_edge_width = BOX_COLOUR, "transparent", width
+        return layer
+    return Points(
+        ndim=ndim,
+        face_color=_CLICK_COLOURS[use],
+        border_width=0,
+        size=1,
+        canvas_size_limits=CLICK_PIXELS,
+        blending="translucent_no_depth",
+        **common,
+    )

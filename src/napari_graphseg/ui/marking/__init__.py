@@ -1,0 +1,1 @@
+"""What the annotator draws, from the mouse to an ordered log of marks."""

@@ -1,0 +1,1 @@
+"""The Series widget's controller and its parts."""

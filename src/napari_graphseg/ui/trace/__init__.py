@@ -1,0 +1,1 @@
+"""The Trace widget's controller and its parts."""
