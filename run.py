@@ -20,6 +20,8 @@ QT_PACKAGES = [
 ]
 XVFB_PACKAGES = ["xvfb", "xauth"]
 SIDE_BY_SIDE = ["--numprocesses=2", "--dist=loadgroup"]
+# Idle threads of these pools spin, which takes time from the other test process.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "LP_NUM_THREADS": "1"}
 
 
 def install_debian_packages(packages):
@@ -41,7 +43,7 @@ def install_project():
     if sys.base_prefix == "/usr":
         install_debian_packages(["python3-venv"])  # Debian's own Python comes without it.
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    subprocess.run([PYTHON, "-m", "pip", "install", "--editable", ".[dev]"], cwd=ROOT, check=True)
+    subprocess.run([PYTHON, "-m", "pip", "install", "--no-compile", "--editable", ".[dev]"], cwd=ROOT, check=True)
     installed.write_bytes(wanted)
 
 
@@ -56,6 +58,7 @@ def main():
     if arguments.job == "demo":
         command = [PYTHON, "examples/open_sample.py" if HAS_SCREEN else "examples/segment_sample.py"]
     else:
+        os.environ.update(ONE_THREAD)
         screen = [] if HAS_SCREEN else ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1440x900x24"]
         command = [*screen, PYTHON, "-m", "pytest", *(arguments.options or SIDE_BY_SIDE)]
     return subprocess.run(command, cwd=ROOT).returncode

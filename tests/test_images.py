@@ -221,7 +221,7 @@ def test_what_is_no_image(tmp_path):
 def test_a_missing_extra_gives_the_command(tmp_path, monkeypatch):
     write_itk(tmp_path / "a.nrrd", noise(3, 4, 5))
     monkeypatch.setitem(sys.modules, "SimpleITK", None)
-    with pytest.raises(gs.InputError, match=r'pip install "napari-graphseg\[medical\]"'):
+    with pytest.raises(gs.InputError, match="pip install SimpleITK"):
         gs.read_image(tmp_path / "a.nrrd")
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Client, KilledWorker, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 from ..errors import InputError
 from ..io.images import stem_of
@@ -87,6 +88,8 @@ def _remarks(report: dict[str, Any]) -> str:
 @contextmanager
 def _client(options: Namespace) -> Iterator[Any]:
     with ExitStack() as stack:
+        # dask notes a connection that closes at an interrupt, with a traceback.
+        stack.enter_context(silence_logging_cmgr(logging.ERROR))
         cluster = options.scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=options.workers or min(os.cpu_count() or 1, MOST_LOCAL_WORKERS),
