@@ -12,7 +12,7 @@ from ..solvers import auto
 from ..solvers.certify import exact_result
 from ..solvers.cut import Cutter
 from ..solvers.job import Fit, Job, Memo
-from ..solvers.scene import EDGE_FLOOR, EDGE_STRENGTH, FULL_SIZE, size_of
+from ..solvers.scene import EDGE_FLOOR, EDGE_STRENGTH, smoothness_share
 from ..terms.appearance import bin_probabilities
 from ..terms.contrast import contrast_weights
 from .group import Group
@@ -56,7 +56,7 @@ def _first_guess(item: tuple[Job, bool]) -> Array:
 def _cut(group: Group, index: int, mask: Array, model: Array) -> Result:
     job, bins = group.jobs[index], group.bins[index]
     whole, spacing = whole_region(mask.shape), job.volume.spacing
-    share = min(1, size_of(whole, spacing) / FULL_SIZE)
+    share = smoothness_share(whole, spacing)
     weights = job.memo(
         "whole weights",
         None,

@@ -45,7 +45,7 @@ class Scene:
         self.hard = job.marks.hard(region)
         self.known = ~job.marks.occupied(context) if missing is None else ~(job.marks.occupied(context) | missing)
         self.size = size_of(region, job.volume.spacing)
-        self.smoothness_share = min(1, self.size / FULL_SIZE)
+        self.smoothness_share = smoothness_share(region, job.volume.spacing)
         self.pull = np.zeros(self.hard.shape, np.float32)
         job.pull(self.pull, self.pixels[:, *self.crop], region, PULL_SHARE * self.size, PULL_NATS, heeded=np.inf)
 
@@ -148,6 +148,11 @@ def fence_region(job: Job, share: float = CONTEXT_SHARE) -> Region:
 def size_of(region: Region, spacing: Array) -> float:
     """The geometric mean of a region's sides, in finest voxels."""
     return float(np.exp(np.log(extent(region) * spacing).mean()))
+
+
+def smoothness_share(region: Region, spacing: Array) -> float:
+    """How much of its full weight the boundary of an object in this region has."""
+    return min(1, size_of(region, spacing) / FULL_SIZE)
 
 
 def edge_weights(job: Job, region: Region, floor: float, strength: float, context: Region | None = None) -> Weights:

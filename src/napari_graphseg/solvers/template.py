@@ -55,6 +55,8 @@ def _posed(job: Job, poser: Poser, energy: Energy) -> Iterator[Energy]:
         job.monitor.check()
         shape = quantise(SHAPE_NATS * (poser.distance(pose, costs.shape) / SHAPE_DEPTH).clip(-1, 1))
         inside = shape < 0
-        if len(tried) < CUTS and all((inside & other).sum() < SAME_POSE * (inside | other).sum() for other in tried):
+        if all((inside & other).sum() < SAME_POSE * (inside | other).sum() for other in tried):
             tried.append(inside)
             yield replace(energy, unary=energy.unary + shape, constant=-int(shape[inside].sum(dtype=np.int64)))
+        if len(tried) == CUTS:
+            return
