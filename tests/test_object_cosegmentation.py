@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,6 +118,14 @@ def test_a_trained_scorer_learns_which_object_is_wanted_and_survives_a_file(tmp_
     ):
         with pytest.raises(gs.InputError, match=cause):
             gs.train_scorer(groups)
+
+
+def test_a_scorer_of_format_1_still_finds_what_it_was_trained_on():
+    """Version 0.1.0 trained it on the nuclei of two such cells. The shipped scorer takes the whole cell."""
+    scorer = gs.Scorer.load(Path(__file__).parent / "fixtures/scorer-v1.npz")
+    nucleus, cell = (ball((48, 48), 23, radius) for radius in (7, 17))
+    images = [photograph(1.0 * nucleus + cell, seed=seed) for seed in (5, 6)]
+    assert all(dice(result.mask, nucleus) > 0.9 for result in gs.cosegment(images, method="objects", scorer=scorer))
 
 
 def test_a_damaged_or_foreign_scorer_is_refused(tmp_path):
