@@ -2,6 +2,7 @@
 
 import numpy as np
 import SimpleITK as sitk
+import tifffile
 import zarr
 from scipy.spatial.transform import Rotation
 
@@ -60,3 +61,23 @@ def write_ome_zarr(path, data, zarr_format=3):
     group = zarr.create_group(path, zarr_format=zarr_format, attributes=old if zarr_format == 2 else new)
     for level in range(2):
         group.create_array(f"s{level}", data=data[..., :: 2**level, :: 2**level])
+
+
+def write_ome_set(folder, data, companion=False):
+    """CYX, with a file for each channel. With `companion`, the description has a file of its own."""
+    paths = [folder / f"part{channel}.ome.tif" for channel in range(len(data))]
+    planes = "".join(
+        f'<TiffData FirstC="{n}" IFD="0" PlaneCount="1"><UUID FileName="{path.name}">urn:uuid:{n}</UUID></TiffData>'
+        for n, path in enumerate(paths)
+    )
+    channels = "".join(f'<Channel ID="Channel:0:{n}" Name="dye {n}" SamplesPerPixel="1"/>' for n in range(len(data)))
+    sizes = 'SizeC="{}" SizeY="{}" SizeX="{}" SizeZ="1" SizeT="1"'.format(*data.shape)
+    pixels = f'<Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint16" {sizes}>{channels}{planes}</Pixels>'
+    xml = '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{}">{}</OME>'
+    body, master = f'<Image ID="Image:0">{pixels}</Image>', folder / "set.companion.ome"
+    if companion:
+        master.write_text(xml.format(99, body))
+        body = f'<BinaryOnly MetadataFile="{master.name}" UUID="urn:uuid:99"/>'
+    for number, path in enumerate(paths):
+        tifffile.imwrite(path, data[number], description=xml.format(number, body), metadata=None)
+    return [*paths, master] if companion else paths

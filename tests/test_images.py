@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 import tifffile
 import zarr
-from image_files import OBLIQUE, noise, write_dicom, write_itk, write_ome_zarr
+from image_files import OBLIQUE, noise, write_dicom, write_itk, write_ome_set, write_ome_zarr
 
 import napari_graphseg as gs
 from napari_graphseg.io.formats import tiff
@@ -229,3 +229,65 @@ def test_images_in_a_folder(tmp_path):
     for name in ("b10.tif", "B2.nii.gz", "._b1.tif", "notes.txt"):
         (tmp_path / name).touch()
     assert [path.name for path in images_in(tmp_path)] == ["B2.nii.gz", "b10.tif"]
+
+
+def test_channel_names_of_tiffs(tmp_path):
+    names = ["DAPI", "GFP"]
+    tifffile.imwrite(tmp_path / "a.ome.tif", noise(3, 2, 9, 9), metadata={"axes": "ZCYX", "Channel": {"Name": names}})
+    for name, labels in {"fiji.tif": names * 3, "planes.tif": [f"c:{c} z:{z}" for z in "123" for c in "12"]}.items():
+        tifffile.imwrite(tmp_path / name, noise(3, 2, 9, 9), imagej=True, metadata={"axes": "ZCYX", "Labels": labels})
+    for name in ("a.ome.tif", "fiji.tif"):
+        assert gs.read_image(tmp_path / name).channel_names == ("DAPI", "GFP")
+        assert gs.read_image(tmp_path / name, axes="TCYX").channel_names == ("DAPI", "GFP")
+        assert gs.read_image(tmp_path / name, axes="CZYX").channel_names == ()
+    assert gs.read_image(tmp_path / "planes.tif").channel_names == ()
+
+
+def test_channel_names_of_every_zarr_level(tmp_path):
+    write_ome_zarr(tmp_path / "a.zarr", noise(2, 4, 8, 8), zarr_format=2)
+    zarr.open_group(tmp_path / "a.zarr").attrs["omero"] = {"channels": [{"color": "FF0000"}, {"label": "actin"}]}
+    image = gs.read_image(tmp_path / "a.zarr")
+    assert image.channel_names == image.coarser[0].channel_names == ("", "actin")
+
+
+def test_colours_name_themselves_in_the_order_of_a_frame(tmp_path):
+    PIL.Image.new("RGBA", (7, 5)).save(tmp_path / "a.png")
+    assert gs.read_image(tmp_path / "a.png").channel_names == ("red", "green", "blue")
+    image = Image(noise(2, 5, 7, 3), "CYXS").with_channel_names(["HE", "IHC"])
+    assert np.array_equal(image.frame().pixels[..., image.channel_names.index("IHC red")], image.data[1, ..., 0])
+
+
+@pytest.mark.parametrize("companion", [False, True])
+def test_the_files_of_an_ome_set(tmp_path, companion):
+    files = write_ome_set(tmp_path, noise(3, 9, 9), companion)
+    image = gs.read_image(files[1])
+    assert sorted(image.files) == sorted(files)
+    assert image.channel_names == ("dye 0", "dye 1", "dye 2")
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".nhdr", ".mha", ".mhd"])
+def test_the_files_of_a_volume(tmp_path, suffix):
+    write_itk(tmp_path / f"a b{suffix}", noise(3, 4, 5))
+    assert sorted(gs.read_image(tmp_path / f"a b{suffix}").files) == sorted(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("listed", ["s%02d.raw 1 3 1", "LIST\ns01.raw\ns02.raw\ns03.raw"])
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("a.nhdr", "NRRD0004\ntype: uint8\ndimension: 3\nsizes: 2 2 3\nencoding: raw\ndata file: "),
+        ("a.mhd", "ObjectType = Image\nNDims = 3\nDimSize = 2 2 3\nElementType = MET_UCHAR\nElementDataFile = "),
+    ],
+)
+def test_the_files_of_a_header_with_a_file_for_each_slice(tmp_path, name, header, listed):
+    for number in (1, 2, 3):
+        (tmp_path / f"s0{number}.raw").write_bytes(bytes([number] * 4))
+    (tmp_path / name).write_text(f"{header}{listed}\n")
+    assert sorted(gs.read_image(tmp_path / name).files) == sorted(tmp_path.iterdir())
+
+
+def test_the_files_of_a_dicom_series(tmp_path):
+    files = write_dicom(tmp_path, noise(3, 4, 5))
+    assert sorted(gs.read_image(tmp_path).files) == sorted(files)
+    write_dicom(tmp_path, noise(3, 4, 5), series="2")
+    assert sorted(gs.read_image(files[1]).files) == sorted(files)

@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 import tifffile
 import zarr
-from image_files import FLIPPED, OBLIQUE, SAGITTAL, noise, write_itk, write_ome_zarr
+from image_files import FLIPPED, OBLIQUE, SAGITTAL, noise, write_itk, write_ome_set, write_ome_zarr
 
 import napari_graphseg as gs
 from napari_graphseg.io import blocks
@@ -163,3 +163,20 @@ def test_a_sparse_terabyte(tmp_path, layout):
     labels[9990:, 5000:5010, 60:70] = 3
     gs.write_labels(tmp_path / "a.zarr", labels)
     assert gs.read_image(tmp_path / "a.zarr").data[9980:, 4990:5020, 50:80].sum() == 3000
+
+
+def test_no_part_of_an_ome_set_is_replaced(tmp_path):
+    first, second = write_ome_set(tmp_path, noise(2, 9, 9))
+    before = second.read_bytes()
+    with pytest.raises(gs.InputError, match="being read"):
+        gs.write_labels(second, noise(9, 9), gs.read_image(first), overwrite=True)
+    assert second.read_bytes() == before
+
+
+def test_labels_may_be_saved_again_inside_their_zarr_image(tmp_path):
+    write_ome_zarr(tmp_path / "a.zarr", noise(2, 4, 8, 8))
+    image = gs.read_image(tmp_path / "a.zarr")
+    for _ in range(2):
+        gs.write_labels(tmp_path / "a.zarr" / "cells.zarr", noise(4, 8, 8), image, overwrite=True)
+    with pytest.raises(gs.InputError, match="image itself"):
+        gs.write_labels(tmp_path / "a.zarr", noise(4, 8, 8), image, overwrite=True)

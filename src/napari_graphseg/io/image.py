@@ -14,6 +14,7 @@ from .views import view
 
 SPACE = "ZYX"
 UNKNOWN = "Q"
+COLOURS = ("red", "green", "blue")
 MOST_CHANNELS = 8  # An unnamed axis up to this long is as likely to hold channels as slices.
 # ImageJ leaves out a slice step of exactly one unit. Beside pixels outside this range, such a step is not credible.
 PIXELS_FOR_UNIT_STEP = (0.01, 10)
@@ -44,6 +45,8 @@ class Image:
         is_labels: whether the file says that it holds ids of objects.
         remarks: what else a user should know of how the file was read.
         header: what labels in the same format must repeat to overlay this image exactly.
+        channel_names: in the order of the last axis of `frame()`, with "" for one that has none. Empty if none has.
+        files: every file or folder that the image is read from, which nothing may be written over.
     """
 
     data: Any = field(repr=False)
@@ -58,6 +61,8 @@ class Image:
     is_labels: bool = False
     remarks: tuple[str, ...] = ()
     header: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    channel_names: tuple[str, ...] = ()
+    files: tuple[Path, ...] = field(default=(), repr=False)
 
     @property
     def name(self) -> str:
@@ -123,7 +128,20 @@ class Image:
                 f"The axes {axes!r} do not fit {self.name}, of shape {shape}. "
                 "Give each axis its own letter of T, C, Z, Y, X and S, with Y and X among them."
             )
-        return replace(self, axes=axes, depth_is_assumed=False, coarser=tuple(c.with_axes(axes) for c in self.coarser))
+        image = replace(self, axes=axes, depth_is_assumed=False, coarser=tuple(c.with_axes(axes) for c in self.coarser))
+        has_same_channels = all(axes.find(letter) == self.axes.find(letter) for letter in "CS")
+        return image if has_same_channels else image.with_channel_names(())
+
+    def with_channel_names(self, names: Sequence[str]) -> "Image":
+        """This image with a name for each place along C, unless their number is wrong. Colours name themselves."""
+        count = self.sizes.get("C", 1)
+        names = [name.strip() for name in names] if len(names) == count else [""] * count
+        if self.sizes.get("S") in (3, 4):
+            names = [f"{name} {colour}".strip() for name in names for colour in COLOURS]
+        else:
+            names = [name for name in names for _ in range(self.sizes.get("S", 1))]
+        named = tuple(names) if any(names) else ()
+        return replace(self, channel_names=named, coarser=tuple(replace(c, channel_names=named) for c in self.coarser))
 
     def blank(self, axes: str) -> "Image":
         """Zeros in the same place with some of the axes, which take no memory."""

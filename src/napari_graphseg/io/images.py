@@ -53,7 +53,7 @@ def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
             raise InputError(
                 f"{path} is not an image in a known format. Give a DICOM series, or one of {', '.join(SUFFIXES)}."
             )
-        image = replace(read(path), path=path)
+        image = read(path)
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -65,6 +65,11 @@ def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
         raise InputError(f"Cannot read {path}, which may be cut short or damaged: {reason}.") from error
     if not set("YX") <= set(image.axes) or 0 in image.data.shape:
         raise InputError(f"{path} holds an array of shape {image.data.shape}, which is not an image.")
+    files = tuple(dict.fromkeys(image.files or [path]))
+    coarser = tuple(replace(level, files=files) for level in image.coarser)
+    image = replace(image, path=path, files=files, coarser=coarser)
+    if not image.channel_names:
+        image = image.with_channel_names(())
     if axes is not None:
         return image.with_axes(axes)
     if image.axes in ("QYX", "QYXS") and image.data.shape[0] > MOST_CHANNELS < image.data.shape[2]:

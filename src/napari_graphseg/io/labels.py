@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..grid import Array
-from .atomic import atomic, check_free
+from .atomic import atomic, check_free, check_not_source
 from .blocks import blocks
 from .formats import nifti, nrrd, ome_zarr, tiff
 from .image import Image
@@ -62,11 +62,11 @@ def check_destination(path: Path, like: Image | None = None, overwrite: bool = F
     """Raise `InputError` if labels may not be written there."""
     if suffix_of(path) not in _WRITERS:
         raise InputError(f"Labels cannot be saved as {path.name}. End the name with one of {', '.join(_WRITERS)}.")
+    if like is not None:
+        check_not_source(path, like.files or filter(None, [like.path]))
     check_free(path, overwrite)
     if path.is_dir() and not ome_zarr.recognises(path) and any(path.iterdir()):
         raise InputError(f"{path} is a folder of other files, and is not replaced. Choose another name.")
-    if like is not None and like.path is not None and like.path.resolve().is_relative_to(path.resolve()):
-        raise InputError(f"{path} is the image itself. Give the labels another name.")
 
 
 def _placed(labels: Any, like: Image | None) -> Image:

@@ -35,9 +35,10 @@ def read(path: Path) -> Image:
         series = tags.GetMetaData(_SERIES).strip("\0 ") if _is_in_stack(tags) else None
         files = itk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series) if series else [str(path)]
     _check_skipped(itk, folder, files)
+    paths = tuple(map(Path, files))
     if len(files) == 1:
         volume = itk.ReadImage(files[0], imageIO="GDCMImageIO")
-        image = replace(from_itk(itk, volume), unit="mm")
+        image = replace(from_itk(itk, volume), unit="mm", files=paths)
         return image.with_axes(image.axes.replace("Z", "T")) if volume.HasMetaDataKey(_FRAME_TIME) else image
     slices = [_tags(itk, file) for file in files]
     step = _step(np.array([tags.GetOrigin() for tags in slices])[:, ::-1], path)
@@ -46,7 +47,7 @@ def read(path: Path) -> Image:
     image = from_itk(itk, itk.ReadImage(files, itk.sitkFloat64 if is_mixed else itk.sitkUnknown, "GDCMImageIO"))
     direction, distance = image.direction.copy(), float(np.linalg.norm(step))
     direction[:, 0] = step / distance  # With a tilted gantry, this is not the slices' normal.
-    return replace(image, unit="mm", spacing={**image.spacing, "Z": distance}, direction=direction)
+    return replace(image, unit="mm", spacing={**image.spacing, "Z": distance}, direction=direction, files=paths)
 
 
 def _is_slice(path: Path) -> bool:

@@ -1,5 +1,9 @@
 """Reading NRRD and MetaImage through SimpleITK."""
 
+import itertools
+import os
+import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,6 +13,9 @@ import numpy as np
 from ...errors import InputError
 from ..image import SPACE, UNKNOWN, Image, stated
 from . import nrrd
+
+# Says where the voxels are, in either format.
+_DATA_FIELD = re.compile(rb"(?:data ?file:|ElementDataFile\s*[=:])(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def simple_itk(path: Path) -> Any:
@@ -21,8 +28,10 @@ def simple_itk(path: Path) -> Any:
 def read(path: Path) -> Image:
     itk, name = simple_itk(path), path.name.lower()
     if name.endswith((".nrrd", ".nhdr")):
-        return nrrd.with_header(from_itk(itk, itk.ReadImage(path, imageIO="NrrdImageIO")), path)
-    return from_itk(itk, itk.ReadImage(path, imageIO="MetaImageIO"))
+        image = nrrd.with_header(from_itk(itk, itk.ReadImage(path, imageIO="NrrdImageIO")), path)
+    else:
+        image = from_itk(itk, itk.ReadImage(path, imageIO="MetaImageIO"))
+    return replace(image, files=(path, *(path.parent / name for name in _data_files(path))))
 
 
 def from_itk(itk: Any, volume: Any) -> Image:
@@ -37,3 +46,21 @@ def from_itk(itk: Any, volume: Any) -> Image:
     steps = dict(zip(letters, volume.GetSpacing(), strict=True)) | {UNKNOWN: None}
     origin = {letter: volume.GetOrigin()[letters.index(letter)] for letter in SPACE if letter in letters}
     return Image(data, axes, stated(steps, axes), None, origin, direction[::-1, ::-1])
+
+
+def _data_files(path: Path) -> list[str]:
+    """What a detached header names: one file, a list of them, or a pattern with its first, last and step."""
+    with path.open("rb") as stream:
+        is_nrrd = stream.read(4) == b"NRRD"
+        stream.seek(0)
+        header = itertools.takewhile(bytes.strip, stream) if is_nrrd else stream
+        field = next(filter(None, (_DATA_FIELD.match(line.strip()) for line in header)), None)
+        value = os.fsdecode(field[1].strip()) if field else "LOCAL"
+        if value.upper() == "LOCAL":
+            return []
+        if re.fullmatch(r"LIST(\s+\dD?)?", value):
+            return [os.fsdecode(line.strip()) for line in stream if line.strip()]
+    if numbered := re.fullmatch(r"(.*%\d*d.*?)\s+(-?\d+)\s+(-?\d+)\s+(-?\d+)(\s+\d)?", value):
+        first, last, step = map(int, numbered.group(2, 3, 4))
+        return [numbered[1] % number for number in range(first, last + (1 if step > 0 else -1), step)]
+    return [value]

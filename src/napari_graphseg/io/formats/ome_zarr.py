@@ -15,11 +15,12 @@ from ..units import LONG_NAMES, conversion, length_unit, seconds
 
 CHUNK_VOXELS = 2**20
 OWN_KEY = "graphseg"  # Holds the direction, for which the format has no field.
+_METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 _LETTERS = {"time": "T", "channel": "C"}
 
 
 def recognises(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+    return any((path / name).is_file() for name in _METADATA[:3])
 
 
 def read(path: Path) -> Image:
@@ -31,7 +32,8 @@ def read(path: Path) -> Image:
     attributes = group.attrs.get("ome", group.attrs)
     if "bioformats2raw.layout" in attributes and "plate" not in attributes:
         others = (f"{path.name} holds several images, of which the first is read.",) if "1" in group else ()
-        return replace(read(path / "0"), remarks=others)
+        first = read(path / "0")
+        return replace(first, remarks=others, files=(*_metadata_files(path), *first.files))
     if "multiscales" not in attributes:
         raise InputError(f"{path} is a group, such as a plate, and not an image. Give the folder of one image in it.")
     pyramid = attributes["multiscales"][0]
@@ -40,7 +42,11 @@ def read(path: Path) -> Image:
     direction = np.array(group.attrs.get(OWN_KEY, {}).get("direction", np.eye(3)))
     finest, *coarser = (_level(group[level["path"]], pyramid, level, direction) for level in pyramid["datasets"])
     header = {"zarr_format": group.metadata.zarr_format}
-    return replace(finest, coarser=tuple(coarser), is_labels="image-label" in attributes, header=header)
+    # Not the whole folder, since the format keeps an image's labels inside it.
+    files = (*_metadata_files(path), *(path / level["path"] for level in pyramid["datasets"]))
+    image = replace(finest, coarser=tuple(coarser), is_labels="image-label" in attributes, header=header, files=files)
+    channels = (attributes.get("omero") or {}).get("channels") or ()
+    return image.with_channel_names([str(channel.get("label") or "") for channel in channels])
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
@@ -70,6 +76,10 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
         if values.any():
             for array in arrays:
                 _write_nearest(array, region, values.astype(dtype, copy=False), labels.data.shape)
+
+
+def _metadata_files(folder: Path) -> list[Path]:
+    return [folder / name for name in _METADATA if (folder / name).is_file()]
 
 
 def _level(data: Any, pyramid: dict[str, Any], level: dict[str, Any], direction: Array) -> Image:

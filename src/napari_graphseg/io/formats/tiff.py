@@ -30,7 +30,8 @@ _COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
 
 
 def read(path: Path) -> Image:
-    with _opened(path) as (file, index):
+    with _opened(path) as (file, master):
+        index = _first_in(file, path)
         series = file.series[index]
         _check_whole(file, series)
         image = Image(_pixels(series), _axes(file, series))
@@ -45,7 +46,9 @@ def read(path: Path) -> Image:
             image = _with_resolution(image, series.keyframe)
         count = len(file.series)
         remarks = (f"{path.name} holds {count} images, of which number {index + 1} is read.",) if count > 1 else ()
-        return replace(image, remarks=remarks, coarser=tuple(_level(image, _pixels(s)) for s in series.levels[1:]))
+        coarser = tuple(_level(image, _pixels(level)) for level in series.levels[1:])
+        image = replace(image, remarks=remarks, coarser=coarser, files=(path, master, *_parts(file)))
+        return image.with_channel_names(_channel_names(file, index, image))
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
@@ -89,19 +92,19 @@ def _write(path: Path, labels: Image, dtype: np.dtype[Any], ome: bool = False, *
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, int]]:
-    """The file or, of a set of OME files, the one that describes them all; and the first series that `path` is in."""
+def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
+    """The file or, of a set of OME files, the one that describes them all; and the path of that description."""
     with tifffile.TiffFile(path) as file:
         pointer = ElementTree.fromstring(file.ome_metadata).find("{*}BinaryOnly") if file.ome_metadata else None
         if pointer is None:
-            yield file, _first_in(file, path)
+            yield file, path
             return
     master = path.with_name(Path(pointer.attrib["MetadataFile"]).name)
     if not master.exists():
         raise InputError(f"{path.name} is part of an image that {master.name} describes. Put that in the same folder.")
     is_xml = master.suffix.lower() in (".ome", ".xml")
     with tifffile.TiffFile(path, omexml=master.read_text("utf-8")) if is_xml else tifffile.TiffFile(master) as file:
-        yield file, _first_in(file, path)
+        yield file, master
 
 
 def _first_in(file: Any, path: Path) -> int:
@@ -109,6 +112,23 @@ def _first_in(file: Any, path: Path) -> int:
         if any(page is not None and page.parent.filename == path.name for page in series):
             return index
     return 0
+
+
+def _parts(file: Any) -> list[Path]:
+    """The files of a set, with those that hold its other images."""
+    pages = (page for series in file.series for page in (series if series.is_multifile else [series.keyframe]))
+    return [Path(name) for name in dict.fromkeys(page.parent.filehandle.path for page in pages if page is not None)]
+
+
+def _channel_names(file: Any, index: int, image: Image) -> list[str]:
+    if file.series[index].kind == "ome":
+        element = ElementTree.fromstring(file.ome_metadata).findall("{*}Image")[index]
+        return [channel.get("Name") or channel.get("Fluor", "") for channel in element.iterfind("{*}Pixels/{*}Channel")]
+    if not file.is_imagej or "C" not in image.axes:
+        return []
+    # ImageJ labels each plane, with the channel changing fastest. A label names a channel if all its planes share it.
+    labels, count = [label.partition("\n")[0] for label in file.imagej_metadata.get("Labels", ())], image.sizes["C"]
+    return [labels[channel] if len(set(labels[channel::count])) == 1 else "" for channel in range(count)]
 
 
 def _check_whole(file: Any, series: Any) -> None:
