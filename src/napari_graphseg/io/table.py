@@ -3,7 +3,8 @@
 import csv
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from os import PathLike
 from typing import TypeAlias
 
@@ -11,17 +12,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from ..grid import Array, Region, corners, extent
+from ..grid import Array, Region, bounding_region, extent
+from . import measure
 from .atomic import atomic
 from .image import SPACE, Image
 
 Cell: TypeAlias = int | float | str | None
 
-_MONTHS = (
-    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+_MILLILITRES = {"mm": 1e-3, "cm": 1.0}  # In the cube of each unit that medical volumes have.
+_AXIS_COLUMNS = {2: ("axis_major", "axis_minor"), 3: ("axis_major", "axis_intermediate", "axis_minor")}
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
 )
-# What a spreadsheet would take for a formula, a number, a truth value or a date, as it does the gene SEPT2.
-_NOT_TEXT = re.compile(rf"[\W\d]|(true|false)\s*$|({_MONTHS})[\W\d]*\d\s*$", re.IGNORECASE)
+_MARKS = r"[-+.,:/%()'$€£¥\s\d]"  # What numbers, sums of money, dates and times are made of.
+# Text that a spreadsheet would not show as it is written. A plain whole number, such as a wavelength, it would.
+_CHANGED_BY_SPREADSHEET = re.compile(
+    rf"""
+    [\t\r].* | \s*[-+=@\uff0b\uff0d\uff1d\uff20].*                   # A formula, also with full-width signs.
+    | \s*(true|false|\#(n/a|(div/0|null|num|ref|value)!|name\?))\s*
+    | (?!(0|[1-9][0-9]{{0,10}})\Z) (?=.*\d) {_MARKS}+                # 007, 50%, 1-2
+    | \s*[\d.,]+e[-+]?\d+\s*                                         # 1e5
+    | (?=.*\d) {_MARKS}* {_MONTH} {_MARKS}*                          # SEPT2, 1 March
+    | {_MARKS}*\d (\s*[ap]m|\s+[ap]|t\d\d:[\d:.]+z?) \s*             # 5 pm, 2020-01-02T03:04
+    """,
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
 # Where the list separator is a semicolon, a spreadsheet begins a new cell inside the quotes.
 _INNER_FORMULA = re.compile(r'(?<=[;\t\r\n])(?=[\s"]*[-+=@])')
 
@@ -35,9 +50,15 @@ class Row:
         size: an area or a volume, in `unit`.
         centre: the centroid as voxel indices, in array order.
         centroid: the centroid in the world, by axis letter, in `unit`.
-        means: the mean intensity on each channel, over the voxels that have a finite one.
+        means, sds, minima, maxima, sums: on each channel, over the voxels that have a finite intensity.
         length: of a filament, in `unit`.
         unit: "px" if the image has no spacing, and "units" if its spacing has no unit.
+        channel_names: one for each channel, with "" for one that has none.
+        boundary: the perimeter or the surface area.
+        axis_lengths: of the ellipse or ellipsoid with the same second moments, longest first.
+        solidity: the share of its convex hull that the object fills.
+        label_class, class_value: the name and the value of the object's class.
+        container: the id of the object that this one lies in.
     """
 
     id: int
@@ -52,19 +73,52 @@ class Row:
     unit: str
     method: str
     gap: float | None
+    channel_names: tuple[str, ...] = ()
+    sds: tuple[float | None, ...] = ()
+    minima: tuple[float | None, ...] = ()
+    maxima: tuple[float | None, ...] = ()
+    sums: tuple[float | None, ...] = ()
+    touches_border: bool | None = None
+    boundary: float | None = None
+    axis_lengths: tuple[float, ...] = ()
+    solidity: float | None = None
+    label_class: str = ""
+    class_value: int | None = None
+    label_set: str = ""
+    container: int | None = None
+
+    @property
+    def volume_ml(self) -> float | None:
+        """None unless this is a volume in mm or cm."""
+        return self.size * _MILLILITRES[self.unit] if len(self.centre) == 3 and self.unit in _MILLILITRES else None
 
     def cells(self) -> dict[str, Cell]:
         """The values by column, with None for an empty cell."""
+        is_volume = len(self.centre) == 3
+        channels = zip_longest(self.channel_names, self.means, self.sds, self.minima, self.maxima, self.sums)
         return {
             "id": self.id,
             "name": self.name,
+            "class": self.label_class,
+            "class_value": self.class_value,
+            "label_set": self.label_set,
+            "container": self.container,
             **({} if self.time is None else {"time": self.time}),
             "voxels": self.voxels,
-            "volume" if len(self.centre) == 3 else "area": self.size,
+            "volume" if is_volume else "area": self.size,
+            **({} if self.volume_ml is None else {"volume_ml": self.volume_ml}),
             **{f"centroid_{letter.lower()}": place for letter, place in self.centroid.items()},
             "length": self.length,
+            "surface" if is_volume else "perimeter": self.boundary,
+            **dict(zip_longest(_AXIS_COLUMNS[len(self.centre)], self.axis_lengths)),
+            "solidity": self.solidity,
+            "touches_border": self.touches_border,
             "unit": self.unit,
-            **{f"mean_{channel}": mean for channel, mean in enumerate(self.means, 1)},
+            **{
+                f"{column}_{number}": cell
+                for number, cells in enumerate(channels, 1)
+                for column, cell in zip(("channel", "mean", "sd", "min", "max", "sum"), cells, strict=True)
+            },
             "method": self.method,
             "gap": self.gap,
         }
@@ -81,31 +135,63 @@ def object_row(
     length: float | None = None,
     method: str = "",
     gap: float | None = None,
+    shape: bool = True,
 ) -> Row:
-    """Measure the object that is `mask` inside `region` of the spatial axes. Only that region is read."""
-    inside, frame, space = np.asarray(mask, bool), image.frame(time), image.spatial_axes
-    pixels = np.asarray(frame.pixels[region])
-    if inside.shape != extent(region) or inside.shape != pixels.shape[: len(space)]:
-        raise InputError(f"The mask has shape {inside.shape}, but its region of the image has {extent(region)}.")
-    if not (count := int(np.count_nonzero(inside))):
+    """Measure the object that is `mask` inside `region` of the spatial axes. Only that region is read.
+
+    Without `shape`, the perimeter or surface, the axes and the solidity, which take the most time, are left empty.
+    """
+    inside = np.asarray(mask, bool)
+    row = measure_blocks(image, [(region, inside)], id=id, time=time, shape=shape)
+    row = replace(row, name=name, length=length, method=method, gap=gap)
+    if not shape:
+        return row
+    inside = inside[bounding_region(inside)]
+    return replace(row, boundary=measure.boundary_measure(inside, _edges(image)), solidity=measure.solidity(inside))
+
+
+def measure_blocks(
+    image: Image, blocks: Iterable[tuple[Region, ArrayLike]], *, id: int, time: int | None = None, shape: bool = True
+) -> Row:
+    """Measure an object whose bounding box is too large to load, from masks in regions that do not overlap.
+
+    One block is read at a time. The row is that of `object_row`, but has no perimeter or surface and no solidity.
+    """
+    frame, space, sides = image.frame(time), image.spatial_axes, image.spatial_shape
+    parts, channels, touches_border = [], [], False
+    for region, mask in blocks:
+        inside, pixels = np.asarray(mask, bool), np.asarray(frame.pixels[region])
+        if inside.shape != extent(region) or inside.shape != pixels.shape[: len(space)]:
+            raise InputError(f"The mask has shape {inside.shape}, but its region of the image has {extent(region)}.")
+        if inside.any():
+            parts.append(measure.moments_of(inside, [span.start for span in region]))
+            channels.append([*map(measure.intensity_of, pixels[inside].reshape(parts[-1].number, -1).T)])
+            touches_border = touches_border or _touches_border(inside, region, sides)
+    if not parts:
         raise InputError(f"Object {id} has no voxels, so it cannot be measured.")
-    profiles = [inside.sum(axis=tuple(set(range(inside.ndim)) - {axis})) for axis in range(inside.ndim)]
-    centre = corners(region)[0] + [profile @ np.arange(len(profile)) / count for profile in profiles]
-    world = image.affine[:3] @ [*(centre[space.index(a)] if a in space else 0 for a in SPACE), 1]
-    edges = image.affine[:3, [SPACE.index(letter) for letter in space]]
+    moments, edges = measure.pooled_moments(parts), _edges(image)
+    intensities = [measure.pooled_intensity(channel) for channel in zip(*channels, strict=True)]
+    world = dict(zip(SPACE, (edges @ moments.mean).tolist(), strict=True))
     return Row(
         id=int(id),
-        name=name,
+        name="",
         time=(time or 0) if "T" in image.axes else None,
-        voxels=count,
-        size=count * float(np.sqrt(np.linalg.det(edges.T @ edges))),
-        centre=tuple(centre.tolist()),
-        centroid={letter: place for letter, place in zip(SPACE, world.tolist(), strict=True) if letter in space},
-        means=tuple(map(_mean, pixels[inside].reshape(count, -1).T)),
-        length=length,
+        voxels=moments.number,
+        size=moments.number * measure.voxel_measure(edges),
+        centre=tuple(moments.mean.tolist()),
+        centroid={letter: world[letter] + image.origin.get(letter, 0.0) for letter in SPACE if letter in space},
+        means=tuple(each and float(each.moments.mean) for each in intensities),
+        length=None,
         unit=image.unit or ("px" if set(frame.spacing or [1]) == {1} else "units"),
-        method=method,
-        gap=gap,
+        method="",
+        gap=None,
+        channel_names=image.channel_names if len(image.channel_names) == len(intensities) else ("",) * len(intensities),
+        sds=tuple(each and each.sd for each in intensities),
+        minima=tuple(each and each.low for each in intensities),
+        maxima=tuple(each and each.high for each in intensities),
+        sums=tuple(each and each.total for each in intensities),
+        touches_border=touches_border,
+        axis_lengths=measure.axis_lengths(moments, edges) if shape else (),
     )
 
 
@@ -119,12 +205,22 @@ def write_table(path: str | PathLike[str], rows: Iterable[Row], overwrite: bool 
         writer.writerows({column: _written(cell) for column, cell in cells.items()} for cells in table)
 
 
-def _mean(values: Array) -> float | None:
-    finite = values[np.isfinite(values)]
-    return float(finite.mean(dtype=float)) if finite.size else None
+def _edges(image: Image) -> Array:
+    return image.affine[:3, [SPACE.index(letter) for letter in image.spatial_axes]]
+
+
+def _touches_border(mask: Array, region: Region, shape: tuple[int, ...]) -> bool:
+    """Along an axis of length one, every object would."""
+    return any(
+        mask.swapaxes(0, axis)[end - span.start].any()
+        for axis, (span, size) in enumerate(zip(region, shape, strict=True))
+        for end in (0, size - 1)
+        if size > 1 and span.start <= end < span.stop
+    )
 
 
 def _written(cell: Cell) -> Cell:
     if isinstance(cell, str):
-        return "'" * bool(_NOT_TEXT.match(cell)) + _INNER_FORMULA.sub("'", cell)
+        text = _INNER_FORMULA.sub("'", cell)
+        return f"'{text}" if _CHANGED_BY_SPREADSHEET.fullmatch(cell) else text
     return f"{cell:.12g}" if isinstance(cell, float) else cell
