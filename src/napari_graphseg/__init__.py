@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .flow.graph import GridGraph
     from .io.images import read_image
     from .io.labels import write_labels
+    from .io.project import Project
     from .segmenter import Segmenter, propose, segment
     from .series.cosegmentation import cosegment
     from .series.objects import Scorer, train_scorer
@@ -30,6 +31,7 @@ __all__ = [
     "Outline",
     "Prior",
     "Progress",
+    "Project",
     "Reading",
     "Result",
     "Scorer",
@@ -55,6 +57,7 @@ _LAZY = {
     "GridGraph": ".flow.graph",
     "read_image": ".io.images",
     "write_labels": ".io.labels",
+    "Project": ".io.project",
     "Segmenter": ".segmenter",
     "segment": ".segmenter",
     "propose": ".segmenter",

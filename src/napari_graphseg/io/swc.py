@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..errors import InputError
 from ..grid import Array
+from ..tracing.tree import Tree
 from .atomic import atomic
+from .units import conversion
 
 MICROMETRE, VOXEL = "µm", "voxel"
 COLUMNS = "id type x y z radius parent"
@@ -30,51 +31,6 @@ _UNITS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Tree:
-    """Nodes that are joined into one piece.
-
-    Attributes:
-        points: (n, 3) as z, y, x, or (n, 2) as y, x.
-        radii: (n,) in the unit of `points`.
-        parents: (n,) each node's parent as an index, and -1 for the root.
-        types: (n,) SWC's codes: 0 undefined, 1 soma, 2 axon, 3 dendrite and so on.
-        frame: an index on each time axis of the image, if it has any.
-    """
-
-    points: Array
-    radii: Array
-    parents: Array
-    types: Array
-    frame: tuple[int, ...] = ()
-
-    @property
-    def edges(self) -> Array:
-        """(n - 1, 2): each parent and its child."""
-        children = np.flatnonzero(self.parents >= 0)
-        return np.stack([self.parents[children], children], axis=1)
-
-    @property
-    def length(self) -> float:
-        return float(self._steps().sum())
-
-    @property
-    def mean_radius(self) -> float:
-        """The mean along the length."""
-        if not self.length:
-            return float(self.radii.mean())
-        return float(np.average(self.radii[self.edges].mean(axis=1), weights=self._steps()))
-
-    def scaled(self, factors: ArrayLike) -> "Tree":
-        """With one factor, or one an axis. Radii follow the last axis."""
-        factors = np.atleast_1d(factors)
-        return replace(self, points=self.points * factors, radii=self.radii * factors[-1])
-
-    def _steps(self) -> Array:
-        steps: Array = np.linalg.norm(np.diff(self.points[self.edges], axis=1)[:, 0], axis=1)
-        return steps
-
-
 @dataclass(frozen=True)
 class Swc:
     """A file's trees. `unit` is "µm", "nm", "mm" or "voxel", and `voxel_size` is z, y, x in it; None if not stated."""
@@ -82,6 +38,14 @@ class Swc:
     trees: Sequence[Tree]
     unit: str | None = None
     voxel_size: tuple[float, ...] | None = None
+
+
+def swc_in(trees: Sequence[Tree], voxel_size: Sequence[float] | None, unit: str | None) -> Swc:
+    """Trees in voxels as a file holds them: in micrometres if the image has a unit of length."""
+    size = np.array(voxel_size or [1.0]) * conversion(unit, MICROMETRE)
+    if unit is None and (size == 1).all():
+        return Swc(trees, VOXEL)
+    return Swc([tree.scaled(size) for tree in trees], MICROMETRE if unit else None, (1.0, *size.tolist())[-3:])
 
 
 def read_swc(path: str | PathLike[str]) -> Swc:

@@ -1,19 +1,24 @@
-"""Saved projects. docs/projects.md describes the format."""
+"""The project, which owns an image's annotation. docs/projects.md describes its commands and its file."""
 
 from .database import FORMAT_VERSION, SUFFIX
 from .excerpts import watch
 from .inferred import Inferred, Station
+from .marks import Mark
 from .masks import Mask
-from .records import Certificate, Cut, ImageInfo, Record, Scene, Step, Traced
-from .store import Project
+from .project import Project, project_of
+from .records import Candidate, Certificate, Cut, ImageInfo, Record, Scene, Step, Traced
+from .tables import Change
 
 __all__ = [
     "FORMAT_VERSION",
     "SUFFIX",
+    "Candidate",
     "Certificate",
+    "Change",
     "Cut",
     "ImageInfo",
     "Inferred",
+    "Mark",
     "Mask",
     "Project",
     "Record",
@@ -21,5 +26,6 @@ __all__ = [
     "Station",
     "Step",
     "Traced",
+    "project_of",
     "watch",
 ]

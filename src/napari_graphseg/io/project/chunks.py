@@ -1,4 +1,4 @@
-"""A project's labels: only the blocks that hold any, with an index of which id lies in which."""
+"""One label set of a project: only the blocks that hold any labels, with an index of which id lies in which."""
 
 import itertools
 import json
@@ -10,89 +10,77 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...errors import InputError
-from ...grid import Array, Region, extent, region_around, within
-from .codec import pack, unpack
-from .database import Database
+from ...grid import Array, Region, extent, within
+from .codec import unpack
 from .excerpts import paste, ranges_of
-from .masks import BLOCK, Mask, Origin, block_at, blocks_over, ids_in
+from .masks import BLOCK, Mask, Origin, block_at, blocks_over
 from .records import Frame
+from .tables import Place, Tables, frame_key
 
 HIGHEST_ID = 2**63 - 1
-_AT = "frame = ? AND z = ? AND y = ? AND x = ?"
-
-
-def frame_key(frame: Frame) -> str:
-    return json.dumps([int(index) for index in frame])
 
 
 @dataclass(frozen=True)
 class Chunks:
-    """`frames` is the length of each time axis, and `shape` that of each spatial one."""
+    """`frames` is the length of each time axis, and `shape` that of each spatial one. Write inside a transaction."""
 
-    database: Database
+    tables: Tables
+    label_set: int
     frames: tuple[int, ...]
     shape: tuple[int, ...]
 
     @property
     def highest_id(self) -> int:
-        return int(self.database.run("SELECT max(id) FROM holdings")[0][0] or 0)
+        """Of any set."""
+        return int(self.tables.database.read("SELECT max(id) FROM holdings")[0][0] or 0)
 
     def read(self, frame: Frame, region: Region, dtype: DTypeLike) -> Array:
         wanted = ranges_of(region, self.shape)
         values = np.zeros([len(span) for span in wanted], dtype)
         spans = [(span.start - side + 1, span.stop - 1) for span, side in zip(wanted, BLOCK[len(wanted)], strict=True)]
-        depth, *plane = [(0, 0), *spans][-3:]
-        query = "SELECT z, y, x, data FROM chunks WHERE frame = ? AND z = ? AND y BETWEEN ? AND ? AND x BETWEEN ? AND ?"
+        depth, rows, columns = [(0, 0), *spans][-3:]
+        query = """SELECT z, y, x, data FROM chunks
+            WHERE label_set = ? AND frame = ? AND z = ? AND y BETWEEN ? AND ? AND x BETWEEN ? AND ?"""
         for z in range(-(-depth[0] // BLOCK[3][0]) * BLOCK[3][0], depth[1] + 1, BLOCK[3][0]):
-            for *place, data in self.database.run(query, frame_key(frame), z, *plane[0], *plane[1]):
+            for *place, data in self.tables.database.read(query, self.label_set, frame_key(frame), z, *rows, *columns):
                 held = tuple(range(span.start, span.stop) for span in block_at(self._origin(place)))
                 paste(values, wanted, unpack(data), held)
         return values
 
+    def places(self) -> list[Place]:
+        rows = self.tables.database.read("SELECT frame, z, y, x FROM chunks WHERE label_set = ?", self.label_set)
+        return [Place(self.label_set, tuple(json.loads(frame)), self._origin(place)) for frame, *place in rows]
+
     def __iter__(self) -> Iterator[tuple[Frame, Region, Array]]:
-        for (number,) in self.database.run("SELECT number FROM chunks"):
-            for frame, *place, data in self.database.run(
-                "SELECT frame, z, y, x, data FROM chunks WHERE number = ?", number
-            ):
-                span = block_at(origin := self._origin(place))
-                region = region_around(origin, np.add(origin, extent(span)), 0, self.shape)
-                yield tuple(json.loads(frame)), region, unpack(data)[within(region, span)]
+        for place in self.places():
+            region, inside = clipped(place.origin, self.shape)
+            yield place.frame, region, self.tables.block(place)[inside]
 
-    def frames_of(self, id: int) -> list[Frame]:
-        query = "SELECT DISTINCT frame FROM holdings JOIN chunks ON chunk = number WHERE id = ?"
-        return sorted(tuple(json.loads(frame)) for (frame,) in self.database.run(query, id))
+    def block(self, frame: Frame, origin: Origin) -> Array:
+        return self.tables.block(Place(self.label_set, frame, origin))
 
-    def masks(self, id: int, only: Frame | None = None) -> dict[Frame, Mask]:
-        """Where an id lies, in all frames or `only` in one."""
-        found: dict[Frame, Mask] = {}
-        query = "SELECT frame, z, y, x, data FROM holdings JOIN chunks ON chunk = number WHERE id = ?"
-        wanted = () if only is None else (frame_key(only),)
-        for frame, *place, data in self.database.run(query + " AND frame = ?" * len(wanted), id, *wanted):
-            found.setdefault(tuple(json.loads(frame)), Mask()).blocks[self._origin(place)] = unpack(data) == id
-        return found
-
-    def write(self, frame: Frame, region: Region, values: Array) -> None:
+    def write(self, frame: Frame, region: Region, values: Array, where: Array | None = None) -> None:
+        """`where`, of the same shape as `values`, says which of them to write."""
         if values.dtype.kind not in "biu" or values.shape != extent(region):
             raise InputError(f"Labels must be integers of shape {extent(region)}, not {values.dtype} {values.shape}.")
         if values.size:
             self._check(frame, region, int(values.min()), int(values.max()))
-            with self.database.transaction():
-                for origin in blocks_over(region):
-                    span, old = block_at(origin), self.block(frame, origin)
-                    part = values[within(span, region)]
-                    new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(int(part.max()))))
-                    new[within(region, span)] = part
-                    self._replace(frame, origin, old, new)
+            for origin in blocks_over(region):
+                span, old = block_at(origin), self.block(frame, origin)
+                part = values[within(span, region)]
+                new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(int(part.max()))))
+                chosen = True if where is None else where[within(span, region)]
+                np.copyto(new[within(region, span)], part, "unsafe", chosen)
+                self.tables.put_block(Place(self.label_set, frame, origin), new)
 
-    def fill(self, frame: Frame, mask: Mask, id: int, only_free: bool = False) -> None:
+    def fill(self, frame: Frame, mask: Mask, id: int) -> None:
         if mask:
             self._check(frame, mask.region, id, id)
-        with self.database.transaction():
-            for origin, block in mask.blocks.items():
-                old = self.block(frame, origin)
-                new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(id)))
-                new[block & (old == 0) if only_free else block] = id
-                self._replace(frame, origin, old, new)
+        for origin, block in mask.blocks.items():
+            old = self.block(frame, origin)
+            new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(id)))
+            new[block] = id
+            self.tables.put_block(Place(self.label_set, frame, origin), new)
 
     def _check(self, frame: Frame, region: Region, lowest: int, highest: int) -> None:
         if len(frame) != len(self.frames) or not all(0 <= i < n for i, n in zip(frame, self.frames, strict=True)):
@@ -106,24 +94,11 @@ class Chunks:
     def _origin(self, place: list[int]) -> Origin:
         return tuple(place[-len(self.shape) :])
 
-    def block(self, frame: Frame, origin: Origin) -> Array:
-        rows = self.database.run(f"SELECT data FROM chunks WHERE {_AT}", frame_key(frame), *(0, *origin)[-3:])
-        return unpack(rows[0][0]) if rows else np.zeros(BLOCK[len(origin)], np.uint8)
 
-    def _replace(self, frame: Frame, origin: Origin, old: Array, new: Array) -> None:
-        if np.array_equal(old, new):
-            return
-        run, place = self.database.run, (frame_key(frame), *(0, *origin)[-3:])
-        upsert = "ON CONFLICT (frame, z, y, x) DO UPDATE SET data = excluded.data"
-        run(f"INSERT INTO chunks (frame, z, y, x, data) VALUES (?, ?, ?, ?, ?) {upsert}", *place, pack(new))
-        ((number,),) = run(f"SELECT number FROM chunks WHERE {_AT}", *place)
-        before, after = ids_in(old), ids_in(new)
-        for id in before - after:
-            run("DELETE FROM holdings WHERE id = ? AND chunk = ?", id, number)
-        for id in after - before:
-            run("INSERT INTO holdings VALUES (?, ?)", id, number)
-        if not after:
-            run("DELETE FROM chunks WHERE number = ?", number)
+def clipped(origin: Origin, shape: tuple[int, ...]) -> tuple[Region, Region]:
+    """The part of a block that lies in the image: as slices of the image, and of the block."""
+    region = tuple(slice(span.start, min(span.stop, size)) for span, size in zip(block_at(origin), shape, strict=True))
+    return region, tuple(slice(0, size) for size in extent(region))
 
 
 class LabelsView:

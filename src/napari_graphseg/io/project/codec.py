@@ -14,13 +14,16 @@ import numpy as np
 from ...errors import InputError
 from ...grid import Array
 from ...prompts import Prompt
-from ..swc import Tree
+from ..classes import LabelClass
+from ...tracing.tree import Tree
 from .excerpts import Excerpt
 from .inferred import Inferred
+from .marks import Mark, Reopened, Review
 from .masks import Mask
 from .records import Certificate, Cut, ImageInfo, Scene, Traced
 
-_RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, Mask, Scene, Traced, Tree
+SMALL_ARRAY = 16  # Values. Up to here an array of numbers is written out, as a click's or a box's is.
+_RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, LabelClass, Mark, Mask, Reopened, Review, Scene, Traced, Tree
 _TYPES = {kind.__name__: kind for kind in (*get_args(Prompt), *_RECORDS)}
 
 
@@ -53,6 +56,8 @@ def encode(value: object) -> tuple[str, dict[str, bytes]]:
                 return {"dict": plain(list(item.items()))}
             case range():
                 return {"range": [item.start, item.stop, item.step]}
+            case np.ndarray() if 0 < item.size <= SMALL_ARRAY and item.dtype in (np.int64, np.float64):
+                return {item.dtype.name: plain(item.tolist())}
             case np.ndarray():
                 blob = pack(item)
                 arrays[digest := hashlib.sha256(blob).hexdigest()[:32]] = blob
@@ -80,6 +85,8 @@ def decode(text: str, blob_of: Callable[[str], bytes]) -> Any:
                 return dict(built(content))
             case "range":
                 return range(*content)
+            case "int64" | "float64":
+                return np.array(built(content), kind)
             case "array":
                 return unpack(blob_of(content))
         return _TYPES[kind](**{name: built(part) for name, part in content.items()})

@@ -4,159 +4,272 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
 from ..atomic import atomic
-from .codec import decode, encode
 
 SUFFIX = ".graphseg"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"GSEG")
 
+_CHUNKS = """(number INTEGER PRIMARY KEY, label_set INT, frame TEXT, z INT, y INT, x INT, data BLOB,
+    UNIQUE (label_set, frame, z, y, x))"""
 _SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE objects (id INTEGER PRIMARY KEY, name TEXT NOT NULL, frame TEXT NOT NULL);
-CREATE TABLE chunks (number INTEGER PRIMARY KEY, frame TEXT, z INT, y INT, x INT, data BLOB, UNIQUE (frame, z, y, x));
+CREATE TABLE objects (id INTEGER PRIMARY KEY, name TEXT NOT NULL, frame TEXT NOT NULL, class INT NOT NULL DEFAULT 0);
+CREATE TABLE chunks {_CHUNKS};
 CREATE TABLE holdings (id INT, chunk INT, PRIMARY KEY (id, chunk)) WITHOUT ROWID;
 CREATE TABLE documents (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE arrays (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE uses (key TEXT, digest TEXT, PRIMARY KEY (key, digest)) WITHOUT ROWID;
 CREATE INDEX users ON uses (digest);
 """
+# What takes a file of each format version to the next.
+_MIGRATIONS = {
+    1: (
+        "ALTER TABLE objects ADD COLUMN class INT NOT NULL DEFAULT 0",
+        f"CREATE TABLE new_chunks {_CHUNKS}",
+        "INSERT INTO new_chunks SELECT number, 0, frame, z, y, x, data FROM chunks",
+        "DROP TABLE chunks",
+        "ALTER TABLE new_chunks RENAME TO chunks",
+        "PRAGMA user_version = 2",
+    )
+}
 
 
 class Database:
-    """One connection, which threads take in turns. `path` names the project in messages."""
+    """One connection, which threads take in turns. Without a `path`, all is in memory.
 
-    def __init__(self, path: Path, draft: Path | None = None) -> None:
-        """Open the project at `path`, or begin one in the file `draft`."""
-        self.path, self._depth = path, 0
+    A file of an older format is copied to memory and migrated there. Each transaction is then repeated on the file,
+    the first with the migration before it, so reading never changes a file. With `outlives_file`, a file of the present
+    format is treated in the same way, and if it fails, the copy goes on alone and `loss` says why.
+    """
+
+    def __init__(self, path: Path | None, outlives_file: bool = False) -> None:
+        self.path, self._outlives_file = path, outlives_file
+        self.loss = ""
+        self._file: sqlite3.Connection | None = None  # Set while `connection` is a copy of it.
+        self._unsaved: list[tuple[str, list[object]]] = []
+        self._depth = self._data_version = 0
         # Labels are read without waiting for a transaction, whose own solver may read them on other threads.
-        self._lock, self._statement_lock = threading.RLock(), threading.Lock()
-        if draft is None and not path.is_file():
-            raise InputError(f"There is no project at {path}.")
-        with self._explained():
-            address = f"{(draft or path).absolute().as_uri()}?mode={'rwc' if draft else 'rw'}"
-            self.connection = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
-            try:
-                # A rollback journal leaves one file to move. These make a commit outlast a power cut.
-                self.connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;")
-                if draft:
-                    self.connection.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
-                self._check_format()
-            except BaseException:
-                self.connection.close()
-                raise
+        self.lock, self._statement_lock = threading.RLock(), threading.RLock()
+        self.connection = _connect(None)
+        if path is None:
+            self.connection.executescript(_SCHEMA)
+            return
+        try:
+            self._open(path)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def name(self) -> str:
+        return "The project" if self.path is None else self.path.name
+
+    @property
+    def is_copy(self) -> bool:
+        return self._file is not None
 
     def close(self) -> None:
-        with self._lock, self._statement_lock:
+        with self.lock, self._statement_lock:
             self.connection.close()
+            self._let_file_go()
 
-    def run(self, statement: str, *values: object) -> list[Any]:
-        with self._statement_lock, self._explained():
-            # sqlite3 would store a NumPy integer as bytes.
-            plain = [int(value) if isinstance(value, Integral) else value for value in values]
-            return self.connection.execute(statement, plain).fetchall()
+    def read(self, statement: str, *values: object) -> list[Any]:
+        with self._statement_lock, self.explained():
+            return self.connection.execute(statement, _plain(values)).fetchall()
 
-    def copy_to(self, other: "Database") -> None:
-        with self._lock, other._explained():
+    def write(self, statement: str, *values: object) -> None:
+        self.read(statement, *values)
+        if self._file is not None:
+            self._unsaved.append((statement, _plain(values)))
+
+    def copy_to(self, path: Path, overwrite: bool, private: bool, last_change: tuple[str, tuple[object, ...]]) -> None:
+        """Write a whole file or nothing. `last_change` is a statement and its values, for the copy alone."""
+        with self.lock, atomic(path, overwrite, private) as draft:
             if self._depth:  # SQLite would wait for ever.
                 raise InputError("A project cannot be copied in the middle of a transaction.")
-            self.connection.backup(other.connection)
+            with self._statement_lock, _explained(path), closing(_connect(draft)) as copy:
+                self.connection.backup(copy)
+                copy.execute(*last_change)
+            # SQLite would apply the journal of a former project of this name to the new one.
+            Path(f"{path.resolve()}-journal").unlink(missing_ok=True)
+
+    def move_to(self, path: Path) -> None:
+        """Go on in a file that `copy_to` has just written."""
+        with self.lock, self._statement_lock:
+            self._let_file_go()
+            self._open(path)
+            self.path = path
+
+    def is_stale(self) -> bool:
+        """Whether another program has changed the file since `catch_up`."""
+        with self._statement_lock, suppress(sqlite3.Error):  # The next write will tell of a file that is gone.
+            return _pragma(self._file or self.connection, "data_version") != self._data_version
+        return False
+
+    def catch_up(self) -> None:
+        with self._statement_lock, self.explained():
+            self._data_version = _pragma(self._file or self.connection, "data_version")
+            if self._file is not None:
+                _check_format(self._file, self.path)
+                self._file.backup(self.connection)
+                self._unsaved = []
+                for version in range(_pragma(self.connection, "user_version"), FORMAT_VERSION):
+                    for statement in _MIGRATIONS[version]:
+                        self.write(statement)
+
+    def begin(self) -> bool:
+        """Lock the file for a transaction. Returns False, and does not, if the copy in memory must catch up first."""
+        if self._file is not None:
+            with self._on_file():
+                self._file.execute("BEGIN IMMEDIATE")
+                if self.is_stale():
+                    self._file.execute("ROLLBACK")
+                    return False
+        return True
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All changes inside are on the disk when the outermost block ends or, if a block fails, none of its own."""
-        with self._lock, self._explained():
-            is_inner = self._depth > 0
+        """All changes inside are on the disk when the outermost block ends or, if a block fails, none of its own.
+
+        Call `begin` before the outermost.
+        """
+        with self.lock:
+            is_inner, kept = self._depth > 0, len(self._unsaved)
             if is_inner and not self.connection.in_transaction:
-                raise InputError(f"An earlier part of this change to {self.path.name} failed, so none of it is saved.")
-            self.run("SAVEPOINT inner" if is_inner else "BEGIN IMMEDIATE")
+                raise InputError(f"An earlier part of this change to {self.name} failed, so none of it is saved.")
+            self.read("SAVEPOINT inner" if is_inner else "BEGIN IMMEDIATE")
             self._depth += 1
             try:
                 yield
-                self.run("RELEASE inner" if is_inner else "COMMIT")
+                if not is_inner and len(self._unsaved) > kept:
+                    self._repeat_on_file()
+                self.read("RELEASE inner" if is_inner else "COMMIT")
             except BaseException:
+                del self._unsaved[kept:]
                 if self.connection.in_transaction:  # After some errors SQLite has rolled back already.
                     for statement in ("ROLLBACK TO inner", "RELEASE inner") if is_inner else ("ROLLBACK",):
-                        self.run(statement)
+                        self.read(statement)
                 raise
             finally:
                 self._depth -= 1
-
-    def load(self, key: str) -> Any:
-        """The document under `key`, or None."""
-        with self._lock, self._explained():
-            for (text,) in self.run("SELECT json FROM documents WHERE key = ?", key):
-                return decode(text, lambda digest: self.run("SELECT data FROM arrays WHERE digest = ?", digest)[0][0])
-        return None
-
-    def keys(self, prefix: str) -> list[str]:
-        """Of the documents that begin with it. Keys are ASCII."""
-        query = "SELECT key FROM documents WHERE key BETWEEN ? AND ?"
-        return [key for (key,) in self.run(query, prefix, f"{prefix}\x7f")]
-
-    def store(self, key: str, value: object) -> None:
-        """None removes the document. Equal arrays are kept once."""
-        text, arrays = encode(value)
-        with self.transaction():
-            before = {digest for (digest,) in self.run("SELECT digest FROM uses WHERE key = ?", key)}
-            self.run("DELETE FROM documents WHERE key = ?", key)
-            if value is not None:
-                self.run("INSERT INTO documents VALUES (?, ?)", key, text)
-            for digest in arrays.keys() - before:
-                self.run("INSERT OR IGNORE INTO arrays VALUES (?, ?)", digest, arrays[digest])
-                self.run("INSERT INTO uses VALUES (?, ?)", key, digest)
-            for digest in before - arrays.keys():
-                self.run("DELETE FROM uses WHERE key = ? AND digest = ?", key, digest)
-                if not self.run("SELECT 1 FROM uses WHERE digest = ? LIMIT 1", digest):
-                    self.run("DELETE FROM arrays WHERE digest = ?", digest)
-
-    def _check_format(self) -> None:
-        if self.run("PRAGMA application_id")[0][0] != APPLICATION_ID:
-            raise InputError(f"{self.path} is not a napari-graphseg project.")
-        if (version := self.run("PRAGMA user_version")[0][0]) > FORMAT_VERSION:
-            raise InputError(
-                f"{self.path.name} has format version {version}, and this napari-graphseg reads up to "
-                f"{FORMAT_VERSION}. Update napari-graphseg; the project is unchanged."
-            )
+                if not is_inner and self._file is not None and self._file.in_transaction:
+                    self._file.execute("ROLLBACK")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
+        with _explained(self.path):
+            yield
+
+    def _open(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"There is no project at {path}.")
+        with _explained(path):
+            file = _connect(path)
+            try:
+                is_copied = _check_format(file, path) < FORMAT_VERSION or self._outlives_file
+            except BaseException:
+                file.close()
+                raise
+        self.connection.close()
+        self._file, self.connection = (file, _connect(None)) if is_copied else (None, file)
+        self.catch_up()
+
+    def _repeat_on_file(self) -> None:
+        if self._file is not None:
+            with self._on_file():
+                for statement, values in self._unsaved:
+                    self._file.execute(statement, values)
+                self._file.execute("COMMIT")
+        self._unsaved = []
+
+    @contextmanager
+    def _on_file(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, zlib.error) as error:
-            raise InputError(_explain(error, self.path)) from error
+        except sqlite3.Error as error:
+            if not self._outlives_file or _code(error) == sqlite3.SQLITE_BUSY:
+                raise InputError(_explain(error, self.path)) from error
+            self.loss, self.path = _cause(error, self.path), None
+            self._let_file_go()
+            self._data_version = _pragma(self.connection, "data_version")
+
+    def _let_file_go(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._file, self._unsaved = None, []
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    # Not a URI, in which SQLite would refuse the server of a network share.
+    connection = sqlite3.connect(":memory:" if path is None else path, isolation_level=None, check_same_thread=False)
+    try:
+        # A rollback journal leaves one file to move. These make a commit outlast a power cut.
+        connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _pragma(connection: sqlite3.Connection, name: str) -> int:
+    return int(connection.execute(f"PRAGMA {name}").fetchall()[0][0])
+
+
+def _plain(values: tuple[object, ...]) -> list[object]:
+    """sqlite3 would store a NumPy integer as bytes."""
+    return [int(value) if isinstance(value, Integral) else value for value in values]
+
+
+def _check_format(connection: sqlite3.Connection, path: Path | None) -> int:
+    version = _pragma(connection, "user_version")
+    if _pragma(connection, "application_id") != APPLICATION_ID or version < 1:
+        raise InputError(f"{path} is not a napari-graphseg project.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this napari-graphseg reads up to {FORMAT_VERSION}. "
+            "Update napari-graphseg; the project is unchanged."
+        )
+    return version
 
 
 @contextmanager
-def new_database(path: Path, overwrite: bool) -> Iterator[Database]:
-    """An empty database that takes the place of `path` if the block succeeds."""
-    with atomic(path, overwrite) as draft:
-        with closing(Database(path, draft)) as database:
-            yield database
-        # SQLite would apply the journal of a former project of this name to the new one.
-        Path(f"{path.resolve()}-journal").unlink(missing_ok=True)
+def _explained(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, zlib.error) as error:
+        raise InputError(_explain(error, path)) from error
 
 
-def _explain(error: Exception, path: Path) -> str:
-    kept = "The last change is not saved; all before it is."
-    match getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT * isinstance(error, zlib.error)) & 0xFF:
+def _code(error: Exception) -> int:
+    return sqlite3.SQLITE_CORRUPT if isinstance(error, zlib.error) else getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _cause(error: Exception, path: Path | None) -> str:
+    match _code(error):
         case sqlite3.SQLITE_FULL:
-            return f"The disk that holds {path} is full. {kept} Free some space."
+            return f"The disk that holds {path} is full."
         case sqlite3.SQLITE_IOERR:
-            return f"The disk that holds {path} is full, over its quota or disconnected. {kept}"
+            return f"The disk that holds {path} is full, over its quota or disconnected."
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
-            return f"Cannot write to {path}: it or its folder is write-protected, or was moved. Save it elsewhere."
+            return f"Cannot write to {path}: it or its folder is write-protected, or was moved."
         case sqlite3.SQLITE_BUSY:
             return f"Another program is using {path}. Close it there, and try again."
         case sqlite3.SQLITE_NOTADB:
             return f"{path} is not a napari-graphseg project."
         case sqlite3.SQLITE_CORRUPT:
             return f"{path} is damaged or incomplete. Copy it again from where it came."
-    return f"Cannot use {path}: {error}"
+    return f"Cannot use {path or 'the project'}: {error}"
+
+
+def _explain(error: Exception, path: Path | None) -> str:
+    is_unwritten = _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+    advice = " The last change is not saved; all before it is. Free some space, or save it elsewhere."
+    return _cause(error, path) + (advice if is_unwritten else "")

@@ -1,113 +1,144 @@
 """A project's objects in the forms that the writers take."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
 
 from ...errors import InputError
 from ...grid import Array, extent, region_around
 from ..image import Image
-from ..swc import VOXEL, Swc
-from ..table import Row, object_row
+from ..images import stem_of, suffix_of
+from ..swc import Swc, swc_in
 from ..views import view
+from .chunks import clipped
 from .masks import BLOCK, Mask
 from .records import Frame, Record, Traced
-from .store import Project
+
+if TYPE_CHECKING:
+    from ..table import Row
+    from .project import Project
+    from .store import Store
 
 LARGEST_DENSE = 2**27  # voxels
 OVERLAY_SIDE = 2048  # pixels
 
 
-def labels_of(project: Project, image: Image) -> Any:
+def labels_of(project: "Store", sets: Sequence[int] = (0,), by_class: bool = False) -> Any:
     """For `write_labels`. Of a large image, only the parts that hold objects take memory or time."""
-    stored, order = project.labels(), image.axes.replace("C", "").replace("S", "")
+    image = project.case.image
+    order = image.axes.replace("C", "").replace("S", "")
     shape = (image.time_points,) * ("T" in order) + project.image.shape
+    ids, values = _class_lookup(project, sets) if by_class else (None, None)
+    dtype = np.dtype(np.uint16) if by_class else project.labels().dtype
+    labels: Any
     if math.prod(shape) <= LARGEST_DENSE:
-        labels = np.asarray(stored).reshape(shape)
+        labels = np.zeros(shape, dtype)
     else:
-        chunks = (1, *BLOCK[len(project.image.shape)])[-len(shape) :]
-        labels = zarr.zeros(shape, chunks=chunks, dtype=stored.dtype)
-        for frame, region, values in project.chunks():
-            labels[(_time(frame), *region)[-len(shape) :]] = values
+        import zarr  # Slow to import.
+
+        labels = zarr.zeros(shape, chunks=(1, *BLOCK[len(project.image.shape)])[-len(shape) :], dtype=dtype)
+    for label_set in sets:
+        for frame, region, block in project.chunks(label_set):
+            key = (sum(frame), *region)[-len(shape) :]
+            own = block if ids is None or values is None else values[np.searchsorted(ids, block)]
+            labels[key] = own if label_set == sets[0] else np.where(own != 0, own, labels[key])
     return view(labels, "T" * ("T" in order) + image.spatial_axes, order, {})
 
 
-def rows_of(project: Project, image: Image, id: int) -> Iterator[Row]:
-    """An object's row for each frame that it lies in. Where it was edited, no gap is about it, and it has none."""
-    record, level = project.record(id), (image, *image.coarser)[project.image.level]
-    for frame in project.frames_of(id):
+def files_for(project: "Store", path: Path, sets: Sequence[int]) -> dict[Path, list[int]]:
+    """`path` for the first set, and for each further one that has objects, a file that is named after it."""
+    files = {path: [sets[0]]}
+    for number in filter(project.places, sets[1:]):
+        word = re.sub(r"\W+", "_", project.label_sets[number]).strip("_")
+        file = path.with_name(f"{stem_of(path)}_{word}{suffix_of(path)}")
+        files[file if word and file not in files else file.with_name(f"{number + 1}_{file.name}")] = [number]
+    return files
+
+
+def rows_of(project: "Store", id: int, shape: bool = True, frames: Sequence[Frame] = ()) -> Iterator["Row"]:
+    """An object's row for each frame that it lies in, or for `frames`. Without `shape`, those columns are left out."""
+    record, case = project.record(id), project.case
+    label_class = next((own.name for own in project.classes if own.value == record.label_class), "")
+    for frame in frames or project.frames_of(id):
         account = project.account(record, frame)
-        row, method = _measure(level, id, frame, account.mask), " + ".join(account.methods)
-        length = _length(record, image) if frame in (record.frame, *record.elsewhere) else None
-        yield replace(row, name=record.name, length=length, method=method, gap=account.gap)
+        yield replace(
+            _measure(case.level, id, frame, account.mask, shape),
+            name=record.name,
+            length=_length(record, frame, case.image),
+            method=" + ".join(account.methods),
+            gap=account.gap,
+            label_class=label_class,
+            class_value=record.label_class or None,
+            label_set=project.label_sets[record.label_set],
+            container=project.container(id, frame),
+        )
 
 
-def facts_of(project: Project, row: Row) -> dict[str, Any]:
+def facts_of(project: "Store", row: "Row") -> dict[str, Any]:
     """The row's cells, and the certificates of its frame."""
     account = project.account(project.record(row.id), ((row.time or 0),) * len(project.image.frames))
-    certificates = [certificate.facts() for certificate in account.certificates]
+    certificates = [] if account.is_stale else [certificate.facts() for certificate in account.certificates]
     return row.cells() | {"edited": account.is_edited, "certificates": certificates}
 
 
-def swc_of(project: Project, image: Image) -> Swc:
-    size = image.voxel_size if image.unit else None
-    trees = [tree.scaled(size or 1) for id in project.names() for tree in project.record(id).trees]
-    return Swc(trees, image.unit if size else VOXEL, size and (1, *size)[-3:])
+def swc_of(project: "Project") -> Swc:
+    image = project.case.image
+    return swc_in([tree for _, tree in project.trees()], image.voxel_size, image.unit)
 
 
-def fullest_plane(project: Project, image: Image) -> tuple[Array, Array]:
+def fullest_plane(project: "Store") -> tuple[Array, Array]:
     """The mean of the channels, and the labels, on the plane with the most labels; of a large plane, a part."""
     counts: Counter[tuple[Frame, tuple[int, ...]]] = Counter()
     spots = {}
-    for frame, region, values in project.chunks():
+    sets = range(len(project.label_sets))
+    for frame, region, values in (chunk for label_set in sets for chunk in project.chunks(label_set)):
         for offset, plane in enumerate(values.reshape(-1, *values.shape[-2:])):
             if count := int(np.count_nonzero(plane)):
                 place = frame, tuple(span.start + offset for span in region[:-2])
                 counts[place] += count
                 spots[place] = region[-2].start, region[-1].start
     if not counts:
-        raise InputError(f"{project.path.name} holds no objects, so there is nothing to show.")
+        raise InputError(f"{project.name} holds no objects, so there is nothing to show.")
     frame, depth = place = counts.most_common(1)[0][0]
     sides = project.image.shape[-2:]
     start = np.minimum(np.subtract(spots[place], OVERLAY_SIDE // 2), np.subtract(sides, OVERLAY_SIDE)).clip(0)
     key = (*depth, *region_around(start, start + OVERLAY_SIDE, 0, sides))
-    pixels = np.asarray((image, *image.coarser)[project.image.level].frame(_time(frame)).pixels[key])
-    return np.atleast_3d(pixels).mean(axis=2), project.labels(frame)[key]
+    labels = project.labels(frame)[key]
+    for label_set in sets[1:]:
+        labels = np.where((above := project.labels(frame, label_set)[key]) != 0, above, labels)
+    return np.atleast_3d(np.asarray(project.case.level.frame(sum(frame)).pixels[key])).mean(axis=2), labels
 
 
-def _time(frame: Frame) -> int:
-    return frame[0] if frame else 0
+def _class_lookup(project: "Store", sets: Sequence[int]) -> tuple[Array, Array]:
+    """The ids in rising order after 0, and the value of each one's class."""
+    values = project.class_values()
+    if bare := [id for id, value in values.items() if not value and project.set_of(id) in sets]:
+        listed = ", ".join(map(str, bare[:5])) + (f" and {len(bare) - 5:,} more" if len(bare) > 5 else "")
+        raise InputError(f"Some objects have no class, and would be left out: {listed}. Classify them, or export by id.")
+    return np.array([0, *values], np.uint64), np.array([0, *values.values()], np.uint16)
 
 
-def _length(record: Record, image: Image) -> float | None:
-    size = image.voxel_size or 1
-    match record.steps, record.trees:
+def _length(record: Record, frame: Frame, image: Image) -> float | None:
+    size, trees = image.voxel_size or 1, [tree for tree in record.trees if tree.frame == frame]
+    match record.in_frame(frame).steps, trees:
         case [Traced() as step], [_] if np.allclose(step.scene.spacing, size):
             return step.length
-    return sum(tree.scaled(size).length for tree in record.trees) if record.trees else None
+    return sum(tree.scaled(size).length for tree in trees) if trees else None
 
 
-def _measure(image: Image, id: int, frame: Frame, mask: Mask) -> Row:
+def _measure(image: Image, id: int, frame: Frame, mask: Mask, shape: bool) -> "Row":
+    from ..table import measure_blocks, object_row  # Slow to import.
+
     region = mask.region
-    if len(mask.blocks) == 1 or math.prod(extent(region)) <= LARGEST_DENSE:
-        return object_row(image, region, mask.crop(region), id=id, time=_time(frame))
+    if math.prod(extent(region)) <= LARGEST_DENSE:
+        return object_row(image, region, mask.crop(region), id=id, time=sum(frame), shape=shape)
     # A filament may cross a whole volume, and fill next to none of its box.
-    rows = [_measure(image, id, frame, Mask({origin: block})) for origin, block in mask.blocks.items()]
-
-    def mean(values: Any) -> Any:
-        known = [(value, row.voxels) for value, row in zip(values, rows, strict=True) if value is not None]
-        return sum(value * count for value, count in known) / sum(count for _, count in known) if known else None
-
-    return replace(
-        rows[0],
-        voxels=mask.count,
-        size=sum(row.size for row in rows),
-        centre=tuple(map(mean, zip(*(row.centre for row in rows), strict=True))),
-        centroid={letter: mean([row.centroid[letter] for row in rows]) for letter in rows[0].centroid},
-        means=tuple(map(mean, zip(*(row.means for row in rows), strict=True))),
-    )
+    parts = ((clipped(origin, image.spatial_shape), block) for origin, block in mask.blocks.items())
+    blocks = ((part, block[inside]) for (part, inside), block in parts)
+    return measure_blocks(image, blocks, id=id, time=sum(frame), shape=shape)

@@ -1,15 +1,16 @@
 """Voxels that came from other frames or images, and what can be said of an object in one frame."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ...grid import Array, Region, whole_region
 from .masks import Mask
-from .records import Certificate, Frame, Record
+from .records import Certificate, Frame, Record, Scene
 
 FOLLOWED, COPIED, COMMON = "followed", "copied", "cosegmented"
 
@@ -34,6 +35,7 @@ class Inferred:
         certificate: of the cut that found them, with the station's other objects. None if they are not that cut's.
         way: 1 if they were followed forwards, and -1 backwards.
         doubt: the station's, from 0 to 1.
+        scene: the whole frame that they were found on.
     """
 
     method: str
@@ -41,16 +43,22 @@ class Inferred:
     certificate: Certificate | None = None
     way: int = 0
     doubt: float = 0.0
+    scene: Scene | None = None
 
 
 class Account(NamedTuple):
-    """An object in one frame. If it `is_edited`, the certificates are not about `mask`."""
+    """An object in one frame.
+
+    If it `is_edited`, the certificates are not about `mask`, and if it `is_stale`, not about the image as it is now.
+    Either way it has no `gap`.
+    """
 
     mask: Mask
     methods: tuple[str, ...]
     certificates: tuple[Certificate, ...]
     is_edited: bool
     gap: float | None
+    is_stale: bool = False
 
 
 def digest_of(places: Array) -> str:
@@ -65,11 +73,25 @@ def grouped(keys: Array, items: Array) -> dict[int, Array]:
     return dict(zip(found.tolist(), np.split(items[order], starts)[1:], strict=True))
 
 
-def account_for(mask: Mask, record: Record, inferred: Mapping[Station, Inferred], shape: Sequence[int]) -> Account:
-    """`mask`, `record` and `inferred` are those of one object in one frame."""
+def account_for(
+    mask: Mask,
+    record: Record,
+    inferred: Mapping[Station, Inferred],
+    shape: Sequence[int],
+    is_current: Callable[[Scene, Callable[[], Mask]], bool],
+) -> Account:
+    """`mask`, `record` and `inferred` are those of one object in one frame.
+
+    `is_current` tells whether the frame is still the scene in which a mask was found.
+    """
+
+    def mask_of(places: Array) -> Mask:
+        return Mask.of_voxels(np.transpose(np.unravel_index(places, shape)))
+
     methods = [step.method for step in record.steps]
     certificates: list[Certificate | None] = [step.certificate for step in record.steps]
     is_edited = mask != record.solved
+    found = [(step.scene, partial(getattr, step, "mask")) for step in record.steps]
     if is_edited and inferred and mask:
         places = np.sort(np.ravel_multi_index(tuple(mask.voxels().T), shape))
         voxels = np.unravel_index(places, shape)
@@ -82,9 +104,12 @@ def account_for(mask: Mask, record: Record, inferred: Mapping[Station, Inferred]
                 if digest_of(part) == origin.digest:
                     intact.append(part)
                     certificates.append(origin.certificate)
-        rest = places[~np.isin(places, np.concatenate(intact))]
-        is_edited = Mask.of_voxels(np.transpose(np.unravel_index(rest, shape))) != record.solved
-    methods += ["edited" if methods else "painted"] * is_edited
+                    if origin.scene is not None:
+                        found.append((origin.scene, partial(mask_of, part)))
+        is_edited = mask_of(places[~np.isin(places, np.concatenate(intact))]) != record.solved
+    is_stale = not is_edited and not all(is_current(scene, own) for scene, own in found)
+    if is_edited:
+        methods.append("edited" if methods else "painted")
     gaps = [None if certificate is None else certificate.gap for certificate in certificates]
-    gap = None if is_edited or None in gaps else float(sum(filter(None, gaps)))
-    return Account(mask, tuple(dict.fromkeys(methods)), tuple(filter(None, certificates)), is_edited, gap)
+    gap = None if is_edited or is_stale or None in gaps else float(sum(filter(None, gaps)))
+    return Account(mask, tuple(dict.fromkeys(methods)), tuple(filter(None, certificates)), is_edited, gap, is_stale)

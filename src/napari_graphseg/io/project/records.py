@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...grid import Array
+from ...grid import Array, Region
 from ...prompts import Prompt, as_voxels
 from ...result import Result
 from ...settings import Settings
-from ..swc import Tree
+from ...tracing.tree import Tree
 from .excerpts import detach
 from .fingerprint import fingerprint
 from .masks import Mask
@@ -31,10 +31,14 @@ Frame: TypeAlias = tuple[int, ...]  # An index on each time axis.
 
 @dataclass(frozen=True)
 class Scene:
-    """What a solver was shown of one frame: the voxel's size, and the fingerprint of each channel, in their order."""
+    """What a solver was shown of one frame: the voxel's size, and the fingerprint of each channel, in their order.
+
+    Where those only sample a large frame, `under` has the fingerprints of the values under the mask that was found.
+    """
 
     spacing: tuple[float, ...]
     channels: tuple[str, ...]
+    under: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, pixels: Any, spacing: ArrayLike | None = None, channel_axis: int | None = None) -> "Scene":
@@ -56,6 +60,8 @@ class ImageInfo:
         level: the level of its pyramid that is annotated.
         axes: a letter for each axis of the file, such as "TZYX". None leaves that to the file.
         unit, origin, direction: as in `Image`.
+        more_files: files whose channels follow the image's own, as paths from the image's folder.
+        ignored: the channels, counted from 0, that are measured but not segmented on.
     """
 
     path: Path | None
@@ -67,6 +73,8 @@ class ImageInfo:
     unit: str | None = None
     origin: dict[str, float] = field(default_factory=dict)
     direction: Array | None = field(default=None, compare=False)
+    more_files: tuple[str, ...] = ()
+    ignored: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, image: "Image", level: int = 0) -> "ImageInfo":
@@ -142,6 +150,14 @@ class Traced:
     def method(self) -> str:
         return "trace"
 
+    def tree(self, frame: Frame, coarseness: ArrayLike = 1) -> Tree:
+        """The path in voxels of the full image, of which one of the traced level spans `coarseness`."""
+        from ...tracing.centreline import smoothed  # Slow to import.
+
+        count, radii = len(self.path), self.radii / self.scene.spacing[-1]
+        tree = Tree(smoothed(self.path), radii, np.arange(count) - 1, np.zeros(count, int), frame).scaled(coarseness)
+        return replace(tree, points=tree.points + (np.asarray(coarseness) - 1) / 2)
+
 
 Step: TypeAlias = Cut | Traced
 
@@ -155,6 +171,8 @@ class Record:
         trees: its centrelines, in voxels of the full image.
         notes: for the program that made it: numbers, text, arrays, and tuples and dicts of those.
         elsewhere: the steps and notes of each further frame in which it was solved from prompts.
+        label_class: the value of its class; 0 for none.
+        label_set: the number of the set that it lies in.
     """
 
     id: int
@@ -164,6 +182,8 @@ class Record:
     trees: tuple[Tree, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
     elsewhere: dict[Frame, tuple[tuple[Step, ...], dict[str, Any]]] = field(default_factory=dict)
+    label_class: int = 0
+    label_set: int = 0
 
     def in_frame(self, frame: Frame) -> "Record":
         """The same record, with the steps and notes of `frame` in front."""
@@ -182,3 +202,46 @@ class Record:
     def solved(self) -> Mask:
         """The voxels that the certificates are about."""
         return reduce(or_, (step.mask for step in self.steps), Mask())
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An object that is ready for `Project.accept`.
+
+    Attributes:
+        mask: its voxels, if they are not those of its steps, as after a correction by hand.
+        id: None for a fresh one. If an object has this id, the candidate is added to it.
+        replaces: whether it takes the place of that object's voxels and steps in its frame instead.
+        trees: its centrelines. With `id`, None leaves those of the object as they are.
+    """
+
+    steps: tuple[Step, ...] = ()
+    mask: Mask | None = None
+    id: int | None = None
+    replaces: bool = False
+    name: str = ""
+    trees: tuple[Tree, ...] | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def each(cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result) -> dict[int, "Candidate"]:
+        """One for each label of a result. `prompts` came from `watch`, and were solved since."""
+        given, certificate = tuple(map(detach, prompts)), Certificate.of(result)
+        return {
+            label: cls((Cut(scene, given, asdict(settings), label, mask, certificate),))
+            for label, mask in masks_in(result.region, result.region_labels).items()
+        }
+
+
+def masks_in(region: Region, labels: Array) -> dict[int, Mask]:
+    """The mask of each label other than 0 in a crop. The labels are small numbers."""
+    from scipy.ndimage import find_objects  # Slow to import.
+
+    labels = labels.astype(np.promote_types(labels.dtype, np.uint8), copy=False)
+    masks = {}
+    for label, crop in enumerate(find_objects(labels), 1):
+        if crop is not None:
+            spans = zip(crop, region, strict=True)
+            place = tuple(slice(own.start + span.start, own.stop + span.start) for own, span in spans)
+            masks[label] = Mask.of_crop(place, labels[crop] == label)
+    return masks

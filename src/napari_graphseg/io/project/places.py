@@ -1,0 +1,62 @@
+"""Where an image's projects lie: beside it, among a batch's results, or in the autosave folder."""
+
+import glob
+import uuid
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from ...errors import InputError
+from ..images import stem_of
+from .database import SUFFIX
+from .records import ImageInfo
+
+MOST_FOLDERS = 200  # That are searched for a batch's results, in the image's folder and in its parent.
+
+
+def beside(image: Path) -> Path:
+    """The project that the viewer saves for this file."""
+    return image.with_name(image.name + SUFFIX)
+
+
+def batch_projects(image: Path) -> Iterator[Path]:
+    """Projects that a batch may have made for this file: in its folder, a folder in that, or one beside it."""
+    near = (islice(glob.iglob(f"{glob.escape(str(up))}/*/"), MOST_FOLDERS) for up in image.parents[:2])
+    folders = dict.fromkeys([image.parent, *(Path(folder) for folders in near for folder in sorted(folders))])
+    for folder in folders:
+        yield from map(Path, glob.glob(glob.escape(str(folder / (stem_of(image) + SUFFIX)))))
+
+
+def autosave_folder() -> Path:
+    return user_data_path("napari-graphseg", appauthor=False) / "autosaves"
+
+
+def is_autosave(path: Path | None) -> bool:
+    return path is not None and path.parent == autosave_folder()
+
+
+def new_autosave(info: ImageInfo) -> Path:
+    """Its name tells which image it is of."""
+    try:
+        autosave_folder().mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {autosave_folder()}: {error.strerror}.") from error
+    sizes = _sizes((*info.frames, *info.shape))
+    return autosave_folder() / f"{sizes}-{info.scene.channels[0]}-{uuid.uuid4().hex[:8]}{SUFFIX}"
+
+
+def autosaves() -> list[Path]:
+    """The latest first."""
+    return sorted(autosave_folder().glob(f"*-*-*{SUFFIX}"), key=lambda path: path.stat().st_mtime, reverse=True)
+
+
+def dismiss(path: Path) -> None:
+    """The autosave is offered no more, but can still be opened."""
+    (autosave_folder() / "dismissed").mkdir(0o700, exist_ok=True)
+    path.rename(autosave_folder() / "dismissed" / path.name)
+
+
+def _sizes(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
