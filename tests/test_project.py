@@ -226,11 +226,11 @@ def test_files_that_cannot_be_used_are_named_and_left_alone(project, tmp_path):
 def test_a_full_disk_loses_only_the_change_that_did_not_fit(project):
     project.add([], square(0, 0))
     before, noise = project.path.read_bytes(), np.random.default_rng(0).integers(9, size=(300, 200))
-    project._database.run("PRAGMA max_page_count = 1")  # The file may not grow.
+    project._database.read("PRAGMA max_page_count = 1")  # The file may not grow.
     with pytest.raises(gs.InputError, match="is full"):
         project.paint((), whole(noise.shape), noise)
     assert project.path.read_bytes() == before
-    project._database.run("PRAGMA max_page_count = 9999")
+    project._database.read("PRAGMA max_page_count = 9999")
     project.paint((), whole(noise.shape), noise)
     assert np.array_equal(project.labels(), noise)
 

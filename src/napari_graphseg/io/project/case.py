@@ -24,20 +24,21 @@ class Case:
         if info.level > len(image.coarser):
             raise InputError(f"The project was made on level {info.level} of a pyramid, which {image.name} lacks.")
         self.image, self.level, self._ignored = image, (image, *image.coarser)[info.level], info.ignored
+        self._time_of = info.time_of
         self._fingerprints: dict[int, tuple[str, ...]] = {}
         if self.level.spatial_shape != info.shape:
             raise InputError(f"The project was made on a shape of {info.shape}, not {self.level.spatial_shape}.")
 
     def pixels(self, frame: Frame, channels: Sequence[int] | None = None) -> Pixels:
         """What a solver is given: these channels, or else those that are not ignored."""
-        whole = self.level.frame(sum(frame))
+        whole = self.level.frame(self._time_of(frame))
         every = range(1 if whole.channel_axis is None else whole.pixels.shape[-1])
         chosen = [channel for channel in every if channel not in self._ignored] if channels is None else [*channels]
         return whole if chosen in ([], list(every)) else whole._replace(pixels=_Channels(whole.pixels, chosen))
 
     def fingerprints(self, frame: Frame) -> tuple[str, ...]:
         """Of every channel."""
-        if (time := sum(frame)) not in self._fingerprints:
+        if (time := self._time_of(frame)) not in self._fingerprints:
             pixels, _, channel_axis = self.level.frame(time)
             self._fingerprints[time] = fingerprint(pixels, channel_axis)
         return self._fingerprints[time]
@@ -49,7 +50,7 @@ class Case:
 
     def under(self, mask: Mask, frame: Frame) -> tuple[str, ...]:
         """The fingerprint of every channel's values at these voxels."""
-        pixels, _, channel_axis = self.level.frame(sum(frame))
+        pixels, _, channel_axis = self.level.frame(self._time_of(frame))
         return fingerprint_under(mask, pixels, channel_axis)
 
     def witnessed(self, scene: Scene, frame: Frame, mask: Mask) -> Scene:
@@ -128,7 +129,8 @@ class Frames:
         return _Joined(self._arrays(time), self._space)
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
-        return np.stack([self.at(time)[key[1:]] for time in range(self.shape[0])[key[0]]])
+        crops = [self.at(time)[key[1:]] for time in range(self.shape[0])[key[0]]]
+        return crops[0][None] if len(crops) == 1 else np.stack(crops)
 
 
 class _Joined:
@@ -139,7 +141,8 @@ class _Joined:
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         crops = [np.asarray(array[key[: self._ndim]]) for array in self._arrays]
-        joined = np.concatenate([crop if crop.ndim > self._ndim else crop[..., None] for crop in crops], axis=-1)
+        crops = [crop if crop.ndim > self._ndim else crop[..., None] for crop in crops]
+        joined = crops[0] if len(crops) == 1 else np.concatenate(crops, axis=-1)
         return joined[(..., *key[self._ndim :])]
 
 

@@ -45,7 +45,7 @@ def labels_of(project: "Store", sets: Sequence[int] = (0,), by_class: bool = Fal
         labels = zarr.zeros(shape, chunks=(1, *BLOCK[len(project.image.shape)])[-len(shape) :], dtype=dtype)
     for label_set in sets:
         for frame, region, block in project.chunks(label_set):
-            key = (sum(frame), *region)[-len(shape) :]
+            key = (project.image.time_of(frame), *region)[-len(shape) :]
             own = block if ids is None or values is None else values[np.searchsorted(ids, block)]
             labels[key] = own if label_set == sets[0] else np.where(own != 0, own, labels[key])
     return view(labels, "T" * ("T" in order) + image.spatial_axes, order, {})
@@ -68,7 +68,7 @@ def rows_of(project: "Store", id: int, shape: bool = True, frames: Sequence[Fram
     for frame in frames or project.frames_of(id):
         account = project.account(record, frame)
         yield replace(
-            _measure(case.level, id, frame, account.mask, shape),
+            _measure(case.level, id, project.image.time_of(frame), account.mask, shape),
             name=record.name,
             length=_length(record, frame, case.image),
             method=" + ".join(account.methods),
@@ -112,7 +112,7 @@ def fullest_plane(project: "Store") -> tuple[Array, Array]:
     labels = project.labels(frame)[key]
     for label_set in sets[1:]:
         labels = np.where((above := project.labels(frame, label_set)[key]) != 0, above, labels)
-    return np.atleast_3d(np.asarray(project.case.level.frame(sum(frame)).pixels[key])).mean(axis=2), labels
+    return np.atleast_3d(np.asarray(project.case.level.frame(project.image.time_of(frame)).pixels[key])).mean(axis=2), labels
 
 
 def _class_lookup(project: "Store", sets: Sequence[int]) -> tuple[Array, Array]:
@@ -132,13 +132,13 @@ def _length(record: Record, frame: Frame, image: Image) -> float | None:
     return sum(tree.scaled(size).length for tree in trees) if trees else None
 
 
-def _measure(image: Image, id: int, frame: Frame, mask: Mask, shape: bool) -> "Row":
+def _measure(image: Image, id: int, time: int, mask: Mask, shape: bool) -> "Row":
     from ..table import measure_blocks, object_row  # Slow to import.
 
     region = mask.region
     if math.prod(extent(region)) <= LARGEST_DENSE:
-        return object_row(image, region, mask.crop(region), id=id, time=sum(frame), shape=shape)
+        return object_row(image, region, mask.crop(region), id=id, time=time, shape=shape)
     # A filament may cross a whole volume, and fill next to none of its box.
     parts = ((clipped(origin, image.spatial_shape), block) for origin, block in mask.blocks.items())
     blocks = ((part, block[inside]) for (part, inside), block in parts)
-    return measure_blocks(image, blocks, id=id, time=sum(frame), shape=shape)
+    return measure_blocks(image, blocks, id=id, time=time, shape=shape)

@@ -255,7 +255,7 @@ class Project(Store):
         """Whether these are the annotated voxels. Of a large image, that takes its file or the values under objects."""
         with suppress(InputError):
             case = Case(image, self.image)
-            then, now = set(self.image.scene.channels), set(case.fingerprints((0,)))
+            then, now = set(self.image.scene.channels), set(case.fingerprints(()))
             samples = self._tables.load("samples") or ()
             is_known = samples or not is_sampled(self.image.shape) or (image.path and image.path == self.image.path)
             is_alike = all(set(under) & set(case.under(mask, frame)) for frame, mask, under in samples)

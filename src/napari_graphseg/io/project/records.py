@@ -76,6 +76,10 @@ class ImageInfo:
     more_files: tuple[str, ...] = ()
     ignored: tuple[int, ...] = ()
 
+    def time_of(self, frame: Frame) -> int:
+        """The frame's number, counted through all the time axes."""
+        return int(np.ravel_multi_index(frame, self.frames, mode="clip")) if frame and self.frames else 0
+
     @classmethod
     def of(cls, image: "Image", level: int = 0) -> "ImageInfo":
         seen = (image, *image.coarser)[level]
