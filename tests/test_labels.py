@@ -1,9 +1,12 @@
 import errno
 import os
+import sys
 import tracemalloc
+from pathlib import Path
 
 import dask.array
 import numpy as np
+import psutil
 import pytest
 import SimpleITK as sitk
 import tifffile
@@ -12,6 +15,7 @@ from image_files import FLIPPED, OBLIQUE, SAGITTAL, noise, write_itk, write_ome_
 
 import napari_graphseg as gs
 from napari_graphseg.io import blocks
+from napari_graphseg.io.formats import nifti, tiff
 from napari_graphseg.io.images import Image
 
 SUFFIXES = [".tif", ".ome.tif", ".nii", ".nii.gz", ".nrrd", ".ome.zarr"]
@@ -180,3 +184,25 @@ def test_labels_may_be_saved_again_inside_their_zarr_image(tmp_path):
         gs.write_labels(tmp_path / "a.zarr" / "cells.zarr", noise(4, 8, 8), image, overwrite=True)
     with pytest.raises(gs.InputError, match="image itself"):
         gs.write_labels(tmp_path / "a.zarr", noise(4, 8, 8), image, overwrite=True)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="It does not list the files that are mapped.")
+@pytest.mark.parametrize("suffix", [".tif", ".ome.tif", ".nii"])
+def test_large_labels_are_saved_over_their_own_file_as_windows_allows(tmp_path, monkeypatch, suffix):
+    def replace_unless_open(draft, target):
+        process = psutil.Process()
+        if str(target) in [file.path for file in (*process.open_files(), *process.memory_maps())]:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        os.replace(draft, target)  # noqa: PTH105
+
+    monkeypatch.setattr(Path, "replace", replace_unless_open)
+    for module in (tiff, nifti):
+        monkeypatch.setattr(module, "LARGEST_LOADED", 0)
+    path, labels = tmp_path / f"a{suffix}", noise(9, 16, 16)
+    gs.write_labels(path, labels)
+    opened = gs.read_image(path)
+    gs.write_labels(path, opened.data, overwrite=True)
+    assert np.array_equal(opened.data[2:4], labels[2:4])
+    gs.write_labels(path, dask.array.from_array(opened.data) // 100, overwrite=True)
+    assert np.array_equal(gs.read_image(path).data, labels // 100)
+    assert np.array_equal(opened.data, labels if suffix == ".nii" else labels // 100)

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import zarr
 
 from ..grid import Array, Region, region_around
 
 BLOCK_VOXELS = 2**24
 LARGEST_LOADED = 2**26  # Bytes. A larger image is read only where it is sliced, if its format allows.
+LARGEST_EDITABLE = 2**29  # Voxels. Larger labels stay on the disk.
 
 
 def planes(data: Any, dtype: np.dtype[Any]) -> Iterator[Array]:
@@ -30,6 +30,8 @@ def planes(data: Any, dtype: np.dtype[Any]) -> Iterator[Array]:
 
 def blocks(data: Any) -> Iterator[tuple[Region, Array]]:
     """Regions that hold all values but zeros, with their values. A zarr array's unwritten chunks are not visited."""
+    import zarr  # Slow to load.
+
     if isinstance(data, zarr.Array) and not data.fill_value and data.store.supports_listing:
         sides = data.shards or data.chunks
         with ThreadPoolExecutor(1) as thread:  # The caller's thread may have an event loop, as in a notebook.

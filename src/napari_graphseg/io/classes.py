@@ -53,7 +53,7 @@ class LabelClass:
             raise InputError(f"The colour of {self.name} must be written as #rrggbb, not {self.colour!r}.")
         if not isinstance(self.key, str) or not isinstance(self.uid, str):
             raise InputError(f'The key and the uid of {self.name} must be text, such as "Shift-1".')
-        object.__setattr__(self, "name", self.name.strip())
+        object.__setattr__(self, "name", " ".join(self.name.split()))
         object.__setattr__(self, "value", int(self.value))
         object.__setattr__(self, "colour", self.colour.lower())
 

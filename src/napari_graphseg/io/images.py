@@ -7,25 +7,10 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError
-from .formats import dicom, medical, nifti, ome_zarr, pictures, tiff
+from .formats import SUFFIXES, Format, format_of, suffix_of
 from .image import MOST_CHANNELS, Frame, Image
 
 __all__ = ["SUFFIXES", "Frame", "Image", "images_in", "read_image", "reader_of", "stem_of", "suffix_of"]
-
-_READERS: dict[str, Callable[[Path], Image]] = {
-    **dict.fromkeys((".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf", ".lsm"), tiff.read),
-    **dict.fromkeys((".nii.gz", ".nii"), nifti.read),
-    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), medical.read),
-    **dict.fromkeys((".dcm", ".ima"), dicom.read),
-    **dict.fromkeys((".ome.zarr", ".zarr"), ome_zarr.read),
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), pictures.read),
-}
-SUFFIXES = tuple(_READERS)
-
-
-def suffix_of(path: Path) -> str:
-    """The one of `SUFFIXES` that the name ends with in any letter case, or an empty string."""
-    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
 
 
 def stem_of(path: Path) -> str:
@@ -33,9 +18,8 @@ def stem_of(path: Path) -> str:
 
 
 def reader_of(path: Path) -> Callable[[Path], Image] | None:
-    if ome_zarr.recognises(path):
-        return ome_zarr.read
-    return _READERS.get(suffix_of(path)) or (dicom.read if dicom.recognises(path) else None)
+    format = format_of(path)
+    return format.read if format else None
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -49,11 +33,11 @@ def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
     path = Path(path).expanduser().absolute()
     try:
         path.stat()
-        if (read := reader_of(path)) is None:
+        if (format := format_of(path)) is None:
             raise InputError(
                 f"{path} is not an image in a known format. Give a DICOM series, or one of {', '.join(SUFFIXES)}."
             )
-        image = read(path)
+        image = _read(format, path)
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -75,3 +59,15 @@ def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
     if image.axes in ("QYX", "QYXS") and image.data.shape[0] > MOST_CHANNELS < image.data.shape[2]:
         return replace(image.with_axes(f"Z{image.axes[1:]}"), depth_is_assumed=True)
     return image
+
+
+def _read(format: Format, path: Path) -> Image:
+    try:
+        return format.read(path)
+    except ModuleNotFoundError as error:
+        if not format.extra:
+            raise
+        raise InputError(
+            f"Reading {path.name} needs {error.name}, of the {format.extra} extra. "
+            f"Install it with: pip install {error.name}"
+        ) from error

@@ -1,6 +1,5 @@
 """Writing labels that overlay their image."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,20 +11,22 @@ from ..errors import InputError
 from ..grid import Array
 from .atomic import atomic, check_free, check_not_source
 from .blocks import blocks
-from .formats import nifti, nrrd, ome_zarr, tiff
+from .formats import BY_SUFFIX, FORMATS, format_of, is_zarr, suffix_of
 from .image import Image
-from .images import suffix_of
 from .views import view
 
 ORDER = "TZYX"
-_WRITERS: dict[str, Callable[[Path, Image, np.dtype[Any]], None]] = {
-    **dict.fromkeys((".tif", ".tiff"), tiff.write),
-    **dict.fromkeys((".ome.tif", ".ome.tiff"), tiff.write_ome),
-    **dict.fromkeys((".nii.gz", ".nii"), nifti.write),
-    ".nrrd": nrrd.write,
-    **dict.fromkeys((".ome.zarr", ".zarr"), ome_zarr.write),
-}
+_WRITERS = {suffix: format.write for suffix, format in BY_SUFFIX.items() if format.write}
 LABEL_SUFFIXES = tuple(_WRITERS)
+LABEL_FORMATS = {format.name: format.suffixes[0] for format in FORMATS if format.write}
+
+
+def default_labels_suffix(image_path: Path) -> str:
+    """The image's own suffix, or else that of the nearest format that holds its geometry; OME-TIFF's if in doubt."""
+    format, own = format_of(image_path), suffix_of(image_path)
+    if format is None:
+        return LABEL_FORMATS["OME-TIFF"]
+    return own if format.write and own in format.suffixes else LABEL_FORMATS[format.labels or format.name]
 
 
 def write_labels(path: str | PathLike[str], labels: Any, like: Image | None = None, overwrite: bool = False) -> None:
@@ -65,7 +66,7 @@ def check_destination(path: Path, like: Image | None = None, overwrite: bool = F
     if like is not None:
         check_not_source(path, like.files or filter(None, [like.path]))
     check_free(path, overwrite)
-    if path.is_dir() and not ome_zarr.recognises(path) and any(path.iterdir()):
+    if path.is_dir() and not is_zarr(path) and any(path.iterdir()):
         raise InputError(f"{path} is a folder of other files, and is not replaced. Choose another name.")
 
 

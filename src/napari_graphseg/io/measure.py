@@ -154,11 +154,11 @@ def _hull_candidates(mask: Array) -> Array:
     rows = np.nonzero(mask.any(axis=-1))
     filled, padded = mask[rows], np.pad(mask, 1)
     ends = filled.argmax(axis=1), mask.shape[-1] - 1 - filled[:, ::-1].argmax(axis=1)
-    points = np.concatenate([np.column_stack([*rows, end]) for end in ends])
+    points: Array = np.concatenate([np.column_stack([*rows, end]) for end in ends])
     voxels = padded.ravel(order="C")
     strides = np.cumprod([1, *padded.shape[:0:-1]])[::-1]
     places, steps = ((points + 1) @ strides)[:, None], _neighbours(mask.ndim) @ strides
-    return points[~(voxels[places + steps] & voxels[places - steps]).any(axis=1)]
+    return np.compress(~(voxels[places + steps] & voxels[places - steps]).any(axis=1), points, axis=0)
 
 
 @lru_cache

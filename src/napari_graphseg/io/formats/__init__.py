@@ -1,5 +1,91 @@
-"""One module for each family of formats.
+"""The table of image formats, with a module for each family.
 
-`read(path)` returns an `Image`. `write(path, labels, dtype)` takes labels as an `Image` whose axes are in the order
-T, Z, Y, X, and never loads all of them.
+A reader takes a path and returns an `Image`. A writer takes a path, labels as an `Image` whose axes are in the order
+T, Z, Y, X, and their type, and never loads all of them. Each module is imported when it is first used, because the
+formats' libraries are slow to load.
 """
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..image import Image
+
+
+@dataclass(frozen=True)
+class Format:
+    """One file format.
+
+    Attributes:
+        suffixes: in lower case, the usual one first.
+        read: its reader.
+        write: its writer of labels, if it has one.
+        labels: the name of the format that an image's labels are saved in, if not its own.
+        extra: the package's extra that installs what the reader needs.
+        recognises: tells the format by content, where names often have no suffix.
+        is_offered_to_napari: false where napari's own reader loses nothing.
+    """
+
+    name: str
+    suffixes: tuple[str, ...]
+    read: Callable[[Path], Image]
+    write: Callable[[Path, Image, np.dtype[Any]], None] | None = None
+    labels: str = ""
+    extra: str = ""
+    recognises: Callable[[Path], bool] | None = None
+    is_offered_to_napari: bool = True
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def _lazy(module: str, function: str) -> Callable[..., Any]:
+    return lambda *arguments: getattr(import_module(f"{__name__}.{module}"), function)(*arguments)
+
+
+FORMATS = (
+    Format("OME-TIFF", (".ome.tif", ".ome.tiff"), _lazy("tiff", "read"), _lazy("tiff", "write_ome")),
+    Format("TIFF", (".tif", ".tiff"), _lazy("tiff", "read"), _lazy("tiff", "write")),
+    Format("BigTIFF, LSM", (".btf", ".lsm"), _lazy("tiff", "read"), labels="OME-TIFF"),
+    Format("NIfTI", (".nii.gz", ".nii"), _lazy("nifti", "read"), _lazy("nifti", "write")),
+    Format("NRRD", (".nrrd",), _lazy("medical", "read"), _lazy("nrrd", "write"), extra="medical"),
+    Format("Detached NRRD", (".nhdr",), _lazy("medical", "read"), labels="NRRD", extra="medical"),
+    Format("MetaImage", (".mha", ".mhd"), _lazy("medical", "read"), labels="NRRD", extra="medical"),
+    Format(
+        "OME-Zarr", (".ome.zarr", ".zarr"), _lazy("ome_zarr", "read"), _lazy("ome_zarr", "write"), recognises=is_zarr
+    ),
+    Format(
+        "DICOM",
+        (".dcm", ".ima"),
+        _lazy("dicom", "read"),
+        labels="NRRD",
+        extra="medical",
+        recognises=_lazy("dicom", "recognises"),
+    ),
+    Format(
+        "PNG, JPEG, BMP",
+        (".png", ".jpg", ".jpeg", ".bmp"),
+        _lazy("pictures", "read"),
+        labels="TIFF",
+        is_offered_to_napari=False,
+    ),
+)
+BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
+SUFFIXES = tuple(BY_SUFFIX)
+
+
+def suffix_of(path: Path) -> str:
+    """The longest of `SUFFIXES` that the name ends with in any letter case, or an empty string."""
+    return max((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), key=len, default="")
+
+
+def format_of(path: Path) -> Format | None:
+    """By its suffix or, failing that, its content. A Zarr folder may keep the name of the file that it came from."""
+    if not is_zarr(path) and (suffix := suffix_of(path)):
+        return BY_SUFFIX[suffix]
+    return next((format for format in FORMATS if format.recognises and format.recognises(path)), None)

@@ -23,7 +23,7 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path) -> Image:
     """The one series in a folder, or the series that a file is part of."""
-    itk = simple_itk(path)
+    itk = simple_itk()
     folder = path if path.is_dir() else path.parent
     if path.is_dir():
         found = itk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))

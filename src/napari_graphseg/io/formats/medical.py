@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
 from ..image import SPACE, UNKNOWN, Image, stated
 from . import nrrd
 
@@ -18,15 +17,13 @@ from . import nrrd
 _DATA_FIELD = re.compile(rb"(?:data ?file:|ElementDataFile\s*[=:])(.*)", re.IGNORECASE | re.DOTALL)
 
 
-def simple_itk(path: Path) -> Any:
-    try:
-        return import_module("SimpleITK")
-    except ModuleNotFoundError as error:
-        raise InputError(f"Reading {path.name} needs SimpleITK. Install it with: pip install SimpleITK") from error
+def simple_itk() -> Any:
+    """Imported only now, since it is an extra, and telling a DICOM file does not need it."""
+    return import_module("SimpleITK")
 
 
 def read(path: Path) -> Image:
-    itk, name = simple_itk(path), path.name.lower()
+    itk, name = simple_itk(), path.name.lower()
     if name.endswith((".nrrd", ".nhdr")):
         image = nrrd.with_header(from_itk(itk, itk.ReadImage(path, imageIO="NrrdImageIO")), path)
     else:

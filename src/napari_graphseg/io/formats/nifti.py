@@ -10,7 +10,7 @@ import numpy as np
 from nibabel.openers import Opener
 
 from ...grid import Array
-from ..blocks import LARGEST_LOADED, planes
+from ..blocks import LARGEST_EDITABLE, LARGEST_LOADED, planes
 from ..image import SPACE, UNKNOWN, Image, stated
 from ..units import MICROMETRE, conversion, length_unit, seconds
 
@@ -29,13 +29,15 @@ _TO_RAS = np.diag([-1, -1, 1, 1])
 def read(path: Path) -> Image:
     file = nibabel.load(path, mmap="r" if path.stat().st_size > LARGEST_LOADED else False)
     header, (data, axes) = file.header, _voxels(file)
+    is_labels = header.get_intent()[0] == "label"
+    if is_labels and isinstance(data, np.memmap) and data.size <= LARGEST_EDITABLE:
+        data = np.array(data)  # Windows would not let them be saved over a file that is mapped.
     affine = (_TO_RAS @ _affine(header))[_REVERSED]
     sizes = np.linalg.norm(affine[:3, :3], axis=0)
     unit, time_unit = header.get_xyzt_units()
     steps = dict(zip(SPACE, sizes, strict=True)) | {"T": seconds(header["pixdim"][4], time_unit)}
     origin = dict(zip(SPACE, affine[:3, 3].tolist(), strict=True))
     image = Image(data, axes, stated(steps, axes), length_unit(unit), origin, affine[:3, :3] / sizes)
-    is_labels = header.get_intent()[0] == "label"
     return replace(image, is_labels=is_labels, header={"nifti": header, "nifti_affine": image.affine})
 
 

@@ -12,6 +12,7 @@ from ...grid import Array, Region
 from ..blocks import block_shape, blocks
 from ..image import SPACE, UNKNOWN, Image, stated
 from ..units import LONG_NAMES, conversion, length_unit, seconds
+from . import is_zarr
 
 CHUNK_VOXELS = 2**20
 OWN_KEY = "graphseg"  # Holds the direction, for which the format has no field.
@@ -19,12 +20,8 @@ _METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 _LETTERS = {"time": "T", "channel": "C"}
 
 
-def recognises(path: Path) -> bool:
-    return any((path / name).is_file() for name in _METADATA[:3])
-
-
 def read(path: Path) -> Image:
-    if not recognises(path):
+    if not is_zarr(path):
         raise InputError(f"{path} holds no zarr.json, .zgroup or .zarray. Copy it again, with its hidden files.")
     group = zarr.open(path, mode="r")
     if isinstance(group, zarr.Array):

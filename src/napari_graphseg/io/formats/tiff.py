@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ import tifffile.zarr
 import zarr
 
 from ...errors import InputError
+from ...grid import Array
 from ..blocks import LARGEST_LOADED, planes
 from ..image import SPACE, UNKNOWN, Image, stated
 from ..units import MICROMETRE, conversion, length_unit, seconds
@@ -44,6 +46,8 @@ def read(path: Path) -> Image:
             image = replace(image, spacing=stated(steps, image.axes), unit=MICROMETRE)
         else:
             image = _with_resolution(image, series.keyframe)
+        if image.is_labels and series.nbytes > LARGEST_LOADED:
+            image = replace(image, data=_LazyLabels(path))
         count = len(file.series)
         remarks = (f"{path.name} holds {count} images, of which number {index + 1} is read.",) if count > 1 else ()
         coarser = tuple(_level(image, _pixels(level)) for level in series.levels[1:])
@@ -170,6 +174,44 @@ def _pixels(series: Any) -> Any:
     pixels = zarr.open_array(store, mode="r")
     weakref.finalize(pixels, store.close)
     return pixels
+
+
+class _LazyLabels:
+    """Labels that are read where they are sliced, and may be saved over their own file.
+
+    Windows replaces no file that is open, so it is closed after each read. Once it is replaced, the new one is read.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self._open()
+        self.shape, self.dtype, self.chunks = self._pixels.shape, self._pixels.dtype, self._pixels.chunks
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[...], dtype)
+
+    def __getitem__(self, key: Any) -> Array:
+        with self._lock:
+            if self._version != self._version_on_disk():
+                self._open()
+            if self._pixels.shape != self.shape or not np.can_cast(self._pixels.dtype, self.dtype):
+                raise InputError(f"{self._path} has been replaced by other labels. Open it again.")
+            try:
+                return np.asarray(self._pixels[key], self.dtype)
+            finally:
+                self._store.close()
+
+    def _open(self) -> None:
+        version = self._version_on_disk()
+        with _opened(self._path) as (file, _):
+            series = file.series[_first_in(file, self._path)]
+            self._store = tifffile.zarr.ZarrTiffStore(series, level=0, multiscales=False)
+            self._pixels, self._version = zarr.open_array(self._store, mode="r"), version
+
+    def _version_on_disk(self) -> tuple[int, ...]:
+        status = self._path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _axes(file: Any, series: Any) -> str:

@@ -1,0 +1,62 @@
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+import yaml
+from image_files import noise, write_dicom, write_ome_zarr
+
+from napari_graphseg.io.formats import FORMATS, format_of
+from napari_graphseg.io.labels import LABEL_FORMATS, LABEL_SUFFIXES, default_labels_suffix
+
+
+def test_the_manifest_agrees_with_the_table():
+    offers = yaml.safe_load((files("napari_graphseg") / "napari.yaml").read_text("utf-8"))["contributions"]
+    (reader,) = (each for each in offers["readers"] if each["command"].endswith(".read_image"))
+    (writer,) = (each for each in offers["writers"] if each["command"].endswith(".write_labels"))
+    offered = [suffix for format in FORMATS if format.is_offered_to_napari for suffix in format.suffixes]
+    assert set(reader["filename_patterns"]) == {f"*{suffix.removeprefix('.ome')}" for suffix in offered}
+    assert sorted(writer["filename_extensions"]) == sorted(LABEL_SUFFIXES)
+
+
+def test_every_format_has_one_for_its_labels():
+    assert {format.labels or format.name for format in FORMATS} == set(LABEL_FORMATS)
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix"),
+    [
+        ("a.OME.TIFF", ".ome.tiff"),
+        ("a.b.tif", ".tif"),
+        ("a.nii", ".nii"),
+        ("a.nii.gz", ".nii.gz"),
+        ("a.zarr", ".zarr"),
+        ("a.jpg", ".tif"),
+        ("a.lsm", ".ome.tif"),
+        ("a.mhd", ".nrrd"),
+        ("a.nhdr", ".nrrd"),
+        ("a layer", ".ome.tif"),
+    ],
+)
+def test_labels_default_to_the_nearest_format(name, suffix):
+    assert default_labels_suffix(Path(name)) == suffix
+
+
+def test_folders_are_told_by_their_content(tmp_path):
+    write_ome_zarr(tmp_path / "converted.tif", noise(1, 2, 4, 4))
+    write_dicom(tmp_path, noise(2, 4, 4))
+    assert [format_of(path).name for path in (tmp_path / "converted.tif", tmp_path)] == ["OME-Zarr", "DICOM"]
+    assert [default_labels_suffix(path) for path in (tmp_path / "converted.tif", tmp_path)] == [".ome.zarr", ".nrrd"]
+
+
+def test_no_library_is_loaded_before_its_format_is_used(tmp_path):
+    write_dicom(tmp_path, noise(2, 4, 4))
+    script = """
+import pathlib, sys
+from napari_graphseg.io import images, labels
+folder = pathlib.Path(sys.argv[1])
+print(len(images.images_in(folder)), labels.default_labels_suffix(folder))
+print(*{"tifffile", "zarr", "nibabel", "SimpleITK", "PIL"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split() == ["2", ".nrrd"]
