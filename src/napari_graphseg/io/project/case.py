@@ -103,7 +103,9 @@ def stacked(images: Sequence[Image]) -> Image:
     coarser = tuple(stacked([image.coarser[level] for image in images]) for level in range(depth))
     has_time = "T" in first.axes
     axes = f"{'T' if has_time else ''}{first.spatial_axes}C"
-    return replace(first, data=data if has_time else data.at(0), axes=axes, coarser=coarser, channel_names=names, files=files)
+    return replace(
+        first, data=data if has_time else data.at(0), axes=axes, coarser=coarser, channel_names=names, files=files
+    )
 
 
 def _channel_names(image: Image) -> Sequence[str]:

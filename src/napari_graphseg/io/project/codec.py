@@ -14,8 +14,8 @@ import numpy as np
 from ...errors import InputError
 from ...grid import Array
 from ...prompts import Prompt
-from ..classes import LabelClass
 from ...tracing.tree import Tree
+from ..classes import LabelClass
 from .excerpts import Excerpt
 from .inferred import Inferred
 from .marks import Mark, Reopened, Review

@@ -19,17 +19,16 @@ from ..views import view
 from .chunks import clipped
 from .masks import BLOCK, Mask
 from .records import Frame, Record, Traced
+from .store import Store
 
 if TYPE_CHECKING:
     from ..table import Row
-    from .project import Project
-    from .store import Store
 
 LARGEST_DENSE = 2**27  # voxels
 OVERLAY_SIDE = 2048  # pixels
 
 
-def labels_of(project: "Store", sets: Sequence[int] = (0,), by_class: bool = False) -> Any:
+def labels_of(project: Store, sets: Sequence[int] = (0,), by_class: bool = False) -> Any:
     """For `write_labels`. Of a large image, only the parts that hold objects take memory or time."""
     image = project.case.image
     order = image.axes.replace("C", "").replace("S", "")
@@ -51,7 +50,7 @@ def labels_of(project: "Store", sets: Sequence[int] = (0,), by_class: bool = Fal
     return view(labels, "T" * ("T" in order) + image.spatial_axes, order, {})
 
 
-def files_for(project: "Store", path: Path, sets: Sequence[int]) -> dict[Path, list[int]]:
+def files_for(project: Store, path: Path, sets: Sequence[int]) -> dict[Path, list[int]]:
     """`path` for the first set, and for each further one that has objects, a file that is named after it."""
     files = {path: [sets[0]]}
     for number in filter(project.places, sets[1:]):
@@ -61,7 +60,7 @@ def files_for(project: "Store", path: Path, sets: Sequence[int]) -> dict[Path, l
     return files
 
 
-def rows_of(project: "Store", id: int, shape: bool = True, frames: Sequence[Frame] = ()) -> Iterator["Row"]:
+def rows_of(project: Store, id: int, shape: bool = True, frames: Sequence[Frame] = ()) -> Iterator["Row"]:
     """An object's row for each frame that it lies in, or for `frames`. Without `shape`, those columns are left out."""
     record, case = project.record(id), project.case
     label_class = next((own.name for own in project.classes if own.value == record.label_class), "")
@@ -80,19 +79,19 @@ def rows_of(project: "Store", id: int, shape: bool = True, frames: Sequence[Fram
         )
 
 
-def facts_of(project: "Store", row: "Row") -> dict[str, Any]:
+def facts_of(project: Store, row: "Row") -> dict[str, Any]:
     """The row's cells, and the certificates of its frame."""
     account = project.account(project.record(row.id), ((row.time or 0),) * len(project.image.frames))
     certificates = [] if account.is_stale else [certificate.facts() for certificate in account.certificates]
     return row.cells() | {"edited": account.is_edited, "certificates": certificates}
 
 
-def swc_of(project: "Project") -> Swc:
+def swc_of(project: Store) -> Swc:
     image = project.case.image
     return swc_in([tree for _, tree in project.trees()], image.voxel_size, image.unit)
 
 
-def fullest_plane(project: "Store") -> tuple[Array, Array]:
+def fullest_plane(project: Store) -> tuple[Array, Array]:
     """The mean of the channels, and the labels, on the plane with the most labels; of a large plane, a part."""
     counts: Counter[tuple[Frame, tuple[int, ...]]] = Counter()
     spots = {}
@@ -112,15 +111,19 @@ def fullest_plane(project: "Store") -> tuple[Array, Array]:
     labels = project.labels(frame)[key]
     for label_set in sets[1:]:
         labels = np.where((above := project.labels(frame, label_set)[key]) != 0, above, labels)
-    return np.atleast_3d(np.asarray(project.case.level.frame(project.image.time_of(frame)).pixels[key])).mean(axis=2), labels
+    return np.atleast_3d(np.asarray(project.case.level.frame(project.image.time_of(frame)).pixels[key])).mean(
+        axis=2
+    ), labels
 
 
-def _class_lookup(project: "Store", sets: Sequence[int]) -> tuple[Array, Array]:
+def _class_lookup(project: Store, sets: Sequence[int]) -> tuple[Array, Array]:
     """The ids in rising order after 0, and the value of each one's class."""
     values = project.class_values()
     if bare := [id for id, value in values.items() if not value and project.set_of(id) in sets]:
         listed = ", ".join(map(str, bare[:5])) + (f" and {len(bare) - 5:,} more" if len(bare) > 5 else "")
-        raise InputError(f"Some objects have no class, and would be left out: {listed}. Classify them, or export by id.")
+        raise InputError(
+            f"Some objects have no class, and would be left out: {listed}. Classify them, or export by id."
+        )
     return np.array([0, *values], np.uint64), np.array([0, *values.values()], np.uint16)
 
 

@@ -228,7 +228,9 @@ class Candidate:
     notes: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def each(cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result) -> dict[int, "Candidate"]:
+    def each(
+        cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result
+    ) -> dict[int, "Candidate"]:
         """One for each label of a result. `prompts` came from `watch`, and were solved since."""
         given, certificate = tuple(map(detach, prompts)), Certificate.of(result)
         return {

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array, Region
+from ...tracing.tree import Tree
 from ..classes import LabelClass
 from ..image import Image
 from .case import Case, read_case
@@ -133,6 +134,12 @@ class Store:
     def class_of(self, id: int) -> int:
         return (self._tables.row(id) or ("", "", 0))[2]
 
+    def title(self, id: int) -> str:
+        """Such as “object 3 (liver)”."""
+        name, _, value = self._tables.row(id) or ("", "", 0)
+        known = name or next((own.name for own in self.classes if own.value == value), "")
+        return f"object {id} ({known})" if known else f"object {id}"
+
     def set_of(self, id: int) -> int | None:
         query = "SELECT label_set FROM holdings JOIN chunks ON chunk = number WHERE id = ? LIMIT 1"
         return next((own for (own,) in self._database.read(query, id)), None)
@@ -220,6 +227,15 @@ class Store:
             if name in (number, known):
                 return number
         raise InputError(f"There is no label set {name!r}. The sets are: {', '.join(self.label_sets)}.")
+
+    def loose_trees(self) -> tuple[Tree, ...]:
+        """Those that were loaded from a file, and have no mask."""
+        return self._tables.load("trees") or ()
+
+    def trees(self) -> list[tuple[int | None, Tree]]:
+        """Every tree in voxels of the full image, with the id of its object if it has one."""
+        own = [(id, tree) for id in self.ids_with_trees() if id in self for tree in self.record(id).trees]
+        return [*own, *((None, tree) for tree in self.loose_trees())]
 
     def marks(self, task: str) -> tuple[Mark, ...]:
         """The prompts under way for "segment" or "trace", in order."""

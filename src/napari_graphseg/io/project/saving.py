@@ -1,0 +1,183 @@
+"""Keeping a project: its history, its file or autosave, and its link to the image."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from ...errors import InputError
+from ..atomic import check_not_source
+from ..image import Image
+from . import places
+from .case import Case
+from .database import Database
+from .fingerprint import is_sampled
+from .history import History
+from .inferred import Inferred, Station
+from .masks import Mask
+from .records import ImageInfo
+from .store import Store, image_document
+from .tables import Change, frame_key
+
+if TYPE_CHECKING:
+    pass
+
+PathLike = str | os.PathLike[str]
+
+SAMPLED_BLOCKS = 8  # Of a large image, whose values tell it from another.
+_GOES_ON = " Your work goes on in an autosave, which will be offered with the image."
+
+
+class Saving(Store):
+    """The part of `Project` that all its commands go through."""
+
+    def _open(self, database: Database, image: ImageInfo | None, autosave: bool) -> None:
+        try:
+            Store.__init__(self, database, image)
+        except BaseException:
+            database.close()
+            raise
+        self.listeners: list[Callable[[Change], object]] = []
+        self.trouble = self.remark = ""
+        self.history = History(self._tables, len(self.image.shape), self._on_change)
+        self._autosave = autosave
+
+    def close(self) -> None:
+        """An autosave that holds nothing is removed."""
+        is_spare = False
+        with suppress(InputError):
+            is_spare = self._autosave and places.is_autosave(self.path) and self.is_empty
+        self._database.close()
+        if is_spare and self.path is not None:
+            self.path.unlink(missing_ok=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # History
+
+    @contextmanager
+    def transaction(self, name: str = "", group: object = None) -> Iterator[None]:
+        """Makes the commands inside it one: all are saved or none, and one `undo` takes them back.
+
+        `name` is what `undo` says, such as "merge 2 objects". Transactions that follow each other with the same `group`
+        are saved apart, but undone together.
+        """
+        with self.history.transaction(name, group):
+            yield
+
+    def undo(self) -> str:
+        """Take back the last command, and return its name."""
+        return self.history.undo()
+
+    def redo(self) -> str:
+        return self.history.redo()
+
+    # The file
+
+    def save_copy(self, path: PathLike, overwrite: bool = False) -> None:
+        path = Path(path).expanduser().absolute()
+        if self.path is None or path.resolve() != self.path.resolve():
+            check_not_source(path, self.sources())
+            self.history.catch_up()
+            text, _ = image_document(self.image, path)
+            change = "UPDATE documents SET json = ? WHERE key = 'image'", (text,)
+            self._database.copy_to(path, overwrite, places.is_autosave(path), change)
+
+    def save_as(self, path: PathLike, overwrite: bool = False) -> None:
+        """Go on in a file at `path`. An autosave that it replaces is removed."""
+        former, path = self.path, Path(path).expanduser().absolute()
+        if former is not None and path.resolve() == former.resolve() and former.exists():
+            return
+        self._database.path = None
+        try:
+            self.save_copy(path, overwrite)
+        finally:
+            self._database.path = former
+        self._database.move_to(path)
+        self.trouble = self.remark = self._database.loss = ""
+        if former is not None and former != path and places.is_autosave(former):
+            former.unlink(missing_ok=True)
+
+    def secure(self) -> None:
+        """If the project is to be autosaved and has no file, give it one. `trouble` tells if that fails."""
+        if self._autosave and self.path is None and (not self.is_empty or self._database.loss):
+            loss = self._database.loss or self.remark.removesuffix(_GOES_ON)
+            try:
+                self.save_as(places.new_autosave(self.image))
+            except InputError as error:
+                self.trouble = f"{loss} {error}".strip()
+            else:
+                self.remark = loss and loss + _GOES_ON
+
+    def set_note(self, key: str, value: object) -> None:
+        """Keep anything that `Record.notes` can hold, outside the history. None removes it."""
+        with self.transaction():
+            self._tables.store(f"note/{key}", value)
+
+    # The image
+
+    def sources(self) -> list[Path]:
+        """The files that the image is read from, which nothing may replace."""
+        files = [] if self.image.path is None else [self.image.path]
+        files += [file.parent / name for file in files for name in self.image.more_files]
+        with suppress(InputError):
+            files += self.case.image.files
+        return files
+
+    def relink(self, image: ImageInfo) -> None:
+        """Refer from now on to this image, which may have moved or changed, but not in shape."""
+        self._check_shape(image)
+        with self.history.transaction(is_recorded=False):
+            then, now = set(self.image.scene.channels), set(image.scene.channels)
+            if not (then <= now or now <= then):
+                self._tables.store("samples", None)
+                for (id, station), origin in self.inferred().items():
+                    self.set_inferred(id, station, replace(origin, scene=origin.scene or self.image.scene))
+            self._tables.put_document("image", image_document(image, self.path))
+        if image is not self.image:
+            self.image, self._case = image, None
+
+    def set_inferred(self, id: int, station: Station, origin: Inferred | None) -> None:
+        frame, axis, index = station
+        with self.transaction():
+            self._tables.store(f"inferred/{id}/{frame_key(frame)}/{json.dumps(axis)}/{index}", origin)
+
+    def is_of(self, image: Image) -> bool:
+        """Whether these are the annotated voxels. Of a large image, that takes its file or the values under objects."""
+        with suppress(InputError):
+            case = Case(image, self.image)
+            then, now = set(self.image.scene.channels), set(case.fingerprints(()))
+            samples = self._tables.load("samples") or ()
+            is_known = samples or not is_sampled(self.image.shape) or (image.path and image.path == self.image.path)
+            is_alike = all(set(under) & set(case.under(mask, frame)) for frame, mask, under in samples)
+            return bool(then & now and is_known and is_alike)
+        return False
+
+    def _on_change(self, change: Change) -> None:
+        self.secure()
+        for listener in list(self.listeners):
+            listener(change)
+        if change.blocks and self._case is not None and is_sampled(self.image.shape):
+            self._take_sample(change)
+
+    def _take_sample(self, change: Change) -> None:
+        """Remember the values under some labels, since two large images may agree wherever a fingerprint looks."""
+        samples = self._tables.load("samples") or ()
+        place, (_, blob) = next(iter(change.blocks.items()))
+        if len(samples) < SAMPLED_BLOCKS and blob is not None:
+            with suppress(InputError):
+                mask = Mask({place.origin: place.block(blob) != 0})
+                if np.ptp(np.asarray(self.case.pixels(place.frame).pixels[mask.region]).astype(float)):
+                    with self.history.transaction(is_recorded=False):
+                        self._tables.store(
+                            "samples", (*samples, (place.frame, mask, self.case.under(mask, place.frame)))
+                        )
