@@ -2,10 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.spatial import KDTree
 from skimage.draw import line_nd
 from skimage.measure import grid_points_in_poly
 
@@ -73,13 +75,15 @@ def flatten(kind: str, vertices: Array, shape: Sequence[int], depth: tuple[int, 
 
 
 def group(flats: Sequence[Flat]) -> list[list[Flat]]:
-    """The shapes that show one object from different slices or planes, ordered by their latest."""
-    groups: list[list[Flat]] = []
-    for flat in flats:
-        met = [members for members in groups if any(_same_object(flat, member) for member in members)]
-        groups = [members for members in groups if members not in met]
-        groups.append([*(member for members in met for member in members), flat])
-    return groups
+    """The shapes that show one object, each group in the given order, and the groups ordered by their latest.
+
+    Shapes show one object if they lie on different slices or cross in different planes, and each one's middle is
+    within the other. Neighbours merely overlap. In a flat image, each shape is an object.
+    """
+    objects = DisjointSet(range(len(flats)))
+    for first, second in _pairs(flats):
+        objects.merge(first, second)
+    return [[flats[at] for at in members] for members in sorted(map(sorted, objects.subsets()), key=max)]
 
 
 def enclose(
@@ -111,15 +115,24 @@ def enclose(
     return Outline(inside, start), depth
 
 
-def _same_object(first: Flat, second: Flat) -> bool:
-    if first.axis is None or (first.axis == second.axis and first.region[first.axis] == second.region[first.axis]):
-        return False
-    shared = [
-        pair
-        for axis, pair in enumerate(zip(first.region, second.region, strict=True))
-        if axis not in (first.axis, second.axis)
-    ]
-    return all(one.start < other.stop and other.start < one.stop for one, other in shared)
+def _pairs(flats: Sequence[Flat]) -> Iterator[tuple[int, int]]:
+    """The places in `flats` of every two that show one object."""
+    if not flats or flats[0].axis is None:
+        return
+    axes = np.array([flat.axis for flat in flats])
+    starts, stops = np.array([corners(flat.region) for flat in flats]).swapaxes(0, 1)
+    middles, halves = (starts + stops) / 2, (stops - starts) / 2
+    for planes in itertools.combinations_with_replacement(np.unique(axes).tolist(), 2):
+        is_across = np.isin(range(3), planes)
+        these, those = (np.flatnonzero(axes == axis) for axis in planes)
+        reach = halves[these][:, ~is_across].max(axis=1)
+        near = KDTree(middles[those][:, ~is_across]).query_ball_point(middles[these][:, ~is_across], reach, np.inf)
+        first, second = these.repeat([len(found) for found in near]), those[np.concatenate(near).astype(int)]
+        apart = np.abs(middles[first] - middles[second])
+        is_central = apart < np.minimum(halves[first], halves[second])
+        is_met = apart < halves[first] + halves[second]
+        is_same = np.where(is_across, ~is_met if planes[0] == planes[1] else is_met, is_central).all(axis=1)
+        yield from zip(first[is_same].tolist(), second[is_same].tolist(), strict=True)
 
 
 def _silhouette(flat: Flat, start: Array, stop: Array) -> Array:
