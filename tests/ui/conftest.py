@@ -4,45 +4,47 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 
-from napari_graphseg.ui import loop, rehearsals, warmup
-from napari_graphseg.ui.keeping import autosaves
-from napari_graphseg.ui.keeping.controller import ObjectsController
+from napari_graphseg.io.project import places
+from napari_graphseg.io.project.prompt_kinds import KINDS
+from napari_graphseg.ui import precompile, warmup
+from napari_graphseg.ui.controllers import loop
 from napari_graphseg.ui.layers.own_layers import Use
 from napari_graphseg.ui.menus import reader
-from napari_graphseg.ui.segment.controller import SegmentController
-from napari_graphseg.ui.trace.controller import TraceController
+from napari_graphseg.ui.session import Session
 
 COMPILE_SECONDS = 600
 
 
 class Desk:
-    """A viewer with no window, and a widget's controller on it. Two desks may share one viewer."""
+    """A viewer with no window, and the dock's session on it."""
 
-    def __init__(self, controller_type=SegmentController, beside=None):
-        self.viewer = ViewerModel() if beside is None else beside.viewer
-        self.calls = queue.SimpleQueue() if beside is None else beside.calls
-        self.controller = controller_type(self.viewer, self.calls.put)
-        self.workspace, self._open = self.controller.workspace, [self.controller]
-        self._workers = [self.controller.worker] if hasattr(self.controller, "worker") else []
+    def __init__(self, viewer=None):
+        self.viewer, self.calls = viewer or ViewerModel(), queue.SimpleQueue()
+        self.session = None
+        self.open_dock()
+
+    workspace = property(lambda self: self.session.workspace)
+    project = property(lambda self: self.workspace.project)
+    controller = property(lambda self: self.session.loop)
+    preview = property(lambda self: self.workspace.find(Use.PREVIEW).data)
+    objects = property(lambda self: self.workspace.layer(Use.OBJECTS).data)
+
+    @property
+    def problem(self):
+        status = self.session.message
+        return status.message if status.is_problem else None
+
+    def open_dock(self):
+        self.session = Session(self.viewer, self.calls.put)
+        self.settle()
 
     def close(self):
-        while self._open:
-            self._open.pop().close()
-
-    def listing(self):
-        """A desk for the Objects widget, on this viewer."""
-        return self.join(ObjectsController)
-
-    def join(self, controller_type):
-        desk = Desk(controller_type, beside=self)
-        self._open.append(desk)
-        self._workers += desk._workers
-        desk.settle = self.settle
-        self.settle()
-        return desk
+        if self.session is not None:
+            self.session.close()
+            self.session = None
 
     def settle(self):
-        while any(worker.busy for worker in self._workers) or not self.calls.empty():
+        while (self.session is not None and self.session.is_busy) or not self.calls.empty():
             self.calls.get(timeout=COMPILE_SECONDS)()
 
     def open(self, data, **options):
@@ -52,7 +54,8 @@ class Desk:
 
     def open_file(self, path):
         for data, options, _ in reader.read(str(path)):
-            self.open(data, **options)
+            self.viewer.add_image(data, **options)
+        self.settle()
 
     def box(self, first, second, layer=None, settle=True):
         """Draw the rectangle with these opposite corners, which differ on two axes."""
@@ -68,31 +71,22 @@ class Desk:
             self.box(*box)
             self.do("accept")
 
-    def click(self, point, label=1):
-        self.workspace.layer(Use.OBJECT_CLICKS if label else Use.BACKGROUND_CLICKS).add(point)
-        self.settle()
+    def click(self, point, label=1, settle=True):
+        self.add("object clicks" if label else "background clicks", point, settle=settle)
 
-    def add(self, use, *points):
+    def add(self, kind, *points, settle=True):
         for point in points:
-            self.workspace.layer(use).add(point)
+            self.session.tools.click(point, KINDS[kind])
+            if settle:
+                self.settle()
+
+    def do(self, action, *arguments, settle=True, **options):
+        """As a button does. A name is that of a method of the task's controller, or else of the workspace."""
+        if isinstance(action, str):
+            action = getattr(self.controller if hasattr(self.controller, action) else self.workspace, action)
+        self.workspace.do(lambda: action(*arguments, **options))
+        if settle:
             self.settle()
-
-    def do(self, action, *arguments, **options):
-        getattr(self.controller, action)(*arguments, **options)
-        self.settle()
-
-    @property
-    def preview(self):
-        return self.workspace.find(self.controller.preview_use).data
-
-    @property
-    def objects(self):
-        return self.workspace.objects.layer.data
-
-    @property
-    def problem(self):
-        status = self.controller.status
-        return status.message if status.is_problem else None
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -110,12 +104,12 @@ def brief_tightening(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def own_autosaves(monkeypatch, tmp_path):
-    monkeypatch.setattr(autosaves, "folder", lambda: tmp_path / "autosaves")
+    monkeypatch.setattr(places, "autosave_folder", lambda: tmp_path / "autosaves")
 
 
 @pytest.fixture
 def new_desk():
-    warmup.stage(rehearsals.draw).result(COMPILE_SECONDS)
+    warmup.stage(precompile.draw).result(COMPILE_SECONDS)
     desks = []
 
     def new_desk(*arguments, **options):
@@ -129,9 +123,10 @@ def new_desk():
 
 @pytest.fixture
 def desk(new_desk):
-    return new_desk(SegmentController)
+    return new_desk()
 
 
 @pytest.fixture
-def tracer(new_desk):
-    return new_desk(TraceController)
+def tracer(desk):
+    desk.workspace.choose_task("trace")
+    return desk

@@ -1,35 +1,17 @@
-"""What the widget shows, and its keys."""
+"""What the widget shows and says, and its keys."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..io.project import Certificate
 from ..monitor import Progress
 from ..result import Result
 
-# napari leaves these letters free in the viewer and in every kind of layer.
-BOX_KEY, SWITCH_KEY, LASSO_KEY, BRUSH_KEY, ACCEPT_KEY, UNDO_KEY, CLEAR_KEY = "Q", "W", "J", "H", "G", "U", "K"
-TRACE_KEY, LOOK_KEY, REOPEN_KEY, SELECT_KEY = "N", "Shift+W", "Shift+R", "Shift+F"
+# napari leaves these free in the viewer and in every kind of layer. The tools' keys are in `prompt_kinds`.
+SWITCH_KEY, ACCEPT_KEY, UNDO_KEY, REDO_KEY, CLEAR_KEY = "W", "G", "U", "Shift+U", "K"
+LOOK_KEY, REOPEN_KEY, SELECT_KEY, NEST_KEY = "Shift+W", "Shift+R", "Shift+F", "Shift+N"
 READING_KEY, MORE_KEY, SKIP_KEY, ACCEPT_ALL_KEY = "Shift+Q", "Shift+M", "Shift+K", "Shift+G"
-FOLLOW_KEY, DOUBT_KEY = "Shift+T", "Shift+D"
-KEY_MEANINGS = {
-    BOX_KEY: "box or click",
-    LASSO_KEY: "lasso",
-    BRUSH_KEY: "object brush",
-    TRACE_KEY: "trace",
-    SWITCH_KEY: "switch to the opposite tool",
-    ACCEPT_KEY: "accept",
-    UNDO_KEY: "undo",
-    CLEAR_KEY: "clear",
-    LOOK_KEY: "where to look",
-    REOPEN_KEY: "reopen the object at the cursor",
-    READING_KEY: "other reading",
-    MORE_KEY: "find more like this",
-    SKIP_KEY: "skip a match",
-    ACCEPT_ALL_KEY: "accept all matches",
-    SELECT_KEY: "select the object at the cursor",
-    FOLLOW_KEY: "follow",
-    DOUBT_KEY: "next least certain frame",
-}
+FOLLOW_KEY, DOUBT_KEY, CUT_KEY, MASKS_KEY = "Shift+T", "Shift+D", "Shift+X", "Shift+H"
 
 
 class Checkpoint(NamedTuple):
@@ -51,3 +33,13 @@ class Status:
     seconds: float = 0.0
     course: tuple[Checkpoint, ...] = ()
     edited_energy: float | None = None
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def certified(certificate: Certificate) -> str:
+    bound, gap = certificate.lower_bound, certificate.gap
+    proof = "" if bound is None else f"\nlower bound: {bound:,.0f}\ngap: {gap:,.0f} ({certificate.relative_gap:.1%})"
+    return f"energy: {certificate.energy:,.0f}{proof}\n{certificate.verdict}"

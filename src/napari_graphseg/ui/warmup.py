@@ -1,4 +1,4 @@
-"""Getting compiled code ready without stalling the window, by rehearsing each kind of work before it is first done."""
+"""Getting compiled code ready without stalling the window, by doing a tiny job of each kind first."""
 
 import gc
 import subprocess
@@ -13,7 +13,7 @@ from typing import TypeVar
 from numba.core import event
 
 from ..monitor import Monitor
-from . import rehearsals
+from . import precompile
 
 T = TypeVar("T")
 POLL_SECONDS = 0.05
@@ -51,14 +51,14 @@ def pause_collection() -> None:
 
 
 @cache
-def stage(rehearsal: Callable[..., None], *arguments: int | str) -> Future[None]:
-    """Begin one of `rehearsals`, once in a process. napari's code for drawing compiles beside the solver's."""
+def stage(job: Callable[..., None], *arguments: int | str) -> Future[None]:
+    """Begin one of `precompile`, once in a process. napari's code for drawing compiles beside the solver's."""
     ready: Future[None] = Future()
 
     def run() -> None:
         try:
-            with nullcontext() if rehearsal is rehearsals.draw else _solver_turn:
-                _load(ready, rehearsal, arguments)
+            with nullcontext() if job is precompile.draw else _solver_turn:
+                _load(ready, job, arguments)
         except Exception as error:
             ready.set_exception(error)
         else:
@@ -82,17 +82,17 @@ def after(stage: Future[None], work: Callable[[Monitor], T]) -> Callable[[Monito
     return when_ready
 
 
-def _load(ready: Future[None], rehearsal: Callable[..., None], arguments: tuple[int | str, ...]) -> None:
+def _load(ready: Future[None], job: Callable[..., None], arguments: tuple[int | str, ...]) -> None:
     """Load from numba's cache, which another process fills: compiling here would hold the GIL and numba's lock."""
     _refusing.add(threading.current_thread())
     try:
-        rehearsal(*arguments)
+        job(*arguments)
         return
     except _NotCached:
         _compiling.add(ready)
     finally:
         _refusing.remove(threading.current_thread())
     # If that process fails, the line after it compiles here instead, or raises the real error.
-    command = f"import {rehearsals.__name__} as r; r.{rehearsal.__name__}(*{arguments})"
+    command = f"import {precompile.__name__} as r; r.{job.__name__}(*{arguments})"
     subprocess.run([sys.executable, "-P", "-c", command], check=False)
-    rehearsal(*arguments)
+    job(*arguments)

@@ -1,234 +1,423 @@
-"""Which image is annotated, as layers and widgets come and go."""
+"""What the controllers of one viewer share: the chosen image, its project, and the layers that show those."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from napari.utils.events import EventEmitter
 from psygnal import Signal
 
 from ..errors import InputError
+from ..io.project import Change, Project, places, project_of
+from ..io.project.prompt_kinds import KINDS, SEGMENT
+from ..io.units import LONG_NAMES
+from . import precompile, warmup
 from .connections import Connections
+from .layer_roles import CHANNELS, LEVEL, LayerRoles
 from .layers import axes
-from .layers.adoption import adopt_file_geometry
-from .layers.geometry import TRANSFORMS, layer_to_image
-from .layers.own_layers import TASK_OF, Task, Use, follow, is_huge, is_own, made_for
-from .layers.source import Source, default_level, split_with
-from .marking.marks import Mark
-from .marking.prompt_log import PromptLog
-from .marking.shelf import Shelved, shelve
-from .marking.watchers import StrokesWatcher
-from .uses import OBJECTS_OF, WATCHERS, LayerUses
+from .layers.case import channels_of, describe, file_of
+from .layers.file_metadata import import_file_geometry
+from .layers.geometry import TRANSFORMS
+from .layers.own_layers import TRANSIENT, Use, add_layer, build_layer, follow, is_huge, is_own, made_for
+from .layers.preview import Preview
+from .layers.source import Source, split_with
+from .menus import reader
+from .open_projects import OpenProjects
+from .recovery import Offer, as_annotated, find_autosave
+from .status import count
+from .sync.project_layers import ProjectLayers
+from .sync.prompts import PromptSync
+from .sync.watchers import StrokesWatcher
 from .worker import Post, Turns
 
 
-class Workspace(LayerUses):
-    """Follows the viewer's layers. Its widgets share one workspace, and each has a log of its own marks."""
+class Workspace(LayerRoles):
+    """Follows the viewer's layers. `post` hands calls to the main thread.
 
-    _open: ClassVar[dict[int, "Workspace"]] = {}
+    Attributes:
+        task: whose prompts the preview answers: "segment" or "trace".
+        label_set, label_class: the number of the set that new objects go to, and the value of their class.
+        selection: the ids of the selected objects. `example` is the one that was selected or accepted last.
+        news: what was last done or found that the annotator did not ask for, or cannot see.
+        is_prepared: whether the layers for drawing are there.
+    """
 
     outdated = Signal()  # At once, when what a running solve reads has changed.
-    changed = Signal()  # When the image has changed, and the layers have settled.
-    opened = Signal()  # Once for each chosen image, as soon as its axes are known.
+    changed = Signal()  # When the image, the task or the label set is another, and the layers have settled.
+    prepared = Signal()
     leaving = Signal()  # Before another image is chosen.
+    rearranged = Signal()  # When the image, its axes or the uses of layers have changed.
+    made = Signal(object)  # One of the plugin's layers for prompts.
+    edited = Signal(object)  # A `Change` of the project, or None if that is another.
+    noted = Signal()  # When the news, the offer, the class, the set or the selection may differ.
     refused = Signal(InputError)
-    closed = Signal()
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
         super().__init__(viewer)
         self.post = post
+        self.task, self.label_set, self.label_class = SEGMENT, 0, 0
+        self.selection: tuple[int, ...] = ()
+        self.example: int | None = None
+        self.news = ""
+        self.offer: Offer | None = None
+        self.is_prepared = False
+        self.projects = OpenProjects(viewer, post, self.announce)
+        self.prompts = PromptSync(viewer, lambda: (self.project, self.source()), self.layer)
+        self.prompts.drawn.connect(self.choose_task)
+        self.prompts.refused.connect(self.refused.emit)
+        self._previews: dict[Use, Preview] = {}
+        self._heard: Project | None = None
         self._turns = Turns(post)  # napari is slow to add or remove a layer.
-        self.revision = 0  # Rises whenever the image's voxels, axes or spacing may have changed.
-        self.is_open = False
-        self.shelf: defaultdict[tuple[Hashable, Task], deque[Shelved]] = defaultdict(deque)
-        self._spare: list[Layer] = []  # The unused layers of an image that was removed.
         self._newcomer: Image | None = None
-        self._moved = self._settling = self._closed = False
+        self._has_moved = self._is_settling = self._is_closed = self._is_greeted = False
         self._connections, self._image_connections = Connections(), Connections()
         self._connections.add(viewer.layers.events.inserted, self._on_inserted)
         self._connections.add(viewer.layers.events.removed, self._on_removed)
-        self._connections.add(viewer.layers.events.renamed, self._announce)
-        self._connections.add(viewer.layers.selection.events.active, self._on_active, position="first")
+        self._connections.add(viewer.layers.events.renamed, self._tell_rearranged)
         # napari calls its own objects first, so only one of its emitters hears of this before the layers are sliced.
         self._before_slicing = EventEmitter(type_name="ndisplay")
         self._connections.add(viewer.dims.events.ndisplay, self._before_slicing, position="first")
         self._connections.add(self._before_slicing, self._on_ndisplay)
 
-    @classmethod
-    def of(cls, viewer: ViewerModel, post: Post) -> "Workspace":
-        if id(viewer) not in cls._open:
-            cls._open[id(viewer)] = cls(viewer, post)
-        return cls._open[id(viewer)]
-
-    def join(
-        self,
-        task: Task,
-        check: Callable[[Mark, Source], object],
-        on_change: Callable[[], object],
-        on_error: Callable[[InputError], object],
-    ) -> PromptLog:
-        """Begin to watch the layers of `task`. `check` vets each new mark against the source."""
-        for layer in [layer for layer in self.viewer.layers if TASK_OF.get(made_for(layer)) is task]:
-            self._turns.add(partial(self._remove, layer))
-        if task in TASK_OF.values() or not self.logs:
-            self.task = task
-        self.logs[task] = PromptLog(
-            locate=lambda points, layer: layer_to_image(points, layer, self.viewer, self.image),
-            check=lambda mark: check(mark, self.source()),
-            frame_of=lambda mark: tuple(self.source().frames_of(mark.places[0]).tolist()),
-            owns=is_own,
-            on_change=on_change,
-            on_error=on_error,
-            keeps_turns=task is Task.TRACE,
-        )
-        for layer in self.viewer.layers:
-            self._offer(layer)
-        self.post(self._announce)
-        return self.logs[task]
-
-    def leave(self, task: Task) -> None:
-        """Stop watching the layers of `task`, which stay as they are."""
-        for layer in [layer for layer, use in self.uses.items() if TASK_OF.get(use) is task]:
-            self._drop(layer)
-        del self.logs[task]
-        if self.logs:
-            self.task = next(other for other in (self.task, *Task) if other in self.logs)
-            self.post(self._announce)
-            return
-        self._closed = True
+    def close(self) -> None:
+        """The layers stay as they are."""
         self._connections.close()
         self._release()
-        del self._open[id(self.viewer)]
-        self.closed.emit()
+        self._is_closed = True
+        for image in list(self.projects.by_image):
+            self.projects.close(image)
+
+    # The project
+
+    @property
+    def shown(self) -> ProjectLayers | None:
+        return self.projects.by_image.get(self.image)
+
+    @property
+    def project(self) -> Project:
+        """Up to date with the layers. Raises `InputError` if there is no image, or its axes are not known."""
+        return self.project_layers().project
+
+    def project_layers(self, everything: bool = False) -> ProjectLayers:
+        """With `everything`, also what a script wrote to a large layer unseen is in the project."""
+        self._settle_if_needed()
+        self.source()
+        if (shown := self.shown) is None:
+            raise InputError("The image cannot be read. Open another.")
+        shown.flush(everything)
+        return shown
+
+    def do(self, action: Callable[[], object]) -> None:
+        """Run an action of the annotator's in its turn, which is after any acceptance that still waits for a solve."""
+
+        def attempt() -> None:
+            try:
+                action()
+            except InputError as error:
+                self.refused.emit(error)
+
+        self.prompts.after_accepting(attempt)
+
+    def undo(self) -> None:
+        self.announce(f"Undid: {self.project.undo()}.")
+
+    def redo(self) -> None:
+        self.announce(f"Redid: {self.project.redo()}.")
+
+    def announce(self, words: str) -> None:
+        self.news = words
+        self.noted.emit()
+
+    def load(self, path: Path, despite_changes: bool = False) -> None:
+        """Show a project of the chosen image. Objects on show stay in their own project, and in a hidden layer."""
+        if (now := self.unchecked_source()) is None:
+            raise InputError("Open the project's image first.")
+        if self.shown is not None and (own := self.shown.project.path) is not None and own.resolve() == path.resolve():
+            return
+        project = Project(path, autosave=True)
+        try:
+            (source := as_annotated(now, project)).check()
+            info = describe(source)[1]
+            if not despite_changes:
+                self._check_image(project, source)
+            if despite_changes or (info.path and info.path != project.image.path):
+                project.relink(info if despite_changes else replace(project.image, path=info.path))
+        except BaseException:
+            project.close()
+            raise
+        self._turn_to(now.image, at_once=True)
+        self.projects.close(now.image, sets_aside=True)
+        self._show_as_annotated(source, project)
+        self.projects.show(project, source := self.source_of(now.image), describe(source)[0])
+        self._is_greeted = True
+        self._settle()
+        origin = "the autosave" if places.is_autosave(path) else path.name
+        self.announce(f"Opened {count(len(project.names()), 'object')} from {origin}.")
+
+    def take_offer(self) -> None:
+        if self.offer is not None:
+            self.load(self.offer.path, self.offer.is_of_other_voxels)
+
+    def decline_offer(self) -> None:
+        if self.offer is not None and places.is_autosave(self.offer.path):
+            with suppress(OSError):
+                places.dismiss(self.offer.path)
+        self.offer = None
+        self.announce("")
+
+    # What is worked on
+
+    def choose_task(self, task: str) -> None:
+        if task != self.task:
+            self.task = task
+            if (preview := self.find(Use.PREVIEW)) is not None:
+                preview.editable = task == SEGMENT
+            self.changed.emit()
+
+    def choose_class(self, value: int) -> None:
+        """For new objects, which go to the label set of the class's latest object if it has any."""
+        project = self.project
+        self.label_class = self.project_layers().label_class = project.find_class(value)
+        latest = project.latest_of_class(value) if value and len(project.label_sets) > 1 else None
+        self.choose_label_set(self.label_set if latest is None else project.set_of(latest) or 0)
+
+    def choose_label_set(self, label_set: int) -> None:
+        before, self.label_set = self.label_set, self.project.find_set(label_set)
+        self.noted.emit()
+        if before != self.label_set:
+            self.changed.emit()
+
+    def select(self, ids: Iterable[int]) -> None:
+        """The last becomes the example, and the label that napari's brush paints."""
+        self.selection = tuple(dict.fromkeys(ids))
+        if self.selection:
+            self.choose_example(self.selection[-1])
+        self.noted.emit()
+
+    def choose_example(self, id: int) -> None:
+        self.example, shown = id, self.project_layers()
+        if (label_set := shown.project.set_of(id)) is not None:
+            shown.layer(label_set).selected_label = id
+
+    # The image and the layers
 
     def choose_image(self, image: Image | None, level: int | None = None, at_once: bool = False) -> None:
-        """Turn to `image`. Accepted objects stay in their layer; they and the marks are found again on return.
+        """Turn to `image`. Objects, prompts and history are found again on return.
 
         The layers that are no longer needed go one to a turn or, with `at_once`, before this returns.
         """
-        self.outdated.emit()
-        self.leaving.emit()
-        spare = [x for x in self.viewer.layers if made_for(x) in TASK_OF or x in self._spare or self._is_unused(x)]
-        self._spare = []
-        if self.image is not None:
-            for task, log in self.logs.items():
-                self.shelf[self.image.unique_id, task].extendleft(reversed(shelve(log)))
-        self._release()
-        for layer in spare:
-            layer.metadata.pop(OBJECTS_OF, None)
-            if at_once:
-                self._remove(layer)
-            else:
-                self._turns.add(partial(self._remove, layer))
-        self.image, self.is_open, self._newcomer = image, False, None
-        if image is not None:
-            adopt_file_geometry(image, self.viewer.layers)
-            self.level = default_level(image) if level is None else level
-            self._shape = image.level_shapes[0].tolist()
-            for layer in self.viewer.layers:
-                self._offer(layer)
+        self._turn_to(image and split_with(image, self.images())[0], at_once)
+        if self.image is not None and level is not None:
+            self.image.metadata[LEVEL] = level
         self._settle()
 
     def choose_roles(self, roles: Sequence[axes.Role]) -> None:
-        axes.choose_roles(self.image, roles)
-        self._disturb()
-
-    def choose_spacing(self, scale: Sequence[float]) -> None:
-        """Correct the image's scale, so that the view is as right as the cut."""
-        source, step = self.unchecked_source(), self.viewer.dims.current_step
-        for layer in source.layers if source else ():
-            layer.scale = scale
+        image = self.image
+        self._turn_to(image, at_once=True)
+        axes.choose_roles(image, roles)
         self._settle()
-        self.viewer.dims.current_step = step
-        self.viewer.fit_to_view()
 
-    def assign(self, layer: Layer, use: Use) -> None:
+    def choose_spacing(self, scale: Sequence[float], unit: str | None = None) -> None:
+        """Correct the image's scale, so that the view is as right as the cut. `unit` is a symbol, or "" for none."""
+        if (source := self.unchecked_source()) is not None:
+            step = self.viewer.dims.current_step
+            _place(source, scale, unit)
+            self._has_moved = True
+            self._settle()
+            self.viewer.dims.current_step = step
+            self.viewer.fit_to_view()
+
+    def use_of(self, layer: Layer) -> str:
+        source, shown = self.unchecked_source(), self.shown
+        if source is not None and layer in source.used:
+            return Use.CHANNEL
+        is_objects = shown is not None and shown.set_of(layer) is not None
+        return Use.OBJECTS if is_objects else self.uses.get(layer, Use.IGNORED)
+
+    def assign(self, layer: Layer, use: str) -> None:
         """Use one of the annotator's layers in this way, with all that it holds already."""
+        if (source := self.unchecked_source()) is None or use == self.use_of(layer):
+            return
+        if use == Use.CHANNEL or layer in source.layers:
+            self._assign_channel(source, layer, use)
         self._drop(layer)
-        layer.metadata.pop(OBJECTS_OF, None)
-        self._take(layer, use)
-        self._moved |= use in (Use.OBJECTS, Use.PRIOR)  # Its voxels will be the image's, so it must lie where they do.
-        if use in WATCHERS:
-            watcher = self.logs[TASK_OF[use]].watchers[layer.unique_id]
-            if isinstance(watcher, StrokesWatcher):
+        if use == Use.OBJECTS:
+            self.choose_label_set(self.project_layers().take_in(layer, self.label_set))
+        elif use == Use.PRIOR:
+            self.uses = {other: own for other, own in self.uses.items() if own != use} | {layer: use}
+            self._has_moved = True  # Its voxels will be the image's, so it must lie where they do.
+        elif use in KINDS:
+            self.uses[layer] = use
+            if isinstance(watcher := self.prompts.watch(layer, use), StrokesWatcher):
                 watcher.read_all()
             watcher.sync()
         self._disturb()
 
-    def prepare(self, task: Task, uses: Sequence[Use], then: Callable[[], object]) -> None:
-        """From any thread: make layers ahead of need, call `then`, and put back the marks that the image had."""
-        image, log = self.image, self.logs.get(task)
+    def layer(self, use: Use) -> Layer:
+        """The plugin's layer for `use`, which is made if there is none. That for objects is the chosen set's."""
+        if use is Use.OBJECTS:
+            return self.project_layers().layer(self.label_set)
+        if (layer := self.find(use)) is None:
+            layer = build_layer(use, self.source())
+            self.uses[layer] = use
+            if use in (Use.PREVIEW, Use.UNCERTAINTY):
+                self._previews[use] = Preview(layer)
+            if use is not Use.UNCERTAINTY:
+                self.prompts.watch(layer, use)
+            self.made.emit(add_layer(layer, self.viewer))
+        return layer
 
-        def step(uses: Sequence[Use], then: Callable[[], object] | None) -> None:
-            if self.image is not image or self.logs.get(task) is not log or image is None or log is None:
-                return
-            with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
-                source, shelved = self.source(), self.shelf[image.unique_id, task]
-                if uses:
-                    if uses[0] is not Use.OBJECTS or self.objects is None:
-                        self.layer(uses[0])
-                elif then is not None:
-                    then()
-                    self._announce()
-                elif shelved:
-                    old = shelved.popleft()
-                    log.redraw(self.layer(old.use), old.item(source), old.mark)
-                else:
-                    return
-                self._turns.add(partial(step, uses[1:], then if uses else None))
+    def preview(self, use: Use = Use.PREVIEW) -> Preview:
+        self.layer(use)
+        return self._previews[use]
 
-        self.post(partial(self._turns.add, partial(step, uses, then)))
+    def clear_preview(self, use: Use = Use.PREVIEW) -> None:
+        if self.find(use) is not None:
+            self._previews[use].clear()
+
+    def _assign_channel(self, source: Source, layer: Layer, use: str) -> None:
+        if source.used == [layer]:
+            raise InputError("At least one channel must be used.")
+        own = split_with(source.image, self.images())
+        added = [other for other in source.layers if other not in own and (other is not layer or use == Use.IGNORED)]
+        added += [layer] if use == Use.CHANNEL and layer not in own else []
+        self.set_channels(added, source.ignored - {layer} if use == Use.CHANNEL else source.ignored | {layer})
+
+    def _turn_to(self, image: Image | None, at_once: bool) -> None:
+        self.outdated.emit()
+        self.leaving.emit()
+        before, shown = self.image, self.shown
+        self._release()
+        if shown is not None and before is not None:
+            with suppress(InputError):
+                shown.flush(everything=True)
+            if before is not image and shown.project.is_empty and shown.project.path is None:
+                self.projects.close(before, removes=True)
+        for layer in [layer for layer in self.viewer.layers if made_for(layer) in TRANSIENT]:
+            if at_once:
+                self._remove(layer)
+            else:
+                self._turns.add(partial(self._remove, layer))
+        self.image, self._newcomer = image, None
+        if image is not before:
+            self.label_set, self.example, self.offer, self.news, self._is_greeted = 0, None, None, "", False
+        if image is not None:
+            import_file_geometry(image, self.viewer.layers)
+            for layer in self.viewer.layers:
+                self._offer_layer(layer)
 
     def _release(self) -> None:
         self._image_connections.close()
-        for layer in list(self.uses):
-            self._drop(layer)
-        for log in self.logs.values():
-            log.reset()
+        self.prompts.reset()
+        self.uses, self._previews, self.selection, self.is_prepared = {}, {}, (), False
+        self._hear(None)
+
+    def _hear(self, project: Project | None) -> None:
+        if self._heard is not None and self._on_change in self._heard.listeners:
+            self._heard.listeners.remove(self._on_change)
+        self._heard = project
+        if project is not None:
+            project.listeners.append(self._on_change)
+
+    def _on_change(self, change: Change | None) -> None:
+        if (project := self._heard) is None or self.shown is None:
+            return
+        if change is not None and (change.ids or change.touches("marks/")):
+            self.news = ""
+        self.selection = tuple(id for id in self.selection if id in project)
+        self.label_set = min(self.label_set, len(project.label_sets) - 1)
+        if all(known.value != self.label_class for known in project.classes):
+            self.label_class = 0
+        self.shown.label_class = self.label_class
+        self.prompts.show(project, change)
+        self.edited.emit(change)
+        self.noted.emit()
+
+    def _offer_layer(self, layer: Layer) -> None:
+        if (use := self.plain_use(layer, self.task)) is not None:
+            self.uses[layer] = use
+            self.prompts.watch(layer, use)
+
+    def _drop(self, layer: Layer) -> None:
+        self.uses.pop(layer, None)
+        self.prompts.unwatch(layer)
+        for shown in self.projects.by_image.values():
+            shown.drop(layer)
 
     def _remove(self, layer: Layer) -> None:
         if layer in self.viewer.layers:
             self.viewer.layers.remove(layer)
 
-    def _on_active(self, _: object) -> None:
-        self.task = TASK_OF.get(self.uses.get(self.viewer.layers.selection.active), self.task)
-
     def _on_inserted(self, event: Any) -> None:
-        layer = event.value
-        if not is_own(layer):
-            self._offer(layer)
-            if isinstance(layer, Image) and layer not in self.uses and not any(log.marks for log in self.logs.values()):
-                self._newcomer = layer  # It covers the image, so it is what the annotator will draw on.
-                self._disturb()
-            elif self.uses.get(layer) in (Use.CHANNEL, Use.OBJECTS):
-                self._disturb()
-            else:
-                self.post(self._announce)
-
-    def _on_removed(self, event: Any) -> None:
-        if event.value is self.image:
-            self._spare = [layer for layer in self.uses if self._is_unused(layer)]
-            self.image = None
-            self._release()
-        elif event.value not in self.uses:
-            if not is_own(event.value):
-                self.post(self._announce)
+        layer, source = event.value, self.unchecked_source()
+        if is_own(layer):
             return
-        self._drop(event.value)
+        self._offer_layer(layer)
+        if not isinstance(layer, Image):
+            self.post(self._tell_rearranged)
+            return
+        if source is None or layer not in source.layers:
+            # It covers the image, so it is what the annotator will draw on, unless it is a mask or a filtered copy.
+            has_work = self.shown is not None and not self.shown.project.is_empty
+            is_alike = source is not None and source.image.level_shapes[0][: source.image.ndim][-2:].tolist() == (
+                layer.level_shapes[0][: layer.ndim][-2:].tolist()
+            )
+            if source is not None and (any(self.prompts.marks.values()) or (has_work and is_alike)):
+                self.announce(f"Still on “{source.image.name}”. To annotate “{layer.name}”, choose it under Image.")
+                self.post(self._tell_rearranged)
+                return
+            self._newcomer = layer
         self._disturb()
 
-    def _announce(self, _: object = None) -> None:
-        if not self._closed:
+    def _on_removed(self, event: Any) -> None:
+        layer, shown = event.value, self.projects.by_image.get(event.value)
+        heir = next((x for x in shown.source.layers if x in self.viewer.layers), None) if shown else None
+        if (
+            shown is not None
+            and heir is not None
+            and heir not in self.projects.by_image
+            and file_of(heir) == file_of(layer)
+        ):
+            # Another of its channels goes on with the project.
+            heir.metadata |= {
+                key: layer.metadata[key] for key in (LEVEL, CHANNELS, axes.CHOSEN_ROLES) if key in layer.metadata
+            }
+            self.projects.by_image[heir] = self.projects.by_image.pop(layer)
+            self.image = heir if layer is self.image else self.image
+        elif layer is self.image:
+            self.outdated.emit()
+            self.leaving.emit()
+            self._release()
+            self.image = None
+        if layer in self.projects.by_image:
+            with suppress(InputError):
+                self.projects.by_image[layer].flush(everything=True)
+            self.post(partial(self._close_removed, layer))
+        elif not isinstance(layer, Image) and layer not in self.uses:
+            self._drop(layer)
+            self.post(self._tell_rearranged)
+            return
+        self._drop(layer)
+        self._disturb()
+
+    def _close_removed(self, image: Image) -> None:
+        if image not in self.viewer.layers and (shown := self.projects.by_image.get(image)) is not None:
+            self.projects.close(image, removes=shown.project.is_empty)
+
+    def _tell_rearranged(self, _: object = None) -> None:
+        if not self._is_closed:
             self.rearranged.emit()
 
     def _on_ndisplay(self, _: object) -> None:
         if (source := self.unchecked_source()) is not None and is_huge(source):
-            for layer in self.uses:
-                if isinstance(layer, Labels) and is_own(layer):
+            for layer in self.viewer.layers:
+                if isinstance(layer, Labels) and is_own(layer) and layer.visible | (self.viewer.dims.ndisplay == 2):
                     layer.visible = False
                     self.post(partial(self._show_in_2d, layer))
             self._disturb()
@@ -237,53 +426,150 @@ class Workspace(LayerUses):
         layer.visible = self.viewer.dims.ndisplay == 2
 
     def _on_moved(self, _: object) -> None:
-        self._moved = True
+        self._has_moved = True
         self._disturb()
 
     def _disturb(self, _: object = None) -> None:
         """Layers cannot safely be added or removed inside napari's own events, so that waits its turn."""
         self.outdated.emit()
-        if not self._settling:
-            self._settling = True
-            self.post(self._settle_if_needed)
+        if not self._is_settling:
+            self._is_settling = True
+            self.post(partial(self._settle_if_needed, may_move=True))
 
-    def _settle_if_needed(self) -> None:
-        if not self._settling or self._closed:
+    def _settle_if_needed(self, may_move: bool = False) -> None:
+        if not self._is_settling or self._is_closed:
             return
-        if self._newcomer in self.images():
-            self.choose_image(split_with(self._newcomer, self.images())[0])
-        elif self.image is None:
-            self.choose_image(self.likely_image())
-        elif self.image.level_shapes[0].tolist() != self._shape:
-            self.choose_image(self.image)
+        if self._newcomer in self.images() or self.image is None:
+            if may_move:
+                self.choose_image(self._newcomer if self._newcomer in self.images() else self.likely_image())
+        elif self.shown is not None and self.shown.fit[1] != self.image.level_shapes[0].tolist():
+            self.choose_image(self.image, at_once=True)
         else:
             self._settle()
 
-    def likely_image(self) -> Image | None:
-        active = self.viewer.layers.selection.active
-        image = active if isinstance(active, Image) else next(reversed(self.images()), None)
-        return None if image is None else split_with(image, self.images())[0]
-
     def _settle(self) -> None:
-        self._settling = False
-        self.revision += 1
+        self._is_settling = False
         self._image_connections.close()
         if (source := self.unchecked_source()) is not None:
-            for layer in source.layers:
-                self._image_connections.add(layer.events.data, self._disturb)
-            if (prior := self.used_as(Use.PRIOR)) is not None:
-                for name in ("data", "paint") if isinstance(prior, Labels) else ("data",):
-                    self._image_connections.add(getattr(prior.events, name), self._disturb)
-            self._image_connections.add(source.image.events.axis_labels, self._disturb)
-            for name in TRANSFORMS:
-                self._image_connections.add(getattr(source.image.events, name), self._on_moved)
-            for layer, use in self.uses.items():
-                if self._moved and (is_own(layer) or use in (Use.OBJECTS, Use.PRIOR)):
-                    follow(layer, source)
-            with suppress(InputError):
-                if not self.is_open and self.source():
-                    self.is_open = True
-                    self.opened.emit()
-        self._moved = False
+            self._listen_to(source)
+            if not self._is_greeted:
+                self._greet(source)
+            try:
+                source = self.source_of(source.image)
+                source.check()
+            except InputError:
+                pass  # The controllers ask for the axes.
+            else:
+                self._follow(source)
+        self._has_moved = False
         self.rearranged.emit()
         self.changed.emit()
+        if self._heard is None:
+            self.edited.emit(None)
+        self.noted.emit()
+
+    def _listen_to(self, source: Source) -> None:
+        add = self._image_connections.add
+        for layer in source.layers:
+            add(layer.events.data, self._disturb)
+        if (prior := self.used_as(Use.PRIOR)) is not None:
+            for name in ("data", "paint") if isinstance(prior, Labels) else ("data",):
+                add(getattr(prior.events, name), self._disturb)
+        add(source.image.events.axis_labels, self._disturb)
+        for name in TRANSFORMS:
+            add(getattr(source.image.events, name), self._on_moved)
+
+    def _follow(self, source: Source) -> None:
+        for layer, use in self.uses.items() if self._has_moved else ():
+            if is_own(layer) or use == Use.PRIOR:
+                follow(layer, source)
+        try:
+            if source.image in self.projects.by_image:
+                self.projects.follow(source, self._has_moved)
+            else:
+                self.projects.begin(source)
+        except InputError as error:
+            self.announce(str(error))
+        if (shown := self.shown) is not None and shown.project is not self._heard:
+            self._hear(shown.project)
+            self._on_change(None)
+            image = source.image
+            warmup.stage(precompile.draw).add_done_callback(lambda _: self.post(partial(self._prepare, image)))
+
+    def _greet(self, source: Source) -> None:
+        """Go on with the project that a newly chosen image has, or offer what else there is."""
+        self._is_greeted, file = True, file_of(source.image)
+        if source.image not in self.projects.by_image:
+            with suppress(InputError):
+                source.check()
+                self.projects.resume(source)
+        if self.shown is None and file is not None and (path := project_of(file)) is not None:
+            try:
+                self.load(path)
+            except InputError as error:
+                self.announce(str(error))
+        self.post(partial(self._offer_autosave, source.image))
+
+    def _offer_autosave(self, image: Image) -> None:
+        if image is self.image and self.offer is None and not self._is_closed:
+            info = None if self.shown is None else self.shown.project.image
+            self.offer = find_autosave(self.source_of(image), info, self.projects.paths)
+            self.noted.emit()
+
+    def _check_image(self, project: Project, source: Source) -> None:
+        info = describe(source)[1]
+        try:
+            project.check_image(info)
+        except InputError:
+            if (project.image.frames, project.image.shape) == (info.frames, info.shape) and project.path is not None:
+                words = f"This image's values have changed since {project.name} was made, or it is another image."
+                self.offer = Offer(project.path, words, is_of_other_voxels=True)
+                self.noted.emit()
+            raise
+
+    def _show_as_annotated(self, source: Source, project: Project) -> None:
+        """Give the image the project's axes, level, channels and spacing."""
+        image, then = source.image, project.image
+        image.metadata[LEVEL] = source.level
+        if source.roles != axes.roles_of(image):
+            axes.choose_roles(image, source.roles)
+        added = list(source.layers)
+        for file in (then.path.parent / name for name in then.more_files) if then.path else ():
+            with suppress(InputError):  # Without it, the masks that were proven on it have no gap.
+                present = [x for x in self.images() if (own := file_of(x)) and own.resolve() == file.resolve()]
+                added += present or [self._add_quietly(Layer.create(*data)) for data in reader.read(str(file))]
+        self.set_channels(added, ())
+        source = self.source_of(image)
+        owners = [own.layer for own in channels_of(source) for _ in own.names]
+        self.set_channels(added, filter(None, (owners[number] for number in then.ignored if number < len(owners))))
+        if not np.allclose(then.scene.spacing, source.spacing) or then.unit != describe(source)[1].unit:
+            scale = np.array(image.scale)
+            scale[source.axes(axes.Role.SPACE)] *= np.divide(then.scene.spacing, source.spacing)
+            _place(source, scale.tolist(), then.unit or "")
+
+    def _add_quietly(self, layer: Layer) -> Layer:
+        with self.viewer.layers.events.inserted.blocker(self._on_inserted):
+            layer.visible = False
+            return self.viewer.add_layer(layer)
+
+    def _prepare(self, image: Image, uses: Sequence[Use] = (Use.OBJECTS, Use.PREVIEW, Use.BOXES)) -> None:
+        """Make layers ahead of need, one to a turn, and then draw the marks that the project has."""
+        if self.image is not image or self._is_closed or self._heard is None or self.is_prepared:
+            return
+        with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
+            if uses:
+                self.layer(uses[0])
+                self._turns.add(partial(self._prepare, image, uses[1:]))
+            else:
+                self.is_prepared = self.prompts.can_draw = True
+                self.prompts.show(self.project)
+                self.prepared.emit()
+                self.rearranged.emit()
+
+
+def _place(source: Source, scale: Sequence[float], unit: str | None) -> None:
+    for layer in source.layers:
+        layer.scale = scale
+        if unit is not None:
+            pairs = zip(source.roles, layer.units, strict=True)
+            layer.units = [LONG_NAMES.get(unit, "pixel") if role is axes.Role.SPACE else own for role, own in pairs]

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import dataclass, field
 
-from ...grid import Array, Region
+from ...grid import Array
 from ...prompts import Box, Prompt, Seeds
 from .records import Frame
 
@@ -44,7 +44,7 @@ class Mark:
         points: its vertices or voxels, (n, ndim), in the spatial axes of `frame`.
         value: 1 for object and 0 for background. Paint on a preview of several objects has the label of one.
         depth: the half-open range of slices that the annotator gave to a flat shape.
-        reading: the rank of the reading that was chosen after this mark, and how many there were.
+        reading: the rank of the reading that was chosen after this mark, and how many there were, or 0.
         stands_for: the prompts that it was drawn to show, if it does not make its own.
         review: the match that it proposes or corrects.
         uid: stays the same when the mark is amended.
@@ -66,7 +66,3 @@ class Mark:
 def latest_frame(marks: tuple[Mark, ...]) -> tuple[Mark, ...]:
     """The marks of the frame that was drawn on last."""
     return tuple(mark for mark in marks if mark.frame == marks[-1].frame)
-
-
-def region_of(box: Box) -> Region:
-    return tuple(map(slice, box.start, box.stop))

@@ -1,6 +1,7 @@
 """A project: the one owner of an image's annotation. Every change is one of its commands."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from ...grid import Array
 from ...monitor import Monitor
 from ...prompts import Occupied, Prompt
 from ...settings import Settings
+from ...tracing.tree import Tree
 from ..atomic import check_not_source
 from ..image import SPACE, Image
 from ..images import read_image, reader_of
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from ..table import Row
 
 from .class_commands import ClassCommands
+from .masks import Mask
 from .object_commands import ObjectCommands
 from .saving import PathLike
 
@@ -63,7 +66,8 @@ class Project(ObjectCommands, ClassCommands):
             Project.create(found, image).close()
         self._open(Database(found, autosave), None, autosave)
         try:
-            info = ImageInfo.of(read_image(path, self.image.axes) if self.image.axes else image, self.image.level)
+            image = image.with_axes(self.image.axes) if self.image.axes else image
+            info = ImageInfo.of(image, min(self.image.level, len(image.coarser)))
             self.check_image(replace(info, frames=self.image.frames) if image.time_points == 1 else info)
             self.image = replace(self.image, path=path)
             self.join_folder()
@@ -107,38 +111,25 @@ class Project(ObjectCommands, ClassCommands):
 
         An object keeps the voxels that it was last changed in, so a visit to a coarser level loses no detail.
         """
-        former, old, new = self.image, self.image.shape, image.shape
-        with self.history.transaction(is_recorded=False):
-            originals = {}
-            kept = (int(key.partition("/")[2]) for key in self._tables.texts("original/"))
-            for id in sorted({*self.names(), *kept}):
-                masks, label_set = self.masks(id), self.set_of(id)
-                original = self._tables.load(f"original/{id}")
-                if original is None or masks != original["shown"]:
-                    original = {"shape": old, "masks": masks, "set": label_set}
-                originals[id] = original
-                self._relabel(id, 0)
-            self.image = image
-            try:
-                for id, original in originals.items():
-                    for frame, mask in original["masks"].items():
-                        there = levels.resampled(mask, original["shape"], new)
-                        self._chunks(original["set"]).fill(
-                            frame, there - self.occupied(frame, there, original["set"]), id
-                        )
-                    is_needed = original["masks"] and original["shape"] != new
-                    self._tables.store(f"original/{id}", original | {"shown": self.masks(id)} if is_needed else None)
+        former = self.image
+        if len(image.shape) != len(former.shape) or image.frames != former.frames:
+            raise InputError(f"An image of shape {(*image.frames, *image.shape)} is no level of the annotated one.")
+        case = self._case
+        try:
+            with self.history.transaction(is_recorded=False):
+                originals = self._lift_objects()
+                self.image, self._case = image, None
+                self._lay_objects(originals)
                 for task in ("segment", "trace"):
-                    self.set_marks(
-                        task, [levels.moved(mark, old, new) for mark in self.marks(task) if not mark.reopens]
-                    )
+                    marks = [mark for mark in self.marks(task) if not mark.reopens]
+                    self.set_marks(task, [levels.moved(mark, former.shape, image.shape) for mark in marks])
                 self._tables.store("samples", None)
                 self._tables.put_document("image", image_document(image, self.path))
-                self._case = None
-            except BaseException:
-                self.image = former
-                raise
-        self.history.forget()
+        finally:
+            if self._stored_image().shape == image.shape:
+                self.history.forget()
+            else:
+                self.image, self._case = former, case
 
     # Solving and accepting in one
 
@@ -190,6 +181,7 @@ class Project(ObjectCommands, ClassCommands):
 
     def table(self) -> list["Row"]:
         """A row for each object and frame."""
+        self.history.catch_up()
         return [row for id in self.names() for row in export.rows_of(self, id)]
 
     def export_table(self, path: PathLike, overwrite: bool = False) -> None:
@@ -212,6 +204,8 @@ class Project(ObjectCommands, ClassCommands):
         if by not in ("id", "class"):
             raise InputError(f'Labels are exported by "id" or by "class", not by {by!r}.')
         path = self._destination(path)
+        if by == "class":
+            self.join_folder()  # Another case may have changed a value.
         sets = range(len(self.label_sets)) if label_set is None else [self.find_set(label_set)]
         files: Mapping[Path, Sequence[int]] = {path: sets} if by == "class" else export.files_for(self, path, sets)
         image, may_replace = self.case.image, overwrite and path.exists()
@@ -221,10 +215,39 @@ class Project(ObjectCommands, ClassCommands):
             write_labels(file, export.labels_of(self, own, by == "class"), image, overwrite)
         return list(files)
 
-    def export_swc(self, path: PathLike, overwrite: bool = False) -> None:
-        from ..swc import write_swc
+    def export_swc(self, path: PathLike, overwrite: bool = False, trees: Sequence[Tree] | None = None) -> None:
+        """Write the project's trees or else `trees`, which are in voxels of the full image."""
+        from ..swc import swc_in, write_swc
 
-        write_swc(self._destination(path), export.swc_of(self), overwrite)
+        image = self.case.image
+        swc = export.swc_of(self) if trees is None else swc_in(trees, image.voxel_size, image.unit)
+        write_swc(self._destination(path), swc, overwrite)
+
+    def _lift_objects(self) -> list[levels.Original]:
+        """Take all objects out of the labels, each frame's voxels at the level on which they were last changed."""
+        kept = {int(key.partition("/")[2]) for key in self._tables.texts("original/")}
+        self._reserve(ids := kept | self.names().keys())  # A small object may have no voxel on a coarse level.
+        originals = []
+        for id in sorted(ids):
+            masks, label_set = self.masks(id), self.set_of(id) or 0
+            for *original, shown in self._tables.load(f"original/{id}") or ():
+                if masks.get((own := levels.Original(id, *original)).frame, Mask()) == shown:
+                    originals.append(own)
+                    masks.pop(own.frame, None)
+            originals += [levels.Original(id, label_set, at, self.image.shape, mask) for at, mask in masks.items()]
+            self._relabel(id, 0)
+            self._tables.store(f"original/{id}", None)
+        return originals
+
+    def _lay_objects(self, originals: list[levels.Original]) -> None:
+        shape, kept = self.image.shape, defaultdict(list)
+        # Where two meet, the one that was made on this level wins, and then the finer.
+        for own in sorted(originals, key=lambda own: (own.shape != shape, -math.prod(own.shape))):
+            self._set_voxels(own.id, own.frame, own.label_set, levels.resampled(own.mask, own.shape, shape))
+            if own.shape != shape:
+                kept[own.id].append((*own[1:], self.mask(own.id, own.frame)))
+        for id, frames in kept.items():
+            self._tables.store(f"original/{id}", frames)
 
     def _destination(self, path: PathLike) -> Path:
         self.history.catch_up()

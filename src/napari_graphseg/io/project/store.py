@@ -19,10 +19,11 @@ from .case import Case, read_case
 from .chunks import Chunks, LabelsView
 from .codec import encode
 from .database import Database
+from .fingerprint import are_alike
 from .inferred import Account, Inferred, Station, account_for
 from .marks import Mark
 from .masks import Mask
-from .records import Frame, ImageInfo, Record
+from .records import Frame, ImageInfo, Record, Scene
 from .tables import Place, Tables, frame_key
 
 FIRST_SET = "objects"
@@ -35,7 +36,6 @@ class Store:
         self._database, self._tables = database, Tables(database)
         self.image: ImageInfo = image or self._stored_image()
         self._case: Case | None = None
-        self._marks: dict[str, tuple[str, Mark]] = {}  # By key, with their JSON, so that each is decoded once.
 
     @property
     def path(self) -> Path | None:
@@ -62,8 +62,7 @@ class Store:
     def check_image(self, image: ImageInfo) -> None:
         """Raise `InputError` unless this is the image that was annotated, with perhaps fewer or more channels."""
         self._check_shape(image)
-        then, now = set(self.image.scene.channels), set(image.scene.channels)
-        if not (then <= now or now <= then):
+        if not are_alike(self.image.scene.channels, image.scene.channels):
             raise InputError(
                 f"The values of {_name(image)} are not those that {self.name} was made on: the image has "
                 "changed, or is another. The project is unchanged. Open it with the original image."
@@ -74,7 +73,7 @@ class Store:
     @property
     def label_sets(self) -> tuple[str, ...]:
         """Their names, the lowest first. Objects of different sets may overlap."""
-        return self._tables.load("sets") or (FIRST_SET,)
+        return self._tables.load_frozen("sets") or (FIRST_SET,)
 
     def labels(self, frame: Frame = (), label_set: int = 0) -> LabelsView:
         """A lazy array of one frame or, without one, of the shape (*frames, *shape)."""
@@ -117,8 +116,8 @@ class Store:
 
     @property
     def is_empty(self) -> bool:
-        """Whether it has neither objects nor prompts."""
-        return not (self._chunks(0).highest_id or self._tables.texts("marks/"))
+        """Whether it has neither objects, nor prompts, nor trees."""
+        return not (self._chunks(0).highest_id or any(map(self._tables.first, ("marks/", "trees", "original/"))))
 
     def __contains__(self, id: int) -> bool:
         return self.set_of(id) is not None
@@ -139,6 +138,10 @@ class Store:
         name, _, value = self._tables.row(id) or ("", "", 0)
         known = name or next((own.name for own in self.classes if own.value == value), "")
         return f"object {id} ({known})" if known else f"object {id}"
+
+    def latest_of_class(self, value: int) -> int | None:
+        query = "SELECT id FROM objects WHERE class = ? AND id IN (SELECT id FROM holdings) ORDER BY id DESC LIMIT 1"
+        return next((id for (id,) in self._database.read(query, value)), None)
 
     def set_of(self, id: int) -> int | None:
         query = "SELECT label_set FROM holdings JOIN chunks ON chunk = number WHERE id = ? LIMIT 1"
@@ -190,12 +193,12 @@ class Store:
         return found
 
     def account(self, record: Record, frame: Frame) -> Account:
-        """If the image can be read, the account has no gap for a mask that was proven on other values."""
+        """It has no gap for a mask that was proven on other values. Without the image, only frame 0 is checked."""
 
-        def is_current(scene: Any, mask: Callable[[], Mask]) -> bool:
+        def is_current(scene: Scene, mask: Callable[[], Mask]) -> bool:
             with suppress(InputError):
                 return self.case.shows(scene, frame, mask)
-            return True
+            return any(frame) or are_alike(scene.channels, self.image.scene.channels)
 
         inferred = {station: origin for (_, station), origin in self.inferred(record.id, frame).items()}
         return account_for(self.mask(record.id, frame), record.in_frame(frame), inferred, self.image.shape, is_current)
@@ -209,7 +212,7 @@ class Store:
 
     @property
     def classes(self) -> tuple[LabelClass, ...]:
-        return self._tables.load("classes") or ()
+        return self._tables.load_frozen("classes") or ()
 
     def find_class(self, name: str | int | None) -> int:
         """The value of the class with this name or value. None and 0 are no class."""
@@ -237,14 +240,15 @@ class Store:
         own = [(id, tree) for id in self.ids_with_trees() if id in self for tree in self.record(id).trees]
         return [*own, *((None, tree) for tree in self.loose_trees())]
 
+    def trees_of(self, id: int) -> tuple[Tree, ...]:
+        """As in its record, which is not read if it has none."""
+        query = "SELECT 1 FROM documents WHERE key = ? AND instr(json, '{\"Tree\":')"
+        return self.record(id).trees if self._database.read(query, f"object/{id}") else ()
+
     def marks(self, task: str) -> tuple[Mark, ...]:
         """The prompts under way for "segment" or "trace", in order."""
-        found = []
-        for key, text in self._tables.texts(f"marks/{task}/").items():
-            if key not in self._marks or self._marks[key][0] != text:
-                self._marks[key] = text, self._tables.decode(text)
-            found.append(self._marks[key][1])
-        return tuple(found)
+        texts = self._tables.texts(f"marks/{task}/")
+        return tuple(self._tables.decode_frozen(key, text) for key, text in texts.items())
 
     def note(self, key: str) -> Any:
         """What `set_note` stored, or None."""

@@ -22,11 +22,6 @@ def blank(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
     return zarr.zeros(shape, chunks=chunks, dtype=np.dtype(dtype))
 
 
-def index_type(shape: tuple[int, ...]) -> type[np.signedinteger[Any]]:
-    """A narrow one, since histories keep the indices of every edit."""
-    return np.int16 if max(shape) < 2**15 else np.int64
-
-
 def voxels_painted(atom: tuple[Any, ...]) -> tuple[Array, Array]:
     """The (n, ndim) voxels and their new values in one item of a Labels layer's paint event."""
     if len(atom) == 3:

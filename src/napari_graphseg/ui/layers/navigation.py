@@ -4,12 +4,11 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels
 
-from ...errors import InputError
 from ...grid import Array
+from ...io.project.records import Frame
 from .axes import Role
 from .geometry import look_at, viewer_to_image
-from .picking import sample
-from .source import Frame, Source
+from .source import Source
 
 LEAST_SEEN = 0.02  # Of the view's side. Anything smaller is hard to find unless it is in the middle.
 
@@ -31,15 +30,19 @@ def frame_on_show(viewer: ViewerModel, source: Source) -> Frame:
     return tuple(place_on_show(viewer, source)[source.axes(Role.TIME)].tolist())
 
 
-def id_under_cursor(viewer: ViewerModel, source: Source, objects: Labels) -> int:
-    if viewer.dims.ndisplay == 2 and len(viewer.cursor.position) == viewer.dims.ndim:
-        # The cursor keeps its old slice until the mouse moves.
-        position, shown = np.array(viewer.dims.point), list(viewer.dims.displayed)
-        position[shown] = np.array(viewer.cursor.position)[shown]
-        places = viewer_to_image(position, viewer, source.image)[None]
-        if source.contains(places)[0] and (id := int(sample(objects.data, source.on_level(places))[0])):
-            return id
-    raise InputError("Point at an accepted object in the 2D view, and press the key again.")
+def place_of_cursor(viewer: ViewerModel) -> Array | None:
+    """In the world; None in the 3D view."""
+    if viewer.dims.ndisplay == 3 or len(viewer.cursor.position) != viewer.dims.ndim:
+        return None
+    position, shown = np.array(viewer.dims.point), list(viewer.dims.displayed)
+    position[shown] = np.array(viewer.cursor.position)[shown]  # The cursor keeps its old slice until the mouse moves.
+    return position
+
+
+def axes_on_show(viewer: ViewerModel, source: Source) -> list[int]:
+    """Which of the spatial axes are in view."""
+    shown = np.add(viewer.dims.displayed, source.image.ndim - viewer.dims.ndim)
+    return [at for at, axis in enumerate(source.axes(Role.SPACE)) if axis in shown]
 
 
 def show_middle(viewer: ViewerModel, source: Source, frame: Frame, voxels: Array) -> None:

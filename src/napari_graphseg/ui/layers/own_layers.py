@@ -11,17 +11,18 @@ from napari.layers import Image, Labels, Layer, Points, Shapes, Vectors
 from napari.utils import CyclicLabelColormap
 
 from ...grid import Array
+from ...io.project.prompt_kinds import BACKGROUND_COLOUR, BOXES, CORRECTIONS, OBJECT_COLOUR, STROKES, PromptKind
 from .axes import Role
 from .canvases import LARGEST_DENSE, blank
 from .geometry import placement
 from .source import Source
 
 TAG = "graphseg"  # The key in a layer's metadata that says what the plugin made it for.
-TRACINGS = "graphseg_tracings"  # The key under which a centrelines layer keeps its accepted trees.
-OBJECT_COLOUR, BACKGROUND_COLOUR, PREVIEW_COLOUR, BOX_COLOUR = "#00e5ff", "#ff4f9a", "#ffd400", "#ffffff"
-CONNECT_COLOUR, TRACE_COLOUR, MEND_COLOUR = "#7cff4f", "#00e5ff", "#ff9d00"
-STAR_COLOUR = "#b388ff"
+SWC = "graphseg_swc"  # The key under which napari's writer finds the trees that a layer shows.
+PREVIEW_COLOUR = CORRECTIONS.colour
 FURTHER_COLOURS = ("#ff7a1a", "#3ddc84", "#4da3ff", "#e066ff", "#ff5252", "#26e0d0", "#b5e61d")  # Of several previews.
+PREVIEW_ALPHA = "66"
+OUTLINE = 255  # The preview layer's label for the outline of the selected objects.
 RING = 101  # The label that rings a place in the uncertainty layer, whose other labels are percent.
 CENTRELINE_COLOUR, GROWING_COLOUR = "#39ff88", "#ff2fd0"
 CLICK_PIXELS = (10, 14)  # The least and the greatest size of a click on the screen.
@@ -29,51 +30,28 @@ SIDE_IN_LINE_WIDTHS = 400
 SIDE_IN_BRUSH_WIDTHS = 80
 
 
-class Task(StrEnum):
-    """What a widget does. Each has its own prompts, over the same image and objects."""
-
-    SEGMENT = "segment"
-    TRACE = "trace"
-    SERIES = "series"
-    OBJECTS = "objects"
-
-
 class Use(StrEnum):
-    """What a layer is for. The values name the layers that the plugin makes."""
+    """What a layer is for, if not for one kind of prompt. The values name the layers that the plugin makes."""
 
     IGNORED = "ignored"
     CHANNEL = "channel"
-    OBJECTS = "objects"
-    PREVIEW = "preview"
-    STROKES = "strokes"
-    BOXES = "boxes"
-    OBJECT_CLICKS = "object clicks"
-    BACKGROUND_CLICKS = "background clicks"
-    CONNECT_CLICKS = "connect clicks"
-    STAR_CLICKS = "star centres"
-    UNCERTAINTY = "uncertainty"
     PRIOR = "mask to refine"
-    TRACE_PREVIEW = "trace preview"
-    TRACE_CLICKS = "trace clicks"
-    MEND_CLICKS = "mend clicks"
-    TRACE_PATHS = "paths to trace"
+    OBJECTS = "objects"
     CENTRELINES = "centrelines"
+    PREVIEW = CORRECTIONS.name
+    STROKES = STROKES.name
+    BOXES = BOXES.name
+    CLICKS = "clicks"
+    UNCERTAINTY = "uncertainty"
 
 
-_SEGMENT_USES = (Use.PREVIEW, Use.STROKES, Use.BOXES, Use.OBJECT_CLICKS, Use.BACKGROUND_CLICKS, Use.CONNECT_CLICKS)
-# The uses that last only while a widget works on an image.
-TASK_OF: dict[Use | None, Task] = {
-    **dict.fromkeys((*_SEGMENT_USES, Use.STAR_CLICKS, Use.UNCERTAINTY), Task.SEGMENT),
-    **dict.fromkeys((Use.TRACE_PREVIEW, Use.TRACE_CLICKS, Use.MEND_CLICKS, Use.TRACE_PATHS), Task.TRACE),
-}
-_CLICK_COLOURS = {
-    Use.OBJECT_CLICKS: OBJECT_COLOUR,
-    Use.BACKGROUND_CLICKS: BACKGROUND_COLOUR,
-    Use.CONNECT_CLICKS: CONNECT_COLOUR,
-    Use.STAR_CLICKS: STAR_COLOUR,
-    Use.TRACE_CLICKS: TRACE_COLOUR,
-    Use.MEND_CLICKS: MEND_COLOUR,
-}
+# These last only while their image is worked on.
+TRANSIENT = (Use.PREVIEW, Use.STROKES, Use.BOXES, Use.CLICKS, Use.UNCERTAINTY)
+
+
+def layer_for(kind: PromptKind) -> Use:
+    """Which of the plugin's layers holds prompts of this kind."""
+    return Use.CLICKS if kind.layer == "points" else Use.BOXES if kind.layer == "shapes" else Use(kind.name)
 
 
 def made_for(layer: Layer) -> Use | None:
@@ -91,13 +69,19 @@ def is_huge(source: Source) -> bool:
     return math.prod(source.spatial_shape) > LARGEST_DENSE
 
 
-def make_layer(use: Use, source: Source, viewer: ViewerModel) -> Layer:
-    """Add an empty layer over the image, leaving the selection and the sliders as they are."""
+def build_layer(use: Use, source: Source) -> Layer:
+    """An empty layer that lies over the image."""
     layer = _build(use, source)
     layer.metadata[TAG] = use.value, layer.unique_id
+    return layer
+
+
+def add_layer(layer: Layer, viewer: ViewerModel) -> Layer:
+    """Leaves the selection and the sliders as they are."""
     selection, point = list(viewer.layers.selection), viewer.dims.point
-    previews = [index for index, other in enumerate(viewer.layers) if made_for(other) in TASK_OF]
-    viewer.layers.insert(previews[0] if previews and use is Use.OBJECTS else len(viewer.layers), layer)
+    top = max((index for index, other in enumerate(viewer.layers) if isinstance(other, Image)), default=0)
+    previews = [index for index, other in enumerate(viewer.layers) if index > top and made_for(other) in TRANSIENT]
+    viewer.layers.insert(previews[0] if previews and made_for(layer) is Use.OBJECTS else len(viewer.layers), layer)
     viewer.layers.selection = selection
     viewer.dims.point = point
     return layer
@@ -126,11 +110,12 @@ def _colours(use: Use) -> list[str]:
         return [OBJECT_COLOUR, *[BACKGROUND_COLOUR] * 254]
     if use is Use.UNCERTAINTY:
         return [f"#ff2020{percent * 255 // 100:02x}" if percent < RING else "#ffffff" for percent in range(1, 256)]
-    return list(islice(cycle((PREVIEW_COLOUR, *FURTHER_COLOURS)), 255))
+    previews = islice(cycle((PREVIEW_COLOUR, *FURTHER_COLOURS)), OUTLINE - 1)
+    return [*(f"{colour}{PREVIEW_ALPHA}" for colour in previews), "#ffffff"]
 
 
 def _build(use: Use, source: Source) -> Layer:
-    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.TRACE_PREVIEW, Use.STROKES, Use.UNCERTAINTY)
+    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.STROKES, Use.UNCERTAINTY)
     common = {"name": use.value, **_placement(is_labels, source)}
     side = max(source.shape[axis] for axis in source.axes(Role.SPACE))
     if use is Use.OBJECTS:
@@ -140,7 +125,7 @@ def _build(use: Use, source: Source) -> Layer:
     if is_labels:
         # A direct colormap would have napari compile for seconds on the window's thread.
         colours = CyclicLabelColormap(colors=["transparent", *_colours(use)])
-        opacity = 0.8 if use in (Use.STROKES, Use.UNCERTAINTY) else 0.4
+        opacity = 0.8 if use in (Use.STROKES, Use.UNCERTAINTY) else 1
         layer = Labels(blank(source.shape, np.uint8), colormap=colours, opacity=opacity, **common)
         layer.brush_size = max(2, side // SIDE_IN_BRUSH_WIDTHS)
         layer.editable = use in (Use.PREVIEW, Use.STROKES)
@@ -153,11 +138,15 @@ def _build(use: Use, source: Source) -> Layer:
         return Vectors(no_vectors(ndim), ndim=ndim, vector_style="line", edge_width=width, **common)
     if use is Use.BOXES:
         layer = Shapes(ndim=ndim, opacity=0.9, **common)
-        layer.current_edge_color, layer.current_face_color, layer.current_edge_width = BOX_COLOUR, "transparent", width
+        layer.current_edge_color, layer.current_face_color, layer.current_edge_width = (
+            BOXES.colour,
+            "transparent",
+            width,
+        )
         return layer
     return Points(
         ndim=ndim,
-        face_color=_CLICK_COLOURS[use],
+        face_color=OBJECT_COLOUR,
         border_width=0,
         size=1,
         canvas_size_limits=CLICK_PIXELS,

@@ -11,10 +11,12 @@ from ...errors import InputError
 from ...grid import Array
 from ...io.image import SPACE, UNKNOWN, Image
 from ...io.units import LONG_NAMES, length_unit, seconds
+from ...io.views import view
 from .axes import Role, roles_of
 from .geometry import TRANSFORMS, affine_of, coincide, unit_factors
 
 FILE = "graphseg_file"  # The key in a layer's metadata for the `Image` that it shows.
+CHANNEL = "graphseg_channel"  # And for which of that image's channels, if each has a layer.
 SLIGHT_TILT = 1e-6  # Radians.
 _LETTERS = {Role.TIME: "T", Role.CHANNEL: "C", Role.UNKNOWN: UNKNOWN}
 
@@ -37,6 +39,14 @@ def transforms_for(image: Image, axes: str) -> dict[str, Any]:
         "units": [units.get(letter) or "pixel" for letter in named],
         "axis_labels": [str(n - len(axes)) if a == UNKNOWN else a.lower() for n, a in enumerate(named)],
     }
+
+
+def levels_shown(image: Image, picks: dict[str, int]) -> tuple[list[Any], str]:
+    """The arrays of a layer that shows `image` at these indices, and its axes without the colours of RGB."""
+    is_rgb = image.sizes.get("S") in (3, 4)
+    axes = "".join(letter for letter in image.axes if letter not in picks and not (is_rgb and letter == "S"))
+    wanted = f"{axes}S" if is_rgb else axes
+    return [view(level, image.axes, wanted, picks) if wanted != image.axes else level for level in image.levels], axes
 
 
 def image_of(layer: Layer) -> Image:
@@ -64,7 +74,9 @@ def placed(data: Any, layer: Layer, roles: Sequence[Role]) -> Image:
     if "T" in axes and (interval := seconds(layer.scale[axes.index("T")], layer.units[axes.index("T")])):
         spacing["T"] = interval
     corner = dict(zip(SPACE, (hidden @ origin).tolist(), strict=True))
-    return Image(data, all_axes, spacing, length_unit(unit), corner, hidden @ steps / sizes, file.path)
+    return Image(
+        data, all_axes, spacing, length_unit(unit), corner, hidden @ steps / sizes, file.path, files=file.files
+    )
 
 
 def stand_in(attributes: dict[str, Any]) -> Layer:

@@ -3,19 +3,17 @@
 import math
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from napari.layers import Image
 
 from ...errors import InputError
-from ...grid import Array, Region, Sliceable, extent
+from ...grid import Array, Region, Sliceable
 from ...io.project import Station
+from ...io.project.records import Frame
 from .axes import Role
-from .canvases import index_type
 from .geometry import affine_of, coincide, unit_factors
-
-Frame: TypeAlias = tuple[int, ...]  # An index on each time axis.
 
 LARGEST_PLANE = 2**26  # Pixels. napari loads a whole plane of a Labels layer to show it.
 
@@ -48,11 +46,24 @@ def level_data(image: Image, level: int) -> Any:
 
 @dataclass(frozen=True)
 class Source:
-    """`layers` are channels of one shape, the first being the chosen image. `level` is the level of its pyramid."""
+    """`layers` are channels of one shape, the first being the chosen image. `level` is the level of its pyramid.
+
+    Those that are `ignored` are measured, but not segmented on.
+    """
 
     layers: tuple[Image, ...]
     roles: tuple[Role, ...]
     level: int = 0
+    ignored: frozenset[Image] = frozenset()
+
+    @property
+    def used(self) -> list[Image]:
+        return [layer for layer in self.layers if layer not in self.ignored]
+
+    @property
+    def frames(self) -> tuple[int, ...]:
+        """The length of each time axis."""
+        return tuple(self.shape[axis] for axis in self.axes(Role.TIME))
 
     @property
     def image(self) -> Image:
@@ -73,8 +84,7 @@ class Source:
 
     @property
     def channel_count(self) -> int:
-        colours = sum(3 if layer.rgb else 1 for layer in self.layers)
-        return colours * math.prod(self.shape[axis] for axis in self.axes(Role.CHANNEL))
+        return sum(map(self.channels_in, self.used))
 
     @property
     def spacing(self) -> tuple[float, ...]:
@@ -89,17 +99,8 @@ class Source:
         spacing: Array = self.spacing / self.coarseness[self.axes(Role.SPACE)]
         return spacing
 
-    @property
-    def micrometres(self) -> float | None:
-        """How many make the unit of `spacing`, if that is a length."""
-        unit = self.image.units[self.axes(Role.SPACE)[-1]]
-        return float((1 * unit).m_as("um")) if unit.dimensionality == "[length]" else None
-
-    @property
-    def unit_name(self) -> str:
-        if self.micrometres:
-            return f"{self.image.units[self.axes(Role.SPACE)[-1]]:~P}"
-        return "px" if np.allclose(self.full_spacing, 1) else "units"
+    def channels_in(self, layer: Image) -> int:
+        return (3 if layer.rgb else 1) * math.prod(self.shape[axis] for axis in self.axes(Role.CHANNEL))
 
     def axes(self, role: Role) -> list[int]:
         return [axis for axis, found in enumerate(self.roles) if found is role]
@@ -151,22 +152,12 @@ class Source:
         """As `key`, for a list of voxels."""
         return tuple(self.embed(frame, np.rint(voxels).astype(int).clip(0, np.subtract(self.spatial_shape, 1))).T)
 
-    def indices_in(self, frame: Frame, region: Region, mask: Array) -> tuple[Array, ...]:
-        """As `indices`, for the voxels of `region` where `mask` is true."""
-        key, kind = self.key(frame, region), index_type(self.shape)
-        rows = np.broadcast_to(self.spread(mask), extent(key))
-        counts = np.count_nonzero(rows, axis=-1).ravel()
-        # Repeating each row's place is several times quicker than `np.nonzero`.
-        *leading, last = (np.arange(span.start, span.stop, dtype=kind) for span in key)
-        places = np.meshgrid(*leading, indexing="ij")
-        return (*(axis.repeat(counts) for axis in places), np.broadcast_to(last, rows.shape)[rows])
-
     def spread(self, values: Array) -> Array:
         """An array over the spatial axes, with an axis of length one for each of the others."""
         return np.expand_dims(values, [axis for axis, role in enumerate(self.roles) if role is not Role.SPACE])
 
     def pixels(self, frame: Frame) -> "FrameView":
-        arrays = [level_data(layer, self.level) for layer in self.layers]
+        arrays = [level_data(layer, self.level) for layer in self.used]
         return FrameView(self, frame, arrays, self.channel_count)
 
     def labels(self, frame: Frame, data: Sliceable) -> "FrameView":

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from napari.utils.notifications import show_info
 
+from ...io.blocks import LARGEST_EDITABLE
 from ...io.image import MOST_CHANNELS, Image
 from ...io.images import read_image, reader_of, stem_of
-from ...io.views import view
-from ..layers.placing import FILE, transforms_for
+from ..layers.placing import CHANNEL, FILE, levels_shown, transforms_for
 from .sample_menu import LayerData
 
-LARGEST_EDITABLE = 2**29  # Voxels. Larger labels stay on the disk, and are only shown.
 CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue", "bop orange", "gray")
 
 
@@ -32,7 +31,7 @@ def read(path: str) -> LayerData:
         import dask.array  # Slow to import, and seldom needed.
 
         is_small = math.prod(image.data.shape) <= LARGEST_EDITABLE
-        data = np.array(image.data) if is_small else dask.array.from_array(image.data, name=False)
+        data = np.require(image.data, requirements="W") if is_small else dask.array.from_array(image.data, name=False)
         return [(data, {"name": name, "metadata": {FILE: image}, **transforms_for(image, image.axes)}, "labels")]
     if channels > MOST_CHANNELS:
         return [_layer(image, {}, name=name)]
@@ -45,10 +44,8 @@ def read(path: str) -> LayerData:
 
 
 def _layer(image: Image, picks: dict[str, int], **options: Any) -> tuple[Any, dict[str, Any], str]:
-    is_rgb = image.sizes.get("S") in (3, 4)
-    axes = "".join(letter for letter in image.axes if letter not in picks and not (is_rgb and letter == "S"))
-    wanted = axes + "S" * is_rgb
-    levels = [view(level, image.axes, wanted, picks) if wanted != image.axes else level for level in image.levels]
-    options |= {"rgb": is_rgb, "multiscale": len(levels) > 1, "metadata": {FILE: image}}
+    levels, axes = levels_shown(image, picks)
+    metadata = {FILE: image, CHANNEL: picks.get("C")}
+    options |= {"rgb": image.sizes.get("S") in (3, 4), "multiscale": len(levels) > 1, "metadata": metadata}
     options |= transforms_for(image, axes.replace("S", "C"))
     return levels if image.coarser else levels[0], options, "image"

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...io.swc import read_swc, write_swc
-from ..keeping.centrelines import MICROMETRES, SWC
-from ..layers.own_layers import CENTRELINE_COLOUR, SIDE_IN_LINE_WIDTHS
+from ...io.units import IN_MICROMETRES
+from ..layers.own_layers import CENTRELINE_COLOUR, SIDE_IN_LINE_WIDTHS, SWC
 from .sample_menu import LayerData
 
 
@@ -29,7 +29,7 @@ def read(path: str) -> LayerData:
         "vector_style": "line",
         "edge_color": CENTRELINE_COLOUR,
         "edge_width": np.ptp(np.concatenate(nodes)[:, -2:], axis=0).max() / SIDE_IN_LINE_WIDTHS or 1,
-        "units": swc.unit if swc.unit in MICROMETRES else None,
+        "units": swc.unit if swc.unit in IN_MICROMETRES else None,
         "metadata": {SWC: swc},
     }
     return [(np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1), options, "vectors")]

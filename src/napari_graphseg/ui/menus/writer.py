@@ -38,5 +38,5 @@ def _write(path: str, data: Any, attributes: dict[str, Any]) -> None:
         usual = [Role.TIME] * (place.ndim - 3) + [Role.SPACE] * min(place.ndim, 3)
         named = [_ROLES.get(str(name).lower()) for name in place.axis_labels]
         roles = [role or Role.SPACE for role in named] if any(named) else usual
-        like = replace(placed(labels, place, roles), path=None)  # Labels may be saved over their own file.
+        like = replace(placed(labels, place, roles), path=None, files=())  # Labels may be saved over their own file.
     write_labels(path, labels, like, overwrite=True)  # napari's dialog has asked.

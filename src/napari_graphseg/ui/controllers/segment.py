@@ -1,0 +1,353 @@
+"""Segmenting with boxes, clicks and strokes."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from psygnal import Signal
+
+from ...errors import InputError
+from ...grid import corners, extent, region_holding
+from ...io.project import Mark, Project
+from ...io.project.marks import ENCLOSING, Review
+from ...io.project.prompt_kinds import BOX, KINDS, SEGMENT, Options
+from ...io.project.records import Frame
+from ...io.project.reopening import box_mark, reopen
+from ...io.project.solving import Answer, Request, Solver, footprint, interpret
+from ...monitor import Monitor, Progress
+from ...prompts import Box, Occupied, Outline, Seeds, Template
+from ...result import Doubt, Result
+from ...settings import Settings
+from .. import precompile, warmup
+from ..layers.navigation import bring_into_view, frame_on_show
+from ..layers.own_layers import OUTLINE, Use
+from ..status import ACCEPT_KEY, CLEAR_KEY, LOOK_KEY, NEST_KEY, READING_KEY, SKIP_KEY, UNDO_KEY, Status, count
+from ..tools import Tools
+from ..workspace import Workspace
+from .loop import Loop
+from .uncertainty import Tour
+
+BEGIN = "Drag a box around an object, or click it."
+BEGIN_IN_3D = "Click on an object. Boxes are drawn in the 2D view."
+CORRECT = f"Click where the yellow preview is wrong, or press {ACCEPT_KEY} to accept it."
+BEGIN_SEVERAL = "Click each object once, or drag a box around each."
+GO_ON = f"Click or box more objects. A right click says background. {ACCEPT_KEY}\xa0accepts them all."
+JUDGE = f"{ACCEPT_KEY} accepts it, {SKIP_KEY} skips it, clicks correct it, and {CLEAR_KEY}\xa0stops."
+EMPTY = "No object was found there. Click on the object."
+LAST = "That was the last match."
+LARGEST_EXAMPLE = 2**25  # Voxels in the object's box.
+
+
+class SegmentController(Loop[Answer]):
+    """`container` is the accepted object that the first prompt lies in, while `nest` could make an object inside it."""
+
+    task, working = SEGMENT, "Finding the object…"
+
+    configured = Signal()  # When the settings or options have changed by other means than their controls.
+
+    def __init__(self, workspace: Workspace, tools: Tools) -> None:
+        super().__init__(workspace, tools)
+        self.settings, self.options = Settings(), Options()
+        self.solver = Solver()
+        self.container: int | None = None
+        self._request: Request | None = None
+        self._unedited: Answer | None = None  # The latest answer, so that an edit changes nothing else.
+        self._tour: Tour | None = None
+
+    @property
+    def review(self) -> Review | None:
+        return next((mark.review for mark in self.marks if mark.review), None)
+
+    def configure(self, **settings: Any) -> None:
+        self.settings = replace(self.settings, **settings)
+        self.solve()
+
+    def choose(self, **options: Any) -> None:
+        """Change some of the `Options`."""
+        self.options = replace(self.options, **options)
+        self.tools.clicks_flip = not self.options.several
+        self.solve()
+
+    def nest(self) -> None:
+        """Go on in the label set above, so that the object under way can lie inside another."""
+        workspace, project = self.workspace, self.workspace.project
+        above = workspace.label_set + 1
+        workspace.choose_label_set(above if above < len(project.label_sets) else project.add_label_set())
+        workspace.announce(f"New objects go to the label set “{project.label_sets[above]}”.")
+
+    def look(self) -> None:
+        """Show the preview's uncertainty, and go to the next of its least certain places."""
+        if self._tour is not None:
+            self.tell(f"{self._tour.advance()} Click if it is wrong. {LOOK_KEY} goes on.")
+        elif self.answer is None:
+            self.when_solved(self.look)
+        elif self.answer.result.doubter is None:
+            raise InputError("This result has no uncertainty to show, as with any that is solved coarse to fine.")
+        else:
+            self._on_progress(Progress("Looking for doubt"))
+            self.worker.submit(self.answer.result.doubt, partial(self._on_doubt, self.answer))
+
+    def next_reading(self) -> None:
+        """Preview the next best candidate for the marks and, after the last, the usual one again."""
+        if self.options.several:
+            raise InputError("Other candidates are for one object at a time. Untick “Several objects at once”.")
+        if not self.marks:
+            raise InputError(f"Box or click an object first. {READING_KEY} then shows its other candidates.")
+        if self.answer is None:
+            self.when_solved(self.next_reading)
+            return
+        request = self.answer.request
+        ready = warmup.stage(precompile.segment, len(request.shape), request.settings.method, "reading")
+        counting = warmup.after(ready, partial(self.solver.count_readings, request))
+        self.run("Looking for other candidates…", counting, partial(self._on_readings, request))
+
+    def take_shape(self, is_on: bool = True) -> None:
+        """Seek the shape of the object that was accepted or selected last in the next boxes and clicks, or no more."""
+        try:
+            id, _, example = self._example() if is_on else (0, (), None)
+            self.choose(shape=example and (id, Template(example.mask)), several=self.options.several and not is_on)
+        finally:
+            self.configured.emit()
+
+    def reopen(self, id: int) -> None:
+        """Bring back an accepted object's prompts and settings, to correct it."""
+        self._check_nothing_under_way()
+        project = self.workspace.project
+        marks, self.settings, options = reopen(project, id, self._nearest_frame(id))
+        self.options = replace(options, drawn_axis=self.options.drawn_axis)
+        self._take_up()
+        self.workspace.select(())
+        project.set_marks(self.task, marks, f"reopen object {id}")
+
+    def set_depth(self, start: int, stop: int) -> None:
+        """Give the latest box or outline the slices from `start` up to `stop`."""
+        if shapes := [mark for mark in self.marks if mark.kind in ENCLOSING]:
+            new = replace(shapes[-1], depth=(start, max(stop, start + 1)), reading=None, stands_for=())
+            self.workspace.prompts.amend(self.workspace.project, "set the depth", shapes[-1], new)
+
+    # Find more like this: the matches of an accepted object become the preview, one after another
+
+    def find_more(self) -> None:
+        """Propose objects like the one that was accepted or selected last."""
+        self._check_nothing_under_way()
+        (id, frame, example), project, solver = self._example(), self.workspace.project, self.solver
+        self.options = replace(self.options, several=False)
+        self._take_up()
+        self.workspace.choose_label_set(project.set_of(id) or 0)
+        request = Request.of(project, (), self.settings, self.options, self.workspace.label_set, frame=frame)
+
+        def search(monitor: Monitor) -> Review:
+            (occupied,) = (prompt for prompt in request.given if isinstance(prompt, Occupied))
+            found = solver.segmenter_for(request).find_similar(example, occupied, monitor)
+            pairs = (match.prompts for match in found)
+            return Review(id, frame, tuple((b, s) for b, s in pairs if isinstance(b, Box) and isinstance(s, Seeds)))
+
+        def begin(review: Review) -> None:
+            if not self._show_next(review):
+                self.solve()
+                self.tell(f"Nothing else looks like object {id}. Box or click the next object.")
+
+        self.run(
+            f"Looking for more like object {id}…", search, lambda review: self.workspace.do(partial(begin, review))
+        )
+
+    def skip(self) -> None:
+        if (review := self.review) is not None:
+            with self.workspace.project.transaction("skip a match"):
+                self.retire([mark for mark in self.marks if mark.review])
+                goes_on = self._show_next(review)
+            if not goes_on:
+                self.tell(f"{LAST} {self.status.message}")
+
+    def accept_all(self) -> None:
+        """The preview as it is, and then each later match. They are one undo step."""
+        if (review := self.review) is not None:
+            if self.answer is None:
+                self.when_solved(self.accept_all)
+            else:
+                self._accept_from(review, [], self.answer)
+
+    def _accept_from(self, review: Review, ids: list[int], answer: Answer) -> None:
+        project = self.workspace.project
+        with project.transaction(f"accept all like object {review.example}", group=ids):
+            if answer.edited().labels.any():
+                ids += self._accept(answer, project)
+            self.retire(answer.request.marks)
+        said = f"Accepted {count(len(ids), 'object')} like object {review.example}. {UNDO_KEY} takes them back."
+        if (mark := self._next_match(review)) is None or mark.review is None:
+            self.solve()
+            self.tell(said)
+            return
+        request, solver = self._request_for(project, (mark,)), self.solver
+        go_on = partial(self._accept_from, mark.review, ids)
+        self.run(
+            said,
+            lambda monitor: solver.answer(request, monitor.silent()),
+            lambda later: self.workspace.do(partial(go_on, later)),
+            mark.review.index / len(review.matches),
+        )
+
+    def _next_match(self, review: Review) -> Mark | None:
+        """Matches whose seed lies in an object that was accepted meanwhile are passed over."""
+        labels = self.workspace.project.labels(review.frame, self.workspace.label_set)
+        for index, (box, seed) in enumerate(review.matches[review.index + 1 :], review.index + 1):
+            if not labels[region_holding(seed.points, 0, labels.shape)].any():
+                return replace(box_mark(box, review.frame), stands_for=(box, seed), review=replace(review, index=index))
+        return None
+
+    def _show_next(self, review: Review) -> bool:
+        """Make the match after `review`'s the preview. Returns whether there was one."""
+        if (mark := self._next_match(review)) is None or mark.review is None:
+            return False
+        workspace, (box, seed) = self.workspace, review.matches[mark.review.index]
+        voxels = np.array([box.start, *seed.points, np.subtract(box.stop, 1)])
+        bring_into_view(workspace.viewer, workspace.source(), review.frame, voxels, workspace.layer(Use.PREVIEW))
+        workspace.project.set_marks(self.task, (*workspace.project.marks(self.task), mark), "find more like this")
+        return True
+
+    def _example(self) -> tuple[int, Frame, Outline]:
+        project, id = self.workspace.project, self.workspace.example
+        if id is None or id not in project:
+            if not (ids := project.names()):
+                raise InputError("Accept one object first, to serve as the example.")
+            id = max(ids)
+        mask = project.mask(id, frame := self._nearest_frame(id))
+        if np.prod(extent(mask.region), dtype=float) > LARGEST_EXAMPLE:
+            raise InputError(f"Object {id} spans more than {LARGEST_EXAMPLE:,} voxels. Select a smaller example.")
+        return id, frame, Outline(mask.crop(mask.region), corners(mask.region)[0])
+
+    # The loop
+
+    def _nearest_frame(self, id: int) -> Frame:
+        workspace = self.workspace
+        return workspace.project.nearest_frame(id, frame_on_show(workspace.viewer, workspace.source()))
+
+    def _take_up(self) -> None:
+        self.tools.clicks_flip = not self.options.several
+        self.configured.emit()
+        self.tools.choose(BOX)
+
+    def _check_nothing_under_way(self) -> None:
+        if self.marks:
+            raise InputError(f"An object is under way. Accept it ({ACCEPT_KEY}) or clear it ({CLEAR_KEY}) first.")
+
+    def _forget_image(self) -> None:
+        super()._forget_image()
+        self.solver, self._request, self._unedited = Solver(), None, None
+        self.options = replace(self.options, shape=None)
+        self.configured.emit()
+
+    def _on_readings(self, request: Request, total: int) -> None:
+        mark = request.reread
+        if total > 1 or mark.reading:
+            new = replace(mark, reading=((mark.reading[0] + 1 if mark.reading else 1) % total, total))
+            self.workspace.do(lambda: self.workspace.prompts.amend(self.workspace.project, "next candidate", mark, new))
+        else:
+            self._set(replace(self.status, progress=None, message=f"There is no other candidate. {CORRECT}"))
+
+    def _on_doubt(self, answer: Answer, doubt: Doubt) -> None:
+        self._set(replace(self.status, progress=None))
+        if len(doubt.places):
+            self._tour = Tour(self.workspace, doubt, answer.request.frame, answer.result.region)
+            self.look()
+        else:
+            self.tell(f"No part of the preview is in doubt. Press {ACCEPT_KEY} to accept it.")
+
+    def _check(self, mark: Mark, shape: Sequence[int]) -> object:
+        return interpret(mark, shape, self.options)
+
+    def _drop_answer(self) -> None:
+        super()._drop_answer()
+        self.container = None
+        if self._tour is not None:
+            self._tour = None
+            self.workspace.clear_preview(Use.UNCERTAINTY)
+
+    def _needed(self, project: Project) -> Future[None]:
+        settings, extras = self.settings, {KINDS[mark.use].extra for mark in self.marks}
+        wanted = {
+            "connect": settings.one_piece or settings.tight_box,
+            "template": self.options.shape is not None,
+            "reading": any(mark.reading for mark in self.marks),
+        }
+        extras = (extras | set(filter(wanted.get, wanted))) - {""}
+        return warmup.stage(precompile.segment, len(project.image.shape), settings.method, *sorted(extras))
+
+    def _request_for(self, project: Project, marks: tuple[Mark, ...]) -> Request:
+        source, prior = self.workspace.source(), self.workspace.used_as(Use.PRIOR)
+        if prior is not None and prior.data.shape != source.shape:
+            raise InputError(f"“{prior.name}” no longer has the image's shape. Choose another layer to refine.")
+        refined = None if prior is None else source.labels(marks[-1].frame, prior.data)
+        return Request.of(project, marks, self.settings, self.options, self.workspace.label_set, refined)
+
+    def _work(self, project: Project) -> Callable[[Monitor], Answer]:
+        self._request = request = self._request_for(project, self.marks)
+        if self.workspace.selection:
+            self.workspace.select(())
+        if (known := self._unedited) is not None:
+            then, now = ((own.key, own.prompted, own.options, own.label_set) for own in (known.request, request))
+            if then == now and request.marks != known.request.marks:
+                return lambda _: replace(known, request=request)
+        self._unedited = None
+        return partial(self.solver.answer, request)
+
+    def _early_answer(self, result: Result, seconds: float) -> Answer | None:
+        return None if self._request is None else Answer(self._request, result, seconds)
+
+    def _show(self, answer: Answer) -> Status:
+        request, (region, labels, edited_energy) = answer.request, answer.edited()
+        source, project = self.workspace.source(), self.workspace.project
+        # Further objects share the preview's colours.
+        colours = labels if labels.max(initial=0) < OUTLINE else np.where(labels, (labels - 1) % (OUTLINE - 1) + 1, 0)
+        self.workspace.preview().show(source.key(request.frame, region), source.spread(colours))
+        advice, found = GO_ON if self.options.several else CORRECT, bool(labels.any())
+        if (review := request.marks[0].review) is not None:
+            advice = f"Match {review.index + 1} of {len(review.matches)} for object {review.example}. {JUDGE}"
+        elif request.reopened is None and request.marks[0].value:
+            covered = footprint(request.marks[0], request.shape)
+            self.container = project.covering(request.frame, covered, request.label_set)
+        if (reading := request.reread.reading) and not self.options.several:
+            total = f" of {reading[1]}" if reading[1] else ""
+            advice = f"Candidate {reading[0] + 1}{total}; {READING_KEY} shows the next. {advice}"
+        if (reopened := request.reopened) is not None:
+            advice = f"Object {reopened.id} is reopened. {advice} {CLEAR_KEY}\xa0leaves it as it was."
+        if self.container is not None:
+            inside = f"Those voxels belong to {project.title(self.container)}."
+            advice = f"{inside} Press {NEST_KEY} to make an object inside it, in the label set above."
+        return Status(advice if found or self.container else EMPTY, not found, edited_energy=edited_energy)
+
+    def _accept(self, answer: Answer, project: Project) -> list[int]:
+        frame = answer.request.frame
+        if not (candidates := answer.candidates(project.case.scene(frame))):
+            if self.container is not None:
+                raise InputError(self.status.message)
+            raise InputError("There is nothing to accept: the preview is empty. Click on the object.")
+        return project.accept(candidates, frame, self.workspace.label_class, answer.request.label_set)
+
+    def _keep(self, answer: Answer, project: Project) -> str:
+        review = answer.request.marks[0].review
+        with project.transaction():
+            ids = self._accept(answer, project)
+            self.retire(answer.request.marks)
+            was_last = review is not None and not self._show_next(review)
+        self.workspace.choose_example(ids[-1])
+        if len(ids) == 1:
+            return f"Accepted as {project.title(ids[0])}. {LAST if was_last else ''}".strip()
+        if ids[1] - ids[0] == 1:
+            return f"Accepted as objects {ids[0]} to {ids[-1]}."
+        return f"Accepted as object {ids[0]} and {len(ids) - 1} more."
+
+    def _set(self, status: Status) -> None:
+        self._unedited = self.answer or self._unedited
+        super()._set(status)
+
+    def _first_step(self) -> str:
+        if (prior := self.workspace.used_as(Use.PRIOR)) is not None:
+            return f"Click an object of “{prior.name}”, or drag a box around it, to take it over and correct it."
+        if self.options.several:
+            return BEGIN_SEVERAL
+        shaped = "" if self.options.shape is None else f" The shape of object {self.options.shape[0]} is sought."
+        return (BEGIN_IN_3D if self.workspace.viewer.dims.ndisplay == 3 else BEGIN) + shaped

@@ -1,1 +1,0 @@
-"""Accepted objects: their project, and the Objects widget's controller."""

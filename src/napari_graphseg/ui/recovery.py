@@ -1,0 +1,66 @@
+"""Finding an image's autosave again, and showing the image as its project had it."""
+
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..io.image import Image
+from ..io.project import ImageInfo, Project, places
+from ..io.project.prompt_kinds import SEGMENT, TRACE
+from .layers.axes import Role
+from .layers.case import describe
+from .layers.source import Source
+from .status import count
+
+VIEW = "view"  # A note in a project: the shape of the image's layer, and the role of each of its axes.
+
+
+class Offer(NamedTuple):
+    """A project that the annotator may want. `is_of_other_voxels` says that the image has changed since."""
+
+    path: Path
+    words: str
+    is_of_other_voxels: bool = False
+
+
+def view_of(source: Source) -> dict[str, object]:
+    shape = tuple(source.image.level_shapes[0][: source.image.ndim].tolist())
+    return {"shape": shape, "roles": tuple(role.value for role in source.roles)}
+
+
+def as_annotated(source: Source, project: Project) -> Source:
+    """`source` with the project's level and the roles of its axes, as far as those fit."""
+    view, letters, roles = project.note(VIEW), (project.image.axes or "").replace("S", ""), source.roles
+    if view is not None and view["shape"] == view_of(source)["shape"]:
+        roles = tuple(map(Role, view["roles"]))
+    elif len(shown := letters if len(letters) == len(roles) else letters.replace("C", "")) == len(roles):
+        roles = tuple({"T": Role.TIME, "C": Role.CHANNEL}.get(letter, Role.SPACE) for letter in shown)
+    level = project.image.level
+    return replace(source, roles=roles, level=level if level < len(source.image.level_shapes) else source.level)
+
+
+def find_autosave(source: Source, info: ImageInfo | None, in_use: Collection[Path | None]) -> Offer | None:
+    """The latest that holds any work on this image, whatever roles its axes had then. `info` is the source's."""
+    shapes = [Counter(map(str, shape)) for shape in source.image.level_shapes.tolist()]
+    is_plain = source.image.ndim == 2 and not source.image.multiscale
+    images: dict[Source, Image] = {}
+    for path in places.autosaves():
+        sizes, channel, _ = path.name.split("-", 2)
+        fits = any(Counter(sizes.split("x")) <= shape for shape in shapes)
+        if path in in_use or not fits or (is_plain and info is not None and channel not in info.scene.channels):
+            continue
+        with suppress(InputError), Project(path) as project:
+            (then := as_annotated(source, project)).check()
+            if then not in images:
+                images[then] = describe(then)[0]
+            if not project.is_empty and project.is_of(images[then]):
+                found = len(project.names()), len(project.marks(SEGMENT) + project.marks(TRACE))
+                held = [count(number, noun) for number, noun in zip(found, ("object", "prompt"), strict=True) if number]
+                when = datetime.fromtimestamp(path.stat().st_mtime).strftime("%d %b %Y at %H:%M")
+                return Offer(path, f"An autosave of this image holds {' and '.join(held) or 'trees'}, from {when}.")
+    return None

@@ -1,1 +1,0 @@
-"""The Segment widget's controller and its parts."""

@@ -1,0 +1,61 @@
+"""All that the dock does, with no window: one workspace, its tools and its controllers."""
+
+from napari.components import ViewerModel
+from psygnal import Signal
+
+from ..errors import InputError
+from ..io.project.prompt_kinds import TRACE
+from .controllers.base import Controller
+from .controllers.files import FilesController
+from .controllers.objects import ObjectsController
+from .controllers.segment import SegmentController
+from .controllers.trace import TraceController
+from .status import Status
+from .tools import Tools
+from .worker import Post
+from .workspace import Workspace
+
+
+class Session:
+    """`post` hands calls to the main thread. `message` is the latest that any controller has for the annotator."""
+
+    said = Signal()
+
+    def __init__(self, viewer: ViewerModel, post: Post) -> None:
+        self.workspace = workspace = Workspace(viewer, post)
+        self.tools = Tools(workspace)
+        self.segment, self.trace = SegmentController(workspace, self.tools), TraceController(workspace, self.tools)
+        self.objects, self.files = ObjectsController(workspace, self.tools), FilesController(workspace)
+        self._controllers: list[Controller] = [self.segment, self.trace, self.objects, self.files]
+        self.message = Status()
+        for controller in self._controllers:
+            controller.changed.connect(self._on_status)
+        workspace.refused.connect(self._on_refused)
+        workspace.edited.connect(self._drop_refusal)
+        workspace.choose_image(workspace.likely_image())
+
+    def close(self) -> None:
+        for controller in self._controllers:
+            controller.close()
+        self.tools.close()
+        self.workspace.close()
+
+    @property
+    def loop(self) -> SegmentController | TraceController:
+        """The controller whose prompts the preview answers."""
+        return self.trace if self.workspace.task == TRACE else self.segment
+
+    @property
+    def is_busy(self) -> bool:
+        return self.segment.worker.busy or self.trace.worker.busy
+
+    def _on_status(self, status: Status) -> None:
+        self.message = status
+        self.said.emit()
+
+    def _on_refused(self, error: InputError) -> None:
+        self.loop.complain(error)
+
+    def _drop_refusal(self, _: object) -> None:
+        if self.message.is_problem and not self.loop.marks and self.workspace.shown is not None:
+            self.loop.solve()

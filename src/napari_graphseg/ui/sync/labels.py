@@ -1,0 +1,229 @@
+"""Keeps a Labels layer equal to one of the project's label sets."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Labels
+from napari.utils import CyclicLabelColormap
+from napari.utils.colormaps.standardize_color import transform_color
+
+from ...errors import InputError
+from ...grid import Array, Region
+from ...io.project import Change, Project
+from ...io.project.chunks import clipped
+from ...io.project.masks import BLOCK, block_at, blocks_over
+from ...io.project.records import Frame
+from ...io.project.tables import Place
+from ..connections import Connections
+from ..layers.axes import Role
+from ..layers.source import Source
+
+SCANNED_AT_ONCE = 2**24  # Voxels. A larger layer is searched for silent writes only before an export or on leaving.
+MOST_COLOURS = 2**20  # With higher ids, objects are not coloured by class.
+SHADES = (1.0, 0.72, 0.86, 0.6, 0.93, 0.79, 0.66)  # So that touching objects of one class can be told apart.
+
+
+class LabelSync:
+    """The project's changes are drawn at once. The layer's are noted, and become a command in `flush`.
+
+    `on_dirty` is called when there is something to flush.
+    """
+
+    def __init__(
+        self,
+        layer: Labels,
+        label_set: int,
+        project: Project,
+        source: Source,
+        viewer: ViewerModel,
+        on_dirty: Callable[[], object],
+    ) -> None:
+        self.layer, self.label_set = layer, label_set
+        self._project, self._source, self._dims, self._on_dirty = project, source, viewer.dims, on_dirty
+        self._shape = source.shape
+        self._dirty: set[Place] = set()
+        self._is_suspect = self._is_drawing = False
+        self._view = self._dims.point, self._dims.order
+        self._plain_colours, self._classes = layer.colormap, dict[int, int]()
+        self._connections = Connections()
+        self._connections.add(layer.events.paint, self._on_paint)
+        self._connections.add(layer.events.set_data, self._on_redraw)
+        self._connections.add(layer.events.data, self._on_data)
+
+    def close(self) -> None:
+        self._connections.close()
+
+    @property
+    def fits(self) -> bool:
+        return tuple(self.layer.data.shape) == self._shape
+
+    # From the project to the layer
+
+    def fill(self) -> None:
+        """Draw the whole set into the layer, which is empty."""
+        with self._drawing():
+            for frame, region, labels in self._project.chunks(self.label_set):
+                self._write(frame, region, labels, labels != 0)
+        self.colour()
+
+    def show(self, change: Change) -> None:
+        """Only voxels that differ are written, so a stroke under way is not disturbed."""
+        blocks = {place: blobs for place, blobs in change.blocks.items() if place.label_set == self.label_set}
+        if blocks:
+            with self._drawing():
+                for place, blobs in blocks.items():
+                    region, inside = clipped(place.origin, self._project.image.shape)
+                    old, new = (place.block(blob)[inside] for blob in blobs)
+                    self._write(place.frame, region, new, old != new)
+        self.colour(None if change.touches("classes") else change.ids)
+
+    def colour(self, ids: Iterable[int] | None = None) -> None:
+        """Give objects the colours of their classes: all, or these."""
+        project, before = self._project, self._classes
+        if not before and not project.classes:
+            return
+        values = project.class_values() if ids is None else before | {id: project.class_of(id) for id in ids}
+        self._classes = {id: value for id, value in values.items() if value and id < MOST_COLOURS}
+        if self._classes == before and (ids is not None or not before):
+            return
+        classes = np.zeros(1 << max([255, *self._classes]).bit_length(), np.int64)
+        classes[list(self._classes)] = list(self._classes.values())
+        colours = self._plain_colours.map(np.arange(len(classes)).astype(np.uint16))
+        for known in project.classes:
+            own = np.flatnonzero(classes == known.value)
+            colours[own, :3] = np.take(SHADES, own % len(SHADES))[:, None] * transform_color(known.colour)[0, :3]
+        with self._drawing(refresh=False):
+            self.layer.colormap = CyclicLabelColormap(colors=colours) if classes.any() else self._plain_colours
+
+    # From the layer to the project
+
+    def flush(self, label_class: int = 0, everything: bool = False) -> dict[int, int]:
+        """Make what was done to the layer one command. Returns the ids that another set had, with their new ones.
+
+        With `everything`, the whole layer is compared, since a script can write to its array unseen.
+        """
+        if everything or self._is_suspect:
+            for _ in self.scan():
+                pass
+        return self._commit(label_class)
+
+    def scan(self) -> Iterator[float]:
+        """Note every block that may differ, and yield the share that is done."""
+        from ...io.blocks import blocks  # Slow to import.
+
+        self._is_suspect = False
+        self._dirty.update(self._project.places(self.label_set))
+        data, seen = self.layer.data, 0
+        for key, values in blocks(data):
+            if values.any():
+                self._dirty.update(self._places_in(key, values))
+            seen += values.size
+            yield seen / data.size
+
+    def take_in(self) -> Iterator[float]:
+        """As `flush` of everything, a part at a time and outside the history, so that undo cannot wipe the layer."""
+        renumbered: dict[int, int] = {}
+        for share in self.scan():
+            self._commit(0, renumbered, is_recorded=False)
+            yield share
+        self._commit(0, renumbered, is_recorded=False)
+
+    def _commit(
+        self, label_class: int, renumbered: dict[int, int] | None = None, is_recorded: bool = True
+    ) -> dict[int, int]:
+        project, renumbered = self._project, {} if renumbered is None else renumbered
+        # They are found first, as the command may bring in another program's changes.
+        edits = [edit for place in sorted(self._dirty) if (edit := self._difference(place)) is not None]
+        if edits:
+            if any(labels[differs].min() < 0 for _, _, labels, differs in edits):
+                self._dirty.clear()
+                raise InputError(f"“{self.layer.name}” has negative labels. Give objects the labels 1 and up.")
+            # No fresh id may be one that a later block brings.
+            renumbered.setdefault(highest := max(int(labels.max()) for _, _, labels, _ in edits) + 1, highest)
+            with project.history.transaction("paint", is_recorded=is_recorded):
+                for frame, region, labels, differs in edits:
+                    project.paint(frame, region, labels, self.label_set, differs, label_class, renumbered)
+            if renumbered[highest] == highest:
+                del renumbered[highest]
+        self._dirty.clear()
+        return renumbered
+
+    def _difference(self, place: Place) -> tuple[Frame, Region, Array, Array] | None:
+        source, region = self._source, clipped(place.origin, self._project.image.shape)[0]
+        old, space = self._project.labels(place.frame, self.label_set)[region], source.axes(Role.SPACE)
+        shown = np.asarray(self.layer.data[source.key(place.frame, region)])
+        channels = np.moveaxis(shown, space, range(len(space))).reshape(*old.shape, -1)
+        new = channels[..., 0]
+        if channels.shape[-1] > 1:  # napari's brush and eraser reach one channel, but an object lies on all.
+            new = np.take_along_axis(channels, (channels != old[..., None]).argmax(axis=-1)[..., None], -1)[..., 0]
+        return (place.frame, region, new.copy(), differs) if (differs := old != new).any() else None
+
+    def _places_in(self, key: Region, values: Array | None = None) -> Iterator[Place]:
+        """The blocks that these slices of the layer reach or, given the values there, that hold any."""
+        source = self._source
+        times, space = source.axes(Role.TIME), source.axes(Role.SPACE)
+        for frame in itertools.product(*(range(key[axis].start, key[axis].stop) for axis in times)):
+            for origin in blocks_over(tuple(key[axis] for axis in space)):
+                spans = zip(source.key(frame, block_at(origin)), key, strict=True)
+                inside = tuple(slice(max(own.start - outer.start, 0), own.stop - outer.start) for own, outer in spans)
+                if values is None or values[inside].any():
+                    yield Place(self.label_set, frame, origin)
+
+    def _on_paint(self, event: Any) -> None:
+        if not self.fits:
+            return
+        source = self._source
+        for atom in event.value:
+            if len(atom) == 3:
+                voxels = np.stack(np.broadcast_arrays(*atom[0]), axis=-1).reshape(-1, len(self._shape)) % self._shape
+                sides = BLOCK[len(source.spatial_shape)]
+                origins = voxels[:, source.axes(Role.SPACE)] // sides * sides
+                rows = np.hstack([voxels[:, source.axes(Role.TIME)], origins])
+                for row in np.unique(rows[np.append(True, np.diff(rows, axis=0).any(axis=1))], axis=0).tolist():
+                    self._dirty.add(Place(self.label_set, tuple(row[: -len(sides)]), tuple(row[-len(sides) :])))
+            else:
+                self._dirty.update(self._places_in(atom[0]))
+        self._on_dirty()
+
+    def _on_redraw(self, _: object) -> None:
+        """napari tells nothing else of its own undo, or of a script's `refresh`."""
+        before, self._view = self._view, (self._dims.point, self._dims.order)
+        if before == self._view and self.layer.data.size <= SCANNED_AT_ONCE:  # Otherwise it is only another slice.
+            self._on_data(None)
+
+    def _on_data(self, _: object) -> None:
+        if not self._is_drawing:
+            self._is_suspect = True
+            self._on_dirty()
+
+    @contextmanager
+    def _drawing(self, refresh: bool = True) -> Iterator[None]:
+        self._is_drawing = True
+        try:
+            yield
+            if refresh:
+                self.layer.refresh(extent=False)
+        finally:
+            self._is_drawing = False
+
+    def _write(self, frame: Frame, region: Region, labels: Array, where: Array) -> None:
+        self._make_room(int(labels.max()))
+        data, source = self.layer.data, self._source
+        values = np.array(data[key := source.key(frame, region)])
+        np.copyto(values, source.spread(labels), "unsafe", source.spread(where))
+        data[key] = values
+
+    def _make_room(self, label: int) -> None:
+        """Widen the layer's type if it cannot hold the label, and copy its array if that is read-only."""
+        data = self.layer.data
+        is_wide_enough = label <= np.iinfo(data.dtype).max
+        if isinstance(data, np.ndarray):
+            if not (is_wide_enough and data.flags.writeable):
+                self.layer.data = np.array(data, data.dtype if is_wide_enough else np.min_scalar_type(max(label, 2**8)))
+        elif not is_wide_enough or getattr(data, "read_only", False):
+            reason = "is read-only" if is_wide_enough else f"cannot hold the id {label}"
+            raise InputError(f"“{self.layer.name}” {reason}.")

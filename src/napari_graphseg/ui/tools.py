@@ -1,0 +1,229 @@
+"""What the mouse does: each tool is a layer of the plugin in one of napari's modes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from psygnal import Signal
+
+from ..errors import InputError
+from ..grid import Array
+from ..io.project import Mask
+from ..io.project import prompt_kinds as kinds
+from ..io.project.prompt_kinds import BOX, KIND_OF, KINDS, OPPOSITES, SEGMENT, TRACE, Tool
+from ..io.project.records import Frame
+from .connections import Connections
+from .layers.geometry import layer_to_image, viewer_to_image
+from .layers.own_layers import OUTLINE, Use, layer_for, made_for
+from .layers.picking import middle_of_first_run, most_visible, ray_through, rays_around, sample
+from .status import CUT_KEY
+from .sync.watchers import ClicksWatcher, Item
+from .workspace import Workspace
+
+DRAG_PIXELS = 5  # napari's Points layer tells a click from a drag at the same distance.
+RIGHT_BUTTON = 2
+AIM_PIXELS = 5  # How far from a thin filament a click in the 3D view may be.
+
+CUT = Tool("Cut", "Draw a line across an accepted object, to part it there.", "add_path", CUT_KEY)
+FIRST_TOOLS = {SEGMENT: BOX, TRACE: kinds.TRACE_CLICK}
+
+
+def _layer_of(tool: Tool) -> Use:
+    return Use.BOXES if tool is CUT else layer_for(KIND_OF[tool])
+
+
+def _discard(_: Item) -> None:
+    """For what napari draws in answer to a click that was dealt with already."""
+
+
+class Tools:
+    """Chooses the tools, and turns clicks that napari would misplace into clicks on the image."""
+
+    changed = Signal()
+    picked = Signal(int, bool)  # A click on an accepted object, and whether it is to be added to the selection.
+    cut = Signal(tuple, object)  # The frame of a line that was drawn to cut, and its vertices.
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._viewer = workspace, workspace.viewer
+        self._chosen: Tool | None = None
+        self.clicks_flip = True  # Whether the box tool's click inside the preview says background.
+        self.is_pressed = False
+        self._connections = Connections()
+        self._connections.add(self._viewer.layers.selection.events.active, self._on_active)
+        self._connections.add(self._viewer.dims.events.ndisplay, self._on_ndisplay, position="last")
+        self._connections.add(workspace.made, self._on_made)
+        self._connections.add(workspace.prepared, self._on_prepared)
+        self._viewer.mouse_drag_callbacks.append(self._on_mouse)
+
+    def close(self) -> None:
+        self._connections.close()
+        self._viewer.mouse_drag_callbacks.remove(self._on_mouse)
+
+    @property
+    def current(self) -> Tool | None:
+        """The tool that the active layer and its mode amount to, however they were chosen."""
+        layer = self._viewer.layers.selection.active
+        use = self._workspace.uses.get(layer)
+        if use == Use.BOXES and self._viewer.dims.ndisplay == 3:
+            return BOX
+        own = KINDS[use].tools if use in KINDS else ()
+        chosen = [self._chosen] if self._chosen and use and made_for(layer) is _layer_of(self._chosen) else []
+        for tool in (*chosen, *own, *([kinds.OBJECT_CLICK] if use == Use.CLICKS else [])):
+            if layer.mode == tool.mode and (tool.paint is None or layer.selected_label == tool.paint):
+                return tool
+        return None
+
+    def choose(self, tool: Tool) -> None:
+        workspace, self._chosen = self._workspace, tool
+        if tool is not CUT:
+            workspace.do(lambda: workspace.choose_task(KIND_OF[tool].task))
+        try:
+            workspace.source()
+            if workspace.is_prepared or _layer_of(tool) is not Use.BOXES:  # Or it would freeze; it comes by itself.
+                layer = workspace.layer(_layer_of(tool))
+                if not layer.visible:
+                    layer.visible = True
+                self._viewer.layers.selection.active = layer
+                layer.mode = tool.mode
+                if tool.paint is not None:
+                    layer.selected_label = tool.paint
+                self._arm(tool)
+        except InputError as error:
+            if workspace.image is not None:
+                workspace.refused.emit(error)
+        self.changed.emit()
+
+    def switch(self) -> None:
+        """From object to background, or from tracing to mending, and back."""
+        first = kinds.TRACE_CLICK if self._workspace.task == TRACE else kinds.OBJECT_CLICK
+        self.choose(first if self.current is None else OPPOSITES.get(self.current, first))
+
+    def click(self, place: Array, kind: kinds.PromptKind) -> None:
+        """Put a click of this kind at a place in the image's data coordinates."""
+        layer = self._workspace.layer(Use.CLICKS)
+        self._workspace.prompts.watchers[layer].draw([Item(kind.name, "click", np.array([place], float))])
+
+    def object_at(self, place: Array) -> int | None:
+        """The accepted object at a place in the image's data coordinates, in the highest set that has one there."""
+        source, project = self._workspace.source(), self._workspace.project
+        if not source.contains(place[None])[0]:
+            return None
+        frame, voxel = tuple(source.frames_of(place).tolist()), Mask.of_voxels(np.rint(source.in_space(place))[None])
+        sets = reversed(range(len(project.label_sets)))
+        return next(filter(None, (project.covering(frame, voxel, label_set) for label_set in sets)), None)
+
+    def _arm(self, tool: Tool | None) -> None:
+        watcher = self._workspace.prompts.watchers.get(self._viewer.layers.selection.active)
+        if isinstance(watcher, ClicksWatcher) and tool is not None:
+            watcher.arm(KIND_OF[tool].name)
+        elif watcher is not None and tool is CUT:
+            watcher.intercept = self._on_cut
+
+    def _on_cut(self, line: Item) -> None:
+        source = self._workspace.source()
+        places = layer_to_image(line.data, self._workspace.layer(Use.BOXES), self._viewer, source.image)
+        frame: Frame = tuple(source.frames_of(places[0]).tolist())
+        self.cut.emit(frame, source.in_space(places))
+
+    def _on_prepared(self) -> None:
+        first = FIRST_TOOLS[self._workspace.task]
+        is_kept = self._chosen in KIND_OF and self._chosen and KIND_OF[self._chosen].task == self._workspace.task
+        self.choose(self.current or (self._chosen if is_kept and self._chosen else first))
+
+    def _on_active(self, _: object) -> None:
+        self.changed.emit()
+
+    def _on_made(self, layer: Any) -> None:
+        self._connections.add(layer.events.mode, self._on_active)
+
+    def _on_ndisplay(self, _: object) -> None:
+        # The 3D view takes a Shapes layer out of its drawing mode.
+        if self._viewer.layers.selection.active is self._workspace.find(Use.BOXES) is not None:
+            self.choose(BOX)
+        self.changed.emit()
+
+    def _on_mouse(self, _: object, event: Any) -> Iterator[None]:
+        for watcher in self._workspace.prompts.watchers.values():
+            watcher.intercept = None
+        self._arm(self.current)
+        start, button, dragged = np.array(event.pos), event.button, False
+        position, direction, adds = event.position, event.view_direction, "Shift" in event.modifiers
+        self.is_pressed = True
+        yield
+        while event.type == "mouse_move":
+            dragged |= bool(np.linalg.norm(event.pos - start) >= DRAG_PIXELS)
+            yield
+        self.is_pressed = False
+        if not dragged:
+            try:
+                self._on_click(np.array(position), direction, button == RIGHT_BUTTON, adds)
+            except InputError as error:
+                self._workspace.refused.emit(error)
+
+    def _on_click(self, position: Array, direction: Array | None, is_right: bool, adds: bool) -> None:
+        """Runs just before the active layer handles the same click."""
+        workspace, tool, layer = self._workspace, self.current, self._viewer.layers.selection.active
+        if tool is None or tool is CUT:
+            return
+        kind, in_3d = KIND_OF[tool], self._viewer.dims.ndisplay == 3
+        flips = tool is BOX and layer is workspace.find(Use.BOXES)
+        mends = is_right and kind is kinds.TRACE_CLICKS
+        if not (flips or mends or (in_3d and kind.layer == "points")):
+            return
+        drawn_on = workspace.prompts.watchers[layer]
+        # Making the clicks' layer would end napari's rectangle early.
+        drawn_on.intercept = _discard if flips and not in_3d else None
+        try:
+            is_background = not kind.is_thin and (is_right or not kind.value)
+            place = self._pick(position, direction if in_3d else None, is_background, kind.is_thin)
+            is_first = flips and not is_right and not workspace.prompts.marks[SEGMENT]
+            if (
+                is_first
+                and (id := self.object_at(place))
+                and (adds or workspace.project.set_of(id) == workspace.label_set)
+            ):
+                self.picked.emit(id, adds)
+            elif flips or is_background:
+                is_inside = self.clicks_flip and not workspace.prompts.is_held and self._in_preview(place[None])[0]
+                self.click(place, kinds.BACKGROUND_CLICKS if is_background or is_inside else kinds.OBJECT_CLICKS)
+            else:
+                self.click(place, kinds.MEND_CLICKS if mends else kind)
+        finally:
+            if not flips:
+                drawn_on.intercept = _discard
+
+    def _pick(self, position: Array, direction: Array | None, is_background: bool, is_thin: bool) -> Array:
+        source = self._workspace.source()
+        image = source.image
+        place = viewer_to_image(position, self._viewer, image)
+        if direction is None:
+            ray = place[None][source.contains(place[None])]
+        else:
+            heading = viewer_to_image(position + direction, self._viewer, image) - place
+            ray = ray_through(place, heading, image.level_shapes[0][: image.ndim])
+        if not len(ray):
+            raise InputError("That click missed the image. Click on the object.")
+        if direction is None:
+            return place
+        if is_thin:
+            sideways = [viewer_to_image(position + step, self._viewer, image) - place for step in self._aim(direction)]
+            rays = rays_around(place, heading, np.array(sideways), image.level_shapes[0][: image.ndim])
+            return np.rint(most_visible(source.used, rays))
+        hit = self._in_preview(ray)
+        return np.rint(
+            middle_of_first_run(ray, hit) if is_background and hit.any() else most_visible(source.used, [(ray, 1)])
+        )
+
+    def _aim(self, direction: Array) -> Array:
+        """Two steps in the world, across the line of sight and each other, that span `AIM_PIXELS` on the screen."""
+        shown = list(self._viewer.dims.displayed)
+        steps = np.zeros((2, len(direction)))
+        steps[:, shown] = np.linalg.svd([np.asarray(direction)[shown]])[2][1:]
+        aim: Array = steps * AIM_PIXELS / self._viewer.scene.camera.zoom
+        return aim
+
+    def _in_preview(self, places: Array) -> Array:
+        preview = self._workspace.find(Use.PREVIEW)
+        if preview is None:
+            return np.zeros(len(places), bool)
+        return ~np.isin(sample(preview.data, self._workspace.source().on_level(places)), (0, OUTLINE))

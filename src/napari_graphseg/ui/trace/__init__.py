@@ -1,1 +1,0 @@
-"""The Trace widget's controller and its parts."""
