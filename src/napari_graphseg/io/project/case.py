@@ -53,6 +53,11 @@ class Case:
         pixels, _, channel_axis = self.level.frame(self._time_of(frame))
         return fingerprint_under(mask, pixels, channel_axis)
 
+    def varies(self, mask: Mask, frame: Frame) -> bool:
+        """Whether these voxels differ among themselves in some channel, so that their values say something."""
+        values = np.asarray(self.level.frame(self._time_of(frame)).pixels[mask.region])[mask.crop(mask.region)]
+        return bool((np.nan_to_num(values) != np.nan_to_num(values[0])).any())
+
     def witnessed(self, scene: Scene, frame: Frame, mask: Mask) -> Scene:
         """`scene`, with what is needed to notice any change of the values under `mask`."""
         if scene.under or not is_sampled(self.level.spatial_shape):
@@ -145,7 +150,7 @@ class _Joined:
         crops = [np.asarray(array[key[: self._ndim]]) for array in self._arrays]
         crops = [crop if crop.ndim > self._ndim else crop[..., None] for crop in crops]
         joined = crops[0] if len(crops) == 1 else np.concatenate(crops, axis=-1)
-        return joined[(..., *key[self._ndim :])]
+        return joined[..., key[-1]] if len(key) > self._ndim else joined
 
 
 class _Channels:
@@ -157,4 +162,5 @@ class _Channels:
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         ndim = len(self.shape) - 1
-        return np.asarray(self._pixels[key[:ndim]])[..., self._chosen][(..., *key[ndim:])]
+        chosen = self._chosen[key[-1]] if len(key) > ndim else self._chosen
+        return np.asarray(self._pixels[key[:ndim]])[..., chosen]

@@ -47,7 +47,7 @@ def reconciled(
 ) -> tuple[tuple[LabelClass, ...], dict[int, int]]:
     """`listed`, and those of a project's `own` classes that it lacks and whose values are `used`.
 
-    Also returns the new value for each of the project's. A class is known by its uid, or else by its name.
+    Also returns the new value, or 0, for each of the project's. A class is known by its uid, or else by its name.
     """
     classes: list[LabelClass] = []
     for entry in listed:
@@ -63,9 +63,18 @@ def reconciled(
             value = spare.value if any(other.value == entry.value for other in classes) else entry.value
             key = spare.key if any(other.key == entry.key for other in classes) else entry.key
             classes.append(match := replace(entry, value=value, key=key))
-        if match is not None:
-            values[entry.value] = match.value
+        values[entry.value] = 0 if match is None else match.value
     return tuple(classes), values
+
+
+def updated(
+    listed: Sequence[LabelClass], before: Sequence[LabelClass], after: Sequence[LabelClass]
+) -> tuple[LabelClass, ...]:
+    """A folder's list with one project's change from `before` to `after`. What other cases did to it stays."""
+    removed = [own for own in before if _same(own, after) is None]
+    changed = [own for own in after if own not in before]
+    kept = [_same(entry, changed) or entry for entry in listed if _same(entry, removed) is None]
+    return (*kept, *(own for own in changed if own not in kept))
 
 
 def _same(entry: LabelClass, others: Sequence[LabelClass]) -> LabelClass | None:

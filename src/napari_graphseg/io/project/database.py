@@ -116,7 +116,7 @@ class Database:
 
     def catch_up(self) -> None:
         with self._statement_lock, self.explained():
-            self._data_version = _pragma(self._file or self.connection, "data_version")
+            seen = _pragma(self._file or self.connection, "data_version")
             if self._file is not None:
                 _check_format(self._file, self.path)
                 self._file.backup(self.connection)
@@ -124,6 +124,7 @@ class Database:
                 for version in range(_pragma(self.connection, "user_version"), FORMAT_VERSION):
                     for statement in _MIGRATIONS[version]:
                         self.write(statement)
+            self._data_version = seen
 
     def begin(self) -> bool:
         """Lock the file for a transaction. Returns False, and does not, if the copy in memory must catch up first."""
@@ -246,6 +247,8 @@ def _explained(path: Path | None) -> Iterator[None]:
         yield
     except (sqlite3.Error, zlib.error) as error:
         raise InputError(_explain(error, path)) from error
+    except OverflowError as error:
+        raise InputError("A project holds no id above 2⁶³ - 1.") from error
 
 
 def _code(error: Exception) -> int:

@@ -18,14 +18,16 @@ NECK_SHARE, LEAST_NECK = 0.1, 0.75
 def parts_of(mask: Array, spacing: Sequence[float]) -> Array:
     """Labels from 1 for the separate pieces of `mask` or, if it is one piece, for what its necks part."""
     pieces: Array
-    pieces, found = ndi.label(mask)
+    neighbours = np.ones((3,) * mask.ndim)  # A thin filament holds together by its corners.
+    pieces, found = ndi.label(mask, neighbours)
     if found > 1:
         return pieces
-    radii = ndi.distance_transform_edt(np.pad(mask, 1), spacing)
+    margins = [int(size > 1) for size in mask.shape]  # What is one slice thick has its necks within that slice.
+    radii = ndi.distance_transform_edt(np.pad(mask, [(margin, margin) for margin in margins]), spacing)
     domes = reconstruction(radii - max(NECK_SHARE * radii.max(), LEAST_NECK * min(spacing)), radii)
-    cores = ndi.label(local_maxima(domes) & (radii > 0), np.ones((3,) * mask.ndim))[0]
-    pieces = watershed(-radii, cores, mask=radii > 0)[(slice(1, -1),) * mask.ndim]
-    return pieces
+    cores = ndi.label(local_maxima(domes) & (radii > 0), neighbours)[0]
+    pieces = watershed(-radii, cores, mask.ndim, mask=radii > 0)
+    return pieces[tuple(slice(margin, margin + size) for margin, size in zip(margins, mask.shape, strict=True))]
 
 
 def sides_of(mask: Array, line: Array) -> Array:
@@ -35,7 +37,7 @@ def sides_of(mask: Array, line: Array) -> Array:
     object is carried straight on.
     """
     across = (int(np.ptp(line, axis=0).argmin()),) if mask.ndim == 3 else ()
-    footprint, flat = mask.any(axis=across), np.delete(line, across, axis=1)
+    footprint, flat = np.asarray(mask.any(axis=across)), np.delete(line, across, axis=1)
     flat = flat[np.append(True, np.diff(flat, axis=0).any(axis=1))]
     sides = np.zeros(footprint.shape, np.int32)
     if len(flat) > 1:
@@ -59,7 +61,8 @@ def grown(mask: Array, distance: float, spacing: Sequence[float]) -> Array:
 
 def filled(mask: Array) -> Array:
     """`mask` with its holes. A volume that is one slice thick is filled within that slice."""
-    whole: Array = ndi.binary_fill_holes(mask.squeeze()).reshape(mask.shape)
+    is_slice = mask.ndim == 3 and 1 in mask.shape
+    whole: Array = ndi.binary_fill_holes(mask.squeeze(mask.shape.index(1)) if is_slice else mask).reshape(mask.shape)
     return whole
 
 

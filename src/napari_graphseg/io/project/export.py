@@ -81,7 +81,8 @@ def rows_of(project: Store, id: int, shape: bool = True, frames: Sequence[Frame]
 
 def facts_of(project: Store, row: "Row") -> dict[str, Any]:
     """The row's cells, and the certificates of its frame."""
-    account = project.account(project.record(row.id), ((row.time or 0),) * len(project.image.frames))
+    frame = tuple(map(int, np.unravel_index(row.time or 0, project.image.frames)))
+    account = project.account(project.record(row.id), frame)
     certificates = [] if account.is_stale else [certificate.facts() for certificate in account.certificates]
     return row.cells() | {"edited": account.is_edited, "certificates": certificates}
 
@@ -111,9 +112,8 @@ def fullest_plane(project: Store) -> tuple[Array, Array]:
     labels = project.labels(frame)[key]
     for label_set in sets[1:]:
         labels = np.where((above := project.labels(frame, label_set)[key]) != 0, above, labels)
-    return np.atleast_3d(np.asarray(project.case.level.frame(project.image.time_of(frame)).pixels[key])).mean(
-        axis=2
-    ), labels
+    pixels = project.case.level.frame(project.image.time_of(frame)).pixels
+    return np.atleast_3d(np.asarray(pixels[key])).mean(axis=2), labels
 
 
 def _class_lookup(project: Store, sets: Sequence[int]) -> tuple[Array, Array]:

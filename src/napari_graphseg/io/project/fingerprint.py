@@ -33,6 +33,15 @@ def fingerprint_under(mask: Mask, pixels: Any, channel_axis: int | None = None) 
     return _digests(volume, map(values, sorted(mask.blocks)))
 
 
+def are_alike(then: Iterable[str], now: Iterable[str]) -> bool:
+    """Whether these are the fingerprints of one image, with perhaps fewer or more channels.
+
+    One channel in common is too little, since it may be blank in both.
+    """
+    first, second = set(then), set(now)
+    return first <= second or second <= first
+
+
 def is_sampled(shape: tuple[int, ...]) -> bool:
     """Whether the fingerprint of such a frame leaves most of it unread."""
     return math.prod(shape) > WHOLE_UP_TO

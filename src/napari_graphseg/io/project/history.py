@@ -40,6 +40,13 @@ class History:
         self._done.clear()
         self._undone.clear()
 
+    def forget_through(self, *keys: str) -> None:
+        """End the history after the last step that changed one of these documents, and drop what was undone."""
+        touching = (count for count, step in enumerate(self._done, 1) if step.change.documents.keys() & keys)
+        for _ in range(max(touching, default=0)):
+            self._done.popleft()
+        self._undone.clear()
+
     def name_step(self, name: str) -> None:
         """Name the open transaction, unless it has a name."""
         self._name = self._name or name
@@ -79,7 +86,8 @@ class History:
             then = self._tables.blobs(self._ndim) if self._database.is_copy else {}
             self._database.catch_up()
             now = self._tables.blobs(self._ndim) if self._database.is_copy else {}
-            self._undone.clear()  # Their ids may have been given to other objects.
+            # The ids of undone objects may have been given to others, and those may be in our classes and sets.
+            self.forget_through("classes", "sets")
         pairs = {place: (then.get(place), now.get(place)) for place in then.keys() | now.keys()}
         self._on_change(Change({place: pair for place, pair in pairs.items() if pair[0] != pair[1]}, is_foreign=True))
 

@@ -1,12 +1,25 @@
 """Carrying masks and marks from one level of a pyramid to another."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...grid import Array, region_around
 from .marks import Mark
 from .masks import BLOCK, Mask, block_at, blocks_over
+from .records import Frame
 
 Shape = tuple[int, ...]
+
+
+class Original(NamedTuple):
+    """An object's voxels in one frame, on the level that has this `shape`."""
+
+    id: int
+    label_set: int
+    frame: Frame
+    shape: Shape
+    mask: Mask
 
 
 def resampled(mask: Mask, old: Shape, new: Shape) -> Mask:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,17 +12,13 @@ from numpy.typing import ArrayLike
 from ...errors import InputError
 from ...grid import Array, Region, corners, extent, region_around
 from ...tracing.tree import Tree
-from .codec import encode
+from .fingerprint import is_sampled
 from .inferred import Station
 from .marks import Mark
 from .masks import Mask, ids_in
 from .records import Candidate, Frame, Record, Step, masks_in
-from .tables import frame_key
-
-if TYPE_CHECKING:
-    pass
-
 from .saving import Saving
+from .tables import frame_key
 
 LARGEST_EDIT = 2**27  # Voxels in the box of an object that is reshaped.
 
@@ -107,31 +104,39 @@ class ObjectCommands(Saving):
 
         New objects get `label_class`. An id that another set uses becomes a fresh one, which is noted in `renumbered`.
         """
-        values, renumbered = np.asarray(labels), {} if renumbered is None else renumbered
+        values, renumbered = _whole_numbers(labels), {} if renumbered is None else renumbered
+        where = None if where is None else np.asarray(where, bool)
+        if where is not None and where.shape != values.shape:
+            raise InputError(f"`where` must have the shape of the labels, {values.shape}, not {where.shape}.")
         with self.transaction("paint"):
-            self.find_set(label_set)
-            ids = sorted(ids_in(values if where is None else values[where])) if values.dtype.kind in "biu" else []
+            number, value = self.find_set(label_set), self.find_class(label_class)
+            ids = sorted(ids_in(values if where is None else values[where]))
             fresh = max([self.next_id, *(id + 1 for id in (*ids, *renumbered, *renumbered.values()))])
             for id in ids:
-                if id not in renumbered and self.set_of(id) not in (None, label_set):
+                if self.set_of(renumbered.get(id, id)) not in (None, number):
                     renumbered[id], fresh = fresh, fresh + 1
             if any(renumbered.get(id, id) != id for id in ids):
                 painted, values = values, values.astype(np.int64)
                 for id in renumbered.keys() & ids:
                     values[painted == id] = renumbered[id]
-            new = [own for id in ids if (own := renumbered.get(id, id)) not in self] if label_class else []
-            self._chunks(label_set).write(frame, region, values, where)
-            self.classify([id for id in new if not self.class_of(id)], label_class)
+            new = [own for id in ids if (own := renumbered.get(id, id)) not in self] if value else []
+            self._chunks(number).write(frame, region, values, where)
+            self._reserve(self._tables.journal.ids)
+            self.classify([id for id in new if not self.class_of(id)], value)
 
     def paint_voxels(self, frame: Frame, voxels: ArrayLike, labels: ArrayLike, label_set: int = 0) -> None:
         """As `paint`, for (n, ndim) voxels and one label, or one for each."""
         points = np.asarray(voxels)
-        ids = np.broadcast_to(labels, len(points))
+        if points.size and points.shape[1:] != (len(self.image.shape),):
+            raise InputError(f"Voxels must have the shape (n, {len(self.image.shape)}), not {points.shape}.")
+        ids = np.broadcast_to(_whole_numbers(labels), len(points))
         with self.transaction("paint"):
+            number = self.find_set(label_set)
             for id in np.unique(ids).tolist():
-                if self.set_of(id) not in (None, self.find_set(label_set)):
+                if self.set_of(id) not in (None, number):
                     raise InputError(f"Object {id} lies in another label set. Paint it there, or use another id.")
-                self._chunks(label_set).fill(frame, Mask.of_voxels(points[ids == id]), id)
+                self._chunks(number).fill(frame, Mask.of_voxels(points[ids == id]), id)
+            self._reserve(self._tables.journal.ids)
 
     # Changing objects
 
@@ -227,6 +232,8 @@ class ObjectCommands(Saving):
         """By this many voxels of the finest axis, into free voxels only. A negative number shrinks."""
         from .editing import grown
 
+        if not abs(voxels) <= max(self.image.shape):
+            raise InputError(f"Objects can grow or shrink by up to {max(self.image.shape)} voxels, not {voxels}.")
         spacing, chosen = self.image.scene.spacing, _listed(ids)
         distance = voxels * min(spacing)
         with self.transaction(f"{'shrink' if voxels < 0 else 'grow'} {_objects(chosen)}"):
@@ -258,15 +265,15 @@ class ObjectCommands(Saving):
                 if index >= len(marks):
                     self._tables.store(key, None)
                 elif index >= len(before) or marks[index] is not before[index]:
-                    self._tables.put_document(key, document := encode(marks[index]))
-                    self._marks[key] = document[0], marks[index]
+                    self._tables.store_frozen(key, marks[index])
 
     # The steps of the commands
 
     def _witnessed(self, step: Step, frame: Frame) -> Step:
-        if self._case is None:
-            return step
-        return replace(step, scene=self._case.witnessed(step.scene, frame, step.mask))
+        if is_sampled(self.image.shape):
+            with suppress(InputError):  # The image may have no file.
+                return replace(step, scene=self.case.witnessed(step.scene, frame, step.mask))
+        return step
 
     def _row(self, id: int) -> tuple[str, str, int]:
         if id not in self:
@@ -278,9 +285,7 @@ class ObjectCommands(Saving):
             raise InputError(f"An object's id must be at least 1, not {record.id}.")
         own = self.set_of(record.id)
         number = self.find_set(record.label_set) if own is None else own
-        chunks, before = self._chunks(number), self.mask(record.id, record.frame)
-        chunks.fill(record.frame, before - mask, 0)
-        chunks.fill(record.frame, mask - self.occupied(record.frame, mask, number), record.id)
+        self._set_voxels(record.id, record.frame, number, mask)
         if record.id not in self:
             raise InputError("The object is empty, or all of it lies in other objects.")
         self._describe(record)
@@ -295,16 +300,24 @@ class ObjectCommands(Saving):
         for frame, mask in self.masks(id).items():
             chunks.fill(frame, mask, new_id)
 
+    def _reserve(self, ids: Iterable[int]) -> None:
+        """An id that has a row is not given to another object, even once its voxels are erased."""
+        for id in sorted(ids):
+            if self._tables.row(id) is None:
+                self._tables.put_row(id, ("", "[]", 0))
+
     def _forget(self, id: int) -> None:
         self._tables.put_row(id, ("", "[]", 0))  # The row stays, so that the id is not used again.
         self._tables.clear([f"object/{id}", f"original/{id}", *self._tables.texts(f"inferred/{id}/")])
 
     def _check_not_reopened(self, *ids: int) -> None:
-        for mark in self.marks("segment")[:1]:
-            if mark.reopens is not None and mark.reopens.id in ids:
-                raise InputError(f"Object {mark.reopens.id} is reopened. Accept it or clear its prompts first.")
+        key = self._tables.first("marks/segment/")
+        reopens = None if key is None else self._tables.load_frozen(key).reopens
+        if reopens is not None and reopens.id in ids:
+            raise InputError(f"Object {reopens.id} is reopened. Accept it or clear its prompts first.")
 
     def _crop(self, id: int, frame: Frame | None, margin: ArrayLike = 0) -> tuple[Frame, Region, Array]:
+        self.history.catch_up()
         self._check_not_reopened(id)
         mask = self.mask(id, at := self.nearest_frame(id, frame))
         region = region_around(*corners(mask.region), margin, self.image.shape)
@@ -320,11 +333,24 @@ class ObjectCommands(Saving):
     def _reshape(self, id: int, frame: Frame, mask: Mask) -> None:
         if not mask:
             raise InputError(f"Nothing would be left of object {id}. Delete it instead.")
-        self._put(self.record(id).in_frame(frame), mask)
+        self._set_voxels(id, frame, self.set_of(id) or 0, mask)
+
+    def _set_voxels(self, id: int, frame: Frame, label_set: int, mask: Mask) -> None:
+        """Other objects keep theirs."""
+        chunks = self._chunks(label_set)
+        chunks.fill(frame, self.mask(id, frame) - mask, 0)
+        chunks.fill(frame, mask - self.occupied(frame, mask, label_set), id)
 
 
 def _listed(ids: int | Iterable[int]) -> list[int]:
     return [int(id) for id in dict.fromkeys(ids)] if isinstance(ids, Iterable) else [int(ids)]
+
+
+def _whole_numbers(labels: ArrayLike) -> Array:
+    values = np.asarray(labels)
+    if values.size and values.dtype.kind not in "biu":
+        raise InputError(f"Labels must be integers, not {values.dtype}.")
+    return values.view(np.uint8) if values.dtype == bool else values
 
 
 def _objects(ids: Sequence[int]) -> str:

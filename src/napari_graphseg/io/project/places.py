@@ -1,9 +1,9 @@
 """Where an image's projects lie: beside it, among a batch's results, or in the autosave folder."""
 
-import glob
 import uuid
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -23,10 +23,11 @@ def beside(image: Path) -> Path:
 
 def batch_projects(image: Path) -> Iterator[Path]:
     """Projects that a batch may have made for this file: in its folder, a folder in that, or one beside it."""
-    near = (islice(glob.iglob(f"{glob.escape(str(up))}/*/"), MOST_FOLDERS) for up in image.parents[:2])
-    folders = dict.fromkeys([image.parent, *(Path(folder) for folders in near for folder in sorted(folders))])
-    for folder in folders:
-        yield from map(Path, glob.glob(glob.escape(str(folder / (stem_of(image) + SUFFIX)))))
+    near = (sorted(islice(up.glob("*/"), MOST_FOLDERS)) for up in image.parents[:2])
+    for folder in dict.fromkeys([image.parent, *chain.from_iterable(near)]):
+        with suppress(OSError):  # It may be another user's.
+            if (path := folder / (stem_of(image) + SUFFIX)).is_file():
+                yield path
 
 
 def autosave_folder() -> Path:

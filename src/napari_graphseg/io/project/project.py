@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from ...errors import InputError
 from ...grid import Array
 from ...monitor import Monitor
-from ...prompts import Occupied, Prompt
+from ...prompts import Box, Occupied, Prompt, Seeds
 from ...settings import Settings
 from ...tracing.tree import Tree
 from ..atomic import check_not_source
@@ -152,8 +152,11 @@ class Project(ObjectCommands, ClassCommands):
 
         at, number = self._frame(frame), self.find_set(label_set)
         segmenter = Segmenter(*self.case.pixels(at), **settings)
+        self.history.catch_up()
         given = watch([Occupied(self.labels(at, number)), *prompts])
         found = Candidate.each(self.case.scene(at), given, Settings(**settings), segmenter.solve(given, monitor))
+        if not found and (owner := self._owner(given, at, number)) is not None:
+            raise InputError(f"Those prompts lie in {self.title(owner)}. To nest an object, give another label_set.")
         return self.accept([replace(own, name=name) for own in found.values()], at, label_class, number)[0]
 
     def trace(
@@ -222,6 +225,15 @@ class Project(ObjectCommands, ClassCommands):
         image = self.case.image
         swc = export.swc_of(self) if trees is None else swc_in(trees, image.voxel_size, image.unit)
         write_swc(self._destination(path), swc, overwrite)
+
+    def _owner(self, prompts: Iterable[Prompt], frame: Frame, label_set: int) -> int | None:
+        """The object that holds the middle of a box, or most of the seeds of an object."""
+        for prompt in prompts:
+            if isinstance(prompt, Box):
+                return self.covering(frame, Mask.of_voxels([np.add(prompt.start, prompt.stop) // 2]), label_set)
+            if isinstance(prompt, Seeds) and prompt.label:
+                return self.covering(frame, Mask.of_voxels(prompt.points), label_set)
+        return None
 
     def _lift_objects(self) -> list[levels.Original]:
         """Take all objects out of the labels, each frame's voxels at the level on which they were last changed."""

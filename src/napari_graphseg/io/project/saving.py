@@ -5,10 +5,9 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
-
-import numpy as np
+from typing import Self
 
 from ...errors import InputError
 from ..atomic import check_not_source
@@ -16,16 +15,13 @@ from ..image import Image
 from . import places
 from .case import Case
 from .database import Database
-from .fingerprint import is_sampled
+from .fingerprint import are_alike, is_sampled
 from .history import History
 from .inferred import Inferred, Station
 from .masks import Mask
 from .records import ImageInfo
 from .store import Store, image_document
 from .tables import Change, frame_key
-
-if TYPE_CHECKING:
-    pass
 
 PathLike = str | os.PathLike[str]
 
@@ -51,7 +47,8 @@ class Saving(Store):
         """An autosave that holds nothing is removed."""
         is_spare = False
         with suppress(InputError):
-            is_spare = self._autosave and places.is_autosave(self.path) and self.is_empty
+            if self._autosave and places.is_autosave(self.path):
+                is_spare = self.is_empty and not self._database.is_stale()
         self._database.close()
         if is_spare and self.path is not None:
             self.path.unlink(missing_ok=True)
@@ -137,8 +134,7 @@ class Saving(Store):
         """Refer from now on to this image, which may have moved or changed, but not in shape."""
         self._check_shape(image)
         with self.history.transaction(is_recorded=False):
-            then, now = set(self.image.scene.channels), set(image.scene.channels)
-            if not (then <= now or now <= then):
+            if not are_alike(self.image.scene.channels, image.scene.channels):
                 self._tables.store("samples", None)
                 for (id, station), origin in self.inferred().items():
                     self.set_inferred(id, station, replace(origin, scene=origin.scene or self.image.scene))
@@ -153,31 +149,36 @@ class Saving(Store):
 
     def is_of(self, image: Image) -> bool:
         """Whether these are the annotated voxels. Of a large image, that takes its file or the values under objects."""
-        with suppress(InputError):
-            case = Case(image, self.image)
-            then, now = set(self.image.scene.channels), set(case.fingerprints(()))
-            samples = self._tables.load("samples") or ()
-            is_known = samples or not is_sampled(self.image.shape) or (image.path and image.path == self.image.path)
-            is_alike = all(set(under) & set(case.under(mask, frame)) for frame, mask, under in samples)
-            return bool(then & now and is_known and is_alike)
-        return False
+        try:
+            case, samples = Case(image, self.image), self._tables.load("samples") or ()
+            is_same_file = image.path is not None and image.path == self.image.path
+            if is_sampled(self.image.shape) and not (samples or is_same_file):
+                return False
+            return are_alike(self.image.scene.channels, case.fingerprints(())) and all(
+                are_alike(under, case.under(mask, frame)) for frame, mask, under in samples
+            )
+        except InputError:
+            return False
 
     def _on_change(self, change: Change) -> None:
         self.secure()
         for listener in list(self.listeners):
             listener(change)
-        if change.blocks and self._case is not None and is_sampled(self.image.shape):
+        if change.blocks and not change.is_foreign and is_sampled(self.image.shape):
             self._take_sample(change)
 
     def _take_sample(self, change: Change) -> None:
         """Remember the values under some labels, since two large images may agree wherever a fingerprint looks."""
-        samples = self._tables.load("samples") or ()
-        place, (_, blob) = next(iter(change.blocks.items()))
-        if len(samples) < SAMPLED_BLOCKS and blob is not None:
-            with suppress(InputError):
+        samples = self._tables.load_frozen("samples") or ()
+        if len(samples) >= SAMPLED_BLOCKS:
+            return
+        known = {(frame, origin) for frame, mask, _ in samples for origin in mask.blocks}
+        labelled = ((place, blob) for place, (_, blob) in change.blocks.items() if blob is not None)
+        with suppress(InputError):
+            for place, blob in islice(labelled, SAMPLED_BLOCKS):
                 mask = Mask({place.origin: place.block(blob) != 0})
-                if np.ptp(np.asarray(self.case.pixels(place.frame).pixels[mask.region]).astype(float)):
+                if (place.frame, place.origin) not in known and self.case.varies(mask, place.frame):
+                    sample = place.frame, mask, self.case.under(mask, place.frame)
                     with self.history.transaction(is_recorded=False):
-                        self._tables.store(
-                            "samples", (*samples, (place.frame, mask, self.case.under(mask, place.frame)))
-                        )
+                        self._tables.store("samples", (*samples, sample))
+                    return

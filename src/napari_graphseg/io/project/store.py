@@ -270,8 +270,8 @@ class Store:
             )
 
     def _stored_image(self) -> ImageInfo:
-        info: ImageInfo
-        info, relative, absolute = self._tables.load("image")
+        stored: tuple[ImageInfo, str | None, str] = self._tables.load("image")
+        info, relative, absolute = stored
         if relative is None or self.path is None:
             return info
         # The image moved with the project, or else stayed behind.

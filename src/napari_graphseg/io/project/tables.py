@@ -76,6 +76,7 @@ class Tables:
 
     def __init__(self, database: Database) -> None:
         self.database, self.journal = database, Change()
+        self._frozen: dict[str, tuple[str, object]] = {}  # By key, with their JSON, so that each is decoded once.
 
     # Blocks of labels
 
@@ -129,6 +130,27 @@ class Tables:
         """The JSON of the documents whose keys begin with `prefix`, in the order of the keys, which are ASCII."""
         query = "SELECT key, json FROM documents WHERE key BETWEEN ? AND ? ORDER BY key"
         return dict(self.database.read(query, prefix, f"{prefix}\x7f"))
+
+    def first(self, prefix: str) -> str | None:
+        """The first key that begins with `prefix`."""
+        query = "SELECT key FROM documents WHERE key BETWEEN ? AND ? ORDER BY key LIMIT 1"
+        return next((key for (key,) in self.database.read(query, prefix, f"{prefix}\x7f")), None)
+
+    def load_frozen(self, key: str) -> Any:
+        """As `load`, for a value that is read often and that nobody changes in place."""
+        rows = self.database.read("SELECT json FROM documents WHERE key = ?", key)
+        return self.decode_frozen(key, rows[0][0]) if rows else None
+
+    def decode_frozen(self, key: str, text: str) -> Any:
+        known = self._frozen.get(key)
+        if known is None or known[0] != text:
+            known = self._frozen[key] = text, self.decode(text)
+        return known[1]
+
+    def store_frozen(self, key: str, value: object) -> None:
+        """`load_frozen` then returns this very value."""
+        self.put_document(key, document := encode(value))
+        self._frozen[key] = document[0], value
 
     def load(self, key: str) -> Any:
         """The value under `key`, or None."""
