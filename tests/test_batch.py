@@ -1,6 +1,8 @@
+import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from commands import run, write_boxes, write_cells, write_image
-from distributed import Client
+from commands import CENTRES, TRUTH, run, write_boxes, write_cells, write_image
+from distributed import Client, LocalCluster
 from scenes import ball, photograph
 
-from napari_graphseg.io.project import Project
+from napari_graphseg.cli import job
+from napari_graphseg.io.project import Project, project_of
+from napari_graphseg.io.project.tasks import solve_task
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -66,8 +70,26 @@ def row(tmp_path, monkeypatch, capsys):
 
 
 def start_batch(address):
-    command = [sys.executable, "-m", "napari_graphseg.cli", "batch", "row.tif", "-o", "out", "--scheduler", address]
+    # A suite that runs in the background ignores SIGINT, and its children inherit that.
+    program = (
+        "import signal, napari_graphseg.cli as cli; signal.signal(2, signal.default_int_handler); exit(cli.launch())"
+    )
+    command = [sys.executable, "-c", program, "batch", "row.tif", "-o", "out", "--scheduler", address]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.fixture
+def threads():
+    """A cluster in this process, whose solver a test can reach."""
+    with LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+    ) as cluster:
+        yield cluster
 
 
 def test_bad_files_are_reported_and_finished_ones_kept(cluster, tmp_path, capsys):
@@ -95,26 +117,123 @@ def test_bad_files_are_reported_and_finished_ones_kept(cluster, tmp_path, capsys
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Needs POSIX signals.")
-def test_an_interrupted_batch_goes_on_where_it_stopped(cluster, row, capsys):
-    for count, stop in ((1, signal.SIGINT), (5, signal.SIGKILL)):
-        with start_batch(cluster[0]) as batch:
+def test_an_interrupted_batch_stops_and_goes_on_from_there(threads, row, capsys, monkeypatch):
+    address, worker, turns = threads.scheduler_address, threads.workers[0], threading.Semaphore(0)
+
+    def in_turn(*arguments):
+        assert turns.acquire(timeout=120)
+        return solve_task(*arguments)
+
+    monkeypatch.setattr(job, "solve_task", in_turn)
+    for count, stop in ((1, signal.SIGINT), (3, signal.SIGKILL)):
+        with start_batch(address) as batch:
+            turns.release()
             wait_until(lambda count=count: has_objects(Path("out/row.graphseg"), count))
             batch.send_signal(stop)
             message = batch.communicate(timeout=60)[1]
         if stop == signal.SIGINT:
-            assert batch.returncode == 130 and "Traceback" not in message
-    code, report = run(capsys, "batch", "row.tif", "-o", "out", "--scheduler", cluster[0])
+            assert batch.returncode == 130 and "Traceback" not in message, message
+        wait_until(lambda: all(task.state == "cancelled" for task in list(worker.state.tasks.values())))
+        turns.release()  # The object under way is finished, and no other begun.
+        wait_until(lambda: not worker.state.tasks)
+    turns.release(len(ROW))
+    code, report = run(capsys, "batch", "row.tif", "-o", "out", "--scheduler", address)
     (image,) = report["images"]
-    assert code == 0 and image["resumed"] >= 5 and image["resumed"] + image["solved"] == len(ROW)
+    assert code == 0 and (image["resumed"], image["solved"]) == (4, len(ROW) - 4)
     assert np.array_equal(tifffile.imread("out/row_labels.tif"), row)
 
 
 def test_a_killed_worker_changes_nothing(cluster, row):
-    with start_batch(cluster[0]) as batch:
+    with start_batch(cluster[0]) as batch, Client(cluster[0], set_as_default=False) as client:
+        pids = client.run(os.getpid)
         wait_until(lambda: has_objects(Path("out/row.graphseg"), 2))
-        cluster[1][0].kill()
+        busy = max(pids, key=client.processing().get)
+        next(worker for worker in cluster[1] if worker.pid == pids[busy]).kill()
         batch.communicate(timeout=120)
     assert batch.returncode == 0 and np.array_equal(tifffile.imread("out/row_labels.tif"), row)
+
+
+def test_the_loss_of_the_last_worker_is_told(threads, row, monkeypatch):
+    begun, gone = threading.Event(), threading.Event()
+
+    def hang(*_):
+        begun.set()
+        gone.wait(120)
+        raise RuntimeError("The worker is gone.")
+
+    with monkeypatch.context() as patch, start_batch(threads.scheduler_address) as batch:
+        patch.setattr(job, "solve_task", hang)
+        assert begun.wait(120)
+        threads.sync(threads.workers[0].close, executor_wait=False)
+        message = batch.stderr.readline()
+        gone.set()
+        patch.undo()
+        threads.scale(2)
+        batch.communicate(timeout=120)
+    assert "no workers" in message
+    assert batch.returncode == 0 and np.array_equal(tifffile.imread("out/row_labels.tif"), row)
+
+
+@pytest.mark.parametrize("labels", [("", "", ""), ("1", "2", "2")])
+def test_an_object_added_before_resuming_keeps_its_id_and_voxels(threads, tmp_path, capsys, monkeypatch, labels):
+    image, out = write_image(tmp_path / "a.tif", photograph(np.stack(TRUTH)), "TYX"), tmp_path / "out"
+    rows = [f"{time},{time},{y},{x},{label}" for time, ((y, x), label) in enumerate(zip(CENTRES, labels, strict=True))]
+    (tmp_path / "a.csv").write_text("\n".join(["index,axis-0,axis-1,axis-2,label", *rows]))
+    batch = "batch", image, "-o", out, "--scheduler", threads.scheduler_address
+    with monkeypatch.context() as patch:
+        patch.setattr(job, "solve_task", lambda project, task: 1 / 0 if task.time else solve_task(project, task))
+        assert run(capsys, *batch)[0] == 3
+    with Project(out / "a.graphseg") as project:
+        project.paint_voxels((1,), [(60, 5)], project.next_id)
+    code, report = run(capsys, *batch)
+    written = tifffile.imread(out / "a_labels.tif")
+    assert code == 0 and np.argwhere(written == 2).tolist() == [[1, 60, 5]]
+    assert [written[time][at] for time, at in enumerate(CENTRES)] == ([1, 3, 3] if labels[0] else [1, 4, 3])
+    assert "another has the id 2" in report["images"][0]["notes"][0]
+
+
+def test_results_follow_a_corrected_project_and_no_run_loses_it(threads, tmp_path, capsys):
+    image, out = write_cells(tmp_path / "a.tif"), tmp_path / "out"
+    write_boxes(tmp_path / "a.csv")
+    batch = "batch", image, "-o", out, "--scheduler", threads.scheduler_address
+    assert run(capsys, *batch)[0] == 0 and run(capsys, *batch, "--overwrite")[1]["images"][0]["solved"] == 3
+    with Project(out / "a.graphseg") as project:
+        project.delete(1)
+        project.rename(2, "mine")
+        corrected = np.asarray(project.labels())
+    for options in ([], ["--overwrite"]):
+        assert run(capsys, *batch, *options)[0] == 0 and "mine" in (out / "a_objects.csv").read_text("utf-8")
+        assert np.array_equal(tifffile.imread(out / "a_labels.tif"), corrected)
+
+    (out / "a_objects.csv").write_text("edited in a spreadsheet")
+    with Project(out / "a.graphseg") as project:
+        project.rename(2, "still mine")
+    code, report = run(capsys, *batch)
+    assert code == 3 and "both been changed" in report["images"][0]["problems"][0]
+    assert (out / "a_objects.csv").read_text() == "edited in a spreadsheet"
+
+    code, report = run(capsys, *batch, "--smoothness", 3, "--overwrite")
+    assert code == 0 and "a.kept-1.graphseg" in report["images"][0]["notes"][0]
+    with Project(out / "a.kept-1.graphseg") as project:
+        assert np.array_equal(project.labels(), corrected) and project.names()[2] == "still mine"
+
+
+@pytest.mark.parametrize("folder", ["images", "images/out", "out"])
+def test_the_project_opens_with_its_image(threads, tmp_path, capsys, folder):
+    (tmp_path / "images").mkdir()
+    image = write_cells(tmp_path / "images/a.tif")
+    write_boxes(tmp_path / "images/a.csv", CENTRES[:1])
+    assert run(capsys, "batch", image, "-o", tmp_path / folder, "--scheduler", threads.scheduler_address)[0] == 0
+    assert project_of(image) == tmp_path / folder / "a.graphseg"
+
+
+def test_a_class_has_one_value_in_all_images(threads, tmp_path, capsys):
+    for name, label_class in (("a", "liver"), ("b", "spleen"), ("c", "liver")):
+        write_cells(tmp_path / f"{name}.tif")
+        (tmp_path / f"{name}.csv").write_text(f"index,axis-0,axis-1,class\n0,48,60,{label_class}")
+    options = "--by", "class", "--scheduler", threads.scheduler_address
+    assert run(capsys, "batch", tmp_path, "-o", tmp_path / "out", *options)[0] == 0
+    assert [tifffile.imread(tmp_path / f"out/{name}_labels.tif")[48, 60] for name in "abc"] == [1, 2, 1]
 
 
 def test_workers_are_local_by_default(tmp_path, capsys):

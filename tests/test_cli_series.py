@@ -33,7 +33,7 @@ def test_propagate_follows_time_or_depth_both_ways(capsys, axes, is_whole):
         (MOVING[0, 1:], [], "given.tif has shape"),
         (MOVING[0] / 2, [], "given.tif: Labels must be whole"),
         (MOVING[0], ["--frame", 4], "--frame must be"),
-        (MOVING[0], ["-o", "given.tif", "--overwrite"], "is an input"),
+        (MOVING[0], ["-o", "given.tif", "--overwrite"], "being read"),
     ],
 )
 def test_propagate_names_what_is_wrong(capsys, labels, options, cause):

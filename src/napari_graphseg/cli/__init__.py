@@ -8,9 +8,7 @@ from importlib import import_module
 
 from ..errors import InputError
 from .options import build_parser
-from .outcome import Exit, Outcome
-
-_MODULES = {"segment": "single", "trace": "single"}  # Any other command has a module of its own name.
+from .report import Exit, Report
 
 
 def launch() -> int:
@@ -24,20 +22,20 @@ def launch() -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
-        outcome = import_module(f".{_MODULES.get(options.command, options.command)}", __name__).run(options)
+        report = getattr(import_module(options.module, __name__), options.command)(options)
     except InputError as error:
-        outcome = Outcome.stopped(Exit.BAD_INPUT, str(error))
+        report = Report.stopped(Exit.BAD_INPUT, str(error))
     except MemoryError:
-        outcome = Outcome.stopped(Exit.BAD_INPUT, "The memory ran out. Lower --max-megavoxels, or use a smaller box.")
+        report = Report.stopped(Exit.BAD_INPUT, "The memory ran out. Lower --max-megavoxels, or use a smaller box.")
     except KeyboardInterrupt:
-        advice = " Run the same command again to go on." * (options.command == "batch")
-        outcome = Outcome.stopped(Exit.INTERRUPTED, f"Interrupted.{advice}")
+        advice = " Run the same command again to go on." if options.command == "batch" else ""
+        report = Report.stopped(Exit.INTERRUPTED, f"Interrupted.{advice}")
     if options.json:
-        print(json.dumps({"status": outcome.exit.name.lower(), **outcome.facts}, indent=1))
+        print(json.dumps({"status": report.exit.name.lower(), **report.facts}, indent=1))
     elif not options.quiet:
-        for line in outcome.lines:
+        for line in report.lines:
             # A console or a pipe on Windows may lack the letters of a name.
             print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
-    for problem in outcome.problems:
+    for problem in report.problems:
         print(f"napari-graphseg: {problem}", file=sys.stderr)
-    return int(outcome.exit)
+    return int(report.exit)

@@ -1,11 +1,42 @@
-"""Finding the images that a command was given, and the files that go with each."""
+"""The files that a command reads and writes."""
 
+import os
+from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from ..errors import InputError
-from ..io.images import images_in, reader_of, stem_of
+from ..io.atomic import atomic, check_not_source
+from ..io.images import Image, images_in, read_image, reader_of, stem_of
+from ..io.labels import LABEL_SUFFIXES, check_destination, default_labels_suffix
+from ..io.project import SUFFIX, Project
+from ..io.project.export import facts_of, files_for, fullest_plane
+from ..io.table import write_table
+
+# By kind: project, labels, table, swc or overlay. The labels of a further set have the kind "labels:NAME".
+Outputs: TypeAlias = dict[str, Path]
+
+_ENDINGS = {"project": SUFFIX, "table": ".csv", "swc": ".swc", "overlay": ".png"}
+
+
+def open_image(path: Path, options: Namespace) -> Image:
+    """With the axes, spacing and unit that the options state."""
+    image = read_image(path, options.axes)
+    try:
+        image.check_axes()
+    except InputError as error:
+        raise InputError(f"{error} The option is --axes.") from error
+    if options.spacing is None and options.unit is None:
+        return image
+    steps = options.spacing or image.voxel_size or ()
+    if len(steps) != len(image.spatial_axes) or min(steps) <= 0:
+        raise InputError(f"--spacing must be a positive number for each of {image.name}'s axes {image.spatial_axes}.")
+    spacing = {**image.spacing, **dict(zip(image.spatial_axes, steps, strict=True))}
+    # Pyramid levels and a header would repeat the file's own spacing.
+    return replace(image, spacing=spacing, unit=options.unit or image.unit, coarser=(), header={})
 
 
 def listed_images(paths: Iterable[Path]) -> list[Path]:
@@ -34,3 +65,64 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+
+
+def labels_name(image: Path, format: str | None = None, word: str = "labels") -> str:
+    suffix = f".{format.lower().lstrip('.')}" if format else default_labels_suffix(image)
+    if suffix not in LABEL_SUFFIXES:
+        raise InputError(f"--format must be one of {', '.join(LABEL_SUFFIXES)}, not {format}.")
+    return f"{stem_of(image.absolute())}_{word}{suffix}"
+
+
+def asked_for(options: Namespace) -> Outputs:
+    paths = {"labels": options.output} | {kind: getattr(options, kind, None) for kind in _ENDINGS}
+    return {kind: path.expanduser() for kind, path in paths.items() if path is not None}
+
+
+def with_label_sets(outputs: Outputs, project: Project, by: str) -> Outputs:
+    """By id, each further label set has a file of its own."""
+    if by != "id" or "labels" not in outputs:
+        return outputs
+    _, *further = files_for(project, outputs["labels"], range(len(project.label_sets))).items()
+    return outputs | {f"labels:{project.label_sets[number]}": path for path, (number,) in further}
+
+
+def check_outputs(outputs: Outputs, inputs: Sequence[Path], overwrite: bool) -> None:
+    """Refuse now what could not be written once the work is done."""
+    for kind, path in outputs.items():
+        check_not_source(path, inputs)
+        if not os.access(path.resolve().parent, os.W_OK):
+            raise InputError(f"Cannot write {path}: its folder does not exist, or is write-protected.")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another name, or give --overwrite.")
+        if kind not in _ENDINGS:
+            check_destination(path, None, overwrite)
+        elif path.suffix.lower() != _ENDINGS[kind] or path.is_dir():
+            raise InputError(f"The {kind} cannot be saved as {path.name}. Name a file that ends in {_ENDINGS[kind]}.")
+
+
+def write_outputs(
+    outputs: Outputs, project: Project, overwrite: bool, by: str, label_set: int | None = None
+) -> dict[str, Any]:
+    """Write the files that have anything to hold, and return the facts about them and the objects."""
+    rows, written = project.table(), {}
+    for kind, path in sorted(outputs.items(), key=lambda output: output[0] != "project"):
+        if (kind == "swc" and not project.trees()) or (kind == "overlay" and not rows):
+            continue
+        if kind == "project":
+            project.save_copy(path, overwrite)
+        elif kind == "table":
+            write_table(path, rows, overwrite)
+        elif kind == "swc":
+            project.export_swc(path, overwrite)
+        elif kind == "overlay":
+            from ..io.overlay import write_overlay  # scikit-image's file module is slow to import.
+
+            with atomic(path, overwrite) as draft:
+                write_overlay(draft, *fullest_plane(project))
+        else:
+            chosen = label_set if by == "class" else kind.partition(":")[2] or label_set or 0
+            project.export_labels(path, by, chosen, overwrite)
+        written[kind] = str(path)
+    image, objects = project.case.image, [facts_of(project, row) for row in rows]
+    return {"image": str(image.path), "notes": image.notes, "objects": objects, "files": written}

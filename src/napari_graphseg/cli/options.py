@@ -8,11 +8,14 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from ..io.units import length_unit
 from ..series.methods import COSEGMENTATION, DIRECTIONS
 from ..settings import Settings
 
 _EXITS = "Exit codes: 0 done, 2 bad input, 3 some objects or images failed, 4 replay differs, 130 interrupted."
 _POINTS = "Coordinates are voxel indices in array order: y,x or z,y,x."
+# For the commands that lack these options.
+_UNSET = dict.fromkeys(("prior", "template", "reading", "find_more")) | {"one_object": False, "trace": False}
 
 
 def build_parser() -> ArgumentParser:
@@ -20,17 +23,19 @@ def build_parser() -> ArgumentParser:
         prog="napari-graphseg", description="Segment and trace with a proven optimality gap.", epilog=_EXITS
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary, add_options in (
-        ("segment", "find objects in one image from boxes and clicks", _segment),
-        ("trace", "follow filaments in one image through clicks", _trace),
-        ("propose", "list the objects that one image may hold", _propose),
-        ("propagate", "follow labels through a time-lapse, or through the slices of a stack", _propagate),
-        ("cosegment", "find the object that several images have in common", _cosegment),
-        ("train", "fit a scorer for cosegment to images that you have annotated", _train),
-        ("batch", "segment or trace many images, on this computer or a cluster", _batch),
-        ("replay", "solve a project's objects again, and compare them bit for bit", _replay),
+    for name, module, summary, add_options in (
+        ("segment", ".objects", "find objects in one image from boxes and clicks", _segment),
+        ("trace", ".objects", "follow filaments in one image through clicks", _trace),
+        ("propose", ".series", "list the objects that one image may hold", _propose),
+        ("propagate", ".series", "follow labels through a time-lapse, or through the slices of a stack", _propagate),
+        ("cosegment", ".series", "find the object that several images have in common", _cosegment),
+        ("train", ".series", "fit a scorer for cosegment to images that you have annotated", _train),
+        ("batch", ".batch", "segment or trace many images, on this computer or a cluster", _batch),
+        ("replay", ".objects", "solve a project's objects again, and compare them bit for bit", _replay),
+        ("export", ".objects", "write a project's labels, table, centrelines or overlay", _export),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=_EXITS)
+        command.set_defaults(module=module, drawn=[], **_UNSET)
         add_options(command)
         command.add_argument("--axes", help="the role of each axis of the image, such as TYX or ZCYX")
         command.add_argument("--overwrite", action="store_true", help="replace results that exist")
@@ -48,14 +53,10 @@ def chosen_settings(options: Namespace) -> dict[str, Any]:
 
 def _segment(command: ArgumentParser) -> None:
     prompts = _add_image(command, "Each box is an object, and so is each click outside all boxes.")
-    repeated = {"action": "append", "default": []}
-    for flag, count, form, text in (
-        ("--box", 2, "START:STOP", "a half-open box around an object, such as 10,20:50,60"),
-        ("--click", 1, "POINT", "a voxel of an object"),
-        ("--background", 1, "POINT", "a voxel that is not of the nearest object"),
-        ("--connect", 1, "POINT", "a voxel that is joined to the nearest object"),
-    ):
-        prompts.add_argument(flag, type=_point if count == 1 else _box, metavar=form, help=text, **repeated)
+    _add_drawn(prompts, "box", "a half-open box around an object, such as 10,20:50,60")
+    _add_drawn(prompts, "click", "a voxel of an object")
+    _add_drawn(prompts, "background", "a voxel that is not of the nearest object")
+    _add_drawn(prompts, "connect", "a voxel that is joined to the nearest object")
     prompts.add_argument("--one-object", action="store_true", help="all prompts mark the same object")
     prompts.add_argument("--prior", type=Path, metavar="FILE", help="another tool's labels or probabilities, to refine")
     prompts.add_argument("--template", type=Path, metavar="FILE", help="the mask of an object of the same shape")
@@ -74,7 +75,8 @@ def _segment(command: ArgumentParser) -> None:
 
 def _trace(command: ArgumentParser) -> None:
     prompts = _add_image(command, "Each path or line is a filament, and so are all clicks together.")
-    prompts.add_argument("--click", type=_point, action="append", default=[], metavar="POINT", help="in their order")
+    _add_drawn(prompts, "click", "in their order")
+    command.set_defaults(trace=True)
     _add_outputs(command, "default: IMAGE_labels in the current folder, with an SWC file beside it")
 
 
@@ -134,19 +136,55 @@ def _batch(command: ArgumentParser) -> None:
     where = command.add_mutually_exclusive_group()
     where.add_argument("--workers", type=_count, metavar="N", help="local processes (default: one a core, up to 4)")
     where.add_argument("--scheduler", metavar="ADDRESS", help="a dask cluster, whose workers see the same files")
+    _add_by(command)
     _add_geometry(command)
+    _add_classes(command)
     _add_settings(command)
 
 
 def _replay(command: ArgumentParser) -> None:
+    _add_project(command)
+    _add_outputs(command, "with the corrections made by hand")
+
+
+def _export(command: ArgumentParser) -> None:
+    _add_project(command)
+    _add_outputs(command, "default, if no file is named: IMAGE_labels in the current folder", has_project=False)
+    command.add_argument("--label-set", metavar="NAME", help="the labels of this set alone")
+
+
+def _add_project(command: ArgumentParser) -> None:
     command.add_argument("saved", type=Path, metavar="PROJECT", help="it is only read")
     command.add_argument("--image", type=Path, help="where the image is, if not where the project says")
-    _add_outputs(command, "with the corrections made by hand")
+
+
+def _add_drawn(prompts: Any, name: str, text: str) -> None:
+    """All such options go to one list, so that their order is kept."""
+
+    def parse(given: str) -> tuple[str, tuple[tuple[float, ...], ...]]:
+        return name, _box(given) if name == "box" else (_point(given),)
+
+    form = "START:STOP" if name == "box" else "POINT"
+    prompts.add_argument(f"--{name}", type=parse, action="append", dest="drawn", metavar=form, help=text)
+
+
+def _add_classes(command: ArgumentParser) -> None:
+    group = command.add_argument_group("classes")
+    named: dict[str, Any] = {"type": str.strip, "default": "", "metavar": "NAME"}
+    group.add_argument("--class", dest="label_class", help="of the objects that have none; made if new", **named)
+    group.add_argument("--classes", type=Path, metavar="FILE", help="a Slicer colour table or an ITK-SNAP label file")
+    group.add_argument("--label-set", help="for the objects that have none; objects of two sets may overlap", **named)
+
+
+def _add_by(command: Any) -> None:
+    about = "what the labels hold: each object's id (default), or the value of its class"
+    command.add_argument("--by", choices=("id", "class"), default="id", type=str.lower, help=about)
 
 
 def _add_image(command: ArgumentParser, rule: str) -> Any:
     command.add_argument("image", type=Path, metavar="IMAGE", help="TIFF, NIfTI, NRRD, DICOM, OME-Zarr, PNG and others")
     _add_geometry(command)
+    _add_classes(command)
     prompts = command.add_argument_group("prompts", f"{_POINTS} {rule} Each option may be repeated.")
     prompts.add_argument(
         "--prompts",
@@ -168,18 +206,21 @@ def _add_geometry(command: ArgumentParser, has_time: bool = True) -> None:
     if has_time:
         command.add_argument("--time", type=int, metavar="T", help="the time point, from 0, unless prompts name one")
     command.add_argument("--spacing", type=_point, metavar="Z,Y,X", help="the voxel's size, instead of the file's")
+    command.add_argument("--unit", type=_unit, help="of the spacing, such as um, nm or mm, instead of the file's")
 
 
-def _add_outputs(command: ArgumentParser, about_labels: str) -> None:
+def _add_outputs(command: ArgumentParser, about_labels: str, has_project: bool = True) -> None:
     outputs = command.add_argument_group("results")
     for flags, text in (
         (("-o", "--output"), f"labels as .tif, .ome.tif, .nii.gz, .nrrd or .ome.zarr ({about_labels})"),
         (("--table",), "a CSV of the objects' measurements"),
         (("--overlay",), "a PNG of the outlines on the fullest slice"),
         (("--swc",), "the centrelines of filaments"),
-        (("--project",), "a project, to go on with in the viewer"),
     ):
         outputs.add_argument(*flags, type=Path, metavar="FILE", help=text)
+    if has_project:
+        outputs.add_argument("--project", type=Path, metavar="FILE", help="a project, to go on with in the viewer")
+    _add_by(outputs)
 
 
 def _add_settings(command: ArgumentParser) -> None:
@@ -208,7 +249,16 @@ def _point(text: str) -> tuple[float, ...]:
 def _box(text: str) -> tuple[tuple[float, ...], ...]:
     if text.count(":") != 1:
         raise ArgumentTypeError(f"{text!r} must be two corners with a colon between them, such as 10,20:50,60")
-    return tuple(map(_point, text.split(":")))
+    start, stop = map(_point, text.split(":"))
+    if len(start) != len(stop):
+        raise ArgumentTypeError(f"the corners of {text!r} must have the same number of coordinates")
+    return start, stop
+
+
+def _unit(text: str) -> str:
+    if (unit := length_unit(text)) is None:
+        raise ArgumentTypeError(f"{text!r} must be a unit of length, such as nm, um or mm")
+    return unit
 
 
 def _count(text: str) -> int:

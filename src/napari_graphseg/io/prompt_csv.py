@@ -22,12 +22,13 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # Either a fraction or tho
 
 
 class Drawing(NamedTuple):
-    """A napari shape or a "click". `label` is the text in the column of that name; `where` is for messages."""
+    """A napari shape or a "click", with its cells under label and class. `where` is for messages."""
 
     kind: str
     vertices: Array
     label: str
     where: str
+    label_class: str = ""
 
 
 class _Row(NamedTuple):
@@ -87,7 +88,7 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
             columns = list(map(_column_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
             if "axis0" in columns and "axis1" in columns:
                 for name in columns:
-                    if re.fullmatch(r"axis\d+|label|shapetype|vertexindex", name) and columns.count(name) > 1:
+                    if re.fullmatch(r"axis\d+|label|class|shapetype|vertexindex", name) and columns.count(name) > 1:
                         raise InputError(f"{path.name} has two columns {_spelled(name)}. Remove one.")
                 # napari saves features after its own columns, and one may be called index too.
                 return top, delimiter, [name * (name not in columns[:at]) for at, name in enumerate(columns)]
@@ -156,8 +157,13 @@ def _shape(rows: list[_Row], axes: list[str], mark: str) -> Drawing:
 
 
 def _drawing(kind: str, rows: list[_Row], axes: list[str], mark: str) -> Drawing:
-    label = next(filter(None, (row.cells.get("label") for row in rows)), "")
-    if "\ufffd" in label:
-        raise InputError(f"{rows[0].where} has a label that is not UTF-8. Save the file as “CSV UTF-8”.")
     vertices = np.array([[_coordinate(row, axis, mark) for axis in axes] for row in rows])
-    return Drawing(kind, vertices, re.sub(r"^(\d+)[.,]0+$", r"\1", label), rows[0].where)
+    return Drawing(kind, vertices, _text(rows, "label"), rows[0].where, _text(rows, "class"))
+
+
+def _text(rows: list[_Row], column: str) -> str:
+    """The first cell of a shape that is not empty. A whole number loses its decimals."""
+    text = next(filter(None, (row.cells.get(column) for row in rows)), "")
+    if "\ufffd" in text:
+        raise InputError(f"{rows[0].where} has a {column} that is not UTF-8. Save the file as “CSV UTF-8”.")
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)

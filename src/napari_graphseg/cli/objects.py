@@ -1,0 +1,129 @@
+"""The commands that make or read one project: `segment`, `trace`, `replay` and `export`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..io.images import read_image, stem_of
+from ..io.project import Project
+from ..io.project.planning import Plan, Prompting, classes_in, make_plan
+from ..io.project.records import VERSION
+from ..io.project.replay import Replay, find_image
+from ..io.prompt_csv import Drawing
+from .files import Outputs, asked_for, check_outputs, labels_name, open_image, with_label_sets, write_outputs
+from .options import chosen_settings
+from .report import Exit, Report, describe, progress_bar, shown_on
+
+
+def segment(options: Namespace) -> Report:
+    from ..io.project.tasks import accept_task, classes_for, make_label_sets, solve_task, tasks_like  # Loads numba.
+
+    image, outputs = open_image(options.image, options), asked_for(options)
+    prompting = prompting_of(options, options.prompts)
+    outputs.setdefault("labels", Path(labels_name(options.image)))
+    if prompting.is_trace:
+        outputs.setdefault("swc", outputs["labels"].with_name(f"{stem_of(outputs['labels'])}.swc"))
+    inputs = [file for own in (image, prompting.prior, prompting.template) if own for file in own.files]
+    inputs += filter(None, [*options.prompts, options.classes])
+    check_outputs(outputs, inputs, options.overwrite)
+    plan = make_plan(prompting, image)
+    check_classes(plan, options)
+    wanted = [*(own for path in options.prompts for own in classes_in(path)), *filter(None, [options.label_class])]
+    tasks, problems = plan.tasks, plan.problems
+    with Project.create(None, image) as project:
+        project.adopt_classes(classes_for(options.image.absolute(), wanted, options.classes))
+        make_label_sets(project, tasks)
+        with progress_bar(options, len(tasks), "object") as bar:
+            last = tasks[-1]
+            for task in tasks:
+                problems += accept_task(project, task, solve_task(project, task, shown_on(bar)))
+                if task is last and options.find_more:
+                    tasks += tasks_like(project, last, options.find_more, shown_on(bar))
+                    bar.total = len(tasks)
+                bar.update()
+        if not project.names():
+            return Report(Exit.BAD_INPUT, {"error": problems[0], "problems": problems}, problems=problems)
+        facts = _write(outputs, project, inputs, options) | {"problems": problems}
+    facts["notes"] += plan.notes
+    return Report(Exit.INCOMPLETE if problems else Exit.OK, facts, describe(facts), problems)
+
+
+trace = segment
+
+
+def replay(options: Namespace) -> Report:
+    outputs = asked_for(options)
+    with TemporaryDirectory() as folder, Project(options.saved) as project:
+        find_image(project, options.image, options.axes)
+        inputs = [options.saved, *project.sources()]
+        check_outputs(outputs, inputs, options.overwrite)
+        project.save_copy(copy := Path(folder, options.saved.name))
+        with Project(copy) as again:
+            again.attach(project.case.image)
+            ids, replayed = again.names(), Replay(again)
+            with again.transaction(), progress_bar(options, len(ids), "object") as bar:
+                for id in ids:
+                    replayed.solve(id, shown_on(bar))
+                    bar.update()
+            facts = _write(outputs, again, inputs, options)
+        solved = sum(bool(project.record(id).by_frame) for id in ids)
+        inferred = sorted({id for id, _ in project.inferred()} & ids.keys())
+    differences = replayed.differences.items()
+    problems = [f"Object {id} differs from the saved one in {count:,} voxels." for id, count in differences]
+    problems += [f"Some were solved by version {then}, and this is {VERSION}." for then in sorted(replayed.versions)]
+    lines = describe(facts) + ([] if problems else [f"All {solved:,} solved objects are the same, bit for bit."])
+    if inferred:
+        lines.append(f"What was followed, copied or cosegmented of {len(inferred):,} objects is kept as it was saved.")
+    facts |= {"not_solved_again": inferred, "differences": [{"id": id, "voxels": count} for id, count in differences]}
+    return Report(Exit.DIFFERENT if problems else Exit.OK, facts, lines, problems)
+
+
+def export(options: Namespace) -> Report:
+    with Project(options.saved) as project:
+        find_image(project, options.image, options.axes)
+        outputs = asked_for(options) or {"labels": Path(labels_name(project.sources()[0]))}
+        label_set = project.find_set(options.label_set) if options.label_set else None
+        facts = _write(outputs, project, [options.saved, *project.sources()], options, label_set)
+    empty = outputs.keys() - facts["files"].keys()
+    problems = [f"{options.saved.name} holds nothing to write to {outputs[kind]}." for kind in sorted(empty)]
+    return Report(Exit.INCOMPLETE if problems else Exit.OK, facts | {"problems": problems}, describe(facts), problems)
+
+
+def prompting_of(options: Namespace, files: Sequence[Path]) -> Prompting:
+    drawings = []
+    for option, points in options.drawn:
+        kind, label = ("click", "0") if option == "background" else (option, "")
+        where = f"--{option} {','.join(f'{number:g}' for number in points[0])}"
+        drawings.append(Drawing(kind, np.array(points), label, where))
+    return Prompting(
+        files,
+        drawings,
+        is_trace=options.trace,
+        time=options.time,
+        settings=chosen_settings(options),
+        as_one=options.one_object,
+        prior=options.prior and read_image(options.prior),
+        template=options.template and read_image(options.template),
+        reading=options.reading,
+        label_class=options.label_class,
+        label_set=options.label_set,
+    )
+
+
+def check_classes(plan: Plan, options: Namespace) -> None:
+    for task in plan.tasks if options.by == "class" else ():
+        if not all(target.label_class for target in task.targets.values()):
+            raise InputError(f"{task.where} has no class, which --by class needs. Give --class, or a column class.")
+
+
+def _write(
+    outputs: Outputs, project: Project, inputs: Sequence[Path], options: Namespace, label_set: int | None = None
+) -> dict[str, Any]:
+    outputs = with_label_sets(outputs, project, options.by) if label_set is None else outputs
+    check_outputs(outputs, inputs, options.overwrite)
+    return write_outputs(outputs, project, options.overwrite, options.by, label_set)

@@ -1,0 +1,122 @@
+"""Solving planned tasks in a project, and accepting their objects."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ...errors import InputError
+from ...grid import corners
+from ...monitor import Monitor
+from ...prompts import Occupied, Outline
+from ...segmenter import Segmenter
+from ...settings import Settings
+from ...tracing.tracer import trace
+from ..classes import LabelClass, read_classes, write_classes
+from ..prompt_groups import Task
+from .class_list import folder_list, new_class, reconciled
+from .excerpts import watch
+from .project import Project
+from .records import Candidate, Frame, Traced
+
+
+def classes_for(image: Path, wanted: Iterable[LabelClass | str], file: Path | None = None) -> tuple[LabelClass, ...]:
+    """The classes that `file` lists, and those `wanted` that it lacks.
+
+    Without a file, the list is that of the image's folder, which gains the new classes. A number stands for a value.
+    """
+    given, shared = list(dict.fromkeys(wanted)), folder_list(image)
+    listed = read_classes(file or shared) if file or (given and shared.exists()) else ()
+    known = {own.value: own for own in given if isinstance(own, LabelClass)}
+    classes = reconciled(list(known.values()), known, listed)[0]
+    for name in (own if isinstance(own, str) else own.name for own in given):
+        if _value_of(name, classes) is None:
+            classes += (new_class(classes, name, int(name) if name.isdecimal() else None),)
+    if file is None and classes != listed:
+        with suppress(InputError):  # In a folder that is write-protected, each project keeps its own list.
+            write_classes(shared, classes, overwrite=True)
+    return classes
+
+
+def make_label_sets(project: Project, tasks: Sequence[Task]) -> None:
+    """Give a new project the sets that the tasks name, in their order."""
+    for number, name in enumerate(dict.fromkeys(task.label_set for task in tasks if task.label_set)):
+        if number:
+            project.add_label_set(name)
+        else:
+            project.rename_label_set(0, name)
+
+
+def solve_task(project: Project, task: Task, monitor: Monitor | None = None) -> dict[int, Candidate] | str:
+    """A candidate for each label that was found, or else the problem. The project is only read."""
+    frame = _frame(project, task)
+    pixels, scene = project.case.pixels(frame), project.case.scene(frame)
+    try:
+        if task.clicks is not None:
+            step = Traced.of(scene, task.clicks, trace(pixels.pixels, task.clicks, *pixels[1:], monitor=monitor))
+            return {1: Candidate((step,), trees=(step.tree(frame),))}
+        segmenter = Segmenter(*pixels, **task.settings)
+        own = task.all_prompts(project.image.shape, partial(segmenter.deepen, monitor=monitor))
+        prompts = watch([Occupied(project.labels(frame, _label_set(project, task))), *own])
+        return Candidate.each(scene, prompts, Settings(**task.settings), segmenter.solve(prompts, monitor))
+    except InputError as error:
+        return str(error)
+
+
+def accept_task(
+    project: Project, task: Task, found: Mapping[int, Candidate] | str, ids: Mapping[int, int] | None = None
+) -> list[str]:
+    """Add what `solve_task` found to the task's objects, and return the problems.
+
+    `ids` has the id to use for each that the task asks for, if that is another.
+    """
+    if isinstance(found, str):
+        return [f"{task.where}: {found}"]
+    problems, frame, label_set = [], _frame(project, task), _label_set(project, task)
+    for label, target in task.targets.items():
+        id, candidate = (ids or {}).get(target.id, target.id), found.get(label, Candidate())
+        if id in project and project.set_of(id) != label_set:
+            problems.append(f"{task.where}: The id {id} is used in another label set. Give each object its own.")
+        elif (mask := candidate.steps and candidate.steps[0].mask) and mask - project.occupied(frame, mask, label_set):
+            trees = candidate.trees and (*(project.record(id).trees if id in project else ()), *candidate.trees)
+            value = _value_of(target.label_class, project.classes)
+            project.accept([replace(candidate, id=id, name=target.name, trees=trees)], frame, value, label_set)
+        elif id not in project:
+            problems.append(f"{task.where}: No object was found there, or all of it lies in earlier objects.")
+    return problems
+
+
+def tasks_like(project: Project, task: Task, count: int, monitor: Monitor | None = None) -> list[Task]:
+    """Tasks for up to `count` further objects like the first of this task, which has been accepted."""
+    frame, target = _frame(project, task), next(iter(task.targets.values()))
+    if not (mask := project.mask(target.id, frame)):
+        return []
+    example = Outline(mask.crop(mask.region), corners(mask.region)[0])
+    occupied = Occupied(project.labels(frame, _label_set(project, task)))
+    matches = Segmenter(*project.case.pixels(frame), **task.settings).find_similar(example, occupied, monitor)
+    return [
+        replace(
+            task,
+            where=f"The match of likeness {match.likeness:.2f}",
+            prompts=[*match.prompts],
+            flats=[],
+            targets={1: target._replace(id=id, name="")},
+        )
+        for id, match in enumerate(matches[:count], project.next_id)
+    ]
+
+
+def _frame(project: Project, task: Task) -> Frame:
+    return (task.time,) * len(project.image.frames)
+
+
+def _label_set(project: Project, task: Task) -> int:
+    return project.find_set(task.label_set or 0)
+
+
+def _value_of(name: str, classes: Sequence[LabelClass]) -> int | None:
+    """Of the class with this name, or else with this value."""
+    by_name = [own.value for own in classes if own.name.casefold() == " ".join(name.split()).casefold()]
+    by_value = [own.value for own in classes if name.isdecimal() and own.value == int(name)]
+    return next(iter(by_name + by_value), None)
