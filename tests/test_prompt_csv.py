@@ -76,3 +76,8 @@ def test_napari_s_own_points_are_read_with_their_labels(tmp_path):
     drawings = read_drawings(tmp_path / "p.csv")
     assert [(d.kind, d.label) for d in drawings] == [("click", "2"), ("click", "0")]
     assert np.array_equal(np.concatenate([d.vertices for d in drawings]), points)
+
+
+def test_a_class_is_read_whatever_spaces_it_has(tmp_path):
+    drawings = read(tmp_path, "index;axis-0;axis-1;Class\n0;1;2;left\xa0 lung\n1;3;4;7,0\n2;5;6;\n")
+    assert [drawing.label_class for drawing in drawings] == ["left lung", "7", ""]

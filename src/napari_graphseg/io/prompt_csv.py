@@ -166,4 +166,4 @@ def _text(rows: list[_Row], column: str) -> str:
     text = next(filter(None, (row.cells.get(column) for row in rows)), "")
     if "\ufffd" in text:
         raise InputError(f"{rows[0].where} has a {column} that is not UTF-8. Save the file as “CSV UTF-8”.")
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(text.split()))
