@@ -36,6 +36,11 @@ class History:
     def next_redo(self) -> str | None:
         return self._undone[-1].name if self._undone else None
 
+    @property
+    def latest(self) -> object:
+        """Stands for the step that `undo` would take back; None if there is none."""
+        return self._done[-1] if self._done else None
+
     def forget(self) -> None:
         self._done.clear()
         self._undone.clear()

@@ -1,6 +1,7 @@
 """Voxels that came from other frames or images, and what can be said of an object in one frame."""
 
 import hashlib
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,13 @@ class Station(NamedTuple):
     frame: Frame
     axis: int | None = None
     slice: int = 0
+
+    @property
+    def name(self) -> str:
+        frame = ", ".join(map(str, self.frame))
+        if self.axis is None:
+            return f"Frame {frame}"
+        return f"Slice {self.slice} of frame {frame}" if any(self.frame) else f"Slice {self.slice}"
 
     def region(self, shape: Sequence[int]) -> Region:
         spans = enumerate(whole_region(shape))
@@ -61,6 +69,26 @@ class Account(NamedTuple):
     is_stale: bool = False
 
 
+def key_of(id: int, station: Station) -> str:
+    """That of the document which holds an `Inferred`."""
+    parts = int(id), [int(index) for index in station.frame], station.axis, int(station.slice)
+    return "/".join(["inferred", *map(json.dumps, parts)])
+
+
+def subject_of(key: str) -> tuple[int, Station]:
+    id, frame, axis, index = map(json.loads, key.split("/")[1:])
+    return id, Station(tuple(frame), axis, index)
+
+
+def places_of(mask: Mask, shape: Sequence[int]) -> Array:
+    """Its voxels as rising flat indices into a frame of this shape."""
+    return np.sort(np.ravel_multi_index(tuple(mask.voxels().T), shape)) if mask else np.zeros(0, np.int64)
+
+
+def mask_at(places: Array, shape: Sequence[int]) -> Mask:
+    return Mask.of_voxels(np.transpose(np.unravel_index(places, shape)))
+
+
 def digest_of(places: Array) -> str:
     """Of a set of voxels, given as rising flat indices into their frame."""
     return hashlib.sha256(places.astype("<i8").tobytes()).hexdigest()[:16]
@@ -84,16 +112,12 @@ def account_for(
 
     `is_current` tells whether the frame is still the scene in which a mask was found.
     """
-
-    def mask_of(places: Array) -> Mask:
-        return Mask.of_voxels(np.transpose(np.unravel_index(places, shape)))
-
     methods = [step.method for step in record.steps]
     certificates: list[Certificate | None] = [step.certificate for step in record.steps]
     is_edited = mask != record.solved
     found = [(step.scene, partial(getattr, step, "mask")) for step in record.steps]
     if is_edited and inferred and mask:
-        places = np.sort(np.ravel_multi_index(tuple(mask.voxels().T), shape))
+        places = places_of(mask, shape)
         voxels = np.unravel_index(places, shape)
         axes = {station.axis for station in inferred}
         parts = {axis: {0: places} if axis is None else grouped(voxels[axis], places) for axis in axes}
@@ -105,8 +129,8 @@ def account_for(
                     intact.append(part)
                     certificates.append(origin.certificate)
                     if origin.scene is not None:
-                        found.append((origin.scene, partial(mask_of, part)))
-        is_edited = mask_of(places[~np.isin(places, np.concatenate(intact))]) != record.solved
+                        found.append((origin.scene, partial(mask_at, part, shape)))
+        is_edited = mask_at(places[~np.isin(places, np.concatenate(intact))], shape) != record.solved
     is_stale = not is_edited and not all(is_current(scene, own) for scene, own in found)
     if is_edited:
         methods.append("edited" if methods else "painted")

@@ -1,6 +1,5 @@
 """Keeping a project: its history, its file or autosave, and its link to the image."""
 
-import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,11 +16,11 @@ from .case import Case
 from .database import Database
 from .fingerprint import are_alike, is_sampled
 from .history import History
-from .inferred import Inferred, Station
+from .inferred import Inferred, Station, key_of
 from .masks import Mask
 from .records import ImageInfo
 from .store import Store, image_document
-from .tables import Change, frame_key
+from .tables import Change
 
 PathLike = str | os.PathLike[str]
 
@@ -143,9 +142,8 @@ class Saving(Store):
             self.image, self._case = image, None
 
     def set_inferred(self, id: int, station: Station, origin: Inferred | None) -> None:
-        frame, axis, index = station
         with self.transaction():
-            self._tables.store(f"inferred/{id}/{frame_key(frame)}/{json.dumps(axis)}/{index}", origin)
+            self._tables.store(key_of(id, station), origin)
 
     def is_of(self, image: Image) -> bool:
         """Whether these are the annotated voxels. Of a large image, that takes its file or the values under objects."""

@@ -20,7 +20,7 @@ from .chunks import Chunks, LabelsView
 from .codec import encode
 from .database import Database
 from .fingerprint import are_alike
-from .inferred import Account, Inferred, Station, account_for
+from .inferred import Account, Inferred, Station, account_for, key_of, subject_of
 from .marks import Mark
 from .masks import Mask
 from .records import Frame, ImageInfo, Record, Scene
@@ -186,11 +186,11 @@ class Store:
     def inferred(self, id: int | None = None, frame: Frame | None = None) -> dict[tuple[int, Station], Inferred]:
         """By id and station: for all objects, for one, or for one in one frame."""
         prefix = "inferred/" + ("" if id is None else f"{id}/") + ("" if frame is None else f"{frame_key(frame)}/")
-        found = {}
-        for key, text in self._tables.texts(prefix).items():
-            owner, at, axis, index = map(json.loads, key.split("/")[1:])
-            found[owner, Station(tuple(at), axis, index)] = self._tables.decode(text)
-        return found
+        return {subject_of(key): self._tables.decode(text) for key, text in self._tables.texts(prefix).items()}
+
+    def inferred_at(self, id: int, station: Station) -> Inferred | None:
+        origin: Inferred | None = self._tables.load(key_of(id, station))
+        return origin
 
     def account(self, record: Record, frame: Frame) -> Account:
         """It has no gap for a mask that was proven on other values. Without the image, only frame 0 is checked."""
