@@ -23,6 +23,7 @@ from ..images import read_image, reader_of
 from . import export, levels, places
 from .database import SUFFIX, Database
 from .excerpts import watch
+from .following import Series, Tracker
 from .records import Candidate, Frame, ImageInfo, Traced
 from .store import image_document
 
@@ -179,6 +180,35 @@ class Project(ObjectCommands, ClassCommands):
         return self.accept(
             [Candidate((step,), name=name, trees=(step.tree(at, coarseness),))], at, label_class, label_set
         )[0]
+
+    def track(
+        self,
+        frame: Frame | int = (),
+        labels: ArrayLike | None = None,
+        *,
+        direction: str = "both",
+        from_slice: tuple[int, int] | None = None,
+        label_class: str | int | None = None,
+        label_set: str | int = 0,
+        monitor: Monitor | None = None,
+    ) -> list[int]:
+        """Carry the objects of a frame to the others, as one undo step, and return their ids.
+
+        Each frame is saved as it is done. What was made or corrected by hand stays.
+
+        Args:
+            labels: of that frame or slice, to be copied in and tracked in place of its objects. They get the class.
+            from_slice: an axis and an index, to go through the frame's slices from that one.
+        """
+        at, image = self._frame(frame), self.image
+        series = Series.of_slices(image.shape, at, *from_slice) if from_slice else Series.of_frames(image.frames, at)
+        tracker = Tracker(self, series, direction, self.find_set(label_set))
+        tracker.begin(labels, self.find_class(label_class))
+        if not tracker.ids:
+            raise InputError(f"{series.start.name} has no objects to track. Segment some there, or give labels.")
+        for advance in tracker.advances(monitor or Monitor()):
+            tracker.write(advance)
+        return sorted(tracker.ids)
 
     # Exports
 

@@ -1,0 +1,309 @@
+"""Tracking a project's objects through frames or slices: what a run finds, and what of that it may write."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...errors import InputError
+from ...grid import Array, extent
+from ...monitor import Monitor
+from ...series.methods import DIRECTIONS
+from ..image import SPACE
+from ..views import view
+from .case import Case
+from .inferred import COPIED, FOLLOWED, Inferred, Station, digest_of, grouped, mask_at, subject_of
+from .masks import ids_in
+from .object_commands import ObjectCommands
+from .records import Certificate, Frame, ImageInfo
+from .store import Store
+from .tables import Change
+
+if TYPE_CHECKING:
+    from ...series.propagation import Step
+
+LARGEST_STATION = 2**27  # Voxels.
+_NOWHERE = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Series:
+    """The frames, or the slices of one frame, that `start` is one of. `index` is its place among them."""
+
+    start: Station
+    index: int
+    length: int
+    time_axis: int = 0
+
+    @classmethod
+    def of_frames(cls, frames: tuple[int, ...], frame: Frame) -> "Series":
+        """Along the first of the time axes, of the lengths `frames`, that has several."""
+        if (axis := next((axis for axis, length in enumerate(frames) if length > 1), None)) is None:
+            raise InputError("The image has only one time point. Track through its slices, or correct its axes.")
+        return cls(Station(frame), frame[axis], frames[axis], axis)
+
+    @classmethod
+    def of_slices(cls, shape: tuple[int, ...], frame: Frame, axis: int, index: int) -> "Series":
+        if len(shape) != 3 or axis not in range(3):
+            raise InputError(f"An image of shape {shape} has no slices across axis {axis}.")
+        return cls(Station(frame, axis, index), index, shape[axis])
+
+    @property
+    def noun(self) -> str:
+        return "frame" if self.start.axis is None else "slice"
+
+    def station(self, index: int) -> Station:
+        if self.start.axis is not None:
+            return self.start._replace(slice=index)
+        return Station(tuple(index if axis == self.time_axis else at for axis, at in enumerate(self.start.frame)))
+
+
+class Contents(NamedTuple):
+    """The labels of a station, and how the tracked objects came about there."""
+
+    labels: Array
+    origins: dict[int, Inferred | None]
+
+
+class Advance(NamedTuple):
+    """A station as it was read and as it should be, and the share of the run that is then done."""
+
+    station: Station
+    before: Contents
+    after: Contents
+    share: float
+
+
+class Tracker:
+    """One run, which is one undo step: `begin`, and then `write` each of `advances`.
+
+    It replaces only what an earlier run found and nobody has changed since. Going both ways, it also leaves what was
+    tracked from the other side: those are the frames before a correction, which the annotator has seen.
+    """
+
+    def __init__(self, project: ObjectCommands, series: Series, direction: str = "both", label_set: int = 0) -> None:
+        _check(project.image, series, direction)
+        self.project, self.series, self.label_set = project, series, label_set
+        self.ids: set[int] = set()
+        self.written = 0  # Stations, besides the start.
+        self._ways = {"both": (1, -1), "forwards": (1,), "backwards": (-1,)}[direction]
+        self._case = project.case
+
+    def begin(self, labels: ArrayLike | None = None, label_class: int = 0, ids: dict[int, int] | None = None) -> None:
+        """Take up the objects of the start or, if `labels` has any, copies of those, which get the class.
+
+        `ids` has the object that each label became when they were last copied, and is brought up to date.
+        """
+        project, start = self.project, self.series.start
+        with project.transaction("track objects", group=self):
+            seen = {id: origin for (id, station), origin in project.inferred().items() if station == start}
+            seen = {id: origin for id, origin in seen.items() if project.set_of(id) == self.label_set}
+            for id, origin in seen.items():  # The annotator has looked at this station.
+                project.set_inferred(id, start, replace(origin, doubt=0.0))
+            if labels is not None:
+                self.ids = self._copy(np.asarray(labels), label_class, {} if ids is None else ids)
+            # An object that was erased here ends here.
+            self.ids = self.ids or ids_in(self._read(start).labels) | seen.keys()
+
+    def advances(self, monitor: Monitor) -> Iterator[Advance]:
+        """This only reads, so it may run on another thread."""
+        start, length = self.series.index, self.series.length
+        legs = [range(start + way, length if way > 0 else -1, way) for way in self._ways]
+        done = 0
+        for leg in legs:
+            for index, before, after in self._along(leg, monitor):
+                share = (done + abs(index - start)) / sum(map(len, legs))
+                yield Advance(self.series.station(index), before, after, share)
+            done += len(leg)
+
+    def write(self, advance: Advance) -> None:
+        """Raises `InputError` if the station was changed since it was read, or an object was deleted."""
+        station, before, after, _ = advance
+        with self.project.transaction("track objects", group=self):
+            now = self._read(station)
+            if now.origins != before.origins or not np.array_equal(now.labels, before.labels):
+                raise InputError(f"Stopped, as {station.name.lower()} was changed meanwhile.")
+            if gone := [id for id in ids_in(after.labels) & self.ids if self.project.set_of(id) != self.label_set]:
+                raise InputError(f"Stopped, as object {gone[0]} was removed meanwhile.")
+            self._put(station, before.labels, after)
+        self.written += 1
+
+    def _along(self, leg: range, monitor: Monitor) -> Iterator[tuple[int, Contents, Contents]]:
+        from ...series.propagation import follow  # Loads numba.
+
+        way, active, steps, pictures = leg.step, set(self.ids), None, _Pictures(self._case, self.series)
+        carried = _only(self._read(self.series.start).labels, self.ids)
+        for index in leg:
+            monitor.check()
+            before = self._read(station := self.series.station(index))
+            active, free = self._sort(active, station, before, way)
+            if not active:
+                return
+            labels = before.labels - _only(before.labels, free)
+            origins: dict[int, Inferred | None] = {id: None for id in free if before.origins[id]}
+            step = None
+            if sought := free & ids_in(carried):
+                direction, given = "forwards" if way > 0 else "backwards", {index - way: carried}
+                steps = steps or follow(pictures, given, *pictures.geometry, direction=direction, monitor=monitor)
+                step = next(steps)
+                labels = np.where(labels != 0, labels, _only(step.labels, free))
+                origins |= self._origins(sought, labels, station, step, way)
+            if origins:
+                yield index, before, Contents(labels, origins)
+            carried = _only(labels, self.ids)
+            if step is None or not np.array_equal(carried, step.labels):
+                steps = None  # It goes on from what the annotator drew here.
+
+    def _sort(self, ids: set[int], station: Station, contents: Contents, way: int) -> tuple[set[int], set[int]]:
+        """Those of `ids` that the run goes on with, and those of them that it may replace on this station."""
+        places, active, free = self._places(contents.labels, station), set(ids), set()
+        for id in ids:
+            origin, own = contents.origins[id], places.get(id, _NOWHERE)
+            if origin is None and not len(own):
+                free.add(id)
+            elif origin is not None and origin.method == FOLLOWED and origin.digest == digest_of(own):
+                if origin.way == way or len(self._ways) == 1 or not len(own):
+                    free.add(id)
+                else:
+                    active.remove(id)
+        return active, free
+
+    def _origins(self, ids: set[int], labels: Array, station: Station, step: "Step", way: int) -> dict[int, Inferred]:
+        places, found = self._places(labels, station), self._places(step.labels, station)
+        certificate = None if step.result is None else Certificate.of(step.result)
+        scene, origins = self._case.scene(station.frame), {}
+        for id in ids:
+            own = places.get(id, _NOWHERE)
+            proof = certificate if len(own) == len(found.get(id, _NOWHERE)) else None  # Others may have kept some.
+            seen = self._case.witnessed(scene, station.frame, mask_at(own, self.project.image.shape))
+            origins[id] = Inferred(FOLLOWED, digest_of(own), proof, way, step.doubt, seen)
+        return origins
+
+    def _copy(self, given: Array, label_class: int, known: dict[int, int]) -> set[int]:
+        """Returns the ids of the copies. What was made by hand on the start is kept."""
+        start = self.series.start
+        before = self._read(start).labels
+        if given.dtype.kind not in "biu" or given.shape != before.shape:
+            wanted = f"integers of a {self.series.noun}'s shape, {before.shape}"
+            raise InputError(f"The labels must be {wanted}, not {given.dtype} of shape {given.shape}.")
+        if given.min() < 0:
+            raise InputError("There are negative labels. Give objects the labels 1 and up.")
+        labels = sorted(map(int, ids_in(given)))
+        ids, there = self._ids_for(labels, known), self._places(before, start)
+        free = set(ids)
+        for id in there.keys() & ids:
+            if (origin := self.project.inferred_at(id, start)) is None or origin.digest != digest_of(there[id]):
+                free.remove(id)
+        kept = (before - _only(before, free)).astype(np.int64)
+        after = np.where(kept != 0, kept, _only(np.array([0, *ids])[np.searchsorted([0, *labels], given)], free))
+        places = self._places(after, start)
+        origins = {id: Inferred(COPIED, digest_of(places[id])) if id in places else None for id in free}
+        self._put(start, before, Contents(after, origins), label_class)
+        return places.keys() & ids
+
+    def _ids_for(self, labels: list[int], known: dict[int, int]) -> list[int]:
+        """A label keeps its number if no other object has that, and is the same object when it is copied again."""
+        project, taken = self.project, set(known.values())
+        fresh = max([project.next_id, *(id + 1 for id in (*labels, *taken))])
+        for label in labels:
+            if (id := known.get(label)) is not None:
+                is_copy = any(origin.method == COPIED for origin in project.inferred(id).values())
+                if id not in project or (is_copy and project.set_of(id) == self.label_set):
+                    continue
+            if label in taken or label in project:
+                known[label], fresh = fresh, fresh + 1
+            else:
+                known[label] = label
+        return [known[label] for label in labels]
+
+    def _read(self, station: Station) -> Contents:
+        labels = self.project.labels(station.frame, self.label_set)[station.region(self.project.image.shape)]
+        origins = {id: self.project.inferred_at(id, station) for id in self.ids}
+        return Contents(labels if station.axis is None else labels.squeeze(station.axis), origins)
+
+    def _put(self, station: Station, before: Array, after: Contents, label_class: int = 0) -> None:
+        region = station.region(self.project.image.shape)
+        labels, differs = (values.reshape(extent(region)) for values in (after.labels, before != after.labels))
+        self.project.paint(station.frame, region, labels, self.label_set, differs, label_class)
+        for id, origin in after.origins.items():
+            self.project.set_inferred(id, station, origin)
+
+    def _places(self, labels: Array, station: Station) -> dict[int, Array]:
+        """The voxels of each id in a station's labels, as rising flat indices into its frame."""
+        voxels = list(np.nonzero(labels))
+        ids = labels[tuple(voxels)]
+        if station.axis is not None:
+            voxels.insert(station.axis, np.full(len(ids), station.slice))
+        return grouped(ids, np.ravel_multi_index(voxels, self.project.image.shape))
+
+
+class Tracked:
+    """What tracking has recorded in a project, by station. `update` costs only as much as has changed."""
+
+    def __init__(self, project: Store) -> None:
+        self.project = project
+        self._origins: dict[Station, dict[int, Inferred]] = {}
+        for (id, station), origin in project.inferred().items():
+            self._note(id, station, origin)
+
+    def update(self, change: Change) -> None:
+        for id, station in (subject_of(key) for key in change.documents if key.startswith("inferred/")):
+            self._note(id, station, self.project.inferred_at(id, station))
+
+    def doubts(self, label_set: int) -> list[tuple[Station, float]]:
+        """The stations that are in any doubt, the least certain first."""
+        ids = {id for id in set[int]().union(*self._origins.values()) if self.project.set_of(id) == label_set}
+        doubts = {at: max((own[id].doubt for id in own.keys() & ids), default=0) for at, own in self._origins.items()}
+        return sorted((item for item in doubts.items() if item[1]), key=lambda item: -item[1])
+
+    def certificate(self, station: Station, label_set: int) -> Certificate | None:
+        origins = reversed(self._origins.get(station, {}).items())
+        found = (own.certificate for id, own in origins if own.certificate and self.project.set_of(id) == label_set)
+        return next(found, None)
+
+    def _note(self, id: int, station: Station, origin: Inferred | None) -> None:
+        self._origins.setdefault(station, {}).pop(id, None)
+        if origin is not None and origin.method == FOLLOWED:
+            self._origins[station][id] = origin
+
+
+class _Pictures:
+    """The pixels of each station, which are read only when they are reached."""
+
+    def __init__(self, case: Case, series: Series) -> None:
+        self._case, self._series, across = case, series, series.start.axis
+        _, spacing, channel_axis = case.pixels(series.start.frame)
+        if across is not None:
+            spacing, channel_axis = spacing and spacing[:across] + spacing[across + 1 :], channel_axis and 2
+        self.geometry = spacing, channel_axis
+
+    def __len__(self) -> int:
+        return self._series.length
+
+    def __getitem__(self, index: int) -> Any:
+        frame, across, at = self._series.station(index)
+        pixels, _, channel_axis = self._case.pixels(frame)
+        if across is None:
+            return pixels
+        axes = SPACE if channel_axis is None else f"{SPACE}C"
+        return view(pixels, axes, axes.replace(SPACE[across], ""), {SPACE[across]: at})
+
+
+def _check(image: ImageInfo, series: Series, direction: str) -> None:
+    noun = series.noun
+    if direction not in DIRECTIONS:
+        raise InputError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}.")
+    if series.index not in range(series.length):
+        raise InputError(f"There is no {noun} {series.index}. Choose one from 0 to {series.length - 1}.")
+    if (direction, series.index) in (("forwards", series.length - 1), ("backwards", 0)):
+        raise InputError(f"There is no {noun} to track {direction} to. Choose the other way.")
+    if math.prod(extent(series.start.region(image.shape))) > LARGEST_STATION:
+        raise InputError(f"A {noun} has more than {LARGEST_STATION:,} voxels. Crop it, or use a coarser level.")
+
+
+def _only(labels: Array, ids: set[int]) -> Array:
+    chosen: Array = labels * np.isin(labels, list(ids))
+    return chosen
