@@ -46,6 +46,7 @@ class Workspace(LayerRoles):
         selection: the ids of the selected objects. `example` is the one that was selected or accepted last.
         news: what was last done or found that the annotator did not ask for, or cannot see.
         is_prepared: whether the layers for drawing are there.
+        undo_first: takes back and names a step that is in no project, if that is the latest.
     """
 
     outdated = Signal()  # At once, when what a running solve reads has changed.
@@ -67,6 +68,7 @@ class Workspace(LayerRoles):
         self.news = ""
         self.offer: Offer | None = None
         self.is_prepared = False
+        self.undo_first: Callable[[], str | None] = lambda: None
         self.projects = OpenProjects(viewer, post, self.announce)
         self.prompts = PromptSync(viewer, lambda: (self.project, self.source()), self.layer)
         self.prompts.drawn.connect(self.choose_task)
@@ -125,7 +127,7 @@ class Workspace(LayerRoles):
         self.prompts.after_accepting(attempt)
 
     def undo(self) -> None:
-        self.announce(f"Undid: {self.project.undo()}.")
+        self.announce(f"Undid: {self.undo_first() or self.project.undo()}.")
 
     def redo(self) -> None:
         self.announce(f"Redid: {self.project.redo()}.")

@@ -1,13 +1,19 @@
 """What all controllers share."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from psygnal import Signal
 
 from ...errors import InputError
+from ...monitor import Monitor, Progress
 from ..connections import Connections
 from ..status import Status
+from ..worker import Worker
 from ..workspace import Workspace
+
+T = TypeVar("T")
 
 
 class Controller:
@@ -39,3 +45,45 @@ class Controller:
     def _set(self, status: Status) -> None:
         self.status = status
         self.changed.emit(status)
+
+
+class Background(Controller):
+    """A controller whose long job runs beside the annotator's loop."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.worker = Worker(workspace.post, self._on_progress, self._on_error)
+
+    def close(self) -> None:
+        super().close()
+        self.worker.close()
+
+    def advice(self) -> str:
+        """What to do next."""
+        raise NotImplementedError
+
+    def advise(self) -> None:
+        self.tell(self.status.message if self.worker.busy else self.advice())
+
+    def cancel(self) -> None:
+        if self.worker.busy:
+            self.worker.cancel()
+            self._set(Status("Stopped."))
+
+    def _run(
+        self, words: str, work: Callable[[Monitor], T], on_done: Callable[[T], object], share: float | None = None
+    ) -> None:
+        def receive(done: T) -> None:
+            try:
+                on_done(done)
+            except Exception as error:
+                self._on_error(error)
+
+        self.worker.submit(work, receive)
+        self._set(Status(words, progress=Progress("Solving", share)))
+
+    def _on_progress(self, progress: Progress) -> None:
+        self._set(replace(self.status, progress=progress))
+
+    def _on_error(self, error: Exception) -> None:
+        self._report(error)

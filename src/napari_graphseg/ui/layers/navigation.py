@@ -5,9 +5,10 @@ from napari.components import ViewerModel
 from napari.layers import Labels
 
 from ...grid import Array
+from ...io.project import Station
 from ...io.project.records import Frame
 from .axes import Role
-from .geometry import look_at, viewer_to_image
+from .geometry import look_at, slide_to, viewer_to_image
 from .source import Source
 
 LEAST_SEEN = 0.02  # Of the view's side. Anything smaller is hard to find unless it is in the middle.
@@ -60,6 +61,13 @@ def bring_into_view(viewer: ViewerModel, source: Source, frame: Frame, voxels: A
     show_middle(viewer, source, frame, voxels)
     if is_in_view and viewer.dims.ndisplay == 2:
         viewer.scene.camera.center = centre
+
+
+def show_station(viewer: ViewerModel, source: Source, station: Station) -> None:
+    """Move the sliders to a frame or slice, and leave the view as it is."""
+    space = source.axes(Role.SPACE)
+    keep = [*source.axes(Role.CHANNEL), *(axis for at, axis in enumerate(space) if at != station.axis)]
+    slide_to(places_of(source, station.frame, np.full((1, len(space)), station.slice))[0], viewer, source.image, keep)
 
 
 def show_voxel(viewer: ViewerModel, source: Source, frame: Frame, voxel: Array) -> None:
