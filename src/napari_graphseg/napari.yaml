@@ -5,16 +5,16 @@ contributions:
   commands:
     - id: napari-graphseg.segment
       title: Segment with boxes and clicks
-      python_name: napari_graphseg.ui.widgets.segment:SegmentWidget
+      python_name: napari_graphseg.ui.widgets.dock:SegmentEntry
     - id: napari-graphseg.trace
       title: Trace filaments from clicks
-      python_name: napari_graphseg.ui.widgets.trace:TraceWidget
+      python_name: napari_graphseg.ui.widgets.dock:TraceEntry
     - id: napari-graphseg.series
-      title: Follow objects, or find the common object
-      python_name: napari_graphseg.ui.widgets.series:SeriesWidget
+      title: Track objects, or cosegment images
+      python_name: napari_graphseg.ui.widgets.dock:SeriesEntry
     - id: napari-graphseg.objects
       title: List, save and export the accepted objects
-      python_name: napari_graphseg.ui.widgets.objects:ObjectsWidget
+      python_name: napari_graphseg.ui.widgets.dock:Entry
     - id: napari-graphseg.read_image
       title: Open an image with its spacing and axes
       python_name: napari_graphseg.ui.menus.reader:reader_for

@@ -1,118 +1,363 @@
-"""What the Segment and Trace widgets share: the tool buttons, the keys and the readout."""
+"""The plugin's one dock, and the menu entries that open it."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
-from magicgui.widgets import Widget
+from magicgui.widgets import Container, Widget
 from napari import Viewer
-from napari.layers import Layer
+from napari.settings import get_settings
+from qtpy.QtWidgets import QDockWidget, QOpenGLWidget
 
+from ...errors import InputError
+from ...io.project.prompt_kinds import KIND_OF, SEGMENT, TRACE
 from .. import status as keys
-from ..layers.own_layers import TASK_OF, made_for
-from ..loop import Loop
-from ..marking.tools import Tool
-from ..status import Status
-from ..worker import Post
-from .banner import Banner
+from ..connections import Connections
+from ..layers.own_layers import Use, is_own
+from ..session import Session
+from ..tools import CUT, FIRST_TOOLS
+from .classes import ClassList
+from .cosegment import CosegmentPanel
+from .drawing import SegmentPanel, TracePanel, tool_button
+from .files import FileMenu
 from .image_panel import ImagePanel
-from .pane import Keys, Pane
-from .parts import button, row
-from .readout import Message, Readout
+from .keys import Bindings, Keys, free_key
+from .objects import ObjectList
+from .parts import MainThread, button, column, labelled, line_height, row, scrolling, text
+from .readout import Messages
+from .settings import SettingsPanel
+from .tracking import TrackingPanel
 
-OBJECTS_HELP = "The table of accepted objects: reopen, name, save and export them"
+
+class Panel(Protocol):
+    """The tool area of one mode."""
+
+    controller: Any
+    view: Container[Any]
+    keys: Keys
+
+    def show(self) -> None: ...
 
 
-class Dock(Pane):
-    """A subclass builds its own controls, and then calls `_open`."""
+NAME = "GraphSeg"
+TRACK, COSEGMENT = "track", "cosegment"
+PANELS: dict[str, Callable[[Session], Panel]] = {TRACK: TrackingPanel, COSEGMENT: CosegmentPanel}
+MODE_HELP = {
+    SEGMENT: "Mark objects with boxes, clicks and strokes",
+    TRACE: "Trace neurites, vessels and fibres",
+    TRACK: "Carry objects through time, or through the slices of a stack",
+    COSEGMENT: "Find the object that several images or frames have in common",
+}
+FOLD_HELP = {
+    "Axes": "The image's axes, spacing, unit and level",
+    "Layers": "What your other layers are used for",
+    "Shape": "Connect, star, template, one piece and tight box",
+    "Method": "The method and its settings",
+    "Keys": "What each key does",
+}
+STEP_HELP = "Save the project beside this image, and open the {} image of its folder"
+MORE_KEYS = "Ctrl+Z, Ctrl+Shift+Z: undo, redo", "S: move or delete prompts", "Space: hold it to move the view"
+WIDTH = 25  # In line heights.
+STYLE = """
+QPushButton, QCheckBox, QComboBox, QLabel, QLineEdit, QAbstractSpinBox, QTableView, QHeaderView {{ font-size: {}pt }}
+QPushButton {{ padding: 3px; border: 1px solid transparent }}
+QTableView::item:selected {{ background: rgba(0, 150, 255, 50) }}
+QPushButton::menu-indicator {{ width: 0 }}
+QComboBox, QLineEdit, QAbstractSpinBox {{ padding-top: 2px; padding-bottom: 2px; min-height: 0 }}
+"""
 
-    tool_help: ClassVar[dict[Tool, tuple[str, str]]]  # Each tool's title and tooltip.
-    tool_keys: ClassVar[dict[str, Tool]]
-    way_back: ClassVar[str]
-    more_key_help = ("S: move or delete prompts", "Space: hold it to move the view")
 
-    def __init__(self, napari_viewer: Viewer, make_controller: Callable[[Viewer, Post], Loop[Any]]) -> None:
-        super().__init__(napari_viewer)
-        self._loop = loop = make_controller(self._viewer, self._main_thread.post)
-        self.image_panel = ImagePanel(loop.workspace)
-        self.message, self.readout = Message(), Readout(loop.cancel, loop.take_better)
-        self.tool_buttons = {t: button(*about, partial(loop.tools.choose, t)) for t, about in self.tool_help.items()}
-        self.accept = button(f"Accept ({keys.ACCEPT_KEY})", "Keep the preview as an object", loop.accept)
-        self.undo = button(f"Undo ({keys.UNDO_KEY})", "Take back the last prompt or acceptance", loop.undo)
-        self.discard = button(f"Clear ({keys.CLEAR_KEY})", "Drop the prompts and the preview", loop.clear)
-        self.banner = Banner(loop)
-        self.objects = button("Objects, export…", OBJECTS_HELP, lambda: self._summon("Objects"))
-        self.accept.native.setStyleSheet("font-weight: bold")
-        for tool in self.tool_buttons.values():
-            tool.native.setCheckable(True)
-        self._actions = row(self.accept, self.undo, self.discard)
+class Dock(Container[Any]):
+    """Shows a `Session`, and closes that when napari closes the dock."""
 
-    def _close_controller(self) -> None:
-        self._loop.close()
+    opened: ClassVar[list["Dock"]] = []  # One at most for each viewer.
 
-    def _open(self, *controls: Widget, folds: tuple[Widget, ...] = (), more_keys: Keys | None = None) -> None:
-        loop, panel = self._loop, self.image_panel
-        above, below = (panel.picker, panel.summary, self.message.view), (*folds, panel.axes.view, panel.layers.view)
-        own_keys: Keys = {
-            **{key: partial(loop.tools.choose, tool) for key, tool in self.tool_keys.items()},
-            keys.SWITCH_KEY: loop.tools.switch,
-            keys.ACCEPT_KEY: loop.accept,
-            keys.UNDO_KEY: loop.undo,
-            keys.CLEAR_KEY: loop.clear,
-            **(more_keys or {}),
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__(labels=False)
+        self.viewer, self.mode, self.fold = viewer, SEGMENT, ""
+        self._main_thread = MainThread(self, self._shut_down)
+        self.session = session = Session(viewer, self._main_thread.post)
+        self.workspace = workspace = session.workspace
+        self._task, self._is_stale, self._is_rearranged = workspace.task, False, True
+        self._own_keys, self._class_keys, self._layer_keys = Bindings(), Bindings(), Bindings()
+        self.keys: Keys = {}
+        self._build()
+        self._bind_keys()
+        self._connections = Connections()
+        for signal in (
+            *(session.said, session.tools.changed, session.objects.listed, session.segment.configured),
+            *(workspace.noted, workspace.edited, workspace.changed, viewer.dims.events.point, viewer.dims.events.order),
+        ):
+            self._connections.add(signal, self._outdate)
+        self._connections.add(workspace.rearranged, self._on_rearranged)
+        self._connections.add(workspace.prepared, self._advise)
+        self._connections.add(viewer.layers.selection.events.active, self._bind_layer_keys)
+        self._connections.add(viewer.layers.events.removing, self._claim_canvas)
+        self.opened.append(self)
+        self._show()
+
+    def choose_mode(self, mode: str) -> None:
+        """Show that tool area, and take up its first tool."""
+        session, workspace, task = self.session, self.workspace, TRACE if mode == TRACE else SEGMENT
+        was_series = self.mode in PANELS
+        self._set_mode(mode)
+        self._task = task
+        if workspace.is_prepared and (task != workspace.task or session.tools.current is None):
+            session.tools.choose(FIRST_TOOLS[task])
+        workspace.do(partial(workspace.choose_task, task))
+        if was_series and mode not in PANELS:
+            workspace.do(lambda: session.loop.solve())
+        self._advise()
+
+    def choose_fold(self, title: str) -> None:
+        """It takes the place of the lists. With its title again, or none, they come back."""
+        self.fold = "" if title == self.fold else title
+        self._on_rearranged()
+
+    def leave_frame(self) -> None:
+        """Stay open, while napari's frame goes: it is about to make another."""
+        if (frame := self._frame()) is not None:
+            self._main_thread.is_moving = True
+            self.viewer.window.remove_dock_widget(frame)
+            self._main_thread.is_moving = False
+
+    def _build(self) -> None:
+        session, workspace, do = self.session, self.workspace, self.workspace.do
+        self.files, self.image_panel = FileMenu(session), ImagePanel(workspace)
+        self.previous = button("◂", STEP_HELP.format("previous"), partial(do, partial(session.files.step, -1)))
+        self.next = button("▸", STEP_HELP.format("next"), partial(do, partial(session.files.step, 1)))
+        self.messages = Messages(session, self.files.save_project, self._stop)
+        self.tool_buttons = {tool: tool_button(session, tool) for tool in KIND_OF}
+        self.segment = SegmentPanel(session, self.tool_buttons)
+        self.trace = TracePanel(session, self.tool_buttons, self.files)
+        self.panels: dict[str, Panel] = {SEGMENT: self.segment, TRACE: self.trace}
+        self.panels |= {mode: make(session) for mode, make in PANELS.items()}
+        self.modes = {
+            mode: button(mode.title(), MODE_HELP[mode], partial(self.choose_mode, mode)) for mode in self.panels
         }
-        self._fill(self.banner.view, *above, *controls, self.readout.view, *below, keys=own_keys)
-        self._body.native.layout().addStretch()
-        for layer in loop.workspace.uses:
-            self._bind_undo(layer)
-        self._connections.add(loop.workspace.made, self._bind_undo)
-        self._connections.add(loop.workspace.rearranged, self._rebuild)
-        self._connections.add(loop.keeper.changed, self.banner.show)
-        loop.changed.connect(self._show)
-        loop.tools.changed.connect(self._show_tool)
-        self._show(loop.status)
-        self._show_tool()
+        accept, clear = partial(do, lambda: session.loop.accept()), partial(do, lambda: session.loop.clear())
+        self.accept = button(f"Accept ({keys.ACCEPT_KEY})", "Keep the preview as an object", accept)
+        self.discard = button(f"Clear ({keys.CLEAR_KEY})", "Drop the prompts and the preview", clear)
+        self.undo = button(f"Undo ({keys.UNDO_KEY})", "", partial(do, workspace.undo))
+        self.redo = button("Redo", "", partial(do, workspace.redo))
+        self.accept.native.setStyleSheet("font-weight: bold")
+        self.classes, self.objects = ClassList(session, self.keys), ObjectList(session)
+        self.settings, self.key_help = SettingsPanel(session.segment, self.tool_buttons), text()
+        pages = self.image_panel.axes, self.image_panel.layers, self.settings.shape, self.settings.method, self.key_help
+        self._pages: dict[str, Widget] = dict(zip(FOLD_HELP, pages, strict=True))
+        self.folds = {
+            title: button(title, words, partial(self.choose_fold, title)) for title, words in FOLD_HELP.items()
+        }
+        for control in (*self.modes.values(), *self.folds.values()):
+            control.native.setCheckable(True)
+            control.native.setStyleSheet("QPushButton:!checked:!hover { background: transparent }")
+        self._tool_area = scrolling(*(panel.view for panel in self.panels.values()))
+        self._lists, self._fold_area = column(self.classes.view, self.objects.view), scrolling(*pages)
+        self._lists.native.layout().setStretch(0, 2)
+        self._lists.native.layout().setStretch(1, 3)
+        top = labelled("Image", self.image_panel.chooser), self.previous, self.next, self.files.view
+        body = column(
+            row(*top, shares=(1, 0, 0, 0)),
+            self.image_panel.summary,
+            self.messages.view,
+            row(*self.modes.values()),
+            self._tool_area,
+            row(self.accept, self.discard, self.undo, self.redo),
+            self._lists,
+            self._fold_area,
+            row(*self.folds.values()),
+        )
+        for part in (self._lists, self._fold_area):
+            body.native.layout().setStretch(body.index(part), 1)
+        self.margins = (4, 2, 4, 2)
+        self.native.setStyleSheet(STYLE.format(get_settings().appearance.font_size))
+        self.native.setSizePolicy(self.classes.table.sizePolicy())  # Or napari pads the dock below.
+        self.native.layout().addWidget(scrolling(body, spreads=True).native)
 
-    @property
-    def _is_in_hand(self) -> bool:
-        return self._loop.workspace.task is self._loop.task
+    # Keys
 
-    @property
-    def _has_put_tool_down(self) -> bool:
-        """Selecting the image, say to set its contrast, does that, and so does another widget's tool."""
-        loop = self._loop
-        return loop.tools.current is None and loop.workspace.find(loop.first_tool.value.use) is not None
+    def _bind_keys(self) -> None:
+        session, workspace = self.session, self.workspace
+        tools = [tool for tool in (*KIND_OF, CUT) if tool.key and tool.key != keys.SWITCH_KEY]
+        at_once: Keys = {tool.key: (tool.title.lower(), partial(session.tools.choose, tool)) for tool in tools}
+        at_once[keys.SWITCH_KEY] = "switch between object and background, or trace and mend", session.tools.switch
+        in_turn: Keys = {
+            keys.ACCEPT_KEY: ("accept", lambda: session.loop.accept()),
+            keys.CLEAR_KEY: ("clear", lambda: session.loop.clear()),
+            keys.UNDO_KEY: ("undo", workspace.undo),
+            keys.REDO_KEY: ("redo", workspace.redo),
+            **self.objects.keys,
+        }
+        for mode, panel in self.panels.items():
+            in_turn |= {key: (words, partial(self._in_mode, mode, act)) for key, (words, act) in panel.keys.items()}
+        self.keys |= at_once | {key: (words, partial(workspace.do, act)) for key, (words, act) in in_turn.items()}
+        self.keys["Delete"] = "delete the selected objects", self._delete
+        self.key_help.value = "\n".join([*(f"{key}: {words}" for key, (words, _) in self.keys.items()), *MORE_KEYS])
+        self._own_keys.bind(self.viewer, {key: action for key, (_, action) in self.keys.items()} | self._editing_keys())
 
-    def _take_up(self) -> None:
-        is_in_front = self._keys and not self.native.visibleRegion().isEmpty()
-        if is_in_front and not self._is_in_hand and self._has_put_tool_down:
-            self._loop.tools.choose(self._loop.first_tool)
+    def _editing_keys(self) -> dict[str, Callable[[], object]]:
+        undo, redo = self.keys[keys.UNDO_KEY][1], self.keys[keys.REDO_KEY][1]
+        return {"Control-Z": undo, "Control-Shift-Z": redo, "Delete": self._delete, "Backspace": self._delete}
 
-    def _bind_undo(self, layer: Layer) -> None:
-        """napari's own undo knows nothing of prompts, and would put old voxels back into a new preview."""
-        if TASK_OF.get(made_for(layer)) is self._loop.task:
-            layer.bind_key("Control-Z", lambda _: self._loop.undo() if self._keys else None, overwrite=True)
+    def _bind_layer_keys(self, _: object = None) -> None:
+        """The active layer's keys come before the viewer's, and napari's own undo knows nothing of the project."""
+        layer = self.viewer.layers.selection.active
+        is_ours = layer is not None and (is_own(layer) or self.workspace.use_of(layer) == Use.OBJECTS)
+        self._layer_keys.bind(layer, self._editing_keys() if is_ours else {})
 
-    def _rebuild(self) -> None:
-        self.image_panel.rebuild()
+    def _bind_class_keys(self) -> None:
+        actions = {}
+        for own in self.classes.classes:
+            with suppress(InputError):  # It has none, or one from a file that is not free here.
+                choose = partial(self.session.objects.choose_class, own.value)
+                actions[free_key(own.key, self.keys)] = partial(self.workspace.do, choose)
+        self._class_keys.bind(self.viewer, actions)
 
-    def _show(self, status: Status) -> None:
-        self._show_message()
-        self.readout.show(status)
-        self.accept.enabled = self.discard.enabled = bool(self._loop.log.marks)
-        self.undo.enabled = self._loop.log.can_undo
+    def _in_mode(self, mode: str, action: Callable[[], object]) -> None:
+        if mode != self.mode:
+            self.choose_mode(mode)
+        action()
 
-    def _show_message(self) -> None:
-        status = self._loop.status
-        if self._has_put_tool_down and not status.is_problem:
-            status = replace(status, message=f"{status.message} {self.way_back}")
-        self.message.show(status)
+    def _delete(self) -> None:
+        layer = self.viewer.layers.selection.active
+        if layer is not None and layer.mode in ("select", "direct") and layer.selected_data:
+            layer.remove_selected()
+        else:
+            self.workspace.do(self.session.objects.delete)
 
-    def _show_tool(self) -> None:
-        self._show_message()
-        current = self._loop.tools.current
-        if current is not None and self._is_in_hand:
-            self._main_thread.post(self._come_forward)
-        for tool, control in self.tool_buttons.items():
-            control.native.setChecked(tool is current)
+    def _stop(self) -> None:
+        """At once, since what waits its turn waits for this very work."""
+        for panel in self.panels.values():
+            if panel.controller.status.progress is not None:
+                panel.controller.cancel()
+
+    # Showing
+
+    def _set_mode(self, mode: str) -> None:
+        if mode != self.mode and (frame := self._frame()) is not None and frame.name != NAME:
+            # napari would answer the entry that opened this frame by hiding it, and has no public way to rename one.
+            frames = self.viewer.window._wrapped_dock_widgets
+            frames[NAME] = frames.pop(frame.name)
+            frame.name = NAME
+            frame.title.title.setText(NAME)
+        self.mode = mode
+        self._outdate()
+
+    def _advise(self) -> None:
+        if self.mode in PANELS:
+            self.workspace.do(self.panels[self.mode].controller.advise)
+
+    def _on_rearranged(self) -> None:
+        self._is_rearranged = True
+        self._outdate()
+
+    def _outdate(self, _: object = None) -> None:
+        """Many signals make one repaint, and that is never inside a click or one of napari's events."""
+        if not self._is_stale:
+            self._is_stale = True
+            self._main_thread.post(self._show)
+
+    def _show(self) -> None:
+        if self not in self.opened:
+            return
+        session, workspace = self.session, self.workspace
+        if workspace.task != self._task and not workspace.prompts.is_held:
+            self._task = workspace.task
+            self._set_mode(workspace.task)
+        self._is_stale = False
+        if self._is_rearranged:
+            self._show_arrangement()
+        first, tool = FIRST_TOOLS[workspace.task], session.tools.current
+        is_put_down = tool is None and workspace.is_prepared and self.mode not in PANELS
+        self.messages.show(session.message, f" {first.key}\xa0returns to the tool." if is_put_down else "")
+        for own, control in self.tool_buttons.items():
+            control.native.setChecked(own is tool)
+        self.segment.show()
+        room = self.segment.view.native.sizeHint().height(), self.segment.view.native.minimumSizeHint().width()
+        self._tool_area.native.setFixedHeight(room[0] + 4)
+        self.native.setMinimumWidth(max(WIDTH * line_height(), room[1] + 8))
+        for mode, panel in self.panels.items():
+            self.modes[mode].native.setChecked(mode == self.mode)
+            panel.view.native.setVisible(mode == self.mode)
+        if self.mode != SEGMENT:
+            self.panels[self.mode].show()
+        self.accept.enabled = self.discard.enabled = bool(session.loop.marks)
+        history = None if workspace.shown is None else workspace.shown.project.history
+        steps = (None, None) if history is None else (history.next_undo, history.next_redo)
+        for control, verb, step in zip((self.undo, self.redo), ("Undo", "Redo"), steps, strict=True):
+            control.enabled, control.tooltip = step is not None, f"{verb}: {step or 'nothing'}"
+        self.undo.enabled |= self.mode == COSEGMENT  # A search is in no project's history.
+        classes = self.classes.classes
+        for part in (self.classes, self.objects, self.settings):
+            part.show()
+        if self.classes.classes != classes:
+            self._bind_class_keys()
+
+    def _show_arrangement(self) -> None:
+        self._is_rearranged = False
+        self._bind_layer_keys()
+        if self.image_panel.show():
+            self.fold = self.fold or "Axes"
+        if self.fold == "Axes":
+            self.image_panel.list_axes()
+        elif self.fold == "Layers":
+            self.image_panel.list_layers()
+        for title, page in self._pages.items():
+            page.native.setVisible(title == self.fold)
+            self.folds[title].native.setChecked(title == self.fold)
+            self.folds[title].text = f"{'▾' if title == self.fold else '▸'} {title}"
+        self._lists.native.setVisible(not self.fold)
+        self._fold_area.native.setVisible(bool(self.fold))
+
+    # napari's frame
+
+    def _frame(self) -> QDockWidget | None:
+        frame = self.native.parentWidget()
+        return frame if isinstance(frame, QDockWidget) else None
+
+    def _claim_canvas(self, _: object) -> None:
+        """napari frees a removed layer in whichever OpenGL context is current. After a dock has been repainted that is
+        not the canvas's, and a later draw can crash the program."""
+        if (frame := self._frame()) is not None and (canvas := frame.parentWidget().findChild(QOpenGLWidget)):
+            canvas.makeCurrent()
+
+    def _shut_down(self) -> None:
+        """The layers stay as they are."""
+        if self in self.opened:
+            self.opened.remove(self)
+            self._connections.close()
+            for bindings in (self._layer_keys, self._class_keys, self._own_keys):
+                bindings.release()
+            self.session.close()
+
+
+class Entry(Container[Any]):
+    """napari makes one of these for an entry of its menus, and gets the viewer's one dock instead."""
+
+    mode: ClassVar[str | None] = None
+
+    def __new__(cls, napari_viewer: Viewer) -> Dock:  # type: ignore[misc]
+        viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)  # napari's proxy hides the identity of layers.
+        dock = next((dock for dock in Dock.opened if dock.viewer is viewer), None)
+        if dock is None:
+            dock = Dock(viewer)
+        dock.leave_frame()
+        dock.choose_fold("")
+        dock.choose_mode(cls.mode or dock.mode)
+        return dock
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        """Never runs. napari reads from its signature that the viewer is wanted."""
+
+
+class SegmentEntry(Entry):
+    mode = SEGMENT
+
+
+class TraceEntry(Entry):
+    mode = TRACE
+
+
+class SeriesEntry(Entry):
+    mode = TRACK

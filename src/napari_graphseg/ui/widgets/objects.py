@@ -1,145 +1,165 @@
-"""The Objects widget."""
+"""The label sets, the list of objects, and the commands on those that are selected."""
 
 import html
+from bisect import bisect_left
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
-from napari import Viewer
+from qtpy.QtWidgets import QInputDialog
 
-from ...io.images import stem_of, suffix_of
+from ...errors import InputError
+from ...io.project import Project, places
 from .. import status as keys
-from ..keeping import autosaves
-from ..keeping.controller import ObjectsController
-from ..layers.navigation import id_under_cursor
-from ..layers.own_layers import Task
-from ..segment.controller import SegmentController
-from .banner import Banner
-from .files import PROJECTS, ask_for_project_path, ask_to_open, ask_to_save, image_path
-from .object_table import ObjectTable
-from .pane import Pane
-from .parts import button, row, text
-from .readout import Message
+from ..session import Session
+from ..status import count
+from ..tools import CUT
+from .keys import Keys
+from .parts import Chooser, button, column, heading, menu, row, text
+from .table import Table
 
-LABEL_FORMATS = {"OME-TIFF": ".ome.tif", "TIFF": ".tif", "NIfTI": ".nii.gz", "NRRD": ".nrrd", "OME-Zarr": ".ome.zarr"}
-LIKE_FORMAT = {".nii": "NIfTI", ".nii.gz": "NIfTI", ".nrrd": "NRRD", ".nhdr": "NRRD", ".tif": "TIFF", ".tiff": "TIFF"}
-LIKE_FORMAT |= dict.fromkeys((".mha", ".mhd", ".dcm", ".ima"), "NIfTI") | dict.fromkeys(
-    (".zarr", ".ome.zarr"), "OME-Zarr"
-)
-SPLIT_HELP = "Split the object into its separate pieces or, if it is one piece, at its necks"
-MORE_HELP = "Propose objects like the selected one in the Segment widget, one by one"
-SHAPE_HELP = "Seek the selected object's shape in the next boxes and clicks of the Segment widget"
-STEP_HELP = "Save the project beside this image, and open the {} image of its folder"
+LEAST_ROWS = 2
+WIDTHS = {"id": 2.6, "name": 3.4, "class": 4, "gap": 2, "container": 2.6, "frames": 2.8}  # In row heights.
+USUAL_WIDTH = 3.2
+POWERS = {"volume": "³", "area": "²", "length": ""}
+SETS_HELP = "The label set that new objects go to. Objects of different sets can nest or overlap."
+NEST_HELP = f"Go on in the label set above, so that the next object can lie inside another ({keys.NEST_KEY})"
+MASKS_HELP = f"Show the objects filled, outlined or not at all ({keys.MASKS_KEY})"
+PROMINENT = "QPushButton { background: #e08a00; color: black; font-weight: bold }"
 
 
-class ObjectsWidget(Pane):
-    """List, name, correct, save and export the accepted objects."""
+class ObjectList:
+    def __init__(self, session: Session) -> None:
+        self._session, self._objects, self._workspace = session, session.objects, session.workspace
+        objects, segment, workspace = session.objects, session.segment, session.workspace
+        self.ids: list[int] = []
+        self._is_showing = False
 
-    title = "Objects"
+        def later(action: Callable[..., object], *arguments: object) -> Callable[[], None]:
+            return partial(workspace.do, partial(action, *arguments))
 
-    def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__(napari_viewer)
-        self.controller = controller = ObjectsController(self._viewer, self._main_thread.post)
-        self.banner, self.message = Banner(controller), Message(lines=2)
-        self.table, self.place = ObjectTable(controller), text()
-        self.reopen = button("Reopen", "Bring back the object's prompts, to correct it", self._on_reopen)
-        self.delete = button("Delete", "Remove the selected objects", lambda: controller.delete(self.table.selected))
-        self.merge = button("Merge", "Make the selected objects one", lambda: controller.merge(self.table.selected))
-        self.split = button("Split", SPLIT_HELP, lambda: controller.split(self.table.selected[0]))
-        self.more = button("Find more like this", MORE_HELP, lambda: self._hand_over(SegmentController.find_more))
-        self.shape = button("Use its shape", SHAPE_HELP, lambda: self._hand_over(SegmentController.take_shape))
-        self.open = button("Open project…", "Open a project with its image", self._on_open)
-        self.save = button("Save project as…", "Choose where every change is saved", self._on_save)
-        self.export_labels = button("Export labels…", "Save labels that overlay the image", self._on_labels)
-        self.export_table = button("Export table…", "Save the table as CSV", self._on_table)
-        self.previous = button("◂ Previous image", STEP_HELP.format("previous"), lambda: controller.step(-1))
-        self.next = button("Next image ▸", STEP_HELP.format("next"), lambda: controller.step(1))
-        self._fill(
-            self.banner.view,
-            self.message.view,
-            row(self.reopen, self.delete, self.merge, self.split),
-            row(self.more, self.shape),
-            self.place,
-            row(self.open, self.save),
-            row(self.export_labels, self.export_table),
-            row(self.previous, self.next),
-            keys={
-                keys.UNDO_KEY: controller.undo,
-                keys.SELECT_KEY: lambda: controller.attempt(self._select_under_cursor),
-            },
+        self.sets = Chooser([], None, lambda number: later(workspace.choose_label_set, number)(), tooltip=SETS_HELP)
+        naming = {"Add a label set…": later(self._add_set), "Rename this label set…": later(self._rename_set)}
+        self.set_menu, self.nest = menu("Sets", SETS_HELP, naming), button("Nest", NEST_HELP, later(segment.nest))
+        self.masks = button("Masks", MASKS_HELP, later(objects.cycle_masks))
+        reopen_help = f"Bring back the object's prompts, to correct it ({keys.REOPEN_KEY})"
+        self.reopen = button("Reopen", reopen_help, later(lambda: segment.reopen(self._one())))
+        self.delete = button("Delete", "Remove the selected objects (Delete)", later(objects.delete))
+        self.merge = button("Merge", "Make the selected objects one", later(objects.merge))
+        self.cut = button(CUT.title, f"{CUT.tooltip} ({CUT.key})", partial(session.tools.choose, CUT))
+        self.cut.native.setCheckable(True)
+        entries = {
+            "Split into pieces, or at necks": later(objects.split),
+            "Grow": later(objects.grow, 1),
+            "Shrink": later(objects.grow, -1),
+            "Fill holes": later(objects.fill_holes),
+            "examples": None,
+            "Find more like this": later(segment.find_more),
+            "Use its shape": later(segment.take_shape),
+        }
+        self.more = menu("More", "Split, grow, shrink, fill holes, or use as an example", entries)
+        self.table = Table(
+            self._cell, lambda _: ("name",), lambda at, _, name: later(objects.rename, self.ids[at], name)()
         )
-        self._body.native.layout().insertWidget(2, self.table, stretch=1)
+        self.table.setMinimumHeight((LEAST_ROWS + 1) * self.table.row_height + 4)
         self.table.selectionModel().selectionChanged.connect(self._on_selection)
         self.table.clicked.connect(self._on_selection)
-        self._connections.add(controller.changed, self.message.show)
-        self._connections.add(controller.catalogue.changed, self.table.reload)
-        self._connections.add(controller.keeper.changed, self._show)
-        self.message.show(controller.status)
-        self.table.reload()
-        self._show()
+        self.place = text()
+        self.place.native.setWordWrap(False)
+        top = row(heading("Objects"), self.sets, self.set_menu, self.nest, self.masks, shares=(0, 1, 0, 0, 0))
+        self.view = column(top, row(self.reopen, self.delete, self.merge, self.cut, self.more), self.place)
+        self.view.native.layout().insertWidget(1, self.table, stretch=1)
+        self.keys: Keys = {
+            keys.SELECT_KEY: ("select the object at the cursor too", lambda: objects.toggle(objects.under_cursor())),
+            keys.REOPEN_KEY: ("reopen the object at the cursor", self._reopen_under_cursor),
+            keys.NEST_KEY: ("nest: go to the label set above", segment.nest),
+            keys.MASKS_KEY: ("fill, outline or hide the masks", objects.cycle_masks),
+        }
 
-    @property
-    def _is_in_hand(self) -> bool:
-        return self.controller.workspace.task is Task.OBJECTS
+    def show(self) -> None:
+        workspace, table, before = self._workspace, self.table, self.ids
+        project = None if workspace.shown is None else workspace.shown.project
+        self.ids, self._is_showing = list(self._objects.ids), True
+        if table.fill(len(self.ids), titles := self._titles(project)):
+            for index, name in enumerate(titles):
+                table.setColumnWidth(index, round(WIDTHS.get(name, USUAL_WIDTH) * table.row_height))
+        if len(self.ids) > len(before) > 0 and table.verticalScrollBar().value() == table.verticalScrollBar().maximum():
+            table.scrollToBottom()  # The list follows new objects, unless it was scrolled away from its end.
+        table.select([bisect_left(self.ids, id) for id in workspace.selection])
+        self._is_showing, chosen = False, len(workspace.selection)
+        self.view.enabled = project is not None
+        self.reopen.enabled, self.delete.enabled, self.merge.enabled = chosen == 1, chosen > 0, chosen > 1
+        self.cut.native.setChecked(self._session.tools.current is CUT)
+        if (style := "" if self._session.segment.container is None else PROMINENT) != self.nest.native.styleSheet():
+            self.nest.native.setStyleSheet(style)
+        names = project.label_sets if project else ()
+        self.sets.offer([(name, number) for number, name in enumerate(names)], workspace.label_set)
+        selected = f", {chosen:,} selected" if chosen else ""
+        self.place.value = f"{count(len(self.ids), 'object')}{selected}. {_place(project)}" if project else ""
+        self.place.tooltip = html.escape(str((project and project.path) or places.autosave_folder()))
 
-    def _close_controller(self) -> None:
-        self.controller.close()
+    def _titles(self, project: Project | None) -> dict[str, str]:
+        """By the name of each column."""
+        if project is None:
+            return {"id": "id", "name": "name", "class": "class"}
+        size = "volume" if len(project.image.shape) == 3 else "area"
+        first = self._objects.row(self.ids[0]) if self.ids else None
+        wanted = {
+            **dict.fromkeys(("id", "name", "class", size), True),
+            "container": len(project.label_sets) > 1,
+            "frames": bool(project.image.frames),
+            "length": bool(self._workspace.shown and self._workspace.shown.trees),
+            "gap": True,
+        }
+        titles = {name: f"{first.unit}{POWERS[name]}" for name in POWERS} if first else {}
+        titles |= {"container": "inside", "length": "length"}
+        return {name: titles.get(name, name) for name in wanted if wanted[name]}
 
-    def _show(self) -> None:
-        keeper, chosen = self.controller.keeper, len(self.table.selected)
-        self.banner.show()
-        self.reopen.enabled = self.split.enabled = self.more.enabled = self.shape.enabled = chosen == 1
-        self.delete.enabled, self.merge.enabled = chosen > 0, chosen > 1
-        for control in (self.save, self.export_labels, self.export_table, self.previous, self.next):
-            control.enabled = keeper.workspace.image is not None
-        if keeper.ledger is not None and keeper.ledger.trouble:
-            self.place.value = "The latest changes are not saved."
-        elif keeper.path is None or autosaves.is_autosave(keeper.path):
-            self.place.value = "Every change is autosaved."
-        else:
-            self.place.value = f"Every change is saved in {keeper.path.name}."
-        self.place.tooltip = html.escape(str(keeper.path or autosaves.folder()))
+    def _cell(self, number: int, name: str) -> str:
+        id = self.ids[number]
+        if name in ("id", "frames"):
+            return str(id if name == "id" else self._objects.frame_count(id))
+        cell = None if (measured := self._objects.row(id)) is None else measured.cells().get(name)
+        if isinstance(cell, float):
+            return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
+        return "" if cell is None else str(cell)
 
     def _on_selection(self, *_: object) -> None:
-        if len(selected := self.table.selected) == 1:
-            self.controller.show(selected[0])
-        self._show()
+        if self._is_showing:
+            return
+        workspace, ids = self._workspace, [self.ids[number] for number in self.table.selected]
 
-    def _select_under_cursor(self) -> None:
-        workspace = self.controller.workspace
-        id = id_under_cursor(self._viewer, workspace.source(), workspace.ensure_objects().layer)
-        self.table.select([*{*self.table.selected} ^ {id}])
-        self.table.reveal(id)
-        workspace.ensure_objects().layer.selected_label = id
-        self._come_forward()
-        self._show()
+        def select() -> None:
+            workspace.select(ids if len(ids) > 1 else [id for id in ids if id in workspace.project])
+            if len(workspace.selection) == 1:
+                self._objects.go_to(ids[0])
 
-    def _on_reopen(self) -> None:
-        id = self.table.selected[0]
-        self.controller.attempt(lambda: self._summon("Segment").controller.reopen(id))
+        workspace.do(select)
 
-    def _hand_over(self, action: Callable[[SegmentController], object]) -> None:
-        self.controller.show(self.table.selected[0])  # That makes it the example.
-        self.controller.attempt(lambda: action(self._summon("Segment").controller))
+    def _one(self) -> int:
+        if len(self._workspace.selection) != 1:
+            raise InputError("Select one object first: click it, or its row.")
+        return self._workspace.selection[0]
 
-    def _on_open(self) -> None:
-        if path := ask_to_open(self, "Open a project", image_path(self.controller.workspace).parent, PROJECTS):
-            self.controller.open_project(path)
+    def _reopen_under_cursor(self) -> None:
+        is_chosen = len(self._workspace.selection) == 1
+        self._session.segment.reopen(self._one() if is_chosen else self._objects.under_cursor())
 
-    def _on_save(self) -> None:
-        if path := ask_for_project_path(self, self.controller.keeper):
-            self.controller.save_project(path, overwrite=True)
+    def _add_set(self) -> None:
+        name, is_given = QInputDialog.getText(self.view.native, "Add a label set", "Its name:")
+        if is_given:
+            self._workspace.choose_label_set(self._workspace.project.add_label_set(name))
 
-    def _on_labels(self) -> None:
-        first = LIKE_FORMAT.get(suffix_of(image_path(self.controller.workspace)), "OME-TIFF")
-        formats = {first: LABEL_FORMATS[first]} | LABEL_FORMATS
-        if path := ask_to_save(self, "Export the labels", self._proposal("labels"), formats):
-            self.controller.export_labels(path, overwrite=True)
+    def _rename_set(self) -> None:
+        project, number = self._workspace.project, self._workspace.label_set
+        old = project.label_sets[number]
+        name, is_given = QInputDialog.getText(self.view.native, "Rename the label set", "Its name:", text=old)
+        if is_given:
+            project.rename_label_set(number, name)
 
-    def _on_table(self) -> None:
-        if path := ask_to_save(self, "Export the table", self._proposal("objects"), {"CSV": ".csv"}):
-            self.controller.export_table(path, overwrite=True)
 
-    def _proposal(self, word: str) -> Path:
-        """It has no dot, so that the dialog adds the chosen format's suffix."""
-        image = image_path(self.controller.workspace)
-        return image.with_name(f"{stem_of(image).replace('.', '_')}_{word}")
+def _place(project: Project) -> str:
+    if project.trouble:
+        return "The latest changes are not saved."
+    if project.path is None or places.is_autosave(project.path):
+        return "Every change is autosaved."
+    return f"Saved in {project.path.name}."

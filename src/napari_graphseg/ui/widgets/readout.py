@@ -1,62 +1,75 @@
-"""The next step, the progress of a solve, and the certificate."""
+"""What the dock says: the next step, news, work that is unsaved or can be recovered, progress, and the certificate."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from magicgui.widgets import ProgressBar
-from qtpy.QtCore import Qt, QTimer
+import numpy as np
+from magicgui.widgets import Label, ProgressBar
+from qtpy.QtCore import QPointF, Qt, QTimer
+from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
+from qtpy.QtWidgets import QWidget
 
-from ..status import Status
-from .gap_plot import GapPlot
-from .parts import button, column, row, text
+from ..controllers.segment import SegmentController
+from ..controllers.trace import TraceController
+from ..session import Session
+from ..status import Checkpoint, Status
+from .parts import button, column, line_height, row, scrolling, text
 
 PATIENCE_MS = 250  # Quicker work shows no progress bar, which would only flicker.
-MESSAGE_LINES = 3  # Kept free, so that the buttons below stay where they are.
+MESSAGE_LINES, CERTIFICATE_LINES = 6, 3  # Kept free, so that what lies below stays where it is.
+ADVICE, PROBLEM, NEWS = "0, 150, 255", "255, 140, 0", "128, 128, 128"
+ENERGY_COLOUR, BOUND_COLOUR, GAP_COLOUR = QColor("#d08400"), QColor("#1a8fe8"), QColor(128, 128, 128, 60)
 CERTIFICATE_HELP = (
     "The energy scores the mask: lower is better. No mask that obeys the prompts scores below the bound.\n"
     "A gap of 0 proves that the mask has the lowest energy, not that it is anatomically right."
 )
 
 
-class Message:
-    def __init__(self, lines: int = MESSAGE_LINES) -> None:
-        self.view = text()
-        self.view.native.setMinimumHeight(lines * self.view.native.fontMetrics().lineSpacing() + 16)
+class Messages:
+    """Has one height, whatever it says."""
 
-    def show(self, status: Status) -> None:
-        self.view.value = status.message
-        colour = "255, 140, 0" if status.is_problem else "0, 150, 255"
-        style = f"QLabel {{ background: rgba({colour}, 50); border-left: 3px solid rgb({colour}); padding: 4px }}"
-        if style != self.view.native.styleSheet():
-            self.view.native.setStyleSheet(style)
-
-
-class Readout:
-    def __init__(self, cancel: Callable[[], object], take_better: Callable[[], object]) -> None:
-        self.certificate = text()
-        self.certificate.tooltip = CERTIFICATE_HELP
-        self.certificate.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.stage = text()
-        self.cancel = button("Stop", "Stop the work that is running, and keep the best so far", cancel)
-        self.better = button("Show a better mask", "A mask with a lower energy was found", take_better)
+    def __init__(self, session: Session, save_elsewhere: Callable[[], object], stop: Callable[[], object]) -> None:
+        self._workspace = workspace = session.workspace
+        do = workspace.do
+        self.message, self.news, self.warning, self.stage = text(), text(), text(), text()
+        self.recover = button("Recover", "Show those objects, and go on with them", partial(do, workspace.take_offer))
+        self.decline = button(
+            "Dismiss", "Go on without them. Their file is kept.", partial(do, workspace.decline_offer)
+        )
+        self.retry = button("Try again", "Write what is not saved yet", partial(do, session.files.try_saving_again))
+        self.elsewhere = button("Save elsewhere…", "Go on in a project on another disk", partial(do, save_elsewhere))
+        self.stop = button("Stop", "Stop the work that is running, and keep the best so far", stop)
         self._bar = ProgressBar()
+        self._bar.max_width = 4 * line_height()
         self._bar.native.setTextVisible(False)
-        self.progress = column(self.stage, row(self._bar, self.cancel))
-        self.edit, self.plot = text(), GapPlot()
-        self.view = column(self.edit, self.certificate, self.better, self.progress)
-        self.view.native.layout().insertWidget(2, self.plot)
+        self.stage.native.setWordWrap(False)
+        self.progress = row(self.stage, self._bar, self.stop, shares=(1, 0, 0))
+        self._choices = column(self.recover, self.decline, self.retry, self.elsewhere)
+        self._urgent = row(self.warning, self._choices, shares=(1, 0))
+        self.view = column(scrolling(self._urgent, self.message, self.news, spreads=True), self.progress)
+        self.view.native.layout().setStretch(0, 1)
+        self.view.native.setFixedHeight(MESSAGE_LINES * line_height() + 10)
         self._patience = QTimer(self.view.native, singleShot=True, interval=PATIENCE_MS)
         self._patience.timeout.connect(self.progress.native.show)
         self.progress.native.hide()
 
-    def show(self, status: Status) -> None:
-        result, progress = status.result, status.progress
-        self.certificate.value = "" if result is None else f"{result.readout()}\ntime: {status.seconds * 1000:,.0f} ms"
-        self.certificate.native.setVisible(result is not None)
-        self.better.native.setVisible(result is not None and result.better is not None)
-        self.plot.follow(status.course)
-        self.edit.value = _score_of_edit(status)
-        self.edit.native.setVisible(bool(self.edit.value))
+    def show(self, status: Status, hint: str) -> None:
+        workspace, offer, progress = self._workspace, self._workspace.offer, status.progress
+        project = None if workspace.shown is None else workspace.shown.project
+        trouble = f"Not saved. {project.trouble}" if project and project.trouble else ""
+        _say(self.warning, trouble or (offer.words if offer else project.remark if project else ""), PROBLEM)
+        _say(
+            self.message,
+            status.message if status.is_problem else status.message + hint,
+            PROBLEM if status.is_problem else ADVICE,
+        )
+        _say(self.news, workspace.news, NEWS)
+        self._urgent.native.setVisible(bool(self.warning.value))
+        self._choices.native.setVisible(bool(trouble or offer))
+        self.recover.text = "Open it anyway" if offer and offer.is_of_other_voxels else "Recover"
+        for control in self._choices:
+            control.native.setVisible(bool(trouble) == (control in (self.retry, self.elsewhere)))
         if progress is None:
             self._patience.stop()
             self.progress.native.hide()
@@ -68,14 +81,82 @@ class Readout:
             self._patience.start()
 
 
-def _score_of_edit(status: Status) -> str:
+class Readout:
+    """The certificate of the preview."""
+
+    def __init__(self, loop: SegmentController | TraceController) -> None:
+        self._loop = loop
+        self.certificate, self.plot = text(), GapPlot()
+        self.certificate.native.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.certificate.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        better_help = "Show the mask with a lower energy that was found"
+        self.better = button("Better\nmask", better_help, partial(loop.workspace.do, loop.take_better))
+        self.view = row(self.certificate, self.better, shares=(1, 0))
+        self.view.native.layout().addWidget(self.plot)
+        self.view.native.setFixedHeight(CERTIFICATE_LINES * line_height() + 2)
+        self.certificate.native.setStyleSheet("QLabel { padding: 0; margin: 0 }")
+
+    def show(self) -> None:
+        result = (status := self._loop.status).result
+        self.certificate.value = _certificate(status)
+        self.certificate.tooltip = f"{self.certificate.value}\n\n{CERTIFICATE_HELP}".strip()
+        self.better.native.setVisible(result is not None and result.better is not None)
+        self.plot.follow(status.course)
+
+
+class GapPlot(QWidget):  # type: ignore[misc]
+    """Energy and bound, closing in on each other. Hidden until there is a course that has had a gap."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.checkpoints = np.empty((0, 3))
+        self.setFixedWidth(4 * line_height())
+        self.setToolTip("The best possible energy lies between the mask's (orange) and the lower bound (blue).")
+
+    def follow(self, course: Sequence[Checkpoint]) -> None:
+        self.checkpoints = np.array(course, float).reshape(-1, 3)
+        self.setVisible(len(course) > 1 and any(point.lower_bound != point.energy for point in course))
+        self.update()
+
+    def paintEvent(self, _: object) -> None:
+        seconds, values = self.checkpoints[:, 0], self.checkpoints[:, 1:]
+        known = np.isfinite(values)
+        if not known.any():
+            return
+        painter = QPainter(self)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        x = 2 + (self.width() - 4) * (seconds - seconds[0]) / (np.ptp(seconds) or 1)
+        y = 2 + (self.height() - 4) * (values[known].max() - values) / (np.ptp(values[known]) or 1)
+        energy, bound = ([QPointF(*at) for at in zip(x[known[:, i]], y[known[:, i], i], strict=True)] for i in (0, 1))
+        if bound:
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(GAP_COLOUR)
+            painter.drawPolygon(QPolygonF([*energy[-len(bound) :], *reversed(bound)]))
+        for points, colour in ((bound, BOUND_COLOUR), (energy, ENERGY_COLOUR)):
+            painter.setPen(QPen(colour, 2))
+            painter.drawPolyline(QPolygonF(points))
+        painter.end()
+
+
+def _say(label: Label, words: str, colour: str) -> None:
+    label.value = words
+    label.native.setVisible(bool(words))
+    style = f"QLabel {{ background: rgba({colour}, 50); border-left: 3px solid rgb({colour}); padding: 2px }}"
+    if style != label.native.styleSheet():
+        label.native.setStyleSheet(style)
+
+
+def _certificate(status: Status) -> str:
     energy, result = status.edited_energy, status.result
-    if energy is None or result is None:
+    if result is None:
         return ""
+    *figures, verdict = result.readout().replace(": ", "\xa0").replace(" (", "\xa0(", 1).splitlines()
+    if energy is None:
+        return f"{', '.join(figures)}\n{verdict} ({status.seconds * 1000:,.0f}\xa0ms)"
     if math.isinf(energy):
         said = "it goes against a prompt or beyond the solved region, so the bound does not cover it"
     elif result.lower_bound is None:
         said = f"energy {energy:,.0f}"
     else:
         said = f"energy {energy:,.0f}, which is {energy - result.lower_bound:,.0f} above the bound"
-    return f"Your edit: {said}. Before it:"
+    return f"Your edit: {said}. Before it, {figures[0]}, {figures[2]}"

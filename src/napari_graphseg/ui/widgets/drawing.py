@@ -1,0 +1,127 @@
+"""The tool areas for segmenting and for tracing."""
+
+from functools import partial
+
+from magicgui.widgets import Label, PushButton, SpinBox
+from qtpy.QtCore import Qt
+
+from ...io.project.prompt_kinds import KIND_OF, SEGMENT, TRACE, Tool
+from ...io.swc_placing import Coordinates
+from .. import status as keys
+from ..layers.own_layers import Use
+from ..session import Session
+from .files import FileMenu
+from .keys import Keys
+from .parts import Chooser, button, checkbox, column, row, set_quietly, text
+from .readout import Readout
+
+SEVERAL_HELP = "Each box or click begins another object, and touching ones are parted. All are accepted together."
+REFINE_HELP = "Start from a Labels layer or a probability map. It stands, except where your prompts say otherwise."
+DEPTH_HELP = "The first and the last slice of the box. A second box on another slice also sets them."
+COORDINATES_HELP = "What a loaded file's numbers are. Automatic follows its header, or else what fits the image."
+
+
+def tool_button(session: Session, tool: Tool) -> PushButton:
+    made = button(
+        f"{tool.title} ({tool.key})" if tool.key else tool.title, tool.tooltip, partial(session.tools.choose, tool)
+    )
+    made.native.setCheckable(True)
+    return made
+
+
+class SegmentPanel:
+    def __init__(self, session: Session, buttons: dict[Tool, PushButton]) -> None:
+        self.controller = controller = session.segment
+        self._workspace, do = session.workspace, session.workspace.do
+        self.keys: Keys = {
+            keys.READING_KEY: (
+                "next candidate for the same prompts, such as a part or the whole",
+                controller.next_reading,
+            ),
+            keys.LOOK_KEY: ("show the uncertainty, and go to the next least certain place", controller.look),
+            keys.MORE_KEY: ("find more like the object that was accepted or selected last", controller.find_more),
+            keys.SKIP_KEY: ("skip this match", controller.skip),
+            keys.ACCEPT_ALL_KEY: ("accept this match and all later ones", controller.accept_all),
+        }
+        titles = "Next candidate", "Show uncertainty", "Find more", "Skip", "Accept all"
+        self.candidate, self.uncertainty, self.more, self.skip, self.accept_all = (
+            button(title, f"{words.capitalize()} ({key})", partial(do, action))
+            for title, (key, (words, action)) in zip(titles, self.keys.items(), strict=True)
+        )
+        self.several = checkbox(
+            "Several objects at once", SEVERAL_HELP, lambda on: do(partial(controller.choose, several=on))
+        )
+        self.refine = Chooser([], None, lambda layer: do(partial(self._refine, layer)), tooltip=REFINE_HELP)
+        self.first_slice, self.last_slice, self._depth_title = SpinBox(), SpinBox(), Label()
+        for end in (self.first_slice, self.last_slice):
+            end.native.setKeyboardTracking(False)
+            end.tooltip = DEPTH_HELP
+            end.changed.connect(self._on_depth)
+        self.depth = row(self._depth_title, self.first_slice, self.last_slice)
+        self.readout = Readout(controller)
+        tools = [buttons[tool] for tool, kind in KIND_OF.items() if kind.task == SEGMENT and not kind.extra]
+        self.view = column(
+            row(*(column(*tools[first : first + 2]) for first in range(0, len(tools), 2))),
+            row(self.candidate, self.uncertainty, self.more, self.skip, self.accept_all, shares=(2, 2, 2, 0, 0)),
+            row(self.several, self.refine),
+            self.depth,
+            self.readout.view,
+        )
+
+    def show(self) -> None:
+        workspace, controller = self._workspace, self.controller
+        self.candidate.enabled = self.uncertainty.enabled = bool(controller.marks)
+        self.more.enabled = not controller.marks
+        for control in (self.more, self.skip, self.accept_all):
+            control.native.setVisible((control is self.more) == (controller.review is None))
+        set_quietly(self.several, controller.options.several)
+        prior = workspace.used_as(Use.PRIOR)
+        layers = [x for x in reversed(workspace.viewer.layers) if x is prior or Use.PRIOR in workspace.possible_uses(x)]
+        self.refine.offer([("Refine nothing", None), *((f"Refine {layer.name}", layer) for layer in layers)], prior)
+        self.refine.enabled = bool(layers)
+        self.readout.show()
+        self.depth.native.setVisible(workspace.shown is not None and len(workspace.shown.project.image.shape) == 3)
+        if (answer := controller.answer) is not None or not controller.marks:
+            depth = None if answer is None else answer.depth
+            self.depth.enabled = depth is not None
+            self._depth_title.value = "Slices (estimated)" if depth and depth.estimated else "Slices of the box"
+            ends = (0, 0) if depth is None else (depth.start, depth.stop - 1)
+            for end, value in zip((self.first_slice, self.last_slice), ends, strict=True):
+                with end.changed.blocked():
+                    end.max = 0 if depth is None else depth.size - 1
+                    if end.value != value:  # Or what is being typed would be lost.
+                        end.value = value
+
+    def _refine(self, layer: object) -> None:
+        if layer is not None:
+            self._workspace.assign(layer, Use.PRIOR)
+        elif (prior := self._workspace.used_as(Use.PRIOR)) is not None:
+            self._workspace.assign(prior, Use.IGNORED)
+
+    def _on_depth(self) -> None:
+        self._workspace.do(partial(self.controller.set_depth, self.first_slice.value, self.last_slice.value + 1))
+
+
+class TracePanel:
+    def __init__(self, session: Session, buttons: dict[Tool, PushButton], files: FileMenu) -> None:
+        self.controller, do = session.trace, session.workspace.do
+        self.keys: Keys = {}
+        self._measured: object = None
+        self.measurements, self.readout = text(), Readout(session.trace)
+        self.measurements.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        choices = [(choice.value, choice) for choice in Coordinates]
+        self.coordinates = Chooser(choices, Coordinates.AUTOMATIC, lambda _: None, tooltip=COORDINATES_HELP)
+        self.save = button("Save SWC…", "Save every tree on show, accepted or not", partial(do, files.save_swc))
+        load = partial(do, lambda: files.load_swc(self.coordinates.value))
+        self.load = button("Load SWC…", "Add a file's trees to the centrelines", load)
+        tools = [buttons[tool] for tool, kind in KIND_OF.items() if kind.task == TRACE]
+        self.view = column(
+            row(*tools), row(self.save, self.load, self.coordinates), self.measurements, self.readout.view
+        )
+
+    def show(self) -> None:
+        trees, shown = self.controller.trees, self.controller.workspace.shown
+        self.save.enabled = bool(trees)
+        if (measured := (trees, shown and shown.project.image)) != self._measured:
+            self._measured, self.measurements.value = measured, self.controller.measurements().replace(":\n", ": ")
+        self.readout.show()
