@@ -80,6 +80,11 @@ class Desk:
             if settle:
                 self.settle()
 
+    def edit(self, action, *ids):
+        """Select objects, and press one of the list's buttons."""
+        self.do("select", ids)
+        self.do(getattr(self.session.objects, action))
+
     def do(self, action, *arguments, settle=True, **options):
         """As a button does. A name is that of a method of the task's controller, or else of the workspace."""
         if isinstance(action, str):

@@ -9,9 +9,9 @@ import zarr
 from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, VOLUME, ball, dice, photograph
 
 import napari_graphseg as gs
+from napari_graphseg.io.project.solving import Solver
 from napari_graphseg.ui.layers.axes import Role
 from napari_graphseg.ui.layers.own_layers import Use
-from napari_graphseg.ui.segment.request import Solver
 
 SPACE, TIME, CHANNEL = Role.SPACE, Role.TIME, Role.CHANNEL
 
@@ -35,7 +35,7 @@ def test_prompts_land_under_the_cursor_and_outputs_overlay_the_image(desk, place
     assert dice(desk.objects, LEFT) > 0.8
     assert not desk.objects[30, 34]
     for use in (Use.PREVIEW, Use.OBJECTS, Use.BOXES):
-        assert np.allclose(desk.workspace.find(use).data_to_world((7, 9)), image.data_to_world((7, 9)))
+        assert np.allclose(desk.workspace.layer(use).data_to_world((7, 9)), image.data_to_world((7, 9)))
 
 
 def test_units_are_converted(desk):
@@ -50,7 +50,7 @@ def test_units_are_ignored_where_napari_ignores_them(desk):
     desk.viewer.add_points([(1, 1)])
     desk.viewer.add_points(units="nm").add((30, 24))
     desk.settle()
-    assert desk.controller.answer.request.parts[0].points.tolist() == [[30, 24]]
+    assert desk.controller.answer.request.marks[0].points.tolist() == [[30, 24]]
 
 
 def test_correcting_the_spacing_moves_every_layer_and_reaches_the_cut(desk):
@@ -59,7 +59,7 @@ def test_correcting_the_spacing_moves_every_layer_and_reaches_the_cut(desk):
     desk.do("accept")
     desk.workspace.choose_spacing((2, 0.5, 0.5))
     desk.do("undo")
-    assert desk.controller.answer.request.spacing == (2, 0.5, 0.5)
+    assert desk.controller.answer.request.pixels.spacing == (2, 0.5, 0.5)
     assert all(np.array_equal(layer.scale, image.scale) for layer in desk.viewer.layers)
     assert desk.preview[15, 22, 30]
 
@@ -71,7 +71,7 @@ def test_a_2d_layer_over_a_volume_takes_the_slice_on_show(desk):
     points.add((22, 30))
     desk.viewer.dims.set_point(0, 0)
     desk.settle()
-    assert desk.controller.answer.request.parts[0].points.tolist() == [[12, 22, 30]]
+    assert desk.controller.answer.request.marks[0].points.tolist() == [[12, 22, 30]]
 
 
 @pytest.mark.parametrize(("corners", "axis"), [(((4, 22, 19), (26, 22, 41)), 1), (((26, 11, 30), (4, 33, 30)), 2)])
@@ -125,7 +125,7 @@ def test_a_constant_image_gives_a_result_or_a_message(desk):
 def test_rgb(desk, colours):
     desk.open(np.dstack([DISCS, photograph(RIGHT), DISCS // 2, np.full_like(DISCS, 255)][:colours]))
     desk.box(*LEFT_BOX)
-    assert desk.controller.answer.request.pixels.shape == (64, 96, 3)
+    assert desk.controller.answer.request.pixels.pixels.shape == (64, 96, 3)
     assert dice(desk.preview, LEFT) > 0.8
 
 
@@ -138,7 +138,7 @@ def channels(count):
 def test_channels_as_separate_layers_are_used_together(desk, count):
     desk.open(channels(count), channel_axis=0)
     desk.box(*LEFT_BOX)
-    assert desk.controller.answer.request.pixels.shape == (64, 96, count)
+    assert desk.controller.answer.request.pixels.pixels.shape == (64, 96, count)
     assert dice(desk.preview, LEFT) > 0.75
 
 
@@ -214,7 +214,7 @@ def test_a_pyramid_is_cut_at_the_chosen_level(desk):
     desk.box((32, 20), (88, 76))
     assert dice(desk.preview[::2, ::2], LEFT) > 0.8
     desk.workspace.choose_image(image, level=1)
-    desk.box((32, 20), (88, 76))
+    desk.settle()
     assert dice(desk.preview, LEFT) > 0.8
     assert np.allclose(desk.workspace.find(Use.PREVIEW).data_to_world((0, 0)), image.data_to_world((0.5, 0.5)))
 
@@ -295,7 +295,7 @@ def test_removed_layers_come_back_when_needed(desk):
         desk.viewer.layers.remove(layer)
     desk.box(*RIGHT_BOX)
     desk.do("accept")
-    assert dice(desk.objects, RIGHT) > 0.8
+    assert dice(desk.objects == 1, LEFT) > 0.8 and dice(desk.objects == 2, RIGHT) > 0.8
 
 
 def test_a_loose_bound_is_tightened_and_a_better_mask_only_offered(desk, monkeypatch):

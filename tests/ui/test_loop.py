@@ -5,16 +5,16 @@ import pytest
 from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, VOLUME, dice
 
 import napari_graphseg as gs
+from napari_graphseg.io.project import prompt_kinds
 from napari_graphseg.io.prompt_shapes import Depth
 from napari_graphseg.ui.layers.own_layers import Use
-from napari_graphseg.ui.marking.tools import Tool
 
 
 def test_the_first_step_is_named_and_the_box_tool_is_in_hand(desk):
     assert "Open an image" in desk.controller.status.message
     desk.open(DISCS)
     assert "Drag a box" in desk.controller.status.message
-    assert desk.controller.tools.current is Tool.BOX
+    assert desk.controller.tools.current is prompt_kinds.BOX
 
 
 def test_the_viewer_agrees_with_a_script(desk):
@@ -35,7 +35,7 @@ def test_accepting_is_one_undo_step_under_a_fresh_id(desk):
     assert dice(desk.objects == 2, RIGHT) > 0.8
     assert not desk.preview.any()
     assert not desk.workspace.find(Use.BOXES).data
-    desk.workspace.objects.layer.undo()
+    desk.do("undo")
     assert np.unique(desk.objects).tolist() == [0, 1]
 
 
@@ -60,7 +60,7 @@ def test_undo_walks_back_through_acceptance_clearing_and_clicks(desk):
         assert not desk.objects.any()
     desk.do("undo")
     assert np.array_equal(desk.preview, from_box)
-    assert not len(desk.workspace.find(Use.BACKGROUND_CLICKS).data)
+    assert not len(desk.workspace.find(Use.CLICKS).data)
     desk.do("undo")
     assert not desk.preview.any()
 
@@ -68,7 +68,7 @@ def test_undo_walks_back_through_acceptance_clearing_and_clicks(desk):
 def test_prompts_can_be_moved_and_deleted(desk):
     desk.open(DISCS)
     desk.click((30, 24))
-    clicks = desk.workspace.find(Use.OBJECT_CLICKS)
+    clicks = desk.workspace.find(Use.CLICKS)
     clicks.data = np.array([(34, 70)])
     desk.settle()
     assert desk.preview[34, 70] and not desk.preview[30, 24]
@@ -115,7 +115,7 @@ def test_strokes_are_seeds_and_follow_the_eraser_and_naparis_undo(desk):
         (strokes.undo, 1),
         (strokes.redo, 0),
         (lambda: strokes.paint((30, 30), 0), 1),
-        (desk.controller.undo, 0),
+        (desk.workspace.undo, 0),
     ):
         action()
         desk.settle()
@@ -147,7 +147,7 @@ def test_accepted_objects_are_left_alone(desk):
     desk.box((10, 5), (55, 90))
     desk.click((34, 70))
     assert not desk.preview[first].any()
-    desk.workspace.objects.layer.data_setitem((np.array([34]), np.array([72])), 7)
+    desk.workspace.layer(Use.OBJECTS).data_setitem((np.array([34]), np.array([72])), 7)
     desk.do("accept")
     assert np.array_equal(desk.objects == 1, first)
     assert (desk.objects[34, 72], desk.objects[34, 70]) == (7, 8)
@@ -160,7 +160,7 @@ def test_the_256th_object_widens_a_hidden_uint8_layer(desk):
     desk.box(*LEFT_BOX)
     desk.do("accept")
     assert (labels.data[30, 24], labels.data[34, 70]) == (256, 255)
-    labels.undo()
+    desk.do("undo")
     assert np.array_equal(labels.data, 255 * RIGHT)
 
 
@@ -182,7 +182,7 @@ def test_layers_that_hold_something_already_are_read_when_chosen(desk):
     strokes = desk.viewer.add_labels(scribbles)
     desk.settle()
     assert not desk.preview.any()
-    desk.workspace.assign(points, Use.OBJECT_CLICKS)
+    desk.workspace.assign(points, "object clicks")
     desk.workspace.assign(strokes, Use.STROKES)
     desk.settle()
     assert (desk.preview[30, 24], desk.preview[34, 70], desk.preview[30, 32]) == (1, 1, 0)
@@ -232,7 +232,7 @@ def test_objects_are_found_again_after_another_image(desk):
     first = desk.open(DISCS)
     desk.box(*LEFT_BOX)
     desk.do("accept")
-    second = desk.open(DISCS[::-1])
+    second = desk.open(DISCS[:60])
     assert desk.workspace.image is second
     assert not desk.objects.any()
     desk.workspace.choose_image(first)

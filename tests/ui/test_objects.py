@@ -12,36 +12,35 @@ from napari_graphseg.ui.layers.own_layers import Use
 
 
 def test_the_table_measures_finds_and_exports(desk, tmp_path):
-    listing = desk.listing()
     desk.open(VOLUME, scale=(2, 0.5, 0.5), translate=(10, 0, 0), units="um")
     desk.accept_boxes(((15, 11, 19), (15, 33, 41)))
-    listing.do("rename", 1, "=SEPT2")
-    row, mask = listing.controller.catalogue.row(1), desk.objects == 1
+    desk.do(desk.session.objects.rename, 1, "=SEPT2")
+    row, mask = desk.session.objects.row(1), desk.objects == 1
     assert (row.name, row.method, row.gap, row.unit) == ("=SEPT2", "auto", 0, "µm")
     assert [row.size, row.means[0]] == pytest.approx([0.5 * mask.sum(), VOLUME[mask].mean()])
     desk.viewer.dims.set_point(0, 10)
-    listing.do("show", 1)
+    desk.do(desk.session.objects.go_to, 1)
     assert abs(desk.viewer.dims.point[0] - row.centroid["Z"]) <= 1
 
-    desk.workspace.objects.layer.paint((2, 3, 4), 1)
-    listing.do("export_table", tmp_path / "table.csv")
+    desk.workspace.layer(Use.OBJECTS).paint((2, 3, 4), 1)
+    desk.do(desk.session.files.export_table, tmp_path / "table.csv")
     (saved,) = csv.DictReader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines())
     assert (saved["name"], saved["gap"], int(saved["voxels"])) == ("'=SEPT2", "", np.count_nonzero(desk.objects))
 
 
 def test_a_level_of_a_colour_movie_is_measured_and_exported_where_it_lies(desk, tmp_path):
-    listing, movie = desk.listing(), np.stack([DISCS[::-1], DISCS])[..., None] // np.uint8([1, 2, 4])
+    movie = np.stack([DISCS[::-1], DISCS])[..., None] // np.uint8([1, 2, 4])
     levels = [movie.repeat(2, 1).repeat(2, 2), movie]
     image = desk.open(levels, multiscale=True, rgb=True, scale=(1, 3, 3), axis_labels=("t", "y", "x"))
     desk.workspace.choose_image(image, level=1)
     desk.settle()
     desk.accept_boxes(((1, 32, 20), (1, 88, 76)))
-    row, mask = listing.controller.catalogue.row(1), desk.objects == 1
+    row, mask = desk.session.objects.row(1), desk.objects == 1
     assert (row.time, row.size) == (1, pytest.approx(36 * mask.sum()))
     assert row.means == pytest.approx(movie[mask].mean(axis=0))
-    centre = desk.workspace.objects.layer.data_to_world(np.argwhere(mask).mean(axis=0))
+    centre = desk.workspace.layer(Use.OBJECTS).data_to_world(np.argwhere(mask).mean(axis=0))
     assert list(row.centroid.values()) == pytest.approx(centre[1:])
-    listing.do("export_labels", tmp_path / "labels.ome.tif")
+    desk.do(desk.session.files.export_labels, tmp_path / "labels.ome.tif")
     saved = read_image(tmp_path / "labels.ome.tif")
     assert np.array_equal(saved.data, desk.objects) and saved.voxel_size == pytest.approx((6, 6))
     desk.do("reopen", 1)
@@ -49,7 +48,6 @@ def test_a_level_of_a_colour_movie_is_measured_and_exported_where_it_lies(desk, 
 
 
 def test_reopening_keeps_the_id_the_name_the_settings_and_hand_corrections(desk):
-    listing = desk.listing()
     desk.open(DISCS)
     desk.do("configure", smoothness=2.0)
     desk.box(*LEFT_BOX)
@@ -58,36 +56,36 @@ def test_reopening_keeps_the_id_the_name_the_settings_and_hand_corrections(desk)
     desk.do("configure", smoothness=1.0)
     desk.do("reopen", 1)
     assert desk.controller.settings.smoothness == 2 and np.array_equal(desk.preview, desk.objects)
-    assert [mark.kind for mark in desk.controller.log.marks] == ["rectangle", "click"]
+    assert [mark.kind for mark in desk.controller.marks] == ["rectangle", "click"]
     desk.workspace.find(Use.PREVIEW).paint((10, 10), 1)
     desk.do("accept")
     desk.accept_boxes(RIGHT_BOX)
-    listing.do("rename", 1, "left")
-    desk.workspace.objects.layer.data_setitem((np.array([30, 31]), np.array([20, 20])), 0)
+    desk.do(desk.session.objects.rename, 1, "left")
+    desk.workspace.layer(Use.OBJECTS).data_setitem((np.array([30, 31]), np.array([20, 20])), 0)
     before = desk.objects.copy()
 
     desk.do("reopen", 1)
-    assert [mark.kind for mark in desk.controller.log.marks] == ["rectangle", "click"]
+    assert [mark.kind for mark in desk.controller.marks] == ["rectangle", "click"]
     assert np.array_equal(desk.preview, before == 1) and np.array_equal(desk.objects, before)
     with pytest.raises(InputError, match="under way"):
         desk.controller.reopen(2)
-    listing.do("delete", [1])
-    assert "reopened" in listing.problem
+    desk.edit("delete", 1)
+    assert "reopened" in desk.problem
     desk.click((40, 24), label=0)
     desk.do("accept")
     assert [desk.objects[at] for at in ((40, 24), (30, 20), (10, 10), (24, 24), (34, 70))] == [0, 0, 1, 1, 2]
-    assert listing.controller.catalogue.row(1).name == "left"
+    assert desk.session.objects.row(1).name == "left"
     for _ in range(3):
         desk.do("undo")
-    assert np.array_equal(desk.objects, before) and not desk.controller.log.marks
+    assert np.array_equal(desk.objects, before) and not desk.controller.marks
 
 
 def test_later_neighbours_do_not_change_what_is_reopened(desk):
     desk.open(TOUCHING)
     desk.accept_boxes(((18, 22), (46, 52)), ((18, 42), (46, 72)))
-    before, energy = desk.objects.copy(), desk.controller.keeper.ledger.record(1).steps[0].certificate.energy
+    before, energy = desk.objects.copy(), desk.project.record(1).steps[0].certificate.energy
     desk.viewer.cursor.position = (32, 36)
-    desk.do("reopen_under_cursor")
+    desk.do("reopen", desk.session.objects.under_cursor())
     assert np.array_equal(desk.preview, before == 1) and desk.controller.status.result.energy == energy
     desk.click((19, 47))
     assert desk.preview[19, 47] and not desk.preview[before == 2].any()
@@ -105,7 +103,7 @@ def test_a_cleared_reopening_leaves_the_object_and_the_next_is_new(desk):
 
 def test_an_object_that_was_only_painted_reopens_as_it_is(desk):
     desk.open(VOLUME)
-    layer = desk.workspace.objects.layer
+    layer = desk.workspace.layer(Use.OBJECTS)
     speckles = np.random.default_rng(0).random(BALL.shape) < 0.02
     layer.data_setitem(np.nonzero(np.roll(BALL, 3, axis=2) ^ (speckles & BALL)), 7)
     desk.do("reopen", 7)
@@ -113,17 +111,16 @@ def test_an_object_that_was_only_painted_reopens_as_it_is(desk):
 
 
 def test_merge_split_and_delete_are_undone_one_by_one(desk):
-    listing = desk.listing()
     desk.open(DISCS)
     desk.accept_boxes(LEFT_BOX, RIGHT_BOX)
-    listing.do("rename", 2, "right")
-    catalogue, states = listing.controller.catalogue, []
-    for action, argument, ids in (("merge", [1, 2], [1]), ("split", 1, [1, 3]), ("delete", [1], [3])):
+    desk.do(desk.session.objects.rename, 2, "right")
+    catalogue, states = desk.session.objects, []
+    for action, argument, ids in (("merge", [1, 2], [1]), ("split", [1], [1, 3]), ("delete", [1], [3])):
         states.append((desk.objects.copy(), list(catalogue.ids)))
-        listing.do(action, argument)
+        desk.edit(action, *argument)
         assert catalogue.ids == ids == np.unique(desk.objects)[1:].tolist()
-    listing.do("split", 3)
-    assert "no neck" in listing.problem
+    desk.edit("split", 3)
+    assert "no neck" in desk.problem
     for labels, ids in reversed(states):
         desk.do("undo")
         assert np.array_equal(desk.objects, labels) and catalogue.ids == ids
@@ -131,30 +128,28 @@ def test_merge_split_and_delete_are_undone_one_by_one(desk):
 
 
 def test_touching_objects_are_split_at_their_neck_or_by_clicks(desk):
-    listing = desk.listing()
     desk.open(TOUCHING)
-    desk.workspace.objects.layer.data_setitem(np.nonzero(FIRST | SECOND), 1)
+    desk.workspace.layer(Use.OBJECTS).data_setitem(np.nonzero(FIRST | SECOND), 1)
     for by_clicks in (False, True):
         if by_clicks:
             desk.do("undo")
             desk.do("reopen", 1)
             desk.do("choose", several=True)
-            desk.add(Use.OBJECT_CLICKS, (32, 36), (32, 58))
+            desk.add("object clicks", (32, 36), (32, 58))
             desk.do("accept")
         else:
-            listing.do("split", 1)
-        assert listing.controller.catalogue.ids == [1, 2]
+            desk.edit("split", 1)
+        assert desk.session.objects.ids == [1, 2]
         assert all(dice(desk.objects == desk.objects[32, x], part) > 0.8 for x, part in ((36, FIRST), (58, SECOND)))
 
 
 def test_a_traced_object_has_a_length_and_takes_its_centreline_with_it(tracer):
-    listing = tracer.listing()
     tracer.open(FORKED, scale=(2, 2))
-    tracer.add(Use.TRACE_CLICKS, ROOT, TIP)
+    tracer.add("trace clicks", ROOT, TIP)
     tracer.do("accept")
-    row = listing.controller.catalogue.row(1)
+    row = tracer.session.objects.row(1)
     assert row.method == "trace" and row.length == pytest.approx(204, rel=0.05)
-    listing.do("delete", [1])
+    tracer.edit("delete", 1)
     assert not tracer.controller.trees
     tracer.do("undo")
     assert len(tracer.controller.trees) == 1 and tracer.objects.any()

@@ -18,12 +18,12 @@ def open_file(desk, folder, pixels):
 
 
 def replays(desk, folder):
-    desk.controller.keeper.save_as(folder / "image.graphseg")
+    desk.project.save_as(folder / "image.graphseg")
     return cli.main(["replay", str(folder / "image.graphseg"), "-o", str(folder / "again.tif")]) == 0
 
 
 def prompts_of(desk, id):
-    return desk.controller.keeper.ledger.record(id).steps[0].prompts
+    return desk.project.record(id).steps[0].prompts
 
 
 def test_a_reading_is_a_prompt_like_any_other(desk, tmp_path):
@@ -37,8 +37,8 @@ def test_a_reading_is_a_prompt_like_any_other(desk, tmp_path):
     desk.click((32, 32))
     usual = desk.preview.copy()
     desk.do("next_reading")
-    other = desk.preview.copy()
-    assert desk.controller.status.message.startswith("Reading 2 of") and dice(other, usual != 0) < 0.9
+    other, count = desk.preview.copy(), desk.controller.marks[0].reading[1]
+    assert desk.controller.status.message.startswith("Candidate 2 of") and dice(other, usual != 0) < 0.9
     desk.do("undo")
     assert np.array_equal(desk.preview, usual)
     desk.do("next_reading")
@@ -46,7 +46,7 @@ def test_a_reading_is_a_prompt_like_any_other(desk, tmp_path):
     assert prompts_of(desk, 1)[-1] == Reading(1) and replays(desk, tmp_path)
     desk.do("reopen", 1)
     assert np.array_equal(desk.preview, other)
-    for _ in range(desk.controller.log.marks[0].reading[1] - 1):
+    for _ in range(count - 1):
         desk.do("next_reading")
     assert np.array_equal(desk.preview, usual)
 
@@ -63,25 +63,26 @@ def test_an_accepted_object_serves_as_the_shape(desk, tmp_path):
     assert replays(desk, tmp_path)
     desk.do("take_shape", False)
     desk.do("reopen", 2)
-    assert np.array_equal(desk.preview != 0, desk.objects == 2) and desk.controller.options.shape[0] == 1
+    assert (
+        np.array_equal(desk.preview != 0, desk.objects == 2)
+        and desk.controller.options.shape[1].mask.sum() == template.mask.sum()
+    )
 
 
 def test_matches_are_accepted_skipped_corrected_and_undone(desk, tmp_path):
     open_file(desk, tmp_path, photograph(FLOCK))
     desk.accept_boxes(((6, 6), (30, 30)))
     desk.do("find_more")
-    first, lookalikes = desk.preview.copy(), desk.controller.lookalikes
+    first = desk.preview.copy()
     assert desk.controller.status.message.startswith("Match 1 of 4")
     desk.do("accept")
     assert np.array_equal(desk.objects == 2, first != 0) and "Match 2" in desk.controller.status.message
     desk.do("undo")
     assert np.array_equal(desk.preview, first) and desk.objects.max() == 1
-    lookalikes.skip()
-    desk.settle()
+    desk.do("skip")
     edge = tuple(np.argwhere(desk.preview)[0])
     desk.click(edge, label=0)
-    lookalikes.accept_all()
-    desk.settle()
+    desk.do("accept_all")
     assert desk.objects.max() == 4 and not desk.objects[first != 0].any() and not desk.objects[edge]
     assert dice(desk.objects + first, FLOCK) > 0.85 and replays(desk, tmp_path)
     last = desk.objects == 4
@@ -91,7 +92,7 @@ def test_matches_are_accepted_skipped_corrected_and_undone(desk, tmp_path):
         desk.do("undo")
     assert desk.objects.max() == 1 and "Match 2" in desk.controller.status.message
     desk.do("clear")
-    assert desk.controller.log.turn is None and not desk.preview.any()
+    assert desk.controller.review is None and not desk.preview.any()
 
 
 def test_matches_in_a_frame_of_a_volume(desk):

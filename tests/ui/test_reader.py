@@ -9,7 +9,7 @@ from napari.layers import Labels
 from npe2 import PluginManager
 
 import napari_graphseg as gs
-from napari_graphseg.ui.layers import adoption
+from napari_graphseg.ui.layers import file_metadata
 from napari_graphseg.ui.layers.geometry import coincide
 from napari_graphseg.ui.layers.placing import image_of
 from napari_graphseg.ui.menus import reader
@@ -41,7 +41,7 @@ def test_a_hyperstack_needs_no_question(desk, tmp_path):
     desk.settle()
     source = desk.workspace.unchecked_source()
     source.check()
-    assert (source.spacing, source.unit_name, source.channel_count) == ((2, 0.25, 0.25), "µm", 2)
+    assert (source.spacing, desk.project.image.unit, source.channel_count) == ((2, 0.25, 0.25), "µm", 2)
     assert np.array_equal(source.pixels((1,))[()], np.moveaxis(noise(2, 5, 2, 20, 24)[1], 1, -1))
 
 
@@ -119,7 +119,7 @@ def test_the_widget_gets_the_spacing_that_naparis_reader_drops(desk, tmp_path):
     desk.viewer.open(tmp_path / "a.tif", plugin="napari")
     desk.settle()
     source = desk.workspace.unchecked_source()
-    assert (source.spacing, source.unit_name, source.channel_count) == ((0.5, 0.25), "µm", 3)
+    assert (source.spacing, desk.project.image.unit, source.channel_count) == ((0.5, 0.25), "µm", 3)
 
 
 def test_a_file_from_naparis_reader_gets_its_geometry(tmp_path):
@@ -129,7 +129,7 @@ def test_a_file_from_naparis_reader_gets_its_geometry(tmp_path):
     moved.scale = (1, 3, 1, 1, 1)
     clicks = viewer.add_points(ndim=5)
     for image in (layer, moved):
-        adoption.adopt_file_geometry(image, viewer.layers)
+        file_metadata.import_file_geometry(image, viewer.layers)
     assert (image_of(layer).axes, image_of(layer).voxel_size) == ("TZCYX", (2, 0.25, 0.25))
     assert tuple(layer.scale) == (5, 2, 1, 0.25, 0.25)
     assert coincide(clicks, layer)

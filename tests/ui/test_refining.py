@@ -9,14 +9,14 @@ import pytest
 from pictures import BALL, DISCS, FORKED, LEFT, LEFT_BOX, RIGHT, TRUNK, VOLUME, dice
 from scipy import ndimage
 
+from napari_graphseg.io.project.solving import Solver
 from napari_graphseg.ui.layers.own_layers import Use
-from napari_graphseg.ui.segment.request import Solver
 
 
 def test_a_point_is_connected_to_the_object_with_a_width(desk):
     desk.open(DISCS)
     desk.box(*LEFT_BOX)
-    desk.add(Use.CONNECT_CLICKS, (30, 48))
+    desk.add("connect clicks", (30, 48))
     desk.do("choose", width=5)
     pieces = ndimage.label(desk.preview)[0]
     assert pieces[30, 48] == pieces[30, 24] != 0
@@ -33,7 +33,7 @@ def test_a_break_in_another_tools_mask_is_mended(desk, as_probability):
     desk.workspace.assign(prior, Use.PRIOR)
     desk.settle()
     assert prior.name in desk.controller.status.message and tuple(prior.scale) == (2, 2)
-    desk.add(Use.CONNECT_CLICKS, (40, 100))
+    desk.add("connect clicks", (40, 100))
     assert ndimage.label(desk.preview)[1] == 1 and dice(desk.preview, TRUNK) > 0.95
 
 
@@ -99,7 +99,7 @@ def test_prompts_wait_while_another_image_is_worked_on(desk):
         desk.workspace.choose_image(image)
         desk.calls.get()()
     desk.settle()
-    assert not desk.controller.log.marks and not (desk.preview & RIGHT).any()
+    assert not desk.controller.marks and not (desk.preview & RIGHT).any()
     desk.workspace.choose_image(first)
     desk.settle()
     assert np.array_equal(desk.preview, before) and len(desk.viewer.layers) == count

@@ -15,7 +15,7 @@ def test_a_star_centre_gives_what_a_script_does(desk):
     desk.open(DISCS)
     desk.box(*LEFT_BOX)
     desk.click((30, 29), label=0)
-    desk.add(Use.STAR_CLICKS, (30, 24))
+    desk.add("star centres", (30, 24))
     assert desk.preview[30, 24] and not desk.preview[30, 29:].any()
     desk.do("choose", geodesic=True)
     prompts = [gs.Box((16, 10), (45, 39)), gs.Seeds([(30, 29)], 0), gs.Star([(30, 24)], geodesic=True)]
@@ -34,7 +34,7 @@ def test_a_box_and_a_click_are_two_objects_and_one_undo_step(desk):
     desk.do("undo")
     assert not desk.objects.any() and np.array_equal(desk.preview, shown)
     desk.do("accept")
-    desk.workspace.objects.layer.undo()
+    desk.do("undo")
     assert not desk.objects.any()
 
 

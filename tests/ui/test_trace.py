@@ -2,25 +2,24 @@
 
 import numpy as np
 import pytest
-from conftest import Desk
 from pictures import BRANCH, FORK, FORKED, ROOT, TIP, TRUNK, TWIG, dice, photograph, tubes
 
+from napari_graphseg.io.project import prompt_kinds
 from napari_graphseg.io.swc import read_swc
+from napari_graphseg.io.swc_placing import Coordinates
 from napari_graphseg.tracing import tracer as tracing
-from napari_graphseg.ui import rehearsals, warmup
-from napari_graphseg.ui.keeping.centrelines import Coordinates
+from napari_graphseg.ui import precompile, warmup
 from napari_graphseg.ui.layers.own_layers import Use
-from napari_graphseg.ui.marking.tools import Tool
 from napari_graphseg.ui.menus import swc_layers
 
-CLICKS = Use.TRACE_CLICKS
+CLICKS = "trace clicks"
 TRUNK_LENGTH, BRANCH_LENGTH = 102, 32 * 2**0.5
 
 
 @pytest.fixture
 def traced(monkeypatch):
     """The clicks of each call to `trace`."""
-    warmup.stage(rehearsals.trace, 2).result()  # It traces too.
+    warmup.stage(precompile.trace, 2).result()  # It traces too.
     calls, trace = [], tracing.trace
 
     def counting(image, points, *arguments, **options):
@@ -37,7 +36,7 @@ def forks(tree):
 
 def test_clicks_extend_and_branch_and_each_leg_is_traced_once(tracer, traced):
     tracer.open(FORKED, scale=(0.5, 0.5), units="um")
-    assert tracer.controller.tools.current is Tool.TRACE
+    assert tracer.controller.tools.current is prompt_kinds.TRACE_CLICK
     tracer.add(CLICKS, ROOT, (40, 40), TIP)
     assert dice(tracer.preview, TRUNK) > 0.8
     assert not len(forks(tracer.controller.trees[0]))
@@ -68,7 +67,7 @@ def test_one_click_mends_a_wrong_turn_and_leaves_other_legs_alone(tracer, traced
     tracer.open(photograph(TRUNK | arch))
     tracer.add(CLICKS, ROOT, (40, 84), TIP)
     assert tracer.preview[40, 50] and not tracer.preview[14, 50]
-    tracer.add(Use.MEND_CLICKS, (14, 50))
+    tracer.add("mend clicks", (14, 50))
     assert tracer.preview[14, 50] and not tracer.preview[40, 50] and tracer.preview[40, 100]
     assert [len(points) for points in traced[:3]] == [2, 2, 3]
     tracer.do("undo")
@@ -78,7 +77,7 @@ def test_one_click_mends_a_wrong_turn_and_leaves_other_legs_alone(tracer, traced
 def test_a_moved_click_keeps_its_turn(tracer):
     tracer.open(FORKED)
     tracer.add(CLICKS, (40, 30), FORK, TIP)
-    tracer.workspace.find(CLICKS).data = [ROOT, FORK, TIP]
+    tracer.workspace.find(Use.CLICKS).data = [ROOT, FORK, TIP]
     tracer.settle()
     assert np.abs(tracer.controller.trees[0].points[0] - ROOT).max() <= 3
 
@@ -102,6 +101,7 @@ def test_the_annotators_own_points_and_paths(tracer):
 def test_accepting_spares_other_objects_and_a_tree_can_be_continued(tracer):
     tracer.open(FORKED)
     tracer.objects[:, 20:24] = 7
+    tracer.workspace.layer(Use.OBJECTS).refresh()
     tracer.add(CLICKS, ROOT)
     tracer.do("accept")
     assert "nothing to accept" in tracer.problem
@@ -112,10 +112,10 @@ def test_accepting_spares_other_objects_and_a_tree_can_be_continued(tracer):
     tracer.add(CLICKS, FORK, TWIG)
     tracer.do("accept")
     assert dice(tracer.objects == 8, TRUNK | BRANCH) > 0.8
-    assert len(tracer.controller.accepted) == 1 and len(forks(tracer.controller.trees[0])) == 1
+    assert len(tracer.project.trees()) == 1 and len(forks(tracer.controller.trees[0])) == 1
     tracer.do("undo")
     assert np.array_equal(tracer.objects, trunk)
-    assert tracer.controller.accepted[0].tree.length == pytest.approx(TRUNK_LENGTH, rel=0.05)
+    assert tracer.project.trees()[0][1].length == pytest.approx(TRUNK_LENGTH, rel=0.05)
 
 
 def test_traces_keep_their_frame_through_a_file(tracer, tmp_path):
@@ -125,15 +125,15 @@ def test_traces_keep_their_frame_through_a_file(tracer, tmp_path):
     tracer.add(CLICKS, (2, 1, *ROOT), (2, 0, *TIP))
     tracer.do("accept")
     assert not tracer.objects[:2].any() and dice(tracer.objects[2, 1], TRUNK) > 0.8
-    path, vectors = tmp_path / "movie.swc", tracer.workspace.find(Use.CENTRELINES).data
+    path, vectors = tmp_path / "movie.swc", tracer.workspace.shown.centrelines.data
     assert (vectors[:, 0, 0] == 2).all()
     tracer.do("save", path)
     assert read_swc(path).trees[0].length == pytest.approx(TRUNK_LENGTH / 2, rel=0.05)
     tracer.do("save", path)
     assert "exists" in tracer.problem
-    tracer.open(movie, **options)
+    tracer.workspace.choose_image(tracer.open(movie + 1, **options))
     tracer.do("load", path)
-    assert np.allclose(tracer.workspace.find(Use.CENTRELINES).data, vectors, atol=1e-4)
+    assert np.allclose(tracer.workspace.shown.centrelines.data, vectors, atol=1e-4)
     tracer.do("undo")
     assert not tracer.controller.trees
 
@@ -176,18 +176,17 @@ def test_a_tree_under_way_survives_another_level(tracer):
     assert tracer.controller.trees[0].length == pytest.approx(2 * TRUNK_LENGTH, rel=0.05)
 
 
-def test_both_widgets_share_the_image_and_objects_but_not_their_prompts(tracer):
+def test_tracing_and_segmenting_share_the_objects_but_not_their_prompts(tracer):
     tracer.open(FORKED)
     tracer.add(CLICKS, ROOT, TIP)
-    segmenter = Desk(beside=tracer)
-    segmenter.settle()
-    points = tracer.viewer.add_points()
-    points.add((16, 84))
-    segmenter.settle()
-    assert [len(desk.controller.log.marks) for desk in (tracer, segmenter)] == [2, 1]
-    for desk in (tracer, segmenter):
-        desk.do("accept")
+    tracer.click((16, 84))
+    assert [len(own.marks) for own in (tracer.session.trace, tracer.session.segment)] == [2, 1]
+    assert tracer.preview[16, 84] and not tracer.preview[40, 20]
+    tracer.do("choose_task", "trace")
+    tracer.do("accept")
+    tracer.do("choose_task", "segment")
+    tracer.do("accept")
     assert np.unique(tracer.objects).tolist() == [0, 1, 2]
-    segmenter.controller.close()
-    tracer.do("undo")
-    assert dice(tracer.preview, TRUNK) > 0.8 and np.unique(tracer.objects).tolist() == [0, 2]
+    for _ in range(2):
+        tracer.do("undo")
+    assert dice(tracer.preview, TRUNK) > 0.8 and not tracer.objects.any()

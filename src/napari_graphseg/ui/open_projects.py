@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..grid import Array
 from ..io.image import Image as Voxels
 from ..io.project import ImageInfo, Mark, Project, places
+from .layer_roles import LEVEL
 from .layers.axes import Role
 from .layers.case import describe
 from .layers.own_layers import is_own
@@ -81,12 +82,13 @@ class OpenProjects:
             self._change_axes(shown, source)
         elif project.image.level != source.level:
             voxels, info = describe(source)
-            shown.flush(everything=True)
-            project.listeners.clear()
+            self._close_layers(shown, removes=True)
             try:
                 project.change_level(info)
-            finally:
-                self._close_layers(shown, removes=True)
+            except InputError:
+                source.image.metadata[LEVEL] = project.image.level
+                self.show(project, shown.source, project.case.image)
+                raise
             self.show(project, source, voxels)
         else:
             voxels, info = describe(source)

@@ -387,9 +387,8 @@ class Workspace(LayerRoles):
             and file_of(heir) == file_of(layer)
         ):
             # Another of its channels goes on with the project.
-            heir.metadata |= {
-                key: layer.metadata[key] for key in (LEVEL, CHANNELS, axes.CHOSEN_ROLES) if key in layer.metadata
-            }
+            kept = layer.metadata.keys() & {LEVEL, CHANNELS, axes.CHOSEN_ROLES}
+            heir.metadata.update({key: layer.metadata[key] for key in kept})
             self.projects.by_image[heir] = self.projects.by_image.pop(layer)
             self.image = heir if layer is self.image else self.image
         elif layer is self.image:

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...io.image import SPACE, Image
 from ...io.project import ImageInfo, Scene, Station
 from ...io.project.case import Frames
-from .placing import CHANNEL, FILE, image_of, levels_shown
+from .placing import CHANNEL, FILE, levels_shown, placed
 from .source import FrameView, Source
 
 
@@ -33,20 +33,21 @@ def file_of(layer: layers.Image) -> Path | None:
 
 def channels_of(source: Source) -> Iterator[Channels]:
     """Each file's channels together and in its own order, so that they keep their numbers."""
-    seen: list[Image] = []
+    done: set[layers.Image | None] = set()
     for layer in source.layers:
         file, count = layer.metadata.get(FILE), source.channels_in(layer)
-        if file is None or layer.metadata.get(CHANNEL) is None or file.sizes["C"] == 1 or file in seen:
-            if file not in seen or _sibling(source, file, layer.metadata[CHANNEL]) is not layer:
-                stated = file.channel_names if file is not None and len(file.channel_names) == count else ()
-                own = [layer.name if count == 1 else f"{layer.name} {n + 1}" for n in range(count)]
-                yield Channels(layer, _levels(layer), list(stated or (own if len(source.layers) > 1 else [""] * count)))
+        number = layer.metadata.get(CHANNEL)
+        if layer in done:
             continue
-        seen.append(file)
+        if file is None or number is None or file.sizes["C"] == 1 or _sibling(source, file, number) is not layer:
+            stated = file.channel_names if file is not None and len(file.channel_names) == count else ()
+            own = [layer.name if count == 1 else f"{layer.name} {n + 1}" for n in range(count)]
+            yield Channels(layer, _levels(layer), list(stated or (own if len(source.layers) > 1 else [""] * count)))
+            continue
         for number in range(file.sizes["C"]):
-            own_layer = _sibling(source, file, number)
-            levels = levels_shown(file, {"C": number})[0] if own_layer is None else _levels(own_layer)
-            yield Channels(own_layer, levels, list(file.channel_names[number * count :][:count] or [""] * count))
+            done.add(sibling := _sibling(source, file, number))
+            levels = levels_shown(file, {"C": number})[0] if sibling is None else _levels(sibling)
+            yield Channels(sibling, levels, list(file.channel_names[number * count :][:count] or [""] * count))
 
 
 def describe(source: Source) -> tuple[Image, ImageInfo]:
@@ -92,7 +93,7 @@ def _relative(file: Path, folder: Path) -> str:
 
 def _geometry(source: Source) -> Image:
     try:
-        return image_of(source.image)
+        return placed(_levels(source.image)[0], source.image, source.roles)
     except InputError:  # No file has such axes.
         letters = SPACE[-len(source.spatial_shape) :]
         return Image(None, f"T{letters}", dict(zip(letters, source.full_spacing.tolist(), strict=True)))
@@ -108,16 +109,16 @@ def _level(source: Source, whole: Image, channels: list[Channels]) -> Image:
 
     data, has_time = Frames(arrays, math.prod(frames), source.spatial_shape), "T" in whole.axes
     axes = f"{'T' if has_time else ''}{whole.spatial_axes}C"
-    placed = whole
+    level = whole
     if 0 < source.level <= len(whole.coarser):
-        placed = whole.coarser[source.level - 1]
+        level = whole.coarser[source.level - 1]
     elif source.level:
         coarseness = dict(zip(whole.spatial_axes, np.divide(source.spacing, source.full_spacing).tolist(), strict=True))
         corner = whole.affine[:3] @ [*((coarseness.get(letter, 1) - 1) / 2 for letter in SPACE), 1]
         steps = {letter: whole.step(letter) * by for letter, by in coarseness.items()}
         origin = dict(zip(SPACE, corner.tolist(), strict=True))
-        placed = replace(whole, spacing={**whole.spacing, **steps}, origin=origin, header={})
-    return replace(placed, data=data if has_time else data.at(0), axes=axes, coarser=(), channel_names=())
+        level = replace(whole, spacing={**whole.spacing, **steps}, origin=origin, header={})
+    return replace(level, data=data if has_time else data.at(0), axes=axes, coarser=(), channel_names=())
 
 
 def _file_axes(source: Source, geometry: Image) -> str | None:

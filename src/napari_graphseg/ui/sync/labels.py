@@ -142,13 +142,11 @@ class LabelSync:
             if any(labels[differs].min() < 0 for _, _, labels, differs in edits):
                 self._dirty.clear()
                 raise InputError(f"“{self.layer.name}” has negative labels. Give objects the labels 1 and up.")
-            # No fresh id may be one that a later block brings.
-            renumbered.setdefault(highest := max(int(labels.max()) for _, _, labels, _ in edits) + 1, highest)
+            renumbered[0] = max(int(labels.max()) for _, _, labels, _ in edits)  # Keeps fresh ids above them all.
             with project.history.transaction("paint", is_recorded=is_recorded):
                 for frame, region, labels, differs in edits:
                     project.paint(frame, region, labels, self.label_set, differs, label_class, renumbered)
-            if renumbered[highest] == highest:
-                del renumbered[highest]
+            del renumbered[0]
         self._dirty.clear()
         return renumbered
 
