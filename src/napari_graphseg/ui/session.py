@@ -6,10 +6,12 @@ from psygnal import Signal
 from ..errors import InputError
 from ..io.project.prompt_kinds import TRACE
 from .controllers.base import Controller
+from .controllers.cosegment import CosegmentController
 from .controllers.files import FilesController
 from .controllers.objects import ObjectsController
 from .controllers.segment import SegmentController
 from .controllers.trace import TraceController
+from .controllers.tracking import TrackingController
 from .status import Status
 from .tools import Tools
 from .worker import Post
@@ -26,7 +28,9 @@ class Session:
         self.tools = Tools(workspace)
         self.segment, self.trace = SegmentController(workspace, self.tools), TraceController(workspace, self.tools)
         self.objects, self.files = ObjectsController(workspace, self.tools), FilesController(workspace)
-        self._controllers: list[Controller] = [self.segment, self.trace, self.objects, self.files]
+        self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)
+        self._solving = self.segment, self.trace, self.tracking, self.cosegment
+        self._controllers: list[Controller] = [*self._solving, self.objects, self.files]
         self.message = Status()
         for controller in self._controllers:
             controller.changed.connect(self._on_status)
@@ -47,7 +51,7 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        return self.segment.worker.busy or self.trace.worker.busy
+        return any(controller.worker.busy for controller in self._solving)
 
     def _on_status(self, status: Status) -> None:
         self.message = status

@@ -21,6 +21,8 @@ from .records import Candidate, Certificate, Frame, Scene
 from .solving import Request, Solver
 from .store import Store
 
+ACCEPTING = "accept the common object"  # The name of the undo step.
+
 
 class Hints(NamedTuple):
     """The boxes, clicks and strokes under way on a frame or, failing those, its accepted objects."""
@@ -84,7 +86,7 @@ def accept_common(
     project: ObjectCommands, masks: Mapping[Frame, tuple[Mask, Found]], label_class: int = 0, label_set: int = 0
 ) -> int:
     """Make one object of the masks, each of which is what was found on its frame or a correction of that."""
-    with project.transaction("accept the common object"):
+    with project.transaction(ACCEPTING):
         id = project.next_id
         for frame, (mask, found) in masks.items():
             if mask - project.occupied(frame, mask, label_set):

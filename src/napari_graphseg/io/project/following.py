@@ -25,6 +25,7 @@ from .tables import Change
 if TYPE_CHECKING:
     from ...series.propagation import Step
 
+TRACKING = "track objects"  # The name of a run's undo step.
 LARGEST_STATION = 2**27  # Voxels.
 _NOWHERE = np.zeros(0, np.int64)
 
@@ -98,7 +99,7 @@ class Tracker:
         `ids` has the object that each label became when they were last copied, and is brought up to date.
         """
         project, start = self.project, self.series.start
-        with project.transaction("track objects", group=self):
+        with project.transaction(TRACKING, group=self):
             seen = {id: origin for (id, station), origin in project.inferred().items() if station == start}
             seen = {id: origin for id, origin in seen.items() if project.set_of(id) == self.label_set}
             for id, origin in seen.items():  # The annotator has looked at this station.
@@ -122,7 +123,7 @@ class Tracker:
     def write(self, advance: Advance) -> None:
         """Raises `InputError` if the station was changed since it was read, or an object was deleted."""
         station, before, after, _ = advance
-        with self.project.transaction("track objects", group=self):
+        with self.project.transaction(TRACKING, group=self):
             now = self._read(station)
             if now.origins != before.origins or not np.array_equal(now.labels, before.labels):
                 raise InputError(f"Stopped, as {station.name.lower()} was changed meanwhile.")

@@ -1,1 +1,0 @@
-"""The Series widget's controller and its parts."""
