@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage as ndi
 
 from ..errors import InputError
 from ..grid import Array, Region
@@ -16,6 +17,11 @@ OUTLIER_SHARE = 0.005
 RANGE_SAMPLES = 2**16
 # Intensities are rounded to this many levels, so that gain and offset cannot change a mask through rounding errors.
 LEVELS = 4096
+# A flat area counts as padding if it lies this many times the range of the other values beyond them.
+PADDING_GAP = 2.0
+# Padding outside these values marks where nothing was measured, as CT's -2000 and -3024 or a float's extremes do.
+# Inside them it may be air, a masked background or a saturated object.
+MEASURED = -2000, 1e15
 
 
 class Patch(NamedTuple):
@@ -23,7 +29,7 @@ class Patch(NamedTuple):
 
     Attributes:
         pixels: float32, (channels, *extent). Each channel's robust range is 0 to 1, and outliers are clipped.
-        missing: where a channel was NaN or infinite, and now holds its median; None if nowhere.
+        missing: where a channel was NaN, infinite or a fill value, and now holds its median; None if nowhere.
     """
 
     pixels: Array
@@ -79,11 +85,11 @@ def normalise(values: Array, outlier_share: float = OUTLIER_SHARE) -> Patch:
     """Bring stored values, (channels, *extent), to a scale that does not depend on gain, offset or outliers."""
     pixels, missing = np.empty(values.shape, np.float32), None
     for channel, scaled in zip(values, pixels, strict=True):
-        finite = np.isfinite(channel) if channel.dtype.kind == "f" else None
-        low, median, high = _robust_range(channel, finite, outlier_share)
-        if finite is not None and not finite.all():
-            channel = np.where(finite, channel, median)
-            missing = ~finite if missing is None else missing | ~finite
+        channel, known, sample = _without_padding(channel)
+        low, median, high = _robust_range(channel, known, sample, outlier_share)
+        if known is not None and not known.all():
+            channel = np.where(known, channel, median)
+            missing = ~known if missing is None else missing | ~known
         if channel.dtype.kind == "u" and channel.itemsize <= 2 and channel.size > 4 * 256**channel.itemsize:
             np.take(_rescale(np.arange(256**channel.itemsize), low, high), channel, out=scaled, mode="clip")
         else:
@@ -101,17 +107,50 @@ def _rescale(values: Array, low: float, high: float) -> Array:
     return np.floor(levels, out=levels).astype(np.float32) / np.float32(LEVELS)
 
 
-def _robust_range(channel: Array, finite: Array | None, outlier_share: float) -> tuple[float, float, float]:
-    """The low end, the median and the high end."""
-    thinned = (slice(None, None, math.ceil((channel.size / RANGE_SAMPLES) ** (1 / channel.ndim))),) * channel.ndim
-    sample = np.sort(channel[thinned] if finite is None else channel[thinned][finite[thinned]], axis=None)
+def _without_padding(channel: Array) -> tuple[Array, Array | None, Array]:
+    """The channel, where it has values (None for everywhere), and their sample. Padding would swamp all contrast.
+
+    A fill value becomes missing, unless it surrounds the rest and so is all the background there is. Any other
+    padding stays the darkest or brightest, but is brought near.
+    """
+    known = np.isfinite(channel) if channel.dtype.kind == "f" else None
+    sample = _sorted_sample(channel, known)
+    for end in (0, -1):
+        if not sample.size or np.count_nonzero(sample == sample[end]) <= max(1, OUTLIER_SHARE * sample.size):
+            continue
+        value, is_flat = float(sample[end]), channel == sample[end]
+        is_fill = not MEASURED[0] < value < MEASURED[1]
+        # Resampling leaves a ramp beside the fill.
+        is_rest = ~(ndi.maximum_filter(is_flat, 3) if is_fill else is_flat) & (known is None or known)
+        low, _, high = _robust_range(channel, is_rest, _sorted_sample(channel, is_rest), OUTLIER_SHARE)
+        floor, ceiling = low - PADDING_GAP * (high - low), high + PADDING_GAP * (high - low)
+        if low == high or floor <= value <= ceiling:
+            continue
+        if is_fill and not is_flat[np.ix_(*[(0, -1)] * channel.ndim)].all():
+            is_beyond = channel > np.float64(ceiling) if end else channel < np.float64(floor)
+            known = ~is_beyond & (known is None or known)
+        else:
+            channel = (np.minimum if end else np.maximum)(channel, ceiling if end else floor, dtype=float)
+        sample = _sorted_sample(channel, known)
+    return channel, known, sample
+
+
+def _sorted_sample(channel: Array, where: Array | None) -> Array:
+    steps = (slice(None, None, math.ceil((channel.size / RANGE_SAMPLES) ** (1 / channel.ndim))),) * channel.ndim
+    return np.sort(channel[steps] if where is None else channel[steps][where[steps]], axis=None)
+
+
+def _robust_range(
+    channel: Array, where: Array | None, sample: Array, outlier_share: float
+) -> tuple[float, float, float]:
+    """The low end, the median and the high end of the values in `where`, of which `sample` is the sorted sample."""
     if not sample.size:
         return 0.0, 0.0, 0.0
     skipped = min(math.ceil(outlier_share * sample.size), sample.size // 20)
     low, median, high = (float(sample[place]) for place in (skipped, sample.size // 2, -1 - skipped))
     if low == high:
         # The object itself is rarer than outliers are.
-        values = channel if finite is None else channel[finite]
+        values = channel if where is None else channel[where]
         low, high = float(values.min()), float(values.max())
     return low, median, high
 
