@@ -86,3 +86,20 @@ def test_similar_objects_are_found_and_others_are_not(depth, spacing):
 @pytest.mark.parametrize("mask", [np.ones((20, 20), bool), np.pad([[True]], ((0, 19), (0, 19)))])
 def test_a_flat_image_holds_nothing_similar(mask):
     assert gs.Segmenter(np.ones((20, 20))).find_similar(gs.Outline(mask)) == []
+
+
+@pytest.mark.parametrize("shape", [(90, 90), (44, 44, 44)])
+def test_a_template_of_quite_another_size_gives_way(shape):
+    truth = ball(shape, shape[0] // 2, 5)
+    image, box, click = photograph(truth), box_around(truth), gs.Seeds([np.array(shape) // 2])
+    large, small = (ball(shape, shape[0] // 2, 5 * times ** (1 / len(shape))) for times in (50, 1 / 20))
+    for marks, mask in (box, large), (click, large), (box, small):
+        result = gs.segment(image, [marks, gs.Template(mask)])
+        assert np.array_equal(result.mask, gs.segment(image, [marks]).mask) and dice(result.mask, truth) > 0.8
+        assert "without the template" in result.verdict
+
+
+def test_a_template_above_the_memory_budget_gives_way():
+    truth = ball((400, 400), 200, 8)
+    prompts = [gs.Seeds([(200, 200)]), gs.Template(np.ones((300, 300)))]
+    assert dice(gs.segment(photograph(truth), prompts, max_megavoxels=0.05).mask, truth) > 0.9

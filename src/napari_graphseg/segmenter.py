@@ -41,8 +41,11 @@ _SLOW = "graphcut", "onecut", "joint", "guided"
 
 
 def _fit(job: Job) -> Fit:
-    if job.marks.priors:
-        return refine.fit(job)
+    return refine.fit(job, _fit_without_prior) if job.marks.priors else _fit_without_prior(job)
+
+
+def _fit_without_prior(job: Job) -> Fit:
+    job.check_size(job.marks.bounds)  # before any search for the object's extent reads it
     return template.fit(job, job.marks.template) if job.marks.template else _FITS[job.settings.method](job)
 
 
@@ -108,7 +111,7 @@ class Segmenter:
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
         """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
         job = self._job(prompts, monitor)
-        return readings.solve(job, _usual) if readings.is_needed(job.marks) else _usual(job)
+        return readings.solve(job, _usual) if readings.is_needed(job.marks) else refine.with_ids(job, _usual(job))
 
     def count_readings(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> int:
         """How many other readings `Reading` can choose from, of the prompts before the last one or else of all."""

@@ -1,12 +1,14 @@
 """A box above the memory budget: solve a thinned copy, then cut a band around that answer a tile at a time."""
 
 import itertools
+import math
+import zlib
 from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..energy import FREE, OBJECT, Energy, quantise
+from ..energy import FREE, Energy, quantise
 from ..grid import Array, Region, corners, extent, region_around, within
 from ..monitor import Monitor
 from ..native import in_parallel
@@ -16,11 +18,10 @@ from ..terms.bins import grid_bins
 from ..terms.contrast import contrast_weights
 from .connectivity.constraints import is_constrained
 from .cut import Cutter
-from .job import Job, refuse_above
+from .job import LIMIT_MEGAVOXELS, Job, refuse_above
 from .scene import CONTEXT_SHARE
 from .thinning import thinned
 
-LIMIT_MEGAVOXELS = 2200  # the labels alone take a byte a voxel
 COARSE_MEGAVOXELS = 4.0
 TILE = {2: 512, 3: 64}  # voxels a side
 # The coarse mask is blurred by this many of its voxels. The band is where that is between these two levels.
@@ -72,7 +73,7 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
         scope=SCOPE,
         score=lambda other: sum(band.energy(tile, Monitor()).evaluate(other[within(tile, region)]) for tile in tiles),
         energy=sum(energies),
-        seeds=lambda: job.marks.hard(region) == OBJECT,
+        seeds=lambda: job.marks.seeded(region),
     )
 
 
@@ -81,11 +82,12 @@ class _Band:
 
     def __init__(self, job: Job, share: Array, origin: Array, thinning: Array) -> None:
         self._job, self._share, self._origin, self._thinning = job, share, origin, thinning
+        self._occupied: dict[tuple[int, ...], bytes] = {}
 
     def energy(self, tile: Region, monitor: Monitor) -> Energy:
         """A tile that the band misses has no weights, and is not read."""
         job, share = self._job, self._upsampled(tile)
-        hard = job.marks.hard(tile)
+        hard = job.marks.hard(tile, self._occupied_at_first(tile))
         decided = (share > BAND[1]).astype(np.int8) - (share < BAND[0])
         hard = np.where(hard == FREE, decided, hard)
         if hard.all():
@@ -98,6 +100,14 @@ class _Band:
         scale = job.settings.smoothness
         weights = contrast_weights(pixels, job.volume.spacing, scale * EDGE_FLOOR, scale * EDGE_STRENGTH, monitor)
         return Energy(quantise(COARSE_NATS * (0.5 - share) + appearance), weights, hard)
+
+    def _occupied_at_first(self, tile: Region) -> Array:
+        """Other objects as they were during the solve: this one may since have been written among them."""
+        start = tuple(span.start for span in tile)
+        if start not in self._occupied:
+            self._occupied[start] = zlib.compress(np.packbits(self._job.marks.occupied(tile)).tobytes(), 1)
+        bits = np.frombuffer(zlib.decompress(self._occupied[start]), np.uint8)
+        return np.unpackbits(bits, count=math.prod(extent(tile))).view(bool).reshape(extent(tile))
 
     def _upsampled(self, tile: Region) -> Array:
         start, stop = (corners(tile) - self._origin) / self._thinning

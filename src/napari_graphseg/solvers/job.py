@@ -17,6 +17,7 @@ from .cut import Cutter, Minimum
 
 Value = TypeVar("Value")
 FITTED = "for the fitted appearance"
+LIMIT_MEGAVOXELS = 2200  # of any result's region, whose labels take at least a byte a voxel
 
 
 class Fit(NamedTuple):
@@ -62,9 +63,12 @@ class Job:
     def fits(self, region: Region) -> bool:
         return math.prod(extent(region)) <= self.settings.max_megavoxels * 1e6
 
+    def check_size(self, region: Region) -> None:
+        refuse_above(self.settings.max_megavoxels, region, "mark a smaller region or raise max_megavoxels")
+
     def patch(self, region: Region) -> Patch:
         """The normalised intensities of `region`. A region that is too large is refused before it is read."""
-        refuse_above(self.settings.max_megavoxels, region, "mark a smaller region or raise max_megavoxels")
+        self.check_size(region)
         self.monitor.report("Reading the image")
         return self.memo("patch", region, lambda: self.volume.patch(region))
 

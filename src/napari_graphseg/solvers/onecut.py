@@ -30,7 +30,8 @@ def _fit_in(scene: Scene) -> Fit:
     key = scene.context, scene.region, is_fenced, np.packbits(inside).tobytes(), np.packbits(scene.known).tobytes()
     choices = job.memo("colour groups", key, lambda: _colour_groups(scene, inside))
     # The box inflates the object by a nat a voxel; without one, the seeds hold it open.
-    unary, weights = quantise(scene.pull - is_fenced), scene.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
+    unary = quantise(scene.pull - is_fenced + scene.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
+    weights = scene.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
     energies = [Energy(unary, weights, scene.hard, (groups,)) for groups in choices]
     filled = (energy for energy in energies[:-1] if scene.is_filled_by(job.minimise(energy).mask))
     return Fit(scene.region, next(filled, energies[-1]), SCOPE)

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from ..energy import BACKGROUND, OBJECT, Energy, quantise
-from ..grid import Array, Region, Weights, corners, extent, region_around, within
-from ..terms.appearance import histogram_surprise, mixture_surprise
+from ..grid import Array, Region, Weights, corners, extent, region_around, whole_region, within
+from ..terms.appearance import bin_probabilities, histogram_surprise, mixture_surprise
 from ..terms.bins import GRID_LEVELS, Bins, grid_bins, mixture_bins
-from ..terms.contrast import contrast_weights
+from ..terms.contrast import contrast_weights, flat_face_weight
+from ..terms.shape import middle_half
 from .job import Fit, Job
 
 # The rim around a box from which background is sampled, as a share of the box's size, and at least in voxels.
@@ -72,7 +73,7 @@ class Scene:
         """Whether a mask holds enough of the box's middle to be what it was drawn for. Without a box, any does."""
         if not self.job.marks.fences:
             return bool(mask.any())
-        middle = tuple(slice(size // 4, size - size // 4) for size in mask.shape)
+        middle = middle_half(whole_region(mask.shape))
         return bool(np.count_nonzero(mask[middle]) > LEAST_FILL * np.count_nonzero(self.hard[middle] != BACKGROUND))
 
     def first_guess(self) -> tuple[Array, Array]:
@@ -119,7 +120,26 @@ class Scene:
         if not self.job.marks.fences:
             return quantise(self.pull)
         axes = np.ix_(*(np.linspace(-1, 1, size + 2, dtype=np.float32)[1:-1] for size in self.hard.shape))
-        return quantise(self.pull + CENTRE_NATS * (np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2))
+        off_centre = CENTRE_NATS * (np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2)
+        return quantise(self.pull + off_centre + self.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
+
+    def border_costs(self, flat_nats: float) -> Array:
+        """What a boundary along the image's border costs, as far as the voxels there look like background.
+
+        Were it free, a box that reaches the border would be cheapest to take whole. `flat_nats` is the full weight of
+        an edge with no contrast.
+        """
+        job, faces = self.job, np.zeros(self.hard.shape, np.float32)
+        for axis, (span, size) in enumerate(zip(job.marks.bounds, job.volume.shape, strict=True)):
+            if job.marks.fences and size > THIN_AXIS:
+                ends = [end for end, is_reached in ((0, span.start == 0), (-1, span.stop == size)) if is_reached]
+                np.moveaxis(faces, axis, 0)[ends] += flat_face_weight(axis, job.volume.spacing)
+        if faces.any():
+            bins = self.bins()
+            in_box, around = (bin_probabilities(bins, samples & self.known) for samples in self.first_guess())
+            likeness = np.minimum(around / in_box, 1)[bins.of_voxel[self.crop]] * self.known[self.crop]
+            faces *= job.settings.smoothness * self.smoothness_share * flat_nats * likeness
+        return faces
 
 
 def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: float = CONTEXT_SHARE) -> Fit:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..energy import OBJECT
 from ..grid import Array, Region, corners, extent, region_around
 from ..prompts import Occupied, Outline, Seeds
 from ..result import Result
@@ -47,7 +46,7 @@ def offer_rough_answer(job: Job, context: Region, solve: Callable[[Job], Result]
         scope="yet: this is a first answer from a thinned copy",
         score=lambda labels: rough.evaluate(labels[tuple(slice(None, None, step) for step in thinning)]),
         energy=rough.energy,
-        seeds=lambda: job.marks.hard(context) == OBJECT,
+        seeds=lambda: job.marks.seeded(context),
     )
     job.monitor.report("Cutting", best=result)
 

@@ -15,6 +15,11 @@ def default_offsets(ndim: int) -> list[Offset]:
     return neighbour_offsets(ndim, 2 if ndim == 2 else 1)
 
 
+def flat_face_weight(axis: int, spacing: Array) -> float:
+    """The sum of one over distance, for the edges of a voxel that a plane across `axis` cuts."""
+    return sum(1 / float(np.linalg.norm(offset * spacing)) for offset in default_offsets(len(spacing)) if offset[axis])
+
+
 def contrast_weights(pixels: Array, spacing: Array, floor: float, strength: float, monitor: Monitor) -> Weights:
     """Weights of (floor + strength · exp(-β‖difference‖²)) / distance, in nats, for pixels of (channels, *extent).
 

@@ -12,6 +12,7 @@ from ..prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Reading, S
 
 # Room that a box gains around an object seed outside it, as a share of its size.
 SEED_ROOM = 0.1
+SEED_BLOCK = 128  # voxels a side; what lies under the seeds is read by such blocks, as they may be far apart
 
 
 class Fence(NamedTuple):
@@ -81,6 +82,13 @@ class Marks:
             return enclosing(fence.region for fence in self.fences)
         return region_holding(self.object_seeds, 0, self.shape)
 
+    @property
+    def clicks(self) -> Array:
+        """The object seeds, less the ends of connections."""
+        ends = {end for _, connect in self.connects for end in (connect.a, connect.b)}
+        clicks: Array = self.object_seeds[[tuple(seed) not in ends for seed in self.object_seeds.tolist()]]
+        return clicks
+
     def inside(self, region: Region) -> Array:
         """Where in `region` the object may lie. Without fences that is all but its rim, unless the image ends there."""
         inside = np.zeros(extent(region), bool)
@@ -100,9 +108,16 @@ class Marks:
             occupied |= np.asarray(prompt.labels[region]) != 0
         return occupied
 
-    def hard(self, region: Region) -> Array:
-        """The hard constraints in `region`."""
-        hard = np.negative(~self.inside(region) | self.occupied(region), dtype=np.int8)
+    def seeded(self, region: Region) -> Array:
+        """Where in `region` the object seeds lie."""
+        seeded = np.zeros(extent(region), bool)
+        seeded[tuple(local(self.object_seeds, region).T)] = True
+        return seeded
+
+    def hard(self, region: Region, occupied: Array | None = None) -> Array:
+        """The hard constraints in `region`. A given `occupied` is used instead of reading the other objects again."""
+        occupied = self.occupied(region) if occupied is None else occupied
+        hard = np.negative(~self.inside(region) | occupied, dtype=np.int8)
         hard[tuple(local(self.background_seeds, region).T)] = BACKGROUND
         hard[tuple(local(self.object_seeds, region).T)] = OBJECT
         return hard
@@ -153,8 +168,13 @@ class Marks:
 
     def _drop_occupied_seeds(self) -> None:
         if self._occupied and len(seeds := self.object_seeds):
-            region = region_holding(seeds, 0, self.shape)
-            self.object_seeds = seeds[~self.occupied(region)[tuple(local(seeds, region).T)]]
+            blocks = np.ravel_multi_index(tuple(seeds.T // SEED_BLOCK), self.shape)
+            is_free = np.ones(len(seeds), bool)
+            for block in np.unique(blocks):
+                near = seeds[blocks == block]
+                region = region_holding(near, 0, self.shape)
+                is_free[blocks == block] = ~self.occupied(region)[tuple(local(near, region).T)]
+            self.object_seeds = seeds[is_free]
             if not self.fences and not len(self.object_seeds):
                 raise InputError("The click lies on an object that is already accepted. Click on a new object.")
 

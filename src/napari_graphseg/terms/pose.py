@@ -1,5 +1,6 @@
 """Where a template lies best on a map of costs: its shift, rotation and scale."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Poser:
         self._offsets = voxels[((_evenly(SAMPLES, 1)[:, 0] + 1) / 2 * len(voxels)).astype(int)] - self._centroid
         self.radius = float(np.linalg.norm((voxels - self._centroid) * spacing, axis=1).max()) + 0.5
         self._rim = np.ceil(RIM_SHARE * self.radius / spacing).astype(int) + 1
-        self._distance = signed_distance(np.pad(template.mask, self._rim[:, None]), spacing).astype(np.float32)
+        self._voxel_count = len(voxels)
 
     def best(self, costs: Array, middle: Array) -> list[Pose]:
         """Poses near `middle` under which the template covers the lowest sum of costs, the best first."""
@@ -64,6 +65,14 @@ class Poser:
         offset = self._centroid + self._rim - inverse @ pose.centre
         distance: Array = ndi.affine_transform(self._distance / self.radius, inverse, offset, shape, order=1, cval=1)
         return distance
+
+    def size(self, pose: Pose) -> float:
+        """How many voxels the posed template has."""
+        return self._voxel_count * abs(float(np.linalg.det(pose.matrix)))
+
+    @cached_property
+    def _distance(self) -> Array:
+        return signed_distance(np.pad(self._template.mask, self._rim[:, None]), self._spacing).astype(np.float32)
 
     def _poses(self, rows: Array, middle: Array) -> tuple[Array, Array]:
         from scipy.spatial.transform import Rotation  # slow to import

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..grid import Array
+from ..grid import Array, Region
 
 
 def signed_distance(mask: Array, spacing: Array) -> Array:
@@ -20,3 +20,8 @@ def deepest_voxel(mask: Array) -> Array:
     deepest = np.argwhere(depth == depth.max())
     voxel: Array = deepest[np.square(deepest - deepest.mean(axis=0)).sum(axis=1).argmin()] - 1
     return voxel
+
+
+def middle_half(region: Region) -> Region:
+    """The region less a quarter of it on each side."""
+    return tuple(slice(s.start + (s.stop - s.start) // 4, s.stop - (s.stop - s.start) // 4) for s in region)

@@ -10,7 +10,7 @@ from scipy import ndimage as ndi
 
 from ...energy import BACKGROUND, OBJECT
 from ...errors import InputError
-from ...grid import Array, Region, enclosing, extent, within
+from ...grid import Array, Region, enclosing, extent, region_holding, within
 from ...monitor import Monitor
 from ...native import in_parallel
 from ...prompts import Box, Outline, Prompt, Seeds
@@ -18,7 +18,7 @@ from ...result import Result
 from ...terms.marks import Marks, latest_seeds
 from ..certify import with_shape_terms
 from ..connectivity.constraints import is_constrained
-from ..job import Fit, Job, Memo
+from ..job import LIMIT_MEGAVOXELS, Fit, Job, Memo, refuse_above
 from ..prover import Advance, Prover
 from ..uncertainty import doubt
 from .potts import Claim, ascend, settle
@@ -37,6 +37,8 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
     own_prompts, shared = _share_out(job.marks)
     if len(own_prompts) > MAX_OBJECTS:
         raise InputError(f"The prompts mark {len(own_prompts):,} objects. Solve at most {MAX_OBJECTS:,} at a time.")
+    marked = [job.marks.bounds, *(region_holding(s.points, 0, job.volume.shape) for s in job.marks.strokes if s.label)]
+    refuse_above(LIMIT_MEGAVOXELS, enclosing(marked), "solve objects that lie far apart one at a time")
     memos: dict[int, Memo] = job.memo("objects", None, dict)
     for label in memos.keys() - own_prompts.keys():
         del memos[label]
