@@ -71,3 +71,10 @@ def test_an_object_that_the_border_cuts_reaches_it(method):
     truth = ball((60, 60), (3, 5), 16)
     mask = gs.segment(photograph(truth), [box_around(truth)], method=method).mask
     assert mask[0, :18].all() and mask[:16, 0].all()
+
+
+@pytest.mark.parametrize("method", ["graphcut", "grabcut", "onecut", "joint"])
+def test_a_box_over_a_round_field_of_view_gives_its_one_object(method):
+    truth = ball((80, 80), 38, 13)
+    image = np.where(ball((80, 80), 40, 38), photograph(truth), np.nan)
+    assert dice(gs.segment(image, [gs.Box((0, 0), (80, 80))], method=method).mask, truth) > 0.9

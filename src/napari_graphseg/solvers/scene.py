@@ -43,8 +43,9 @@ class Scene:
     def __init__(self, job: Job, region: Region, context: Region) -> None:
         self.job, self.region, self.context, self.crop = job, region, context, within(region, context)
         self.pixels, missing = job.patch(context)
+        self._missing = np.zeros(extent(context), bool) if missing is None else missing
         self.hard = job.marks.hard(region)
-        self.known = ~job.marks.occupied(context) if missing is None else ~(job.marks.occupied(context) | missing)
+        self.known = ~(job.marks.occupied(context) | self._missing)
         self.size = size_of(region, job.volume.spacing)
         self.smoothness_share = smoothness_share(region, job.volume.spacing)
         self.pull = np.zeros(self.hard.shape, np.float32)
@@ -91,11 +92,12 @@ class Scene:
 
     @functools.cached_property
     def _stand_in(self) -> Array:
-        """Where a box or window covers the whole image, its rim stands in for the background."""
+        """Where a box or window covers the whole image, the rim of what was measured stands in for the background."""
         if not self.job.marks.inside(self.context).all():
             return np.zeros_like(self.known)
-        rim = np.ones_like(self.known)
-        rim[tuple(slice(1, -1) if size > THIN_AXIS else slice(None) for size in rim.shape)] = False
+        sides = [3 if size > THIN_AXIS else 1 for size in self.known.shape]
+        beyond = ~ndi.binary_fill_holes(~self._missing) if self._missing.any() else self._missing
+        rim: Array = ndi.maximum_filter(beyond, sides, mode="constant", cval=True)
         return rim
 
     def surprise(self, samples: Array) -> Array:
@@ -137,7 +139,7 @@ class Scene:
         if faces.any():
             bins = self.bins()
             in_box, around = (bin_probabilities(bins, samples & self.known) for samples in self.first_guess())
-            likeness = np.minimum(around / in_box, 1)[bins.of_voxel[self.crop]] * self.known[self.crop]
+            likeness = np.where(self.known, np.minimum(around / in_box, 1)[bins.of_voxel], 1)[self.crop]
             faces *= job.settings.smoothness * self.smoothness_share * flat_nats * likeness
         return faces
 
