@@ -114,6 +114,10 @@ def test_ellipsoids_on_any_grid(radii, spacing, boundary):
     assert row.solidity == 1
 
 
+def test_a_narrow_object_across_long_pixels():
+    assert measured(np.ones((40, 3)), (8, 1)).boundary == pytest.approx(2 * (320 + 3), rel=0.16)
+
+
 def test_a_flat_object_is_a_slice_thick():
     row = measured(ellipsoid((60, 60), (0.5, 0.5))[None], (2.5, 0.5, 0.5))
     assert row.axis_lengths[-1] == pytest.approx(2.5)
@@ -121,7 +125,7 @@ def test_a_flat_object_is_a_slice_thick():
     assert (row.solidity, measured(np.pad([[[0]]], ((0, 0), (1, 1), (1, 1)), constant_values=1)).solidity) == (1, 8 / 9)
 
 
-@pytest.mark.parametrize("spacing", [(2, 0.5), (3, 0.5, 1)])
+@pytest.mark.parametrize("spacing", [(2, 0.5), (3, 0.5, 1), (1e4, 1e-3, 1e-3)])
 def test_one_voxel_and_a_slanted_line(spacing):
     row = measured(np.ones((1,) * len(spacing)), spacing)
     assert row.axis_lengths == pytest.approx(sorted(spacing, reverse=True))

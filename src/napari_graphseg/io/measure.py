@@ -14,8 +14,9 @@ from scipy.spatial import ConvexHull, SphericalVoronoi
 
 from ..grid import Array, Offset, edge_ends, neighbour_offsets
 
-STEPS_IN_CHORD = 3  # The fewest steps that a test line takes through a typical chord, so that it misses few.
-HULL_SLAB = 16  # Planes of a convex hull whose voxels are counted at once.
+STEPS_IN_CHORD = 2  # The fewest steps that a test line takes through a typical chord, so that it misses few.
+MOST_ANISOTROPY = 1000  # Beyond it, the directions of neighbours are too close to divide a sphere among them.
+HULL_ROWS = 128  # Rows of a convex hull whose voxels are counted at once, or else one plane.
 FLAT_HULL_MARGIN = 1e-4  # Voxels. Qhull needs points that span every axis.
 HULL_TOLERANCE = 1e-8  # Voxels. A centre on the hull is inside it.
 
@@ -139,14 +140,24 @@ def _crofton_weights(flat_edges: tuple[float, ...], strides: tuple[int, ...]) ->
     ndim, edges = len(strides), np.reshape(flat_edges, (3, -1))
     offsets = np.multiply(neighbour_offsets(ndim, ndim), strides)
     offsets //= np.gcd.reduce(offsets, axis=1, keepdims=True)
-    steps = offsets @ _in_own_space(edges).T
-    lengths = np.linalg.norm(steps, axis=1)
-    directions = steps / lengths[:, None]
-    angles = SphericalVoronoi(np.concatenate([directions, -directions]), threshold=1e-12).calculate_areas()
-    shares = 2 * angles[: len(offsets)] / angles.sum()
+    lengths, sides = np.linalg.norm(offsets @ edges.T, axis=1), np.linalg.norm(edges, axis=0)
+    steps = offsets @ _in_own_space(edges * np.maximum(1, sides.max() / sides / MOST_ANISOTROPY)).T
+    shares = _direction_shares(steps / np.linalg.norm(steps, axis=1, keepdims=True))
     # A convex body's boundary is π times its mean width in a plane, and 4 times its mean shadow in space.
     weights = (math.pi if ndim == 2 else 4) * shares * voxel_measure(edges) / lengths
     return dict(zip(map(tuple, offsets.tolist()), weights.tolist(), strict=True))
+
+
+def _direction_shares(directions: Array) -> Array:
+    """The share of all lines through a point that lie nearest to each of these unit vectors."""
+    if directions.shape[1] == 3:
+        areas = SphericalVoronoi(np.concatenate([directions, -directions])).calculate_areas()
+        return np.asarray(areas[: len(directions)] / (2 * math.pi))
+    # On a circle, SciPy gives the arcs between the points, and not those around them.
+    angles = np.arctan2(*directions.T) % math.pi
+    order = angles.argsort()
+    gaps = np.diff(angles[order], append=angles.min() + math.pi)
+    return np.asarray((gaps + np.roll(gaps, 1))[order.argsort()] / (2 * math.pi))
 
 
 def _hull_candidates(mask: Array) -> Array:
@@ -171,8 +182,9 @@ def _voxels_in_hull(hull: ConvexHull, shape: tuple[int, ...]) -> int:
     heights = hull.points[hull.simplices, 0]
     bottoms, tops = heights.min(axis=1), heights.max(axis=1)
     first, stop, count = round(bottoms.min()), round(tops.max()) + 1, 0
-    for low in range(first, stop, HULL_SLAB):
-        high = min(low + HULL_SLAB, stop)
+    depth = max(1, HULL_ROWS // math.prod(shape[1:-1]))
+    for low in range(first, stop, depth):
+        high = min(low + depth, stop)
         facets = hull.equations[(tops >= low) & (bottoms <= high - 1)]
         rows = np.indices((high - low, *shape[1:-1])).reshape(len(shape) - 1, -1)
         rows[0] += low
