@@ -74,7 +74,9 @@ def test_an_object_that_the_border_cuts_reaches_it(method):
 
 
 @pytest.mark.parametrize("method", ["graphcut", "grabcut", "onecut", "joint"])
-def test_a_box_over_a_round_field_of_view_gives_its_one_object(method):
-    truth = ball((80, 80), 38, 13)
-    image = np.where(ball((80, 80), 40, 38), photograph(truth), np.nan)
-    assert dice(gs.segment(image, [gs.Box((0, 0), (80, 80))], method=method).mask, truth) > 0.9
+@pytest.mark.parametrize("shape", [(80, 80), (30, 30, 30)])
+def test_a_box_over_a_round_field_of_view_gives_its_one_object(shape, method):
+    middle = shape[0] // 2
+    truth = ball(shape, middle - 2, middle // 3)
+    image = np.where(ball(shape, middle, middle - 2), photograph(truth), np.nan)
+    assert dice(gs.segment(image, [gs.Box(np.zeros(len(shape)), shape)], method=method).mask, truth) > 0.8

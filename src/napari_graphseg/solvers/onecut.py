@@ -29,8 +29,8 @@ def _fit_in(scene: Scene) -> Fit:
     inside = job.marks.inside(scene.context)
     key = scene.context, scene.region, is_fenced, np.packbits(inside).tobytes(), np.packbits(scene.known).tobytes()
     choices = job.memo("colour groups", key, lambda: _colour_groups(scene, inside))
-    # The box inflates the object by a nat a voxel; without one, the seeds hold it open.
-    unary = quantise(scene.pull - is_fenced + scene.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
+    # The box inflates the object by a nat for each voxel that was measured; without one, the seeds hold it open.
+    unary = quantise(scene.pull - (is_fenced & scene.known[scene.crop]) + scene.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
     weights = scene.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
     energies = [Energy(unary, weights, scene.hard, (groups,)) for groups in choices]
     filled = (energy for energy in energies[:-1] if scene.is_filled_by(job.minimise(energy).mask))
