@@ -9,7 +9,7 @@ from scenes import ball, box_around, dice, photograph
 import napari_graphseg as gs
 from napari_graphseg.energy import NAT, Energy
 from napari_graphseg.grid import neighbour_offsets
-from napari_graphseg.solvers import thinning
+from napari_graphseg.solvers import downsampling
 from napari_graphseg.solvers.joint import method as joint
 from napari_graphseg.solvers.joint.model import JointEnergy
 
@@ -121,8 +121,8 @@ def test_superpixels_make_splitting_a_patch_of_like_colour_dearer():
 
 
 def test_a_large_region_gets_a_rough_answer_first(monkeypatch):
-    monkeypatch.setattr(thinning, "SLOW_VOXELS", 1000)
-    monkeypatch.setattr(thinning, "ROUGH_VOXELS", 800)
+    monkeypatch.setattr(downsampling, "SLOW_VOXELS", 1000)
+    monkeypatch.setattr(downsampling, "ROUGH_VOXELS", 800)
     seen = []
     gs.Segmenter(photograph(DISC), method="onecut").solve([box_around(DISC)], gs.Monitor(seen.append))
     (rough,) = (progress.best for progress in seen if progress.best is not None)
@@ -139,7 +139,7 @@ def test_grabcut_in_a_large_box():
 
 @pytest.mark.parametrize("method", CLASSIC)
 def test_no_early_mask_is_offered_that_breaks_a_connection(monkeypatch, method):
-    monkeypatch.setattr(thinning, "SLOW_VOXELS", 1000)
+    monkeypatch.setattr(downsampling, "SLOW_VOXELS", 1000)
     seen, prompts = [], [box_around(DISC), gs.Connect((30, 66))]
     result = gs.Segmenter(photograph(DISC), method=method).solve(prompts, gs.Monitor(seen.append))
     assert "Connecting" in [progress.stage for progress in seen]

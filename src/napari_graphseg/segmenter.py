@@ -18,11 +18,11 @@ from .settings import Settings
 from .solvers import auto, coarse_to_fine, grabcut, graphcut, guided, onecut, refine, several, template
 from .solvers.certify import certified_cut
 from .solvers.connectivity.constraints import is_constrained
+from .solvers.downsampling import offer_rough_answer
 from .solvers.job import Fit, Job, Memo
 from .solvers.joint import method as joint
 from .solvers.proposals import readings
-from .solvers.scene import fence_region
-from .solvers.thinning import offer_rough_answer
+from .solvers.scene import roi_region
 from .terms.marks import Marks
 from .terms.shape import deepest_voxel
 from .terms.volume import Volume
@@ -72,7 +72,7 @@ def _usual(job: Job) -> Result:
         # Those are met last, so an early mask would break them.
         return _solve(replace(job, monitor=job.monitor.without_results()))
     if job.settings.method in _SLOW and job.marks.fences and not (job.marks.priors or job.marks.template):
-        offer_rough_answer(job, fence_region(job), lambda small: certified_cut(small, _fit(small)))
+        offer_rough_answer(job, roi_region(job), lambda small: certified_cut(small, _fit(small)))
     return _solve(job)
 
 

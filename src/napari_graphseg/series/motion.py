@@ -30,14 +30,14 @@ def _shift(home: Region, before: Array, after: Array, spacing: Array) -> Array:
     picture = region_around(*corners(home), SURROUNDINGS * size, before.shape)
     window = region_around(*corners(picture), REACH * size, before.shape)
     steps = np.maximum(BLUR * size, 1).astype(int)
-    new, old = (_thinned(crop, BLUR * size, steps)[None] for crop in (after[window], before[picture]))
+    new, old = (_downsampled(crop, BLUR * size, steps)[None] for crop in (after[window], before[picture]))
     correlation = Correlator(new, FAINT_SHARE)(old, np.ones(old.shape[1:], bool))
     shifts = np.argwhere(np.ones(correlation.shape, bool)) * steps + corners(window)[0] - corners(picture)[0]
     best: Array = shifts[(correlation.ravel() - INERTIA * np.square(shifts / size).sum(axis=1)).argmax()]
     return best
 
 
-def _thinned(crop: Array, blur: Array, steps: Array) -> Array:
+def _downsampled(crop: Array, blur: Array, steps: Array) -> Array:
     for axis, (sigma, step) in enumerate(zip(blur, steps, strict=True)):
         crop = ndi.gaussian_filter1d(crop, sigma, axis)[*[slice(None)] * axis, ::step]
     return crop

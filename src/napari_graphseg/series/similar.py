@@ -22,7 +22,7 @@ from ..terms.bins import colour_axes
 from ..terms.marks import Marks
 from .likeness import Place, places_like
 
-CELLS = 10  # across the example, in the thinned copy that is searched
+CELLS = 10  # across the example, in the downsampled copy that is searched
 MAX_CELLS, MAX_PLACES = 2 * 10**6, 1000
 LEAST_LIKENESS = 0.45
 VIEW, SLACK = 1.0, 0.1  # around a place and around the object seen there, in their sizes
@@ -45,7 +45,7 @@ class Match:
 
 
 class _Copy(NamedTuple):
-    """A thinned copy of the image, whose first cell lies at the voxel `first`, and whose cells are `steps` apart."""
+    """A downsampled copy of the image. Its first cell lies at the voxel `first`, and its cells are `steps` apart."""
 
     pixels: Array
     first: Array
@@ -57,10 +57,10 @@ class _Copy(NamedTuple):
 
 
 def find(job: Job, solve: Callable[[Job], Result]) -> list[Match]:
-    """The job's first fence is the example's outline. The best come first, and none lies mostly on another."""
+    """The job's first ROI is the example's outline. The best come first, and none lies mostly on another."""
     (home, outline), volume = job.marks.fences[0], job.volume
     assert outline is not None
-    copy, example = _thinned(job, home), Sighting(home, outline, 1.0)
+    copy, example = _downsampled(job, home), Sighting(home, outline, 1.0)
     near, mask = _laid_on(copy, example)
     taken = np.zeros(copy.pixels.shape[1:], bool)
     taken[near] = mask
@@ -95,7 +95,7 @@ def _size(seen: Sighting) -> float:
     return float((seen.cells.mean() * math.prod(extent(seen.region))) ** (1 / seen.cells.ndim))
 
 
-def _thinned(job: Job, home: Region) -> _Copy:
+def _downsampled(job: Job, home: Region) -> _Copy:
     """Of a very large image, only the part around the example."""
     volume = job.volume
     steps = np.minimum(size_of(home, volume.spacing) / CELLS / volume.spacing, np.divide(extent(home), 3))

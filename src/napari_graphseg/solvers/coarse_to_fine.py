@@ -1,4 +1,4 @@
-"""A box above the memory budget: solve a thinned copy, then cut a band around that answer a tile at a time."""
+"""A box above the memory budget: solve a downsampled copy, then cut a band around that answer a tile at a time."""
 
 import itertools
 import math
@@ -18,9 +18,9 @@ from ..terms.bins import grid_bins
 from ..terms.contrast import contrast_weights
 from .connectivity.constraints import is_constrained
 from .cut import Cutter
+from .downsampling import downsampled
 from .job import LIMIT_MEGAVOXELS, Job, refuse_above
 from .scene import CONTEXT_SHARE
-from .thinning import thinned
 
 COARSE_MEGAVOXELS = 4.0
 TILE = {2: 512, 3: 64}  # voxels a side
@@ -45,9 +45,9 @@ def _context(job: Job) -> Region:
 def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
     region, context = job.marks.bounds, _context(job)
     refuse_above(LIMIT_MEGAVOXELS, region, "mark a smaller region, or use a coarser level")
-    coarse, thinning = thinned(job, context, 1e6 * min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
+    coarse, strides = downsampled(job, context, 1e6 * min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
     mask = solve_whole(coarse).mask
-    band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], thinning)
+    band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], strides)
     side = TILE[len(region)]
     starts = itertools.product(*(range(s.start, s.stop, side) for s in region))
     tiles = [
@@ -80,8 +80,8 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
 class _Band:
     """The energies of tiles. `share` is the blurred coarse mask, whose first voxel lies at `origin`."""
 
-    def __init__(self, job: Job, share: Array, origin: Array, thinning: Array) -> None:
-        self._job, self._share, self._origin, self._thinning = job, share, origin, thinning
+    def __init__(self, job: Job, share: Array, origin: Array, strides: Array) -> None:
+        self._job, self._share, self._origin, self._strides = job, share, origin, strides
         self._occupied: dict[tuple[int, ...], bytes] = {}
 
     def energy(self, tile: Region, monitor: Monitor) -> Energy:
@@ -110,13 +110,13 @@ class _Band:
         return np.unpackbits(bits, count=math.prod(extent(tile))).view(bool).reshape(extent(tile))
 
     def _upsampled(self, tile: Region) -> Array:
-        start, stop = (corners(tile) - self._origin) / self._thinning
+        start, stop = (corners(tile) - self._origin) / self._strides
         near = region_around(start, stop + 1, 0, self._share.shape)
         share = self._share[near]
         if share.min() > BAND[1] or share.max() < BAND[0]:
             return np.broadcast_to(share.flat[0], extent(tile))
         for axis, size in enumerate(extent(tile)):
-            below, part = np.divmod(start[axis] - near[axis].start + np.arange(size) / self._thinning[axis], 1)
+            below, part = np.divmod(start[axis] - near[axis].start + np.arange(size) / self._strides[axis], 1)
             low, high = (share.take(below.astype(int) + step, axis, mode="clip") for step in (0, 1))
             share = low + (high - low) * part.astype(np.float32).reshape(-1, *(1,) * (share.ndim - 1 - axis))
         return share

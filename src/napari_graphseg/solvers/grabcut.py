@@ -9,9 +9,9 @@ from ..energy import BACKGROUND, OBJECT, Energy
 from ..grid import Array
 from .certify import exact_result
 from .cut import Minimum
+from .downsampling import downsampled, restored
 from .job import Fit, Job
 from .scene import Scene, fit_around_marks
-from .thinning import restored, thinned
 
 MAX_TURNS = 10
 # The turns end once fewer than this share of the object's voxels change.
@@ -41,15 +41,15 @@ def fit_in(scene: Scene) -> Fit:
 
 
 def _rough_start(scene: Scene) -> list[tuple[Array, Array]]:
-    """In a large box, the turns that go far are taken on a thinned copy, whose mask is then the only start."""
+    """In a large box, the turns that go far are taken on a downsampled copy, whose mask is then the only start."""
     job = scene.job
     if not job.marks.fences or scene.known.size < 2 * ROUGH_VOXELS:
         return []
-    rough, thinning = thinned(job, scene.context, max(ROUGH_VOXELS, scene.known.size / 4**scene.hard.ndim))
-    small = Scene.of_fences(rough, 1)
-    # A thinned voxel stands for a volume, and its edge only for a face.
+    rough, strides = downsampled(job, scene.context, max(ROUGH_VOXELS, scene.known.size / 4**scene.hard.ndim))
+    small = Scene.of_rois(rough, 1)
+    # A downsampled voxel stands for a volume, and its edge only for a face.
     small.smoothness_share = scene.smoothness_share * small.size / scene.size
-    mask = restored(small.in_context(rough.minimise(fit_in(small).energy).mask), scene.known.shape, thinning)
+    mask = restored(small.in_context(rough.minimise(fit_in(small).energy).mask), scene.known.shape, strides)
     mask &= scene.in_context(scene.hard != BACKGROUND)
     return [(mask, ~mask)] if mask.any() else []
 

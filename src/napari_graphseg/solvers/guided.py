@@ -22,7 +22,7 @@ USUAL_SHARE = 0.45  # of the votes, for the default method's answer
 LEVELS = np.linspace(0.3, 0.7, 5)  # shares of the most votes, at which their outlines are compared with the proposals
 LEAST_SHAPE = 0.02  # the shape term is clamped this far from 0 and 1
 SHAPE_WEIGHT, APPEARANCE_WEIGHT, MAX_APPEARANCE_NATS = 1.5, 0.8, 3.0
-PULL_NATS, PULL_SHARE = 12.0, 0.1  # of the region's size
+BIAS_NATS, BIAS_SHARE = 12.0, 0.1  # of the region's size
 SUPERPIXELS = {2: 4000, 3: 20_000}  # in a box; a small one has one a voxel
 THICK = 0.5  # of a superpixel's width
 MOST_VOXELS = 1_000_000  # finding superpixels is slow and cannot be cancelled, so more are first averaged
@@ -42,7 +42,7 @@ def fit(job: Job) -> Fit:
     appearance = histogram_costs(grid_bins(patch.pixels), shape > 0.5, shape < 0.5)
     appearance = appearance.clip(-MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS) * (patch.missing is None or ~patch.missing)
     costs = APPEARANCE_WEIGHT * appearance - SHAPE_WEIGHT * logit(shape)
-    job.pull(costs, patch.pixels, region, PULL_SHARE * size_of(region, spacing), PULL_NATS, heeded=0)
+    job.pull(costs, patch.pixels, region, BIAS_SHARE * size_of(region, spacing), BIAS_NATS, heeded=0)
     labels = job.memo("guided superpixels", region, lambda: _superpixels(patch.pixels, spacing))
     return Fit(region, _on_superpixels(Energy(quantise(costs), usual.energy.weights, hard), labels), SCOPE)
 

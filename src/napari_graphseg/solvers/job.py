@@ -11,7 +11,7 @@ from ..grid import Array, Region, extent
 from ..monitor import Monitor
 from ..settings import Settings
 from ..terms.marks import Marks, local
-from ..terms.pull import add_pull
+from ..terms.seed_bias import add_seed_bias
 from ..terms.volume import Patch, Volume
 from .cut import Cutter, Minimum
 
@@ -77,7 +77,7 @@ class Job:
         for seeds, sign in ((self.marks.object_seeds, -1), (self.marks.background_seeds, 1)):
             inside = local(seeds, region)
             unheeded = inside[sign * costs[tuple(inside.T)] < heeded]
-            add_pull(costs, pixels, self.volume.spacing, unheeded, radius, sign * nats)
+            add_seed_bias(costs, pixels, self.volume.spacing, unheeded, radius, sign * nats)
 
     def minimise(self, energy: Energy) -> Minimum:
         self.monitor.report("Cutting")

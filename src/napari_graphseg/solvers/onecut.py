@@ -25,12 +25,14 @@ def fit(job: Job) -> Fit:
 
 
 def _fit_in(scene: Scene) -> Fit:
-    job, is_fenced, share = scene.job, bool(scene.job.marks.fences), scene.smoothness_share
+    job, has_roi, share = scene.job, bool(scene.job.marks.fences), scene.smoothness_share
     inside = job.marks.inside(scene.context)
-    key = scene.context, scene.region, is_fenced, np.packbits(inside).tobytes(), np.packbits(scene.known).tobytes()
+    key = scene.context, scene.region, has_roi, np.packbits(inside).tobytes(), np.packbits(scene.known).tobytes()
     choices = job.memo("colour groups", key, lambda: _colour_groups(scene, inside))
     # The box inflates the object by a nat for each voxel that was measured; without one, the seeds hold it open.
-    unary = quantise(scene.pull - (is_fenced & scene.known[scene.crop]) + scene.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
+    unary = quantise(
+        scene.seed_bias - (has_roi & scene.known[scene.crop]) + scene.border_costs(EDGE_FLOOR + EDGE_STRENGTH)
+    )
     weights = scene.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
     energies = [Energy(unary, weights, scene.hard, (groups,)) for groups in choices]
     filled = (energy for energy in energies[:-1] if scene.is_filled_by(job.minimise(energy).mask))

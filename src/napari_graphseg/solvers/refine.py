@@ -15,16 +15,16 @@ from ..terms.appearance import histogram_costs
 from ..terms.bins import GRID_LEVELS, grid_bins
 from ..terms.marks import Marks, local
 from ..terms.prior import MASK_NATS, PriorMask, PriorObjects, nearest_value
-from ..terms.pull import add_pull
+from ..terms.seed_bias import add_seed_bias
 from ..terms.shape import signed_distance
 from .job import Fit, Job
-from .scene import edge_weights, fence_region
+from .scene import edge_weights, roi_region
 
 MAX_APPEARANCE_NATS = 1.5
 EDGE_FLOOR, EDGE_STRENGTH = 0.1, 0.4  # nats
-PULL_NATS = 12.0
+BIAS_NATS = 12.0
 # A click on a wrong part is taken to be in its middle, so it sways this many times its distance to the prior's edge.
-PULL_REACH = 3.0
+BIAS_REACH = 3.0
 MARGIN_SHARE, MIN_MARGIN = 0.25, 12  # around the prior's object: a share of its size, and finest voxels
 MASK_VALUE = 255  # Picture files hold a plain mask as this, so alone it is no id.
 
@@ -88,20 +88,20 @@ def _corrected(job: Job, region: Region, prior: Array) -> Fit:
     appearance = histogram_costs(bins, is_object, prior > 0).clip(-MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS)
     costs = prior + (appearance if patch.missing is None else appearance * ~patch.missing)
     distance = None
-    for seeds, nats in ((job.marks.clicks, -PULL_NATS), (job.marks.background_seeds, PULL_NATS)):
+    for seeds, nats in ((job.marks.clicks, -BIAS_NATS), (job.marks.background_seeds, BIAS_NATS)):
         inside = local(seeds, region)
         contrary = inside[is_object[tuple(inside.T)] == (nats > 0)]
         if len(contrary):
             distance = np.abs(signed_distance(is_object, spacing)) if distance is None else distance
-            radius = PULL_REACH * (1 + float(np.median(distance[tuple(contrary.T)])))
-            add_pull(costs, patch.pixels, spacing, contrary, radius, nats)
+            radius = BIAS_REACH * (1 + float(np.median(distance[tuple(contrary.T)])))
+            add_seed_bias(costs, patch.pixels, spacing, contrary, radius, nats)
     weights = edge_weights(job, region, EDGE_FLOOR, EDGE_STRENGTH)
     return Fit(region, Energy(quantise(costs), weights, job.marks.hard(region)), "for the prior and its appearance")
 
 
 def _searched_region(job: Job) -> Region:
     if job.marks.fences:
-        job.check_size(region := fence_region(job))
+        job.check_size(region := roi_region(job))
         return region
     if not job.fits(whole := whole_region(job.volume.shape)):
         raise InputError("The prior is too large to search as a whole. Draw a box around the object.")

@@ -19,8 +19,8 @@ CONTEXT_SHARE, MIN_CONTEXT = 0.25, 3
 # How far from the seeds the first window reaches when there is no box, in finest voxels.
 FIRST_REACH = 32
 EDGE_FLOOR, EDGE_STRENGTH = 1.0, 10.0  # nats; the thesis' λ1 and λ2 for histograms
-PULL_NATS = 6.0
-PULL_SHARE = 0.25  # of the region's size
+BIAS_NATS = 6.0
+BIAS_SHARE = 0.25  # of the region's size
 # A box's middle is likelier object than its corners, by twice this many nats. They break even at this share of
 # the way from the middle to a side.
 CENTRE_NATS, NEUTRAL_RADIUS = 1.0, 0.9
@@ -34,10 +34,10 @@ class Scene:
     """One object's surroundings.
 
     Attributes:
-        region: what is cut. `hard` and `pull` have its shape.
+        region: what is cut. `hard` and `seed_bias` have its shape.
         context: what is read, which holds `region` at `crop`. `pixels` and `known` have its shape.
         known: the voxels that tell of appearance: neither missing nor in accepted objects.
-        pull: the seeds' sway on their surroundings, in nats.
+        seed_bias: the seeds' sway on their surroundings, in nats.
     """
 
     def __init__(self, job: Job, region: Region, context: Region) -> None:
@@ -48,13 +48,13 @@ class Scene:
         self.known = ~(job.marks.occupied(context) | self._missing)
         self.size = size_of(region, job.volume.spacing)
         self.smoothness_share = smoothness_share(region, job.volume.spacing)
-        self.pull = np.zeros(self.hard.shape, np.float32)
-        job.pull(self.pull, self.pixels[:, *self.crop], region, PULL_SHARE * self.size, PULL_NATS, heeded=np.inf)
+        self.seed_bias = np.zeros(self.hard.shape, np.float32)
+        job.pull(self.seed_bias, self.pixels[:, *self.crop], region, BIAS_SHARE * self.size, BIAS_NATS, heeded=np.inf)
 
     @classmethod
-    def of_fences(cls, job: Job, context_share: float = CONTEXT_SHARE) -> "Scene":
+    def of_rois(cls, job: Job, context_share: float = CONTEXT_SHARE) -> "Scene":
         region = region_around(*corners(job.marks.bounds), 1, job.volume.shape)
-        return cls(job, region, fence_region(job, context_share))
+        return cls(job, region, roi_region(job, context_share))
 
     def weights(self, floor: float = EDGE_FLOOR, strength: float = EDGE_STRENGTH) -> Weights:
         return edge_weights(self.job, self.region, floor, strength, self.context)
@@ -79,8 +79,8 @@ class Scene:
 
     def first_guess(self) -> tuple[Array, Array]:
         """Samples of the object and of background in the context, from the marks alone."""
-        is_object = (self.hard == OBJECT) | (self.pull < -PULL_NATS / 2)
-        may_be_object = (self.hard != BACKGROUND) & (self.pull <= PULL_NATS / 2)
+        is_object = (self.hard == OBJECT) | (self.seed_bias < -BIAS_NATS / 2)
+        may_be_object = (self.hard != BACKGROUND) & (self.seed_bias <= BIAS_NATS / 2)
         inside = self.in_context(may_be_object if self.job.marks.fences else is_object)
         return inside & ~self._stand_in | self.in_context(is_object), ~self.in_context(may_be_object) | self._stand_in
 
@@ -120,10 +120,10 @@ class Scene:
     @functools.cached_property
     def _placement(self) -> Array:
         if not self.job.marks.fences:
-            return quantise(self.pull)
+            return quantise(self.seed_bias)
         axes = np.ix_(*(np.linspace(-1, 1, size + 2, dtype=np.float32)[1:-1] for size in self.hard.shape))
         off_centre = CENTRE_NATS * (np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2)
-        return quantise(self.pull + off_centre + self.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
+        return quantise(self.seed_bias + off_centre + self.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
 
     def border_costs(self, flat_nats: float) -> Array:
         """What a boundary along the image's border costs, as far as the voxels there look like background.
@@ -145,9 +145,9 @@ class Scene:
 
 
 def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: float = CONTEXT_SHARE) -> Fit:
-    """Fit within the fences or, without any, in a window that grows until the object no longer presses on it."""
+    """Fit within the ROIs or, without any, in a window that grows until the object no longer presses on it."""
     if job.marks.fences:
-        return fit_in(Scene.of_fences(job, context_share))
+        return fit_in(Scene.of_rois(job, context_share))
     seeds, spacing = job.marks.bounds, job.volume.spacing
     reach = FIRST_REACH + 0.25 * size_of(seeds, spacing)
     region = region_around(*corners(seeds), reach / spacing + 1, job.volume.shape)
@@ -160,8 +160,8 @@ def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: fl
         region = wider
 
 
-def fence_region(job: Job, share: float = CONTEXT_SHARE) -> Region:
-    """The fences with a rim of background around them, which is thinner if the limit of size calls for that."""
+def roi_region(job: Job, share: float = CONTEXT_SHARE) -> Region:
+    """The ROIs with a rim of background around them, which is thinner if the limit of size calls for that."""
     bounds, least = job.marks.bounds, np.ceil(MIN_CONTEXT / job.volume.spacing)
     region = region_around(*corners(bounds), np.maximum(share * np.array(extent(bounds)), least), job.volume.shape)
     return region if job.fits(region) else region_around(*corners(bounds), least, job.volume.shape)

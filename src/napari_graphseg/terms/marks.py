@@ -15,8 +15,8 @@ SEED_ROOM = 0.1
 SEED_BLOCK = 128  # voxels a side; what lies under the seeds is read by such blocks, as they may be far apart
 
 
-class Fence(NamedTuple):
-    """Where a box or an outline lets the object lie: the voxels of `region` in `mask`, or all of them."""
+class Roi(NamedTuple):
+    """A region of interest, from a box or an outline: the voxels of `region` in `mask`, or all of them."""
 
     region: Region
     mask: Array | None = None
@@ -26,7 +26,7 @@ class Marks:
     """What the prompts say about one object or, with several, about all of them as one.
 
     Attributes:
-        fences: the boxes and outlines, clipped to the image and grown to hold the object seeds.
+        fences: the ROIs of boxes and outlines, clipped to the image and grown to hold the object seeds.
         strokes: the seed prompts in their order. Stars' centres and connections' ends count as object seeds.
         connects: the connections, each with its name for messages.
         object_seeds, background_seeds: (n, ndim). Of two seeds on one voxel, only the later is kept.
@@ -34,7 +34,7 @@ class Marks:
 
     def __init__(self, prompts: Iterable[Prompt], shape: tuple[int, ...]) -> None:
         self.shape, self.prompts = shape, list(prompts)
-        self.fences: list[Fence] = []
+        self.fences: list[Roi] = []
         self._occupied: list[Occupied] = []
         self.strokes: list[Seeds] = []
         self.connects: list[tuple[str, Connect]] = []
@@ -44,7 +44,7 @@ class Marks:
         for number, prompt in enumerate(self.prompts, 1):
             name = f"Prompt {number} ({type(prompt).__name__})"
             if isinstance(prompt, Box):
-                self.fences.append(Fence(self._clip(prompt.start, prompt.stop, name)))
+                self.fences.append(Roi(self._clip(prompt.start, prompt.stop, name)))
             elif isinstance(prompt, Outline):
                 self.fences.append(self._outline(prompt, name))
             elif isinstance(prompt, Seeds):
@@ -77,9 +77,9 @@ class Marks:
 
     @property
     def bounds(self) -> Region:
-        """The smallest region that holds the fences or, without any, the object seeds."""
+        """The smallest region that holds the ROIs or, without any, the object seeds."""
         if self.fences:
-            return enclosing(fence.region for fence in self.fences)
+            return enclosing(roi.region for roi in self.fences)
         return region_holding(self.object_seeds, 0, self.shape)
 
     @property
@@ -90,15 +90,15 @@ class Marks:
         return clicks
 
     def inside(self, region: Region) -> Array:
-        """Where in `region` the object may lie. Without fences that is all but its rim, unless the image ends there."""
+        """Where in `region` the object may lie. Without ROIs that is all but its rim, unless the image ends there."""
         inside = np.zeros(extent(region), bool)
         start, stop = corners(region)
-        interior = Fence(region_around(start + (start > 0), stop - (stop < self.shape), 0, self.shape))
-        for fence in self.fences or [interior]:
-            if fence.mask is None:
-                inside[within(fence.region, region)] = True
+        interior = Roi(region_around(start + (start > 0), stop - (stop < self.shape), 0, self.shape))
+        for roi in self.fences or [interior]:
+            if roi.mask is None:
+                inside[within(roi.region, region)] = True
             else:
-                inside[within(fence.region, region)] |= fence.mask[within(region, fence.region)]
+                inside[within(roi.region, region)] |= roi.mask[within(region, roi.region)]
         return inside
 
     def occupied(self, region: Region) -> Array:
@@ -143,7 +143,7 @@ class Marks:
             )
         return region
 
-    def _outline(self, outline: Outline, name: str) -> Fence:
+    def _outline(self, outline: Outline, name: str) -> Roi:
         if outline.origin is None:
             self._check_shape(outline.mask.shape, name)
         origin = outline.origin or (0,) * len(self.shape)
@@ -156,7 +156,7 @@ class Marks:
             raise InputError(f"{name} encloses no voxel of the image. Draw it around the object.")
         tight = bounding_region(mask)
         start, stop = corners(tight) + corners(region)[0]
-        return Fence(region_around(start, stop, 0, self.shape), mask[tight])
+        return Roi(region_around(start, stop, 0, self.shape), mask[tight])
 
     def _check_seeds(self, seeds: Seeds, name: str) -> Seeds:
         self._check_ndim(seeds.points.shape[1], name)
@@ -183,30 +183,30 @@ class Marks:
             if not (self.object_seeds == end).all(axis=1).any():
                 raise InputError(f"{name} ends at {end}, on a later background seed or an accepted object. Move one.")
             if self.fences and connect.width:
-                self.fences.append(Fence(region_around(end, np.add(end, 1), connect.width // 2, self.shape)))
+                self.fences.append(Roi(region_around(end, np.add(end, 1), connect.width // 2, self.shape)))
 
     def _hold_object_seeds(self) -> None:
-        """Grow the nearest fence to the object seeds that lie outside all of them."""
+        """Grow the nearest ROI to the object seeds that lie outside all of them."""
         stray = self.object_seeds
-        for fence in self.fences:
-            start, stop = corners(fence.region)
+        for roi in self.fences:
+            start, stop = corners(roi.region)
             held: Array = np.all((stray >= start) & (stray < stop), axis=1)
-            if fence.mask is not None:
-                held[held] = fence.mask[tuple((stray[held] - start).T)]
+            if roi.mask is not None:
+                held[held] = roi.mask[tuple((stray[held] - start).T)]
             stray = stray[~held]
         if not self.fences or not len(stray):
             return
         nearest = np.argmin([np.abs(stray - _clamp(stray, f.region)).sum(axis=1) for f in self.fences], axis=0)
         for index in np.unique(nearest):
-            fence, seeds = self.fences[index], stray[nearest == index]
-            room = np.maximum(SEED_ROOM * np.array(extent(fence.region)), 2)
+            roi, seeds = self.fences[index], stray[nearest == index]
+            room = np.maximum(SEED_ROOM * np.array(extent(roi.region)), 2)
             around = region_holding(seeds, room, self.shape)
-            if fence.mask is None:
-                self.fences[index] = Fence(enclosing([around, fence.region]))
+            if roi.mask is None:
+                self.fences[index] = Roi(enclosing([around, roi.region]))
             else:
-                voxels = np.argwhere(fence.mask) + corners(fence.region)[0]
+                voxels = np.argwhere(roi.mask) + corners(roi.region)[0]
                 closest = voxels[np.abs(voxels - seeds.mean(axis=0)).sum(axis=1).argmin()]
-                self.fences.append(Fence(enclosing([around, region_around(closest, closest, room, self.shape)])))
+                self.fences.append(Roi(enclosing([around, region_around(closest, closest, room, self.shape)])))
 
 
 def latest_seeds(strokes: list[Seeds], shape: tuple[int, ...]) -> tuple[Array, Array]:

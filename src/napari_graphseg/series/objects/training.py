@@ -21,7 +21,7 @@ PARTNERS = 4  # how many of the next images of its group each image is paired wi
 LEAST_OVERLAP = 0.25  # that some proposal must have with its mask, for there to be anything to learn
 
 
-class Example(NamedTuple):
+class RatedProposals(NamedTuple):
     """The proposals of one image, and their overlaps with its object."""
 
     features: Array
@@ -44,7 +44,7 @@ def train_scorer(
     if not 0 < sum(map(len, listed)) <= MAX_IMAGES:
         raise InputError(f"Give at least one group of annotated images, and at most {MAX_IMAGES:,} images in all.")
     checked = [_checked(number, members, channel_axis, spacing, monitor) for number, members in enumerate(listed)]
-    examples: list[list[Example]] = []
+    examples: list[list[RatedProposals]] = []
     while checked:  # a group's bins are freed as it is done
         monitor.report("Proposing objects", 0.9 * len(examples) / len(listed))
         examples.append(examples_of(*checked.pop(0)))
@@ -52,23 +52,23 @@ def train_scorer(
     return fit_scorer(examples, monitor)
 
 
-def examples_of(group: Group, masks: Sequence[Array]) -> list[Example]:
+def examples_of(group: Group, masks: Sequence[Array]) -> list[RatedProposals]:
     bins = group.bins
 
-    def example(index: int) -> Example:
+    def example(index: int) -> RatedProposals:
         pool = pool_of(group, index)
         overlaps = pool.overlaps_with(masks[index], whole_region(masks[index].shape))
-        return Example(single_features(pool), traits_of(pool.candidates, bins[index]), overlaps)
+        return RatedProposals(single_features(pool), traits_of(pool.candidates, bins[index]), overlaps)
 
     return in_parallel(example, range(len(group)))
 
 
-def fit_scorer(groups: list[list[Example]], monitor: Monitor) -> Scorer:
+def fit_scorer(groups: list[list[RatedProposals]], monitor: Monitor) -> Scorer:
     examples = list(itertools.chain(*groups))
     if max(example.overlaps.max() for example in examples) < LEAST_OVERLAP:
         raise InputError("No proposal comes near any mask. Mark one object an image, and crop images around tiny ones.")
 
-    def fit_single(some: list[Example]) -> Forest:
+    def fit_single(some: list[RatedProposals]) -> Forest:
         return fit_forest(np.vstack([e.features for e in some]), np.hstack([e.overlaps for e in some]) ** 2, monitor)
 
     # The pair forest must see single scores as they are on new images, so each half is scored by the other's forest.
@@ -83,7 +83,7 @@ def fit_scorer(groups: list[list[Example]], monitor: Monitor) -> Scorer:
     return Scorer(fit_single(examples), fit_forest(np.vstack(features, dtype=np.float32), np.hstack(targets), monitor))
 
 
-def _shortlist(example: Example, scores: Array) -> tuple[Traits, Array, Array]:
+def _shortlist(example: RatedProposals, scores: Array) -> tuple[Traits, Array, Array]:
     best = shortlisted(scores)
     return Traits(*(part[best] for part in example.traits)), scores[best], example.overlaps[best]
 

@@ -26,7 +26,7 @@ OVERHEAD = 10_000  # what a step of the ascent costs besides its cut, in voxels 
 QUARTERS = 4
 
 
-class Part(NamedTuple):
+class Subproblem(NamedTuple):
     """A problem to bound: `share` quarters of the joint energy, and the other quarters of `fixed`.
 
     Only masks whose counts lie from `low` to `high` need be scored exactly; others may be scored higher.
@@ -58,25 +58,25 @@ class Cuts:
 
 
 class Dual:
-    """`bound` is proven for the part. `samples` are those of the masks met so far."""
+    """`bound` is proven for the subproblem. `samples` are those of the masks met so far."""
 
-    def __init__(self, cuts: Cuts, part: Part, samples: list[Sample], bound: float = -math.inf) -> None:
-        self._cuts, self._energy, self.part, self.bound = cuts, cuts.energy, part, bound
-        self._all_bins = np.arange(len(part.low))
+    def __init__(self, cuts: Cuts, problem: Subproblem, samples: list[Sample], bound: float = -math.inf) -> None:
+        self._cuts, self._energy, self.problem, self.bound = cuts, cuts.energy, problem, bound
+        self._all_bins = np.arange(len(problem.low))
         self.samples: list[Sample] = []
         self._lines: list[tuple[int, int]] = []
         for sample in samples:
             self._add(sample)
 
     def meet(self, mask: Array) -> None:
-        rest = self.part.share * self._energy.base.evaluate(mask)
-        if self.part.fixed is not None:
-            rest += (QUARTERS - self.part.share) * self.part.fixed.evaluate(mask)
+        rest = self.problem.share * self._energy.base.evaluate(mask)
+        if self.problem.fixed is not None:
+            rest += (QUARTERS - self.problem.share) * self.problem.fixed.evaluate(mask)
         self._add(Sample(self._energy.counts(mask), int(rest)))
 
     def ascend(self, upper: float, monitor: Monitor) -> Iterator[Array | None]:
         """Cut until the bound reaches `upper` or stalls. Yields each cut's mask, or None when `monitor` broke in."""
-        cuts, share, knots, last = self._cuts, self.part.share, self._cuts.chords.ends, None
+        cuts, share, knots, last = self._cuts, self.problem.share, self._cuts.chords.ends, None
         while True:
             cuts.work += OVERHEAD
             model = self._model()
@@ -97,10 +97,10 @@ class Dual:
     def rivals(self) -> list[Sample]:
         """The two masks between which the cut jumps at the best price."""
         price, (values, counts) = PRICES[self._model().argmax()], np.transpose(self._lines)
-        return [self.samples[np.argmin(values + self.part.share * (price + side) * counts)] for side in (-1, 1)]
+        return [self.samples[np.argmin(values + self.problem.share * (price + side) * counts)] for side in (-1, 1)]
 
     def _cut(self, price: int, knots: Array, monitor: Monitor) -> Generator[None, None, Array]:
-        cuts, energy, (_, _, share, fixed) = self._cuts, self._energy, self.part
+        cuts, energy, (_, _, share, fixed) = self._cuts, self._energy, self.problem
         unary, constant = share * energy.base.unary.astype(np.int64), share * energy.base.constant
         if fixed is not None:
             unary, constant = unary + (QUARTERS - share) * fixed.unary, constant + (QUARTERS - share) * fixed.constant
@@ -122,19 +122,19 @@ class Dual:
         return mask
 
     def _add(self, sample: Sample) -> None:
-        value = sample.rest + self.part.share * int(self._concave(self._all_bins, sample.counts).sum())
+        value = sample.rest + self.problem.share * int(self._concave(self._all_bins, sample.counts).sum())
         self.samples.append(sample)
         self._lines.append((value, int(sample.counts.sum())))
 
     def _model(self) -> Array:
         """At each price, what the dual value can be at most, in quarters."""
-        lines = [value + self.part.share * count * PRICES for value, count in self._lines]
-        model: Array = np.min(lines, axis=0) + self.part.share * self._cuts.convex_minima
+        lines = [value + self.problem.share * count * PRICES for value, count in self._lines]
+        model: Array = np.min(lines, axis=0) + self.problem.share * self._cuts.convex_minima
         return model
 
     def _concave(self, bins: Array, counts: Array) -> Array:
-        """The bins' terms, continued as tangents beyond the part's limits: the highest that stays concave."""
-        energy, within = self._energy, counts.clip(self.part.low[bins], self.part.high[bins])
+        """The bins' terms, continued as tangents beyond the subproblem's limits: the highest that stays concave."""
+        energy, within = self._energy, counts.clip(self.problem.low[bins], self.problem.high[bins])
         value, inward = energy.concave(bins, within), within + np.sign(within - counts)
         values: Array = value + np.abs(counts - within) * (value - energy.concave(bins, inward))
         return values
@@ -142,6 +142,6 @@ class Dual:
     def _refined(self, knots: Array, counts: Array) -> Array:
         """With knots at these counts too, which makes the chords exact there, unless the graph would be too large."""
         chords = self._cuts.chords
-        added = chords.bins * chords.stride + counts.clip(self.part.low, self.part.high)[chords.bins]
+        added = chords.bins * chords.stride + counts.clip(self.problem.low, self.problem.high)[chords.bins]
         more = np.union1d(knots, added)
         return more if chords.link_count(more) <= MAX_LINKS else knots

@@ -20,7 +20,7 @@ from ..job import Fit, Job
 from ..prover import Advance, Prover
 from ..scene import Scene
 from ..uncertainty import doubt
-from .dual import QUARTERS, Cuts, Dual, Part
+from .dual import QUARTERS, Cuts, Dual, Subproblem
 from .model import JointEnergy
 
 CONTEXT_SHARE = 1.0
@@ -59,7 +59,7 @@ class _Search:
             fitted, last = self.energy.fitted_to(mask), value
 
     def advances(self, monitor: Monitor) -> Iterator[Advance]:
-        whole = Part(0 * self.energy.sizes, self.energy.sizes)
+        whole = Subproblem(0 * self.energy.sizes, self.energy.sizes)
         root = Dual(self.cuts, whole, [])
         root.meet(self.energy.base.hard == OBJECT)
         root.meet(self.mask)
@@ -79,37 +79,40 @@ class _Search:
         yield from branching
 
     def _ascend(self, dual: Dual, monitor: Monitor) -> Iterator[None]:
-        for mask in dual.ascend(self.least if dual.part.fixed is None else math.inf, monitor):
+        for mask in dual.ascend(self.least if dual.problem.fixed is None else math.inf, monitor):
             if mask is not None:
                 self.offer(mask)
             yield
 
     def _branch(self, root: Dual, monitor: Monitor) -> Iterator[Advance]:
-        """Best first, split the counts of the bin on which a part's two rival masks differ most."""
+        """Best first, split the counts of the bin on which a subproblem's two rival masks differ most."""
         order = itertools.count()
-        parts = [(root.bound, next(order), root)]
-        while parts and parts[0][0] < self.least:
-            floor, _, dual = heapq.heappop(parts)
-            rivals, (low, high, *_) = dual.rivals(), dual.part
+        problems = [(root.bound, next(order), root)]
+        while problems and problems[0][0] < self.least:
+            floor, _, dual = heapq.heappop(problems)
+            rivals, (low, high, *_) = dual.rivals(), dual.problem
             first, second = (rival.counts.clip(low, high) for rival in rivals)
             spread = np.abs(first - second) * (high - low > 2)
             if not spread.any():
                 return
             chosen = np.arange(len(spread)) == spread.argmax()
             middle = ((first + second) // 2).clip(low + 1, high - 1)
-            for part in Part(low, np.where(chosen, middle, high)), Part(np.where(chosen, middle, low), high):
-                child = Dual(self.cuts, part, [*rivals, *dual.samples[-SAMPLES_INHERITED:]], floor)
+            for problem in (
+                Subproblem(low, np.where(chosen, middle, high)),
+                Subproblem(np.where(chosen, middle, low), high),
+            ):
+                child = Dual(self.cuts, problem, [*rivals, *dual.samples[-SAMPLES_INHERITED:]], floor)
                 child.meet(self.mask)
                 for _ in self._ascend(child, monitor):
                     yield Advance(self.bound, self.mask)
-                heapq.heappush(parts, (child.bound, next(order), child))
-            self.bound = min(parts[0][0], self.least)
+                heapq.heappush(problems, (child.bound, next(order), child))
+            self.bound = min(problems[0][0], self.least)
             yield Advance(self.bound, self.mask)
 
 
 def solve(job: Job) -> Result:
     if job.marks.fences:
-        scene = Scene.of_fences(job, CONTEXT_SHARE)
+        scene = Scene.of_rois(job, CONTEXT_SHARE)
     else:
         region = grabcut.fit(job).region
         scene = Scene(job, region, region)
@@ -142,4 +145,4 @@ def _joint_energy(scene: Scene) -> JointEnergy:
     beyond = ~scene.in_context(np.ones_like(scene.hard, bool))
     outside = bins.histogram(beyond & scene.known) + scene.stand_in_background(bins)
     of_voxel = np.where(scene.known, bins.of_voxel, -1)[scene.crop]
-    return JointEnergy(Energy(quantise(scene.pull), scene.weights(), scene.hard), of_voxel, outside)
+    return JointEnergy(Energy(quantise(scene.seed_bias), scene.weights(), scene.hard), of_voxel, outside)

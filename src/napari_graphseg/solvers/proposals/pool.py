@@ -12,7 +12,7 @@ from ...learned.features import MARGIN
 from ..job import Job, refuse_above
 from .features import Looks, looks_of
 from .forest import Forest
-from .sources import Candidate, Cue, Source, boxed, candidates_in
+from .sources import Candidate, Cue, ProposalSource, boxed, candidates_in
 from .window import Window
 
 FIRST_REACH, GROWTH, MAX_WINDOWS = 12.0, 2.0, 8  # around a click, in finest voxels from the middle to a side
@@ -53,9 +53,9 @@ class Pool:
         agreement = [
             overlaps[kept][:, chosen]
             for chosen in (
-                sources == Source.CUT,
-                sources == Source.BOXED,
-                np.isin(sources, [Source.NETWORK, Source.SWAYED]),
+                sources == ProposalSource.CUT,
+                sources == ProposalSource.BOXED,
+                np.isin(sources, [ProposalSource.NETWORK, ProposalSource.SWAYED]),
             )
         ]
         self.features = np.column_stack(
@@ -136,7 +136,7 @@ def _ranker() -> Forest:
 def _promise(looks: Looks, cue: Cue) -> float:
     """A rough score, for before the others' agreement is known."""
     stands_out = looks.colour_near + 0.5 * looks.colour_far + 0.3 * min(looks.edge, 3)
-    fills = 5 * looks.size + (looks.source == Source.NETWORK) if cue == Cue.BOX else 0
+    fills = 5 * looks.size + (looks.source == ProposalSource.NETWORK) if cue == Cue.BOX else 0
     return stands_out + fills + 0.5 * (looks.confidence + looks.ellipse_fill) - 2 * looks.walled - looks.rim_share
 
 
@@ -177,7 +177,7 @@ def _nearest(coarse: Window, fine: Window) -> Array:
 
 def _pruned(candidates: list[Candidate], overlaps: Array) -> tuple[list[int], Array]:
     """One of each set of duplicates, from the source with the finest boundary; and how many each stands for."""
-    preference = Source.NETWORK, Source.BOXED, Source.SWAYED, Source.CUT
+    preference = ProposalSource.NETWORK, ProposalSource.BOXED, ProposalSource.SWAYED, ProposalSource.CUT
     is_left, kept, copies = np.ones(len(candidates), bool), [], []
     for index in sorted(range(len(candidates)), key=lambda index: preference.index(candidates[index].source)):
         if is_left[index]:

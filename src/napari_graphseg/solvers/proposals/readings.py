@@ -82,8 +82,8 @@ class Readings:
         """The proposal takes the place of the job's own evidence of shape."""
         prompts = [*(prompt for prompt in job.marks.prompts if not isinstance(prompt, Prior | Template)), *later]
         result = self._solve(proposal.as_prior(replace(job, memo=self._memo), prompts))
-        fenced = "" if job.marks.fences else ", within the region searched"
-        return replace(result, scope=SCOPE + "".join(result.scope.partition(",")[1:]) + fenced)
+        searched = "" if job.marks.fences else ", within the region searched"
+        return replace(result, scope=SCOPE + "".join(result.scope.partition(",")[1:]) + searched)
 
 
 def _is_trusted(proposal: Proposal, job: Job) -> bool:

@@ -31,7 +31,7 @@ class Cue(IntEnum):
     NOTHING = 2
 
 
-class Source(IntEnum):
+class ProposalSource(IntEnum):
     CUT = 0
     NETWORK = 1
     SWAYED = 2  # the network, with a bias or a made-up click
@@ -54,13 +54,13 @@ class Candidate(NamedTuple):
     proposal: Proposal
     window: Window
     cells: Array
-    source: Source
+    source: ProposalSource
 
     def confidence(self) -> float:
         """The share of what might be object that surely is. A cut has none."""
         logits = self.proposal.logits
         sure = np.count_nonzero(logits > DOUBT_NATS) / np.count_nonzero(logits > -DOUBT_NATS)
-        return 0.0 if self.source == Source.CUT else float(sure)
+        return 0.0 if self.source == ProposalSource.CUT else float(sure)
 
 
 def candidates_in(window: Window, cue: Cue) -> Iterator[Candidate]:
@@ -74,7 +74,7 @@ def candidates_in(window: Window, cue: Cue) -> Iterator[Candidate]:
     for cells in parametric_cuts(window, seeds, _SHARES[cue]):
         if np.count_nonzero(cells) >= LEAST_CELLS and not np.array_equal(cells, last):
             logits = np.where(cells, np.float32(SURE_NATS), np.float32(-SURE_NATS)) / 2
-            yield Candidate(Proposal(window.region, logits), window, cells, Source.CUT)
+            yield Candidate(Proposal(window.region, logits), window, cells, ProposalSource.CUT)
         last = cells
 
 
@@ -86,27 +86,27 @@ def boxed(candidate: Candidate) -> Iterator[Candidate]:
     if job.fits(view):
         window = Window(job, view)
         lens, seeds = window.lens(box)
-        yield from _candidate(_fenced(view, lens.first_answer(seeds, 2), box), candidate.window, Source.BOXED)
+        yield from _candidate(_confined(view, lens.first_answer(seeds, 2), box), candidate.window, ProposalSource.BOXED)
 
 
 def _grown(region: Region, share: float, shape: tuple[int, ...]) -> Region:
     return region_around(*corners(region), share * np.array(extent(region)), shape)
 
 
-def _fenced(view: Region, logits: Array, box: Region) -> Proposal:
+def _confined(view: Region, logits: Array, box: Region) -> Proposal:
     """The network's answer means nothing outside its box."""
     start, stop = (np.array(corners(box)) - corners(view)[0]) * logits.shape / extent(view)
-    inside, fenced = region_around(start, stop, 0, logits.shape), np.full_like(logits, -SURE_NATS)
-    fenced[inside] = logits[inside]
-    return Proposal(view, fenced)
+    inside, confined = region_around(start, stop, 0, logits.shape), np.full_like(logits, -SURE_NATS)
+    confined[inside] = logits[inside]
+    return Proposal(view, confined)
 
 
-def _answers(window: Window, cue: Cue) -> Iterator[tuple[Array, Source]]:
+def _answers(window: Window, cue: Cue) -> Iterator[tuple[Array, ProposalSource]]:
     lens, seeds = window.lens(None if cue == Cue.CLICK else window.region)
     first = lens.first_answer(seeds, 2 if cue == Cue.CLICK else 3)
-    yield first, Source.NETWORK
-    yield first + SHIFT_NATS, Source.SWAYED
-    yield first - SHIFT_NATS, Source.SWAYED
+    yield first, ProposalSource.NETWORK
+    yield first + SHIFT_NATS, ProposalSource.SWAYED
+    yield first - SHIFT_NATS, ProposalSource.SWAYED
     if cue == Cue.CLICK:
         return
     if cue == Cue.NOTHING:
@@ -117,7 +117,7 @@ def _answers(window: Window, cue: Cue) -> Iterator[tuple[Array, Source]]:
         # In a box, each click contradicts the first answer.
         more[int(cue == Cue.NOTHING or first[cell] <= 0)][cell] = True
         logits = lens.first_answer(more, 2)
-        yield (_only(logits, more[1]) if cue == Cue.NOTHING else logits), Source.SWAYED
+        yield (_only(logits, more[1]) if cue == Cue.NOTHING else logits), ProposalSource.SWAYED
 
 
 def _only(logits: Array, anchors: Array) -> Array:
@@ -126,7 +126,7 @@ def _only(logits: Array, anchors: Array) -> Array:
     return np.where(strays, np.float32(-SURE_NATS), logits)
 
 
-def _candidate(proposal: Proposal, window: Window, source: Source) -> Iterator[Candidate]:
+def _candidate(proposal: Proposal, window: Window, source: ProposalSource) -> Iterator[Candidate]:
     """The proposal less what is barred or lies apart from the clicks, unless too little is left."""
     region, logits, marks = proposal.region, proposal.logits.clip(-SURE_NATS, SURE_NATS), window.job.marks
     barred = Proposal(window.region, (window.hard == BACKGROUND).astype(np.float32)).on(region, logits.shape)

@@ -76,26 +76,26 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
 
 def _share_out(marks: Marks) -> tuple[dict[int, list[Prompt]], Marks | None]:
     """Each object's prompts, in which the others' seeds are background; and the marks of any box that they share."""
-    fences: dict[int | None, list[Prompt]] = defaultdict(list)
+    rois: dict[int | None, list[Prompt]] = defaultdict(list)
     for prompt in marks.prompts:
         if isinstance(prompt, Box | Outline):
-            fences[prompt.label].append(prompt)
+            rois[prompt.label].append(prompt)
     points, labels = latest_seeds(marks.strokes, marks.shape)
     is_held = _are_among(points, marks.object_seeds, marks.shape) | (labels == 0)
     points, labels = points[is_held], labels[is_held]
-    unfenced, shared = sorted(set(labels.tolist()) - {0, *fences}), None
-    if None in fences and len(unfenced) > 1:
-        shared = Marks([*fences.pop(None), Seeds(points[np.isin(labels, unfenced)])], marks.shape)
-    elif None in fences:
-        fences[unfenced[0] if unfenced else 1] += fences.pop(None)
+    without_roi, shared = sorted(set(labels.tolist()) - {0, *rois}), None
+    if None in rois and len(without_roi) > 1:
+        shared = Marks([*rois.pop(None), Seeds(points[np.isin(labels, without_roi)])], marks.shape)
+    elif None in rois:
+        rois[without_roi[0] if without_roi else 1] += rois.pop(None)
     common = [prompt for prompt in marks.prompts if not isinstance(prompt, Box | Outline | Seeds)]
     strokes: dict[int, list[Prompt]] = defaultdict(list)
     for stroke in marks.strokes:
         if stroke.label:
             kept = _are_among(stroke.points, points[labels == stroke.label], marks.shape)
             strokes[stroke.label].append(Seeds(stroke.points[kept]))
-    objects = {label for label in (*fences, *unfenced) if label is not None}
-    return {n: [*common, *fences[n], Seeds(points[labels != n], 0), *strokes[n]] for n in objects}, shared
+    objects = {label for label in (*rois, *without_roi) if label is not None}
+    return {n: [*common, *rois[n], Seeds(points[labels != n], 0), *strokes[n]] for n in objects}, shared
 
 
 def _are_among(points: Array, others: Array, shape: tuple[int, ...]) -> Array:
