@@ -18,11 +18,11 @@ from .settings import Settings
 from .solvers import auto, coarse_to_fine, grabcut, graphcut, guided, onecut, refine, several, template
 from .solvers.certify import certified_cut
 from .solvers.connectivity.constraints import is_constrained
+from .solvers.downsampling import offer_rough_answer
 from .solvers.job import Fit, Job, Memo
 from .solvers.joint import method as joint
 from .solvers.proposals import readings
-from .solvers.scene import fence_region
-from .solvers.thinning import offer_rough_answer
+from .solvers.scene import roi_region
 from .terms.marks import Marks
 from .terms.shape import deepest_voxel
 from .terms.volume import Volume
@@ -41,8 +41,11 @@ _SLOW = "graphcut", "onecut", "joint", "guided"
 
 
 def _fit(job: Job) -> Fit:
-    if job.marks.priors:
-        return refine.fit(job)
+    return refine.fit(job, _fit_without_prior) if job.marks.priors else _fit_without_prior(job)
+
+
+def _fit_without_prior(job: Job) -> Fit:
+    job.check_size(job.marks.bounds)  # before any search for the object's extent reads it
     return template.fit(job, job.marks.template) if job.marks.template else _FITS[job.settings.method](job)
 
 
@@ -69,7 +72,7 @@ def _usual(job: Job) -> Result:
         # Those are met last, so an early mask would break them.
         return _solve(replace(job, monitor=job.monitor.without_results()))
     if job.settings.method in _SLOW and job.marks.fences and not (job.marks.priors or job.marks.template):
-        offer_rough_answer(job, fence_region(job), lambda small: certified_cut(small, _fit(small)))
+        offer_rough_answer(job, roi_region(job), lambda small: certified_cut(small, _fit(small)))
     return _solve(job)
 
 
@@ -108,7 +111,7 @@ class Segmenter:
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
         """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
         job = self._job(prompts, monitor)
-        return readings.solve(job, _usual) if readings.is_needed(job.marks) else _usual(job)
+        return readings.solve(job, _usual) if readings.is_needed(job.marks) else refine.with_ids(job, _usual(job))
 
     def count_readings(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> int:
         """How many other readings `Reading` can choose from, of the prompts before the last one or else of all."""

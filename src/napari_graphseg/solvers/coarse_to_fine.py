@@ -1,12 +1,14 @@
-"""A box above the memory budget: solve a thinned copy, then cut a band around that answer a tile at a time."""
+"""A box above the memory budget: solve a downsampled copy, then cut a band around that answer a tile at a time."""
 
 import itertools
+import math
+import zlib
 from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..energy import FREE, OBJECT, Energy, quantise
+from ..energy import FREE, Energy, quantise
 from ..grid import Array, Region, corners, extent, region_around, within
 from ..monitor import Monitor
 from ..native import in_parallel
@@ -16,11 +18,10 @@ from ..terms.bins import grid_bins
 from ..terms.contrast import contrast_weights
 from .connectivity.constraints import is_constrained
 from .cut import Cutter
-from .job import Job, refuse_above
+from .downsampling import downsampled
+from .job import LIMIT_MEGAVOXELS, Job, refuse_above
 from .scene import CONTEXT_SHARE
-from .thinning import thinned
 
-LIMIT_MEGAVOXELS = 2200  # the labels alone take a byte a voxel
 COARSE_MEGAVOXELS = 4.0
 TILE = {2: 512, 3: 64}  # voxels a side
 # The coarse mask is blurred by this many of its voxels. The band is where that is between these two levels.
@@ -44,9 +45,9 @@ def _context(job: Job) -> Region:
 def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
     region, context = job.marks.bounds, _context(job)
     refuse_above(LIMIT_MEGAVOXELS, region, "mark a smaller region, or use a coarser level")
-    coarse, thinning = thinned(job, context, 1e6 * min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
+    coarse, strides = downsampled(job, context, 1e6 * min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
     mask = solve_whole(coarse).mask
-    band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], thinning)
+    band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], strides)
     side = TILE[len(region)]
     starts = itertools.product(*(range(s.start, s.stop, side) for s in region))
     tiles = [
@@ -72,20 +73,21 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
         scope=SCOPE,
         score=lambda other: sum(band.energy(tile, Monitor()).evaluate(other[within(tile, region)]) for tile in tiles),
         energy=sum(energies),
-        seeds=lambda: job.marks.hard(region) == OBJECT,
+        seeds=lambda: job.marks.seeded(region),
     )
 
 
 class _Band:
     """The energies of tiles. `share` is the blurred coarse mask, whose first voxel lies at `origin`."""
 
-    def __init__(self, job: Job, share: Array, origin: Array, thinning: Array) -> None:
-        self._job, self._share, self._origin, self._thinning = job, share, origin, thinning
+    def __init__(self, job: Job, share: Array, origin: Array, strides: Array) -> None:
+        self._job, self._share, self._origin, self._strides = job, share, origin, strides
+        self._occupied: dict[tuple[int, ...], bytes] = {}
 
     def energy(self, tile: Region, monitor: Monitor) -> Energy:
         """A tile that the band misses has no weights, and is not read."""
         job, share = self._job, self._upsampled(tile)
-        hard = job.marks.hard(tile)
+        hard = job.marks.hard(tile, self._occupied_at_first(tile))
         decided = (share > BAND[1]).astype(np.int8) - (share < BAND[0])
         hard = np.where(hard == FREE, decided, hard)
         if hard.all():
@@ -99,14 +101,22 @@ class _Band:
         weights = contrast_weights(pixels, job.volume.spacing, scale * EDGE_FLOOR, scale * EDGE_STRENGTH, monitor)
         return Energy(quantise(COARSE_NATS * (0.5 - share) + appearance), weights, hard)
 
+    def _occupied_at_first(self, tile: Region) -> Array:
+        """Other objects as they were during the solve: this one may since have been written among them."""
+        start = tuple(span.start for span in tile)
+        if start not in self._occupied:
+            self._occupied[start] = zlib.compress(np.packbits(self._job.marks.occupied(tile)).tobytes(), 1)
+        bits = np.frombuffer(zlib.decompress(self._occupied[start]), np.uint8)
+        return np.unpackbits(bits, count=math.prod(extent(tile))).view(bool).reshape(extent(tile))
+
     def _upsampled(self, tile: Region) -> Array:
-        start, stop = (corners(tile) - self._origin) / self._thinning
+        start, stop = (corners(tile) - self._origin) / self._strides
         near = region_around(start, stop + 1, 0, self._share.shape)
         share = self._share[near]
         if share.min() > BAND[1] or share.max() < BAND[0]:
             return np.broadcast_to(share.flat[0], extent(tile))
         for axis, size in enumerate(extent(tile)):
-            below, part = np.divmod(start[axis] - near[axis].start + np.arange(size) / self._thinning[axis], 1)
+            below, part = np.divmod(start[axis] - near[axis].start + np.arange(size) / self._strides[axis], 1)
             low, high = (share.take(below.astype(int) + step, axis, mode="clip") for step in (0, 1))
             share = low + (high - low) * part.astype(np.float32).reshape(-1, *(1,) * (share.ndim - 1 - axis))
         return share

@@ -11,12 +11,13 @@ from ..grid import Array, Region, extent
 from ..monitor import Monitor
 from ..settings import Settings
 from ..terms.marks import Marks, local
-from ..terms.pull import add_pull
+from ..terms.seed_bias import add_seed_bias
 from ..terms.volume import Patch, Volume
 from .cut import Cutter, Minimum
 
 Value = TypeVar("Value")
 FITTED = "for the fitted appearance"
+LIMIT_MEGAVOXELS = 2200  # of any result's region, whose labels take at least a byte a voxel
 
 
 class Fit(NamedTuple):
@@ -62,9 +63,12 @@ class Job:
     def fits(self, region: Region) -> bool:
         return math.prod(extent(region)) <= self.settings.max_megavoxels * 1e6
 
+    def check_size(self, region: Region) -> None:
+        refuse_above(self.settings.max_megavoxels, region, "mark a smaller region or raise max_megavoxels")
+
     def patch(self, region: Region) -> Patch:
         """The normalised intensities of `region`. A region that is too large is refused before it is read."""
-        refuse_above(self.settings.max_megavoxels, region, "mark a smaller region or raise max_megavoxels")
+        self.check_size(region)
         self.monitor.report("Reading the image")
         return self.memo("patch", region, lambda: self.volume.patch(region))
 
@@ -73,7 +77,7 @@ class Job:
         for seeds, sign in ((self.marks.object_seeds, -1), (self.marks.background_seeds, 1)):
             inside = local(seeds, region)
             unheeded = inside[sign * costs[tuple(inside.T)] < heeded]
-            add_pull(costs, pixels, self.volume.spacing, unheeded, radius, sign * nats)
+            add_seed_bias(costs, pixels, self.volume.spacing, unheeded, radius, sign * nats)
 
     def minimise(self, energy: Energy) -> Minimum:
         self.monitor.report("Cutting")

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from ..energy import BACKGROUND, OBJECT, Energy, quantise
-from ..grid import Array, Region, Weights, corners, extent, region_around, within
-from ..terms.appearance import histogram_surprise, mixture_surprise
+from ..grid import Array, Region, Weights, corners, extent, region_around, whole_region, within
+from ..terms.appearance import bin_probabilities, histogram_surprise, mixture_surprise
 from ..terms.bins import GRID_LEVELS, Bins, grid_bins, mixture_bins
-from ..terms.contrast import contrast_weights
+from ..terms.contrast import contrast_weights, flat_face_weight
+from ..terms.shape import middle_half
 from .job import Fit, Job
 
 # The rim around a box from which background is sampled, as a share of the box's size, and at least in voxels.
@@ -18,8 +19,8 @@ CONTEXT_SHARE, MIN_CONTEXT = 0.25, 3
 # How far from the seeds the first window reaches when there is no box, in finest voxels.
 FIRST_REACH = 32
 EDGE_FLOOR, EDGE_STRENGTH = 1.0, 10.0  # nats; the thesis' λ1 and λ2 for histograms
-PULL_NATS = 6.0
-PULL_SHARE = 0.25  # of the region's size
+BIAS_NATS = 6.0
+BIAS_SHARE = 0.25  # of the region's size
 # A box's middle is likelier object than its corners, by twice this many nats. They break even at this share of
 # the way from the middle to a side.
 CENTRE_NATS, NEUTRAL_RADIUS = 1.0, 0.9
@@ -33,26 +34,27 @@ class Scene:
     """One object's surroundings.
 
     Attributes:
-        region: what is cut. `hard` and `pull` have its shape.
+        region: what is cut. `hard` and `seed_bias` have its shape.
         context: what is read, which holds `region` at `crop`. `pixels` and `known` have its shape.
         known: the voxels that tell of appearance: neither missing nor in accepted objects.
-        pull: the seeds' sway on their surroundings, in nats.
+        seed_bias: the seeds' sway on their surroundings, in nats.
     """
 
     def __init__(self, job: Job, region: Region, context: Region) -> None:
         self.job, self.region, self.context, self.crop = job, region, context, within(region, context)
         self.pixels, missing = job.patch(context)
+        self._missing = np.zeros(extent(context), bool) if missing is None else missing
         self.hard = job.marks.hard(region)
-        self.known = ~job.marks.occupied(context) if missing is None else ~(job.marks.occupied(context) | missing)
+        self.known = ~(job.marks.occupied(context) | self._missing)
         self.size = size_of(region, job.volume.spacing)
         self.smoothness_share = smoothness_share(region, job.volume.spacing)
-        self.pull = np.zeros(self.hard.shape, np.float32)
-        job.pull(self.pull, self.pixels[:, *self.crop], region, PULL_SHARE * self.size, PULL_NATS, heeded=np.inf)
+        self.seed_bias = np.zeros(self.hard.shape, np.float32)
+        job.pull(self.seed_bias, self.pixels[:, *self.crop], region, BIAS_SHARE * self.size, BIAS_NATS, heeded=np.inf)
 
     @classmethod
-    def of_fences(cls, job: Job, context_share: float = CONTEXT_SHARE) -> "Scene":
+    def of_rois(cls, job: Job, context_share: float = CONTEXT_SHARE) -> "Scene":
         region = region_around(*corners(job.marks.bounds), 1, job.volume.shape)
-        return cls(job, region, fence_region(job, context_share))
+        return cls(job, region, roi_region(job, context_share))
 
     def weights(self, floor: float = EDGE_FLOOR, strength: float = EDGE_STRENGTH) -> Weights:
         return edge_weights(self.job, self.region, floor, strength, self.context)
@@ -72,13 +74,13 @@ class Scene:
         """Whether a mask holds enough of the box's middle to be what it was drawn for. Without a box, any does."""
         if not self.job.marks.fences:
             return bool(mask.any())
-        middle = tuple(slice(size // 4, size - size // 4) for size in mask.shape)
+        middle = middle_half(whole_region(mask.shape))
         return bool(np.count_nonzero(mask[middle]) > LEAST_FILL * np.count_nonzero(self.hard[middle] != BACKGROUND))
 
     def first_guess(self) -> tuple[Array, Array]:
         """Samples of the object and of background in the context, from the marks alone."""
-        is_object = (self.hard == OBJECT) | (self.pull < -PULL_NATS / 2)
-        may_be_object = (self.hard != BACKGROUND) & (self.pull <= PULL_NATS / 2)
+        is_object = (self.hard == OBJECT) | (self.seed_bias < -BIAS_NATS / 2)
+        may_be_object = (self.hard != BACKGROUND) & (self.seed_bias <= BIAS_NATS / 2)
         inside = self.in_context(may_be_object if self.job.marks.fences else is_object)
         return inside & ~self._stand_in | self.in_context(is_object), ~self.in_context(may_be_object) | self._stand_in
 
@@ -90,11 +92,12 @@ class Scene:
 
     @functools.cached_property
     def _stand_in(self) -> Array:
-        """Where a box or window covers the whole image, its rim stands in for the background."""
+        """Where a box or window covers the whole image, the rim of what was measured stands in for the background."""
         if not self.job.marks.inside(self.context).all():
             return np.zeros_like(self.known)
-        rim = np.ones_like(self.known)
-        rim[tuple(slice(1, -1) if size > THIN_AXIS else slice(None) for size in rim.shape)] = False
+        sides = [3 if size > THIN_AXIS else 1 for size in self.known.shape]
+        beyond = ~ndi.binary_fill_holes(~self._missing) if self._missing.any() else self._missing
+        rim: Array = ndi.maximum_filter(beyond, sides, mode="constant", cval=True)
         return rim
 
     def surprise(self, samples: Array) -> Array:
@@ -117,15 +120,34 @@ class Scene:
     @functools.cached_property
     def _placement(self) -> Array:
         if not self.job.marks.fences:
-            return quantise(self.pull)
+            return quantise(self.seed_bias)
         axes = np.ix_(*(np.linspace(-1, 1, size + 2, dtype=np.float32)[1:-1] for size in self.hard.shape))
-        return quantise(self.pull + CENTRE_NATS * (np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2))
+        off_centre = CENTRE_NATS * (np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2)
+        return quantise(self.seed_bias + off_centre + self.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
+
+    def border_costs(self, flat_nats: float) -> Array:
+        """What a boundary along the image's border costs, as far as the voxels there look like background.
+
+        Were it free, a box that reaches the border would be cheapest to take whole. `flat_nats` is the full weight of
+        an edge with no contrast.
+        """
+        job, faces = self.job, np.zeros(self.hard.shape, np.float32)
+        for axis, (span, size) in enumerate(zip(job.marks.bounds, job.volume.shape, strict=True)):
+            if job.marks.fences and size > THIN_AXIS:
+                ends = [end for end, is_reached in ((0, span.start == 0), (-1, span.stop == size)) if is_reached]
+                np.moveaxis(faces, axis, 0)[ends] += flat_face_weight(axis, job.volume.spacing)
+        if faces.any():
+            bins = self.bins()
+            in_box, around = (bin_probabilities(bins, samples & self.known) for samples in self.first_guess())
+            likeness = np.where(self.known, np.minimum(around / in_box, 1)[bins.of_voxel], 1)[self.crop]
+            faces *= job.settings.smoothness * self.smoothness_share * flat_nats * likeness
+        return faces
 
 
 def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: float = CONTEXT_SHARE) -> Fit:
-    """Fit within the fences or, without any, in a window that grows until the object no longer presses on it."""
+    """Fit within the ROIs or, without any, in a window that grows until the object no longer presses on it."""
     if job.marks.fences:
-        return fit_in(Scene.of_fences(job, context_share))
+        return fit_in(Scene.of_rois(job, context_share))
     seeds, spacing = job.marks.bounds, job.volume.spacing
     reach = FIRST_REACH + 0.25 * size_of(seeds, spacing)
     region = region_around(*corners(seeds), reach / spacing + 1, job.volume.shape)
@@ -138,8 +160,8 @@ def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: fl
         region = wider
 
 
-def fence_region(job: Job, share: float = CONTEXT_SHARE) -> Region:
-    """The fences with a rim of background around them, which is thinner if the limit of size calls for that."""
+def roi_region(job: Job, share: float = CONTEXT_SHARE) -> Region:
+    """The ROIs with a rim of background around them, which is thinner if the limit of size calls for that."""
     bounds, least = job.marks.bounds, np.ceil(MIN_CONTEXT / job.volume.spacing)
     region = region_around(*corners(bounds), np.maximum(share * np.array(extent(bounds)), least), job.volume.shape)
     return region if job.fits(region) else region_around(*corners(bounds), least, job.volume.shape)
