@@ -63,10 +63,8 @@ def test_an_accepted_object_serves_as_the_shape(desk, tmp_path):
     assert replays(desk, tmp_path)
     desk.do("take_shape", False)
     desk.do("reopen", 2)
-    assert (
-        np.array_equal(desk.preview != 0, desk.objects == 2)
-        and desk.controller.options.shape[1].mask.sum() == template.mask.sum()
-    )
+    assert np.array_equal(desk.preview != 0, desk.objects == 2)
+    assert np.array_equal(desk.controller.options.shape[1].mask, template.mask)
 
 
 def test_matches_are_accepted_skipped_corrected_and_undone(desk, tmp_path):

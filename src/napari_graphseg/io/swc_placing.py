@@ -66,9 +66,9 @@ def _voxel_size(swc: Swc, image: Image, coordinates: Coordinates) -> Array:
     if coordinates is Coordinates.VOXELS:
         return np.ones(ndim)
     if image.unit and swc.unit in IN_MICROMETRES:
-        return spacing * conversion(image.unit, swc.unit)
+        return np.asarray(spacing * conversion(image.unit, swc.unit))
     if swc.voxel_size is not None:
         return np.array(swc.voxel_size[-ndim:])
     if swc.unit in IN_MICROMETRES and not _has_spacing(image):
         raise InputError(f"That file is in {swc.unit}, but the image has no spacing. Enter it under Axes and spacing.")
-    return spacing * conversion(image.unit, MICROMETRE)
+    return np.asarray(spacing * conversion(image.unit, MICROMETRE))

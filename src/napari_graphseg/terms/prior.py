@@ -139,14 +139,18 @@ def _from_probabilities(values: Array) -> Array:
     return costs
 
 
-def _from_labels(labels: Array) -> Array:
-    is_labelled = labels != 0
-    touching = is_labelled[..., 1:] & is_labelled[..., :-1]
+def check_labels(labels: Array) -> None:
+    """Raise `InputError` for integers that are more likely scaled probabilities."""
+    touching = (labels[..., 1:] != 0) & (labels[..., :-1] != 0)
     if np.count_nonzero(touching & (labels[..., 1:] != labels[..., :-1])) > 0.5 * np.count_nonzero(touching) > 50:
         raise InputError(
             "The prior's integers change from voxel to voxel, unlike labels. Scale probabilities to 0 to 1."
         )
-    return np.where(is_labelled, np.float32(-MASK_NATS), np.float32(MASK_NATS))
+
+
+def _from_labels(labels: Array) -> Array:
+    check_labels(labels)
+    return np.where(labels != 0, np.float32(-MASK_NATS), np.float32(MASK_NATS))
 
 
 def _with_nearest_slices(values: Array, axis: int) -> Array:

@@ -8,13 +8,18 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ..errors import InputError
 from ..io.image import Image
 from ..io.project import ImageInfo, Project, places
 from ..io.project.prompt_kinds import SEGMENT, TRACE
-from .layers.axes import Role
-from .layers.case import describe
+from .layer_roles import LEVEL, LayerRoles
+from .layers.axes import Role, choose_roles, roles_of
+from .layers.case import channels_of, describe, file_of
+from .layers.placing import set_spacing
 from .layers.source import Source
+from .menus import reader
 from .status import count
 
 VIEW = "view"  # A note in a project: the shape of the image's layer, and the role of each of its axes.
@@ -42,6 +47,28 @@ def as_annotated(source: Source, project: Project) -> Source:
         roles = tuple({"T": Role.TIME, "C": Role.CHANNEL}.get(letter, Role.SPACE) for letter in shown)
     level = project.image.level
     return replace(source, roles=roles, level=level if level < len(source.image.level_shapes) else source.level)
+
+
+def show_as_annotated(roles: LayerRoles, source: Source, project: Project) -> None:
+    """Give the chosen image the axes and the level of `source`, and the project's channels and spacing."""
+    image, then = source.image, project.image
+    image.metadata[LEVEL] = source.level
+    if source.roles != roles_of(image):
+        choose_roles(image, source.roles)
+    added = list(source.layers)
+    for file in (then.path.parent / name for name in then.more_files) if then.path else ():
+        with suppress(InputError):  # Without it, the masks that were proven on it have no gap.
+            present = [x for x in roles.images() if (own := file_of(x)) and own.resolve() == file.resolve()]
+            opened = [] if present else reader.read(str(file))
+            added += present or [roles.viewer.add_image(data, **options, visible=False) for data, options, _ in opened]
+    roles.set_channels(added, ())
+    source = roles.source_of(image)
+    owners = [own.layer for own in channels_of(source) for _ in own.names]
+    roles.set_channels(added, filter(None, (owners[number] for number in then.ignored if number < len(owners))))
+    if not np.allclose(then.scene.spacing, source.spacing) or then.unit != describe(source)[1].unit:
+        scale = np.array(image.scale)
+        scale[source.axes(Role.SPACE)] *= np.divide(then.scene.spacing, source.spacing)
+        set_spacing(source, scale.tolist(), then.unit or "")
 
 
 def find_autosave(source: Source, info: ImageInfo | None, in_use: Collection[Path | None]) -> Offer | None:

@@ -29,8 +29,8 @@ class Session:
         self.segment, self.trace = SegmentController(workspace, self.tools), TraceController(workspace, self.tools)
         self.objects, self.files = ObjectsController(workspace, self.tools), FilesController(workspace)
         self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)
-        self._solving = self.segment, self.trace, self.tracking, self.cosegment
-        self._controllers: list[Controller] = [*self._solving, self.objects, self.files]
+        self._working = self.segment, self.trace, self.tracking, self.cosegment, self.files
+        self._controllers: list[Controller] = [*self._working, self.objects]
         self.message = Status()
         for controller in self._controllers:
             controller.changed.connect(self._on_status)
@@ -51,7 +51,7 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        return any(controller.worker.busy for controller in self._solving)
+        return any(controller.worker.busy for controller in self._working)
 
     def _on_status(self, status: Status) -> None:
         self.message = status

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from napari.utils.events import EventEmitter
@@ -16,20 +15,19 @@ from psygnal import Signal
 from ..errors import InputError
 from ..io.project import Change, Project, places, project_of
 from ..io.project.prompt_kinds import KINDS, SEGMENT
-from ..io.units import LONG_NAMES
 from . import precompile, warmup
 from .connections import Connections
 from .layer_roles import CHANNELS, LEVEL, LayerRoles
 from .layers import axes
-from .layers.case import channels_of, describe, file_of
+from .layers.case import describe, file_of
 from .layers.file_metadata import import_file_geometry
 from .layers.geometry import TRANSFORMS
 from .layers.own_layers import TRANSIENT, Use, add_layer, build_layer, follow, is_huge, is_own, made_for
+from .layers.placing import set_spacing
 from .layers.preview import Preview
 from .layers.source import Source, split_with
-from .menus import reader
 from .open_projects import OpenProjects
-from .recovery import Offer, as_annotated, find_autosave
+from .recovery import Offer, as_annotated, find_autosave, show_as_annotated
 from .status import count
 from .sync.project_layers import ProjectLayers
 from .sync.prompts import PromptSync
@@ -155,7 +153,8 @@ class Workspace(LayerRoles):
             raise
         self._turn_to(now.image, at_once=True)
         self.projects.close(now.image, sets_aside=True)
-        self._show_as_annotated(source, project)
+        with self.viewer.layers.events.inserted.blocker(self._on_inserted):
+            show_as_annotated(self, source, project)
         self.projects.show(project, source := self.source_of(now.image), describe(source)[0])
         self._is_greeted = True
         self._settle()
@@ -229,7 +228,7 @@ class Workspace(LayerRoles):
         """Correct the image's scale, so that the view is as right as the cut. `unit` is a symbol, or "" for none."""
         if (source := self.unchecked_source()) is not None:
             step = self.viewer.dims.current_step
-            _place(source, scale, unit)
+            set_spacing(source, scale, unit)
             self._has_moved = True
             self._settle()
             self.viewer.dims.current_step = step
@@ -528,31 +527,6 @@ class Workspace(LayerRoles):
                 self.noted.emit()
             raise
 
-    def _show_as_annotated(self, source: Source, project: Project) -> None:
-        """Give the image the project's axes, level, channels and spacing."""
-        image, then = source.image, project.image
-        image.metadata[LEVEL] = source.level
-        if source.roles != axes.roles_of(image):
-            axes.choose_roles(image, source.roles)
-        added = list(source.layers)
-        for file in (then.path.parent / name for name in then.more_files) if then.path else ():
-            with suppress(InputError):  # Without it, the masks that were proven on it have no gap.
-                present = [x for x in self.images() if (own := file_of(x)) and own.resolve() == file.resolve()]
-                added += present or [self._add_quietly(Layer.create(*data)) for data in reader.read(str(file))]
-        self.set_channels(added, ())
-        source = self.source_of(image)
-        owners = [own.layer for own in channels_of(source) for _ in own.names]
-        self.set_channels(added, filter(None, (owners[number] for number in then.ignored if number < len(owners))))
-        if not np.allclose(then.scene.spacing, source.spacing) or then.unit != describe(source)[1].unit:
-            scale = np.array(image.scale)
-            scale[source.axes(axes.Role.SPACE)] *= np.divide(then.scene.spacing, source.spacing)
-            _place(source, scale.tolist(), then.unit or "")
-
-    def _add_quietly(self, layer: Layer) -> Layer:
-        with self.viewer.layers.events.inserted.blocker(self._on_inserted):
-            layer.visible = False
-            return self.viewer.add_layer(layer)
-
     def _prepare(self, image: Image, uses: Sequence[Use] = (Use.OBJECTS, Use.PREVIEW, Use.BOXES)) -> None:
         """Make layers ahead of need, one to a turn, and then draw the marks that the project has."""
         if self.image is not image or self._is_closed or self._heard is None or self.is_prepared:
@@ -566,11 +540,3 @@ class Workspace(LayerRoles):
                 self.prompts.show(self.project)
                 self.prepared.emit()
                 self.rearranged.emit()
-
-
-def _place(source: Source, scale: Sequence[float], unit: str | None) -> None:
-    for layer in source.layers:
-        layer.scale = scale
-        if unit is not None:
-            pairs = zip(source.roles, layer.units, strict=True)
-            layer.units = [LONG_NAMES.get(unit, "pixel") if role is axes.Role.SPACE else own for role, own in pairs]

@@ -101,6 +101,13 @@ class Database:
             # SQLite would apply the journal of a former project of this name to the new one.
             Path(f"{path.resolve()}-journal").unlink(missing_ok=True)
 
+    def in_memory(self) -> "Database":
+        """A copy that has no file."""
+        copy = Database(None)
+        with self.lock, self._statement_lock, self.explained():
+            self.connection.backup(copy.connection)
+        return copy
+
     def move_to(self, path: Path) -> None:
         """Go on in a file that `copy_to` has just written."""
         with self.lock, self._statement_lock:

@@ -262,19 +262,15 @@ def _prior_at(prior: Image, time: int) -> Any:
 
 def _from_prior(prior: Image, image: Image, time: int) -> list[Task]:
     """A task for each id of labels. Probabilities are one object."""
+    from ...terms.prior import check_labels  # Slow to import.
+
     labels, shape = _prior_at(prior, time), image.spatial_shape
     if tuple(labels.shape) != shape:
         raise InputError(f"The prior {prior.name} has shape {tuple(labels.shape)}, but {image.name} has {shape}.")
     parts = defaultdict(list)
     for region, values in blocks(labels) if np.dtype(labels.dtype).kind in "biu" else ():
+        check_labels(values)
         ids, ranks = np.unique(values, return_inverse=True)
-        touching = (values[..., 1:] != 0) & (values[..., :-1] != 0)
-        if (
-            np.count_nonzero(touching & (np.diff(ranks.reshape(values.shape)) != 0))
-            > np.count_nonzero(touching) / 2
-            > 50
-        ):
-            raise InputError(f"{prior.name} changes from voxel to voxel, unlike labels. Scale probabilities to 0 to 1.")
         for id, crop in zip(ids.tolist(), find_objects(ranks.reshape(values.shape) + 1), strict=True):
             if id > 0:
                 start, stop = np.add(corners(crop), corners(region)[0])

@@ -35,6 +35,8 @@ from .masks import Mask
 from .object_commands import ObjectCommands
 from .saving import PathLike
 
+REPORTED_ROWS = 50  # Objects that are measured between two reports of progress.
+
 
 class Project(ObjectCommands, ClassCommands):
     """Opens the project at `path` or, given an image file, the image's project, which is begun beside it if need be.
@@ -212,15 +214,20 @@ class Project(ObjectCommands, ClassCommands):
 
     # Exports
 
-    def table(self) -> list["Row"]:
+    def table(self, monitor: Monitor | None = None) -> list["Row"]:
         """A row for each object and frame."""
         self.history.catch_up()
-        return [row for id in self.names() for row in export.rows_of(self, id)]
+        ids, rows = self.names(), list["Row"]()
+        for done, id in enumerate(ids):
+            if monitor is not None and done % REPORTED_ROWS == 0:
+                monitor.report("Measuring", done / len(ids))
+            rows += export.rows_of(self, id)
+        return rows
 
-    def export_table(self, path: PathLike, overwrite: bool = False) -> None:
+    def export_table(self, path: PathLike, overwrite: bool = False, monitor: Monitor | None = None) -> None:
         from ..table import write_table
 
-        write_table(self._destination(path), self.table(), overwrite)
+        write_table(self._destination(path), self.table(monitor), overwrite)
 
     def export_labels(
         self, path: PathLike, by: str = "id", label_set: str | int | None = None, overwrite: bool = False

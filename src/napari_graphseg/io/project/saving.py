@@ -88,6 +88,14 @@ class Saving(Store):
             change = "UPDATE documents SET json = ? WHERE key = 'image'", (text,)
             self._database.copy_to(path, overwrite, places.is_autosave(path), change)
 
+    def snapshot(self) -> Self:
+        """A copy in memory, which another thread can export while this project changes."""
+        self.history.catch_up()
+        copy = type(self).__new__(type(self))
+        copy._open(self._database.in_memory(), self.image, autosave=False)
+        copy._case = self._case
+        return copy
+
     def save_as(self, path: PathLike, overwrite: bool = False) -> None:
         """Go on in a file at `path`. An autosave that it replaces is removed."""
         former, path = self.path, Path(path).expanduser().absolute()

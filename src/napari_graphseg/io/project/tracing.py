@@ -77,7 +77,7 @@ class TreeSolver:
         """If the first click is on one of the project's `trees`, that is continued."""
         began = time.perf_counter()
         clicks = [click for mark in marks for click in clicks_of(mark, self._shape)]
-        point, reach = clicks[0].voxel * self._spacing, SLIP * self._spacing.min()
+        point, reach = self._spacing * clicks[0].voxel, SLIP * self._spacing.min()
         base = None
         for known in trees:
             if known[1].frame == self.frame and (distance := distance_to(self._to_level(known[1]), point)[0]) <= reach:

@@ -1,24 +1,28 @@
 """Opening, saving and exporting projects, and stepping through a folder of images."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from napari.layers import Image, Layer
 
 from ...errors import InputError
+from ...io.atomic import check_not_source
 from ...io.images import images_in
 from ...io.project import Project, places
+from ...monitor import Monitor
 from ..layers.axes import CHOSEN_ROLES, Role, roles_of
 from ..layers.case import file_of
 from ..menus import reader
-from .base import Controller
+from ..status import Status
+from .base import Background
 
 
 class _NotAnImage(InputError):
     pass
 
 
-class FilesController(Controller):
+class FilesController(Background):
     def open_project(self, path: Path) -> None:
         """With its own image if that can be found, and otherwise with the one on show."""
         workspace = self.workspace
@@ -41,12 +45,15 @@ class FilesController(Controller):
         self.workspace.noted.emit()
 
     def export_labels(self, path: Path, overwrite: bool = False, by: str = "id") -> None:
-        files = self._whole_project().export_labels(path, by, overwrite=overwrite)
-        self.workspace.announce(f"Saved the labels as {' and '.join(file.name for file in files)}.")
+        self.workspace.project.join_folder()  # Another case may have changed the value of a class.
+        self._export("the labels", path, lambda project, _: project.export_labels(path, by, overwrite=overwrite))
 
     def export_table(self, path: Path, overwrite: bool = False) -> None:
-        self._whole_project().export_table(path, overwrite)
-        self.workspace.announce(f"Saved the table as {path.name}.")
+        def write(project: Project, monitor: Monitor) -> list[Path]:
+            project.export_table(path, overwrite, monitor)
+            return [path]
+
+        self._export("the table", path, write)
 
     def folder(self) -> tuple[list[Path], int]:
         """The images that lie beside the chosen one, and its place among them."""
@@ -75,6 +82,23 @@ class FilesController(Controller):
         else:
             said.insert(0, f"This is the {'last' if by > 0 else 'first'} image of the folder.")
         workspace.announce(" ".join(filter(None, said)))
+
+    def _export(self, what: str, path: Path, write: Callable[[Project, Monitor], list[Path]]) -> None:
+        """The project is written as it is now, while the annotator works on."""
+        if self.worker.busy:
+            raise InputError("An export is still being written. Try again when it is done.")
+        project = self._whole_project()
+        check_not_source(path, filter(None, [project.path]))
+        snapshot = project.snapshot()
+
+        def work(monitor: Monitor) -> list[Path]:
+            with snapshot:
+                return write(snapshot, monitor)
+
+        def done(files: list[Path]) -> None:
+            self._set(Status(f"Saved {what} as {' and '.join(file.name for file in files)}."))
+
+        self._run(f"Saving {what}…", work, done)
 
     def _whole_project(self) -> Project:
         return self.workspace.project_layers(everything=True).project

@@ -74,9 +74,7 @@ class Loop(Controller, Generic[A]):
                 self._clear_preview()
                 self._set(Status(self._begin()))
                 wait = partial(warmup.wait_for, self._needed(project))
-                self.worker.submit(
-                    wait, lambda _: self.status.progress and self._set(replace(self.status, progress=None))
-                )
+                self.worker.submit(wait, self._on_loaded)
                 return
             work = self._work(project)
         except InputError as error:
@@ -172,6 +170,10 @@ class Loop(Controller, Generic[A]):
 
     def _forget_image(self) -> None:
         self._is_sealed = False
+
+    def _on_loaded(self, _: None) -> None:
+        if self.status.progress is not None:
+            self._set(replace(self.status, progress=None))
 
     def _on_prepared(self) -> None:
         if self.workspace.task == self.task and self.status.message.endswith(GETTING_READY):

@@ -175,9 +175,9 @@ class ObjectsController(Controller):
         self.listed.emit()
 
     def _update(self, change: Change | None) -> None:
-        project = self.workspace.shown and self.workspace.shown.project
+        project = None if self.workspace.shown is None else self.workspace.shown.project
         if change is None or project is None or change.is_foreign:
-            self.ids, self._rows = list(project.names()) if project else [], {}
+            self.ids, self._rows = list(project.names()) if project is not None else [], {}
         elif not (change.ids or change.touches("classes") or change.touches("sets")):
             return
         else:

@@ -14,6 +14,7 @@ from ...io.units import LONG_NAMES, length_unit, seconds
 from ...io.views import view
 from .axes import Role, roles_of
 from .geometry import TRANSFORMS, affine_of, coincide, unit_factors
+from .source import Source
 
 FILE = "graphseg_file"  # The key in a layer's metadata for the `Image` that it shows.
 CHANNEL = "graphseg_channel"  # And for which of that image's channels, if each has a layer.
@@ -101,3 +102,12 @@ def _letters(layer: Layer, roles: Sequence[Role]) -> str:
     if len(names) < 2 or any(letters.count(letter) > 1 for letter in "TCX"):
         raise InputError("A file has two or three axes of space, and at most one each of time and channels. See Axes.")
     return letters
+
+
+def set_spacing(source: Source, scale: Sequence[float], unit: str | None) -> None:
+    """`unit` is a symbol, "" for none, or None to leave it as it is."""
+    for layer in source.layers:
+        layer.scale = scale
+        if unit is not None:
+            pairs = zip(source.roles, layer.units, strict=True)
+            layer.units = [LONG_NAMES.get(unit, "pixel") if role is Role.SPACE else own for role, own in pairs]

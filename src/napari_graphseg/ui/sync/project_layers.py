@@ -213,7 +213,8 @@ class ProjectLayers:
                     sync.show(change)
             except InputError as error:
                 self._give_up(sync, str(error))
-            if sync.label_set >= sets and self.syncs.pop(sync.label_set, None):
+            if sync.label_set >= sets:
+                self.syncs = {number: other for number, other in self.syncs.items() if other is not sync}
                 sync.close()
                 if made_for(sync.layer) is Use.OBJECTS and sync.layer in self._viewer.layers:
                     self._viewer.layers.remove(sync.layer)
