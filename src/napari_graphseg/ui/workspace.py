@@ -156,7 +156,7 @@ class Workspace(LayerRoles):
         with self.viewer.layers.events.inserted.blocker(self._on_inserted):
             show_as_annotated(self, source, project)
         self.projects.show(project, source := self.source_of(now.image), describe(source)[0])
-        self._is_greeted = True
+        self._is_greeted, self.offer = True, None
         self._settle()
         origin = "the autosave" if places.is_autosave(path) else path.name
         self.announce(f"Opened {count(len(project.names()), 'object')} from {origin}.")
