@@ -70,5 +70,5 @@ def _voxel_size(swc: Swc, image: Image, coordinates: Coordinates) -> Array:
     if swc.voxel_size is not None:
         return np.array(swc.voxel_size[-ndim:])
     if swc.unit in IN_MICROMETRES and not _has_spacing(image):
-        raise InputError(f"That file is in {swc.unit}, but the image has no spacing. Enter it under Axes and spacing.")
+        raise InputError(f"That file is in {swc.unit}, but the image has no spacing. Enter it under Axes.")
     return np.asarray(spacing * conversion(image.unit, MICROMETRE))
