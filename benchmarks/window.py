@@ -1,4 +1,4 @@
-"""The widgets in a real napari window, worked with Qt's mouse and key events, at the usual size and ten times it.
+"""The dock in a real napari window, worked with Qt's mouse and key events, at the usual size and ten times it.
 
 Each part runs in a process of its own. A gesture is timed from its last event to the frame that shows its result.
 Beside it stand the same solve with the window idle and, in the part "napari", the same gesture with no plugin.
@@ -64,7 +64,7 @@ class Window:
         self._loop.exec()
         timer.stop()
         self.canvas.native.frameSwapped.disconnect(on_frame)
-        assert is_done(), self.controller.status.message
+        assert is_done(), self.session.message.message
         return ends[0]
 
     def rest(self, seconds=0.15):
@@ -79,16 +79,19 @@ class Window:
 
     def open(self, name):
         self.widget = self.viewer.window.add_plugin_dock_widget("napari-graphseg", name)[1]
-        self.controller = self.widget.controller
+        self.session, self.workspace = self.widget.session, self.widget.workspace
+        self.controller = self.session.loop
+
+    @property
+    def objects(self):
+        return self.workspace.project_layers().layer(0)
 
     def is_usable(self):
-        if hasattr(self.controller, "tools"):
-            return self.controller.tools.current is not None
-        return self.controller.workspace.objects is not None
+        return self.workspace.is_prepared and self.session.tools.current is not None
 
     def start(self, name):
         self.open(name)
-        self.until(lambda: self.is_usable() and (name == "Objects" or not self.controller.worker.busy))
+        self.until(lambda: self.is_usable() and not self.session.is_busy)
         self.viewer.reset_view()
         self.rest(1)
 
@@ -115,7 +118,7 @@ class Window:
         before = self.controller.answer
 
         def is_new():
-            answer, has_none = self.controller.answer, "no other reading" in self.controller.status.message
+            answer, has_none = self.controller.answer, "no other candidate" in self.controller.status.message
             return answer and (not before or answer.seconds != before.seconds or has_none)
 
         seconds = self.time(gesture, is_new)
@@ -175,7 +178,7 @@ def plain_napari(w):
     window.time(window.drag(*corners(w), pause=0.02))
     say("  and draws a first box", now() - began)
     boxes.data = []
-    points, _ = (viewer.add_points(ndim=mask.ndim) for _ in range(2))
+    points = viewer.add_points(ndim=mask.ndim)
     gestures = ("box", boxes, "add_rectangle", corners(w)), ("click", points, "add", [w.inside])
     for _, (name, layer, mode, places) in itertools.product(range(REPEATS), gestures):
         viewer.layers.selection.active, layer.mode, preview.data[...] = layer, mode, mask
@@ -189,7 +192,7 @@ def plain_napari(w):
 
 
 def segmenting(w):
-    from napari_graphseg.ui.segment.request import Solver
+    from napari_graphseg.io.project.solving import Solver
 
     window, times, kept = Window(w.image), {}, []
     window.start("Segment")
@@ -222,7 +225,7 @@ def finding_more(w):
     window.start("Segment")
     window.answer(window.drag(*corners(w)))
     window.press("g")
-    labels = window.controller.workspace.objects.layer.data
+    labels = window.objects.data
 
     def find():
         segmenter, occupied = gs.Segmenter(w.image), gs.Occupied(labels)
@@ -231,7 +234,7 @@ def finding_more(w):
     for _ in range(3):
         pairs.append((window.answer(window.key("m", SHIFT)), alone(find)))
         window.press("k")
-        window.controller.workspace.choose_roles(window.controller.workspace.source().roles)  # Empties the caches.
+        window.workspace.choose_roles(window.workspace.source().roles)  # Empties the caches.
         window.rest()
     compare("find more", pairs)
 
@@ -245,7 +248,7 @@ def tracing(w):
         whole = window.answer(window.drag(w.ends[1]))
         pairs.append((whole, alone(gs.trace, w.image, window.controller.answer.growth.legs[0].through)))
         window.press("k")
-        window.controller.workspace.choose_roles(window.controller.workspace.source().roles)  # Empties the caches.
+        window.workspace.choose_roles(window.workspace.source().roles)  # Empties the caches.
         window.rest()
     compare("trace", pairs)
 
@@ -255,13 +258,13 @@ def following(w):
     window = Window(frames, axis_labels=("t", *"zyx"[-w.image.ndim :]))
     window.start("Series")
     window.viewer.dims.set_point(0, 0)
-    series, layer = window.controller, window.controller.workspace.objects.layer
+    series, layer = window.session.tracking, window.objects
     layer.data_setitem(np.nonzero(labels[None]), labels[labels != 0])
     gs.propagate(frames[:2], labels)
     window.rest(0.5)
-    whole = window.time(window.key("t", SHIFT), lambda: not series.follower.is_running, painted=False)
+    whole = window.time(window.key("t", SHIFT), lambda: not series.worker.busy, painted=False)
     held, solve = window.held, alone(gs.propagate, frames, labels)
-    say("follow, a frame", whole / (FRAMES - 1), f"solve {solve / (FRAMES - 1) * 1000:.0f}, held {held * 1000:.0f}")
+    say("track, a frame", whole / (FRAMES - 1), f"solve {solve / (FRAMES - 1) * 1000:.0f}, held {held * 1000:.0f}")
     window.rest(0.5)
     say("  undo", window.press("u"), f"held {window.held * 1000:.0f}")
 
@@ -270,10 +273,11 @@ def common_object(w):
     images = w.pair()
     window = Window(*images)
     window.start("Series")
-    series, panel = window.controller, window.widget.finding
-    series.choose(series.finder)
+    series, panel = window.session.cosegment, window.widget.panels["cosegment"]
+    window.widget.choose_mode("cosegment")
+    window.rest()
     solve = min(alone(gs.cosegment, images) for _ in range(2))
-    for name in ("common object", "  again"):
+    for name in ("cosegment", "  again"):
         whole = window.time(
             partial(QTest.mouseClick, panel.find.native, LEFT), lambda: "Searched" in series.status.message
         )
@@ -288,19 +292,19 @@ def files(w):
     window.start("Segment")
     segment, filled = window.controller, np.pad(np.ones(np.subtract(w.image.shape, 8), np.uint8), 4)
     filled[..., filled.shape[-1] // 4 :] = 0
+    from napari_graphseg.io.project.prompt_kinds import BOX
     from napari_graphseg.ui.layers.own_layers import Use
 
     segment.workspace.assign(window.viewer.add_labels(filled), Use.PRIOR)
     window.rest()
-    segment.tools.choose(segment.first_tool)
+    segment.tools.choose(BOX)
     window.answer(window.drag(w.inside))
     count = np.count_nonzero(segment.workspace.find(Use.PREVIEW).data)
     say(f"accept {count:,} voxels", window.press("g"), f"held {window.held * 1000:.0f}")
     say("  undo", window.press("u"), f"held {window.held * 1000:.0f}")
     window.until(lambda: segment.answer)
     window.press("g")
-    window.start("Objects")
-    objects, saved, other = window.controller, Path("saved.graphseg"), Path("other.graphseg")
+    objects, saved, other = window.session.files, Path("saved.graphseg"), Path("other.graphseg")
     for name, action, path in (
         ("save the project", objects.save_project, saved),
         ("export the labels", objects.export_labels, Path("labels.ome.tif")),
@@ -309,7 +313,6 @@ def files(w):
         ("load the project", objects.open_project, saved),
     ):
         seconds = window.time(partial(action, path), painted=action == objects.open_project)
-        assert not objects.status.is_problem, objects.status.message
         if name:
             say(name, seconds)
         window.rest()
@@ -334,7 +337,7 @@ def many_objects(w):
             gc.collect()
             held = f"{psutil.Process().memory_info().rss / 1e6:.1f} MB, {len(gc.get_objects()):,} Python objects"
             say(
-                f"each, up to object {controller.workspace.objects.highest_id()}",
+                f"each, up to object {window.workspace.project.next_id - 1}",
                 (now() - began) / (OBJECTS // 5),
                 held,
             )

@@ -9,12 +9,13 @@ from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 
 from napari_graphseg import samples
-from napari_graphseg.ui.keeping import autosaves
+from napari_graphseg.io.project import places
 from napari_graphseg.ui.layers.own_layers import Use
 
 PICTURE = Path(__file__).with_name("picture.png")
 SLICE = 11
-ACCEPTED, PREVIEWED = (0, 2, 3, 4), 1  # Of the sample's nuclei.
+ACCEPTED = {0: "touching", 2: "touching", 3: "single", 4: "single"}  # Of the sample's nuclei, with their classes.
+PREVIEWED = 1
 
 
 def pause(milliseconds=300):
@@ -25,7 +26,7 @@ def pause(milliseconds=300):
 
 def settle(controller):
     pause()
-    while controller.worker.busy or controller.tools.current is None:
+    while controller.worker.busy or not controller.workspace.is_prepared or controller.tools.current is None:
         pause()
 
 
@@ -37,16 +38,18 @@ def draw_box(controller, box):
 
 
 def main(scratch):
-    autosaves.folder = lambda: scratch  # Your own autosaves are neither offered nor added to.
+    places.autosave_folder = lambda: scratch  # Your own autosaves are neither offered nor added to.
     viewer = napari.Viewer()
     viewer.theme = "dark"
-    viewer.window.resize(1280, 730)
+    viewer.window.resize(1366, 800)
     viewer.open_sample("napari-graphseg", "nuclei")
-    controller = viewer.window.add_plugin_dock_widget("napari-graphseg", "Segment")[1].controller
+    session = viewer.window.add_plugin_dock_widget("napari-graphseg", "Segment")[1].session
+    controller, workspace = session.segment, session.workspace
     settle(controller)
     viewer.dims.set_current_step(0, SLICE)
     boxes = [box for (box,) in samples.touching_nuclei().prompts]
-    for index in ACCEPTED:
+    for index, name in ACCEPTED.items():
+        workspace.choose_class(workspace.project.add_class(name).value)
         draw_box(controller, boxes[index])
         controller.accept()
     draw_box(controller, boxes[PREVIEWED])

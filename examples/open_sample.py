@@ -1,4 +1,4 @@
-"""Open napari on the sample volume, with the Segment widget ready."""
+"""Open napari on the sample volume, with the dock ready to segment."""
 
 import napari
 

@@ -5,7 +5,7 @@ import weakref
 
 from pictures import DISCS, LEFT_BOX
 
-from napari_graphseg.ui.marking import prompt_log
+from napari_graphseg.io.project import history
 
 
 def alive(references):
@@ -20,16 +20,16 @@ def test_accepted_results_are_released(desk):
         desk.box(*LEFT_BOX)
         results.append(weakref.ref(desk.controller.answer.result))
         desk.do("accept")
-        desk.objects[...] = 0
+        desk.do(desk.project.delete, desk.workspace.example)
     assert not alive(results[:-1])  # The last is kept, in case its acceptance is undone.
 
 
 def test_old_undo_steps_are_released(monkeypatch, new_desk):
-    monkeypatch.setattr(prompt_log, "UNDO_STEPS", 2)
+    monkeypatch.setattr(history, "UNDO_STEPS", 2)
     desk = new_desk()
     desk.open(DISCS)
     desk.box(*LEFT_BOX)
-    mark = weakref.ref(desk.controller.log.marks[0])
+    mark = weakref.ref(desk.controller.marks[0])
     desk.do("accept")
     desk.accept_boxes(((2, 2), (9, 9)), ((12, 2), (19, 9)))
     assert not alive([mark])
@@ -40,7 +40,7 @@ def test_a_removed_image_is_released_with_its_segmenter_and_layers(desk):
     desk.accept_boxes(LEFT_BOX)
     desk.box((2, 2), (9, 9))
     held = [
-        weakref.ref(x) for x in (*desk.viewer.layers, desk.viewer.layers[0].data, desk.controller.solver._segmenter)
+        weakref.ref(x) for x in (*desk.viewer.layers, desk.viewer.layers[0].data, desk.controller.solver._segmenter[1])
     ]
     desk.viewer.layers.clear()
     desk.open(DISCS)  # Until then, napari remembers the layer that was selected last.

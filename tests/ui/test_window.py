@@ -250,7 +250,9 @@ def test_a_box_inside_an_object_nests_and_is_exported(open_window, monkeypatch, 
     hand.pick(listing.set_menu, "Rename")
     assert listing.sets.native.currentText() == "nuclei" and not listing.nest.native.styleSheet()
 
-    monkeypatch.setattr(files, "ask_to_save", lambda _, __, name, kinds: tmp_path / (name.name + [*kinds.values()][0]))
+    monkeypatch.setattr(
+        files, "ask_to_save", lambda _, __, name, kinds: tmp_path / (name.name + next(iter(kinds.values())))
+    )
     for title in ("Export labels by class", "Export labels by id", "Export table"):
         hand.pick(hand.dock.files.view, title)
     [by_class] = map(tifffile.imread, tmp_path.glob("*_classes.ome.tif"))
@@ -258,10 +260,22 @@ def test_a_box_inside_an_object_nests_and_is_exported(open_window, monkeypatch, 
     assert len([*tmp_path.glob("*_labels*")]) == 2 and len([*tmp_path.glob("*_objects.csv")]) == 1
 
 
+def test_stop_ends_a_solve_that_was_accepted_already(open_window, monkeypatch):
+    hand, gate, answer = open_window(DISCS), threading.Event(), Solver.answer
+    monkeypatch.setattr(Solver, "answer", lambda *arguments: gate.wait(600) and answer(*arguments))
+    hand.qtbot.mouseClick(hand.canvas.native, LEFT_BUTTON, pos=hand.pixel(LEFT_MIDDLE))
+    hand.qtbot.keyClick(hand.canvas.native, "g")
+    hand.qtbot.waitUntil(hand.dock.messages.stop.native.isVisible, timeout=600_000)
+    hand.qtbot.mouseClick(hand.dock.messages.stop.native, LEFT_BUTTON)
+    gate.set()
+    hand.settle()
+    assert hand.message.startswith("Stopped") and hand.controller.marks and not hand.objects.any()
+
+
 def test_a_long_list_keeps_its_place_and_measures_only_what_is_on_show(open_window):
     hand = open_window(np.pad(DISCS, ((0, 200), (0, 4))))
     ids = np.arange(1, 20_001)
-    hand.project.paint_voxels((), np.argwhere(np.ones((200, 100))) + (64, 0), ids)
+    hand.project.paint_voxels((), np.add(np.argwhere(np.ones((200, 100))), (64, 0)), ids)
     hand.settle()
     table = hand.dock.objects.table
     table.verticalScrollBar().setValue(7000)
@@ -280,7 +294,8 @@ def test_the_folds_fit_a_laptop_and_reach_the_controllers(open_window):
     assert dock.fold == "Axes" and "length 3" in hand.message
     panel.axes[0][1].value = Role.TIME
     hand.settle()
-    assert "3 frames" in panel.summary.value
+    assert "3 frames" in panel.summary.value and not dock.fold
+    hand.push(dock.folds["Axes"])
     for axis, typed, scale in (
         (1, "0,5", (0.5, 1)),
         (2, "0.25 um", (0.5, 0.25)),

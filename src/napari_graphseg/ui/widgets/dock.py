@@ -1,6 +1,6 @@
 """The plugin's one dock, and the menu entries that open it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar, Protocol
@@ -35,7 +35,9 @@ class Panel(Protocol):
 
     controller: Any
     view: Container[Any]
-    keys: Keys
+
+    @property
+    def keys(self) -> Mapping[str, tuple[str, Callable[[], object]]]: ...
 
     def show(self) -> None: ...
 
@@ -80,6 +82,7 @@ class Dock(Container[Any]):
         self.session = session = Session(viewer, self._main_thread.post)
         self.workspace = workspace = session.workspace
         self._task, self._is_stale, self._is_rearranged = workspace.task, False, True
+        self._is_asking = False  # For the image's axes.
         self._own_keys, self._class_keys, self._layer_keys = Bindings(), Bindings(), Bindings()
         self.keys: Keys = {}
         self._build()
@@ -228,9 +231,9 @@ class Dock(Container[Any]):
 
     def _stop(self) -> None:
         """At once, since what waits its turn waits for this very work."""
-        for panel in self.panels.values():
-            if panel.controller.status.progress is not None:
-                panel.controller.cancel()
+        for controller in (*(panel.controller for panel in self.panels.values()), self.session.files):
+            if controller.status is self.session.message:
+                controller.cancel()
 
     # Showing
 
@@ -297,8 +300,10 @@ class Dock(Container[Any]):
     def _show_arrangement(self) -> None:
         self._is_rearranged = False
         self._bind_layer_keys()
-        if self.image_panel.show():
-            self.fold = self.fold or "Axes"
+        self.segment.list_masks()
+        was_asking, self._is_asking = self._is_asking, self.image_panel.show()
+        if self._is_asking != was_asking:
+            self.fold = "Axes" if self._is_asking else ""
         if self.fold == "Axes":
             self.image_panel.list_axes()
         elif self.fold == "Layers":
@@ -339,11 +344,11 @@ class Entry(Container[Any]):
 
     def __new__(cls, napari_viewer: Viewer) -> Dock:  # type: ignore[misc]
         viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)  # napari's proxy hides the identity of layers.
-        dock = next((dock for dock in Dock.opened if dock.viewer is viewer), None)
-        if dock is None:
+        if (dock := next((dock for dock in Dock.opened if dock.viewer is viewer), None)) is None:
             dock = Dock(viewer)
-        dock.leave_frame()
-        dock.choose_fold("")
+        else:
+            dock.leave_frame()
+            dock.choose_fold("")
         dock.choose_mode(cls.mode or dock.mode)
         return dock
 

@@ -75,10 +75,6 @@ class SegmentPanel:
         for control in (self.more, self.skip, self.accept_all):
             control.native.setVisible((control is self.more) == (controller.review is None))
         set_quietly(self.several, controller.options.several)
-        prior = workspace.used_as(Use.PRIOR)
-        layers = [x for x in reversed(workspace.viewer.layers) if x is prior or Use.PRIOR in workspace.possible_uses(x)]
-        self.refine.offer([("Refine nothing", None), *((f"Refine {layer.name}", layer) for layer in layers)], prior)
-        self.refine.enabled = bool(layers)
         self.readout.show()
         self.depth.native.setVisible(workspace.shown is not None and len(workspace.shown.project.image.shape) == 3)
         if (answer := controller.answer) is not None or not controller.marks:
@@ -91,6 +87,13 @@ class SegmentPanel:
                     end.max = 0 if depth is None else depth.size - 1
                     if end.value != value:  # Or what is being typed would be lost.
                         end.value = value
+
+    def list_masks(self) -> None:
+        workspace = self._workspace
+        prior = workspace.used_as(Use.PRIOR)
+        layers = [x for x in reversed(workspace.viewer.layers) if x is prior or Use.PRIOR in workspace.possible_uses(x)]
+        self.refine.offer([("Refine nothing", None), *((f"Refine {layer.name}", layer) for layer in layers)], prior)
+        self.refine.enabled = bool(layers)
 
     def _refine(self, layer: object) -> None:
         if layer is not None:

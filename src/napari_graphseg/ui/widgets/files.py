@@ -7,6 +7,7 @@ from pathlib import Path
 from magicgui.widgets import Widget
 from qtpy.QtWidgets import QFileDialog
 
+from ...errors import InputError
 from ...io.images import stem_of
 from ...io.labels import LABEL_FORMATS, default_labels_suffix
 from ...io.project import SUFFIX, places
@@ -65,6 +66,8 @@ class FileMenu:
             self._session.files.export_table(path, overwrite=True)
 
     def save_swc(self) -> None:
+        if not self._session.trace.trees:
+            raise InputError("There is no tree to save. Trace a filament first.")
         if path := ask_to_save(self.view, "Save SWC", self._proposal(""), SWC_FILES):
             self._session.trace.save(path, overwrite=True)
 

@@ -5,8 +5,9 @@ import re
 from functools import partial
 from typing import Any
 
-from magicgui.widgets import Widget
+from magicgui.widgets import Container, Widget
 from napari.layers import Layer
+from qtpy.QtCore import Qt
 
 from ...errors import InputError
 from ...io.units import IN_MICROMETRES, conversion, length_unit
@@ -56,7 +57,10 @@ class ImagePanel:
             levels = [(f"{at}: {_sizes(shape[: image.ndim])}", at) for at, shape in enumerate(image.level_shapes)]
             choose = partial(self._do, self._workspace.choose_image, image)
             rows.append(row(text("Level that is segmented"), Chooser(levels, source.level, choose)))
+        typing = [at for at, old in enumerate(self.axes) if old[-1].native.hasFocus() and at < len(source.roles)]
         refill(self.axes, rows)
+        for axis in typing:  # The annotator has gone on to the next field, and the keys must not fall to napari.
+            rows[axis][-1].native.setFocus(Qt.FocusReason.TabFocusReason)
 
     def list_layers(self) -> None:
         layers = [layer for layer in reversed(self._workspace.viewer.layers) if self._workspace.possible_uses(layer)]
@@ -65,12 +69,13 @@ class ImagePanel:
     def _do(self, action: Any, *arguments: object) -> None:
         self._workspace.do(partial(action, *arguments))
 
-    def _axis_row(self, source: Source, axis: int) -> Widget:
+    def _axis_row(self, source: Source, axis: int) -> Container[Any]:
         image, role = source.image, source.roles[axis]
         roles = [(choice.value, choice) for choice in Role if choice is not Role.UNKNOWN or choice is role]
         name = str(image.axis_labels[axis])
         title = f"{f'axis {axis}' if name.lstrip('-').isdigit() else name} ({source.shape[axis]})"
         spacing = field(SPACING_HELP, partial(self._do, self._set_spacing, source, axis))
+        spacing.native.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         spacing.value, spacing.enabled = f"{image.scale[axis]:g}", role is Role.SPACE
         choose = partial(self._do, self._set_role, source, axis)
         return row(text(title), Chooser(roles, role, choose, tooltip="Only space is cut across"), spacing)

@@ -130,6 +130,7 @@ class ObjectList:
 
         def select() -> None:
             workspace.select(ids if len(ids) > 1 else [id for id in ids if id in workspace.project])
+            workspace.announce("")
             if len(workspace.selection) == 1:
                 self._objects.go_to(ids[0])
 

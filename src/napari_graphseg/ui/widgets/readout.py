@@ -94,7 +94,7 @@ class Readout:
         self.view = row(self.certificate, self.better, shares=(1, 0))
         self.view.native.layout().addWidget(self.plot)
         self.view.native.setFixedHeight(CERTIFICATE_LINES * line_height() + 2)
-        self.certificate.native.setStyleSheet("QLabel { padding: 0; margin: 0 }")
+        self.certificate.native.setStyleSheet("QLabel { padding: 0 0 0 3px; margin: 0 }")
 
     def show(self) -> None:
         result = (status := self._loop.status).result
