@@ -182,11 +182,19 @@ class Workspace(LayerRoles):
             self.changed.emit()
 
     def choose_class(self, value: int) -> None:
-        """For new objects, which go to the label set of the class's latest object if it has any."""
-        project = self.project
+        """For new objects, which go to the label set of the class's latest object.
+
+        The first of a class goes to the lowest set, unless the present one was chosen for it.
+        """
+        project, before = self.project, self.label_class
         self.label_class = self.project_layers().label_class = project.find_class(value)
-        latest = project.latest_of_class(value) if value and len(project.label_sets) > 1 else None
-        self.choose_label_set(self.label_set if latest is None else project.set_of(latest) or 0)
+        label_set = self.label_set
+        if value and len(project.label_sets) > 1:
+            if (latest := project.latest_of_class(value)) is not None:
+                label_set = project.set_of(latest) or 0
+            elif before and (former := project.latest_of_class(before)) and project.set_of(former) == label_set:
+                label_set = 0
+        self.choose_label_set(label_set)
 
     def choose_label_set(self, label_set: int) -> None:
         before, self.label_set = self.label_set, self.project.find_set(label_set)
