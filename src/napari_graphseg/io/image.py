@@ -47,6 +47,10 @@ class Image:
         header: what labels in the same format must repeat to overlay this image exactly.
         channel_names: in the order of the last axis of `frame()`, with "" for one that has none. Empty if none has.
         files: every file or folder that the image is read from, which nothing may be written over.
+        is_medical: whether `direction` is the patient's.
+        modality: DICOM's code, such as "CT" or "MR"; "" if the file does not tell.
+        window: the lowest and highest value that the file asks to be shown.
+        is_inverted: whether low values are to be shown bright.
     """
 
     data: Any = field(repr=False)
@@ -63,6 +67,10 @@ class Image:
     header: Mapping[str, Any] = field(default_factory=dict, repr=False)
     channel_names: tuple[str, ...] = ()
     files: tuple[Path, ...] = field(default=(), repr=False)
+    is_medical: bool = False
+    modality: str = ""
+    window: tuple[float, float] | None = None
+    is_inverted: bool = False
 
     @property
     def name(self) -> str:

@@ -1,12 +1,12 @@
 """Picking and arranging the axes of an array without reading it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..grid import Array
+from ..grid import Array, Region
 
 
 def view(data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) -> Any:
@@ -19,6 +19,34 @@ def view(data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) 
         return data
     lazy = _View(data, axes, wanted, picks)
     return lazy[...] if type(data) is np.ndarray else lazy
+
+
+class LazyArray:
+    """An array of which `read` gives any region that is asked for, as slices with a start, a stop and no step."""
+
+    def __init__(self, shape: Sequence[int], dtype: Any, read: Callable[[Region], Array]) -> None:
+        self.shape, self.dtype, self._read = tuple(shape), np.dtype(dtype), read
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[...], dtype)
+
+    def __getitem__(self, key: Any) -> Array:
+        """Takes integers, slices and an ellipsis."""
+        chosen = [range(size)[part] for size, part in zip(self.shape, _each_axis(key, self.ndim), strict=True)]
+        spans = [range(span, span + 1) if isinstance(span, int) else span for span in chosen]
+        if not all(spans):
+            return np.empty([len(span) for span in chosen if isinstance(span, range)], self.dtype)
+        crop = self._read(tuple(slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1) for span in spans))
+        steps = tuple(0 if isinstance(span, int) else slice(None, None, span.step) for span in chosen)
+        return np.asarray(crop[steps], self.dtype)
+
+
+def _each_axis(key: Any, ndim: int) -> list[Any]:
+    parts = list(key) if isinstance(key, tuple) else [key]
+    gap = next((place for place, part in enumerate(parts) if part is Ellipsis), len(parts))
+    parts[gap : gap + 1] = [slice(None)] * (ndim - sum(part is not Ellipsis for part in parts))
+    return parts
 
 
 class _View:
@@ -34,9 +62,7 @@ class _View:
 
     def __getitem__(self, key: Any) -> Array:
         """Takes integers, slices and an ellipsis."""
-        parts = list(key) if isinstance(key, tuple) else [key]
-        gap = next((place for place, part in enumerate(parts) if part is Ellipsis), len(parts))
-        parts[gap : gap + 1] = [slice(None)] * (self.ndim - sum(part is not Ellipsis for part in parts))
+        parts = _each_axis(key, self.ndim)
         kept = "".join(self._groups)
         spans = {a: slice(size) if a in kept else slice(size, size + 1) for a, size in self._sizes.items()}
         for place, (group, part) in enumerate(zip(self._groups, parts, strict=True)):
