@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..grid import Array, Region, region_around
+from .sparse import SparseLabels
 
 BLOCK_VOXELS = 2**24
 LARGEST_LOADED = 2**26  # Bytes. A larger image is read only where it is sliced, if its format allows.
@@ -30,6 +31,9 @@ def planes(data: Any, dtype: np.dtype[Any]) -> Iterator[Array]:
 
 def blocks(data: Any) -> Iterator[tuple[Region, Array]]:
     """Regions that hold all values but zeros, with their values. A zarr array's unwritten chunks are not visited."""
+    if isinstance(data, SparseLabels):
+        yield from data.blocks()
+        return
     import zarr  # Slow to load.
 
     if isinstance(data, zarr.Array) and not data.fill_value and data.store.supports_listing:

@@ -9,11 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..image import Image
+
+if TYPE_CHECKING:
+    from ..segmentation import Segmentation
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,10 @@ class Format:
 
     Attributes:
         suffixes: in lower case, the usual one first.
-        read: its reader.
+        read: its reader of images; None if it only holds segments.
         write: its writer of labels, if it has one.
+        read_segments: takes a path and the annotated image. Its layers may lie on any grid, and are then placed.
+        write_segments: takes a draft's path, the segmentation and the annotated image.
         labels: the name of the format that an image's labels are saved in, if not its own.
         extra: the package's extra that installs what the reader needs.
         recognises: tells the format by content, where names often have no suffix.
@@ -32,12 +37,14 @@ class Format:
 
     name: str
     suffixes: tuple[str, ...]
-    read: Callable[[Path], Image]
+    read: Callable[[Path], Image] | None = None
     write: Callable[[Path, Image, np.dtype[Any]], None] | None = None
     labels: str = ""
     extra: str = ""
     recognises: Callable[[Path], bool] | None = None
     is_offered_to_napari: bool = True
+    read_segments: Callable[[Path, Image], "Segmentation"] | None = None
+    write_segments: Callable[[Path, "Segmentation", Image], None] | None = None
 
 
 def is_zarr(path: Path) -> bool:
@@ -75,13 +82,21 @@ FORMATS = (
         is_offered_to_napari=False,
     ),
 )
-BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
+BY_SUFFIX = {suffix: format for format in FORMATS if format.read for suffix in format.suffixes}
 SUFFIXES = tuple(BY_SUFFIX)
 
 
 def suffix_of(path: Path) -> str:
     """The longest of `SUFFIXES` that the name ends with in any letter case, or an empty string."""
     return max((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), key=len, default="")
+
+
+def label_format_of(path: Path) -> Format | None:
+    """As `format_of`, but also among the formats that hold only segments. The longest suffix decides."""
+    ends = {
+        s: format for format in FORMATS if not format.read for s in format.suffixes if path.name.lower().endswith(s)
+    }
+    return ends[max(ends, key=len)] if ends else format_of(path)
 
 
 def format_of(path: Path) -> Format | None:
