@@ -312,7 +312,8 @@ def files(w):
         ("", objects.save_project, other),
         ("load the project", objects.open_project, saved),
     ):
-        seconds = window.time(partial(action, path), painted=action == objects.open_project)
+        seconds = window.time(partial(action, path), lambda: not objects.worker.busy, action == objects.open_project)
+        assert not objects.status.is_problem, objects.status.message
         if name:
             say(name, seconds)
         window.rest()

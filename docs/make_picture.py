@@ -14,7 +14,7 @@ from napari_graphseg.ui.layers.own_layers import Use
 
 PICTURE = Path(__file__).with_name("picture.png")
 SLICE = 11
-ACCEPTED = {0: "touching", 2: "touching", 3: "single", 4: "single"}  # Of the sample's nuclei, with their classes.
+ACCEPTED = {0: "cluster", 2: "cluster", 3: "pair", 4: "pair"}  # Of the sample's nuclei, with their classes.
 PREVIEWED = 1
 
 

@@ -246,6 +246,7 @@ def test_a_box_inside_an_object_nests_and_is_exported(open_window, monkeypatch, 
     hand.push(listing.nest)
     hand.press("g")
     assert dice(hand.objects, core) > 0.8 and cells(listing.table, "container") == ["", "1"]
+    assert not listing.table.horizontalScrollBar().maximum()
     monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: ("nuclei", True))
     hand.pick(listing.set_menu, "Rename")
     assert listing.sets.native.currentText() == "nuclei" and not listing.nest.native.styleSheet()

@@ -5,7 +5,7 @@ from functools import partial
 
 from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QHeaderView
+from qtpy.QtWidgets import QColorDialog
 
 from ...errors import InputError
 from ...io.classes import LabelClass
@@ -17,6 +17,7 @@ from .parts import column, field, heading, menu, row
 from .table import Table
 
 COLUMNS = {"colour": "", "name": "name", "value": "value", "key": "key", "count": "count"}
+WIDTHS = {"colour": 1.3, "value": 2.6, "key": 3.4, "count": 3}
 LEAST_ROWS, MOST_ROWS = 2, 9
 LISTS = {"Slicer colour table, ITK-SNAP labels or JSON": ".ctbl .txt .label .csv .json"}
 
@@ -43,11 +44,6 @@ class ClassList:
         table.setToolTip("Click a class to give it to new objects, and to the selected ones. Double-click to edit.")
         table.setSelectionMode(table.SelectionMode.NoSelection)
         table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        table.horizontalHeader().setStretchLastSection(False)
-        table.fill(1, COLUMNS)
-        for index, share in enumerate((1.3, 0, 2.6, 3.4, 3)):
-            table.setColumnWidth(index, round(share * table.row_height))
-        table.horizontalHeader().setSectionResizeMode(1, QHeaderView.ResizeMode.Stretch)
         table.clicked.connect(self._on_click)
         table.doubleClicked.connect(self._on_double_click)
         self.view = column(row(heading("Classes"), self.new, self.menu, shares=(0, 1, 0)))
@@ -59,7 +55,7 @@ class ClassList:
         workspace, table = self._workspace, self.table
         self.classes = () if workspace.shown is None else workspace.shown.project.classes
         self.view.enabled = workspace.shown is not None
-        table.fill(rows := len(self.classes) + 1, COLUMNS)
+        table.fill(rows := len(self.classes) + 1, COLUMNS, WIDTHS)
         table.setMinimumHeight((LEAST_ROWS + 1) * table.row_height + 4)
         most = (min(max(rows, LEAST_ROWS), MOST_ROWS) + 1) * table.row_height + 7
         self.view.native.setMaximumHeight(most + self.view[0].native.sizeHint().height())

@@ -1,6 +1,7 @@
 """The label sets, the list of objects, and the commands on those that are selected."""
 
 import html
+import math
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
@@ -18,8 +19,7 @@ from .parts import Chooser, button, column, heading, menu, row, text
 from .table import Table
 
 LEAST_ROWS = 2
-WIDTHS = {"id": 2.6, "name": 3.4, "class": 4, "gap": 2, "container": 2.6, "frames": 2.8}  # In row heights.
-USUAL_WIDTH = 3.2
+WIDTHS = {"id": 2.5, "area": 3.4, "volume": 3.9, "container": 2.5, "frames": 2.8, "length": 2.7, "gap": 2.4}
 POWERS = {"volume": "³", "area": "²", "length": ""}
 SETS_HELP = "The label set that new objects go to. Objects of different sets can nest or overlap."
 NEST_HELP = f"Go on in the label set above, so that the next object can lie inside another ({keys.NEST_KEY})"
@@ -79,9 +79,7 @@ class ObjectList:
         workspace, table, before = self._workspace, self.table, self.ids
         project = None if workspace.shown is None else workspace.shown.project
         self.ids, self._is_showing = list(self._objects.ids), True
-        if table.fill(len(self.ids), titles := self._titles(project)):
-            for index, name in enumerate(titles):
-                table.setColumnWidth(index, round(WIDTHS.get(name, USUAL_WIDTH) * table.row_height))
+        table.fill(len(self.ids), self._titles(project), WIDTHS)
         if len(self.ids) > len(before) > 0 and table.verticalScrollBar().value() == table.verticalScrollBar().maximum():
             table.scrollToBottom()  # The list follows new objects, unless it was scrolled away from its end.
         table.select([bisect_left(self.ids, id) for id in workspace.selection])
@@ -106,7 +104,7 @@ class ObjectList:
         wanted = {
             **dict.fromkeys(("id", "name", "class", size), True),
             "container": len(project.label_sets) > 1,
-            "frames": bool(project.image.frames),
+            "frames": math.prod(project.image.frames) > 1,
             "length": bool(self._workspace.shown and self._workspace.shown.trees),
             "gap": True,
         }

@@ -64,7 +64,6 @@ class Table(QTableView):  # type: ignore[misc]
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.setWordWrap(False)
         self.setShowGrid(False)
-        self.horizontalHeader().setStretchLastSection(True)
         self.row_height = line_height() + 3
         self.verticalHeader().hide()
         self.verticalHeader().setMinimumSectionSize(1)
@@ -79,13 +78,21 @@ class Table(QTableView):  # type: ignore[misc]
         spans = self.selectionModel().selection()
         return sorted({number for span in spans for number in range(span.top(), span.bottom() + 1)})
 
-    def fill(self, rows: int, titles: Mapping[str, str]) -> bool:
-        """Show the cells afresh, with the scrolling as it is. Returns whether the columns are new."""
+    def fill(self, rows: int, titles: Mapping[str, str], widths: Mapping[str, float]) -> None:
+        """Show the cells afresh, with the scrolling as it is.
+
+        `titles` and `widths`, in row heights, are by the column's name. Columns with no width share the rest.
+        """
         model = self.cells
-        if is_new := (list(titles), list(titles.values())) != (model.names, model.titles):
+        if (list(titles), list(titles.values())) != (model.names, model.titles):
             model.beginResetModel()
             model.rows, model.names, model.titles = rows, list(titles), list(titles.values())
             model.endResetModel()
+            header = self.horizontalHeader()
+            for index, name in enumerate(titles):
+                mode = header.ResizeMode.Interactive if name in widths else header.ResizeMode.Stretch
+                header.setSectionResizeMode(index, mode)
+                header.resizeSection(index, round(widths.get(name, 1) * self.row_height))
         elif rows > model.rows:
             model.beginInsertRows(QModelIndex(), model.rows, rows - 1)
             model.rows = rows
@@ -95,7 +102,6 @@ class Table(QTableView):  # type: ignore[misc]
             model.rows = rows
             model.endRemoveRows()
         self.viewport().update()
-        return is_new
 
     def select(self, rows: Sequence[int]) -> None:
         """If they are not selected already. The last is scrolled into view."""
