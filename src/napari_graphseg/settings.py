@@ -63,6 +63,11 @@ class Settings:
         range=(0.001, 1000.0),
     )
 
+    @classmethod
+    def known(cls, stored: dict[str, Any]) -> "Settings":
+        """From a file, which another version may have written."""
+        return cls(**{setting.name: stored[setting.name] for setting in fields(cls) if setting.name in stored})
+
     def __post_init__(self) -> None:
         for setting in fields(self):
             value, about = getattr(self, setting.name), setting.metadata

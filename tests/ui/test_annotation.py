@@ -240,6 +240,17 @@ def test_prompts_come_back_after_closing_the_dock_or_quitting(desk, new_desk):
     assert np.array_equal(other.preview, before)
 
 
+def test_prompts_come_back_with_their_options_and_class(desk):
+    desk.open(DISCS)
+    desk.do("choose_class", desk.project.add_class("cell", 4).value)
+    desk.do("choose", several=True)
+    desk.add("object clicks", (30, 24), (34, 70))
+    desk.close()
+    desk.open_dock()
+    desk.do("accept")
+    assert desk.project.class_values() == {1: 4, 2: 4}
+
+
 def test_paint_while_the_dock_is_closed_is_kept(desk):
     desk.open(DISCS)
     desk.accept_boxes(LEFT_BOX)

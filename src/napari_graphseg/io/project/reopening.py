@@ -1,7 +1,7 @@
 """Bringing an accepted object back as marks, to correct it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +34,7 @@ def reopen(project: Store, id: int, frame: Frame) -> Reopening:
     """
     record, mask = project.record(id).in_frame(frame), project.mask(id, frame)
     if (cut := _only_cut(project, record, mask)) is not None:
-        known = {setting.name for setting in fields(Settings)}
-        settings = Settings(**{name: value for name, value in cut.settings.items() if name in known})
+        settings = Settings.known(cut.settings)
         tag = Reopened(id, as_solved=True)
         return Reopening(tuple(_marks_for(cut.prompts, frame, tag)), settings, _options_for(cut.prompts, id))
     margin = np.maximum(BOX_ROOM * np.array(extent(mask.region)), LEAST_ROOM)

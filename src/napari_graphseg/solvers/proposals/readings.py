@@ -122,7 +122,7 @@ def solve(job: Job, solve_usual: Solve) -> Result:
     """The reading that the last `Reading` names, corrected by the prompts after it."""
     opening, rank, later = _split(job.marks)
     if several.is_needed(job.marks):
-        raise InputError("Other readings are for one object at a time. Use one label, or the usual reading.")
+        raise InputError("Other candidates are for one object at a time. Use one label, or the usual reading.")
     job = replace(job, marks=Marks(opening, job.volume.shape))
     readings = _readings(job, solve_usual)
     others = readings.reach(rank + 1, job) - 1 if readings else 0

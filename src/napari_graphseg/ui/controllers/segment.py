@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import corners, extent, region_holding
-from ...io.project import Mark, Project
+from ...io.project import Change, Mark, Project
 from ...io.project.marks import ENCLOSING, Review
 from ...io.project.prompt_kinds import BOX, KINDS, SEGMENT, Options
 from ...io.project.records import Frame
@@ -38,6 +38,7 @@ GO_ON = f"Click or box more objects. A right click says background. {ACCEPT_KEY}
 JUDGE = f"{ACCEPT_KEY} accepts it, {SKIP_KEY} skips it, clicks correct it, and {CLEAR_KEY}\xa0stops."
 EMPTY = "No object was found there. Click on the object."
 LAST = "That was the last match."
+CHOICES = "choices"  # A note in the project: the settings, options, label set and class of the prompts under way.
 LARGEST_EXAMPLE = 2**25  # Voxels in the object's box.
 
 
@@ -56,6 +57,7 @@ class SegmentController(Loop[Answer]):
         self._request: Request | None = None
         self._unedited: Answer | None = None  # The latest answer, so that an edit changes nothing else.
         self._tour: Tour | None = None
+        self._connections.add(workspace.edited, self._recall_choices)
 
     @property
     def review(self) -> Review | None:
@@ -221,6 +223,24 @@ class SegmentController(Loop[Answer]):
 
     # The loop
 
+    def _note_choices(self, project: Project) -> None:
+        workspace = self.workspace
+        choices = asdict(self.settings), vars(self.options), workspace.label_set, workspace.label_class
+        if project.note(CHOICES) != choices or self.options.shape is not None:
+            project.set_note(CHOICES, choices)
+
+    def _recall_choices(self, change: Change | None) -> None:
+        """Prompts that come back with their project mean what they did."""
+        workspace, shown = self.workspace, self.workspace.shown
+        if change is None and self.marks and shown is not None and (choices := shown.project.note(CHOICES)):
+            settings, options, label_set, label_class = choices
+            self.settings, self.options = Settings.known(settings), Options(**options)
+            self.tools.clicks_flip = not self.options.several
+            workspace.label_set = min(label_set, len(shown.project.label_sets) - 1)
+            if any(own.value == label_class for own in shown.project.classes):
+                workspace.label_class = shown.label_class = label_class
+            self.configured.emit()
+
     def _nearest_frame(self, id: int) -> Frame:
         workspace = self.workspace
         return workspace.project.nearest_frame(id, frame_on_show(workspace.viewer, workspace.source()))
@@ -285,6 +305,7 @@ class SegmentController(Loop[Answer]):
 
     def _work(self, project: Project) -> Callable[[Monitor], Answer]:
         self._request = request = self._request_for(project, self.marks)
+        self._note_choices(project)
         if self.workspace.selection:
             self.workspace.select(())
         if (known := self._unedited) is not None:
