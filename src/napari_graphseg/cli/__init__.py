@@ -22,7 +22,7 @@ def launch() -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
-        report = getattr(import_module(options.module, __name__), options.command)(options)
+        report = getattr(import_module(options.module, __name__), options.function)(options)
     except InputError as error:
         report = Report.stopped(Exit.BAD_INPUT, str(error))
     except MemoryError:

@@ -49,7 +49,7 @@ class Job:
     def run(self, is_wanted: Callable[[], bool]) -> dict[str, Any]:
         """Solve what is left, and bring the results up to date. It may be stopped anywhere, and run again."""
         image = open_image(self.image, self.options)
-        plan = make_plan(prompting_of(self.options, [self.prompts]), image)
+        plan = make_plan(prompting_of(self.options, [self.prompts], image), image)
         check_classes(plan, self.options)
         with self._open(image, plan) as project:
             resumed, changes = _state(project)["done"], list[bool]()

@@ -1,7 +1,8 @@
-"""The commands that make or read one project: `segment`, `trace`, `replay` and `export`."""
+"""The commands that make or read one project: `segment`, `trace`, `replay`, `export` and `import`."""
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..io.images import read_image, stem_of
-from ..io.project import Project
+from ..io.images import Image, read_image, stem_of
+from ..io.placement import placed_like
+from ..io.project import SUFFIX, Project, places, project_of
 from ..io.project.planning import Plan, Prompting, classes_in, make_plan
 from ..io.project.records import VERSION
 from ..io.project.replay import Replay, find_image
 from ..io.prompt_csv import Drawing
+from .cases import export_folder
 from .files import Outputs, asked_for, check_outputs, labels_name, open_image, with_label_sets, write_outputs
 from .options import chosen_settings
 from .report import Exit, Report, describe, progress_bar, shown_on
@@ -24,7 +27,7 @@ def segment(options: Namespace) -> Report:
     from ..io.project.tasks import accept_task, classes_for, make_label_sets, solve_task, tasks_like  # Loads numba.
 
     image, outputs = open_image(options.image, options), asked_for(options)
-    prompting = prompting_of(options, options.prompts)
+    prompting = prompting_of(options, options.prompts, image)
     outputs.setdefault("labels", Path(labels_name(options.image)))
     if prompting.is_trace:
         outputs.setdefault("swc", outputs["labels"].with_name(f"{stem_of(outputs['labels'])}.swc"))
@@ -84,6 +87,11 @@ def replay(options: Namespace) -> Report:
 
 
 def export(options: Namespace) -> Report:
+    if options.saved.expanduser().is_dir():
+        return export_folder(options)
+    if options.layout or options.masks or options.channels is not None:
+        raise InputError(f"--layout, --channels and --masks are for a folder of cases, and {options.saved} is none.")
+    options.by = options.by or "id"
     with Project(options.saved) as project:
         find_image(project, options.image, options.axes)
         outputs = asked_for(options) or {"labels": Path(labels_name(project.sources()[0]))}
@@ -94,7 +102,25 @@ def export(options: Namespace) -> Report:
     return Report(Exit.INCOMPLETE if problems else Exit.OK, facts | {"problems": problems}, describe(facts), problems)
 
 
-def prompting_of(options: Namespace, files: Sequence[Path]) -> Prompting:
+def import_labels(options: Namespace) -> Report:
+    """All the files are taken in, or none, and a project is begun only for objects."""
+    path = options.saved.expanduser().absolute()
+    is_image = path.suffix.lower() != SUFFIX
+    saved = project_of(path) if is_image else path
+    with Project(saved) if saved else Project.create(None, read_image(path, options.axes)) as project:
+        if saved:
+            find_image(project, path if is_image else None, options.axes)
+        project.adopt_classes(project.folder_classes() or project.classes)
+        with project.transaction():
+            ids = [id for labels in options.labels for id in project.import_labels(labels)]
+        if saved is None:
+            project.save_as(places.beside(path))
+        project.join_folder()
+        lines = [f"Took in {project.title(id)}" for id in ids] + [f"Wrote {project.path}"]
+        return Report(Exit.OK, {"ids": ids, "files": {"project": str(project.path)}}, lines)
+
+
+def prompting_of(options: Namespace, files: Sequence[Path], image: Image) -> Prompting:
     drawings = []
     for option, points in options.drawn:
         kind, label = ("click", "0") if option == "background" else (option, "")
@@ -107,8 +133,8 @@ def prompting_of(options: Namespace, files: Sequence[Path]) -> Prompting:
         time=options.time,
         settings=chosen_settings(options),
         as_one=options.one_object,
-        prior=options.prior and read_image(options.prior),
-        template=options.template and read_image(options.template),
+        prior=options.prior and placed_like(read_image(options.prior), image, is_labels=True),
+        template=options.template and _template(options.template, image),
         reading=options.reading,
         label_class=options.label_class,
         label_set=options.label_set,
@@ -119,6 +145,16 @@ def check_classes(plan: Plan, options: Namespace) -> None:
     for task in plan.tasks if options.by == "class" else ():
         if not all(target.label_class for target in task.targets.values()):
             raise InputError(f"{task.where} has no class, which --by class needs. Give --class, or a column class.")
+
+
+def _template(path: Path, image: Image) -> Image:
+    """A mask of this image is placed on it. Any other is only a shape, which may come from anywhere."""
+    mask = read_image(path)
+    if sorted(mask.spatial_shape) == sorted(image.spatial_shape):
+        with suppress(InputError):
+            placed = placed_like(mask, image, is_labels=True)
+            return mask if placed.remarks != mask.remarks else placed
+    return mask
 
 
 def _write(

@@ -14,6 +14,7 @@ from ..settings import Settings
 
 _EXITS = "Exit codes: 0 done, 2 bad input, 3 some objects or images failed, 4 replay differs, 130 interrupted."
 _POINTS = "Coordinates are voxel indices in array order: y,x or z,y,x."
+_SEGMENTS = ".seg.nrrd, DICOM-SEG, a Fiji ROI set or GeoJSON"
 # For the commands that lack these options.
 _UNSET = dict.fromkeys(("prior", "template", "reading", "find_more")) | {"one_object": False, "trace": False}
 
@@ -32,10 +33,13 @@ def build_parser() -> ArgumentParser:
         ("train", ".series", "fit a scorer for cosegment to images that you have annotated", _train),
         ("batch", ".batch", "segment or trace many images, on this computer or a cluster", _batch),
         ("replay", ".objects", "solve a project's objects again, and compare them bit for bit", _replay),
-        ("export", ".objects", "write a project's labels, table, centrelines or overlay", _export),
+        ("export", ".objects", "write a project's results, or a training set from a folder of cases", _export),
+        ("import", ".objects", "take the objects of another program's labels into a project", _import),
+        ("cases", ".cases", "list the cases of a folder, or mark them done", _cases),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=_EXITS)
-        command.set_defaults(module=module, drawn=[], **_UNSET)
+        command.set_defaults(module=module, function="import_labels" if name == "import" else name)
+        command.set_defaults(drawn=[], **_UNSET)
         add_options(command)
         command.add_argument("--axes", help="the role of each axis of the image, such as TYX or ZCYX")
         command.add_argument("--overwrite", action="store_true", help="replace results that exist")
@@ -148,13 +152,46 @@ def _replay(command: ArgumentParser) -> None:
 
 
 def _export(command: ArgumentParser) -> None:
-    _add_project(command)
+    _add_project(command, "it is only read. Or a folder, to export all its cases")
     _add_outputs(command, "default, if no file is named: IMAGE_labels in the current folder", has_project=False)
     command.add_argument("--label-set", metavar="NAME", help="the labels of this set alone")
+    command.set_defaults(by=None)  # nnU-Net's is by class.
+    group = _add_patterns(command)
+    group.add_argument(
+        "--layout", choices=("cellpose", "stardist", "nnunet"), type=str.lower, help="of the folder that -o names"
+    )
+    group.add_argument(
+        "--cases",
+        choices=("done", "begun", "all"),
+        default="begun",
+        type=str.lower,
+        help="those marked done; also those with a project (default); also those with only a mask",
+    )
 
 
-def _add_project(command: ArgumentParser) -> None:
-    command.add_argument("saved", type=Path, metavar="PROJECT", help="it is only read")
+def _import(command: ArgumentParser) -> None:
+    command.add_argument("saved", type=Path, metavar="PROJECT", help="or an image, whose project is begun if need be")
+    command.add_argument("labels", type=Path, nargs="+", metavar="LABELS", help=f"an image of ids, or {_SEGMENTS}")
+
+
+def _cases(command: ArgumentParser) -> None:
+    command.add_argument("folder", type=Path, metavar="FOLDER")
+    command.add_argument("--done", nargs="+", default=[], metavar="CASE", help="mark these done")
+    command.add_argument("--not-done", nargs="+", default=[], metavar="CASE", help="take that mark away")
+    remember = "keep --channels and --masks in the folder, for the viewer and for export"
+    _add_patterns(command).add_argument("--remember", action="store_true", help=remember)
+
+
+def _add_patterns(command: ArgumentParser) -> Any:
+    group = command.add_argument_group("a folder of cases")
+    channels = "the files of a case, such as '*_red.tif' '*_green.tif'. With none, each file is a case"
+    group.add_argument("--channels", nargs="*", metavar="PATTERN", help=channels)
+    group.add_argument("--masks", metavar="PATTERN", help="from the image's folder, such as '../truth/{case}.png'")
+    return group
+
+
+def _add_project(command: ArgumentParser, about: str = "it is only read") -> None:
+    command.add_argument("saved", type=Path, metavar="PROJECT", help=about)
     command.add_argument("--image", type=Path, help="where the image is, if not where the project says")
 
 

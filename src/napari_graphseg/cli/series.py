@@ -15,6 +15,7 @@ from ..io.atomic import atomic, check_free
 from ..io.image import Frame, Image, alike_frames
 from ..io.images import read_image
 from ..io.labels import ids_in, write_labels
+from ..io.placement import placed_like
 from ..io.project import Certificate
 from ..io.project.planning import Prompting, chosen_time, make_plan
 from ..prompts import Prompt
@@ -39,6 +40,9 @@ def propagate(options: Namespace) -> Report:
     if image.sizes.get(along, 1) < 2:
         raise InputError(f"{image.name} has one frame and one slice. Give a time-lapse or a stack, or state --axes.")
     series, spacing, channel_axis = _series(image, along)
+    if len(given.spatial_axes) == len(image.spatial_axes) and given.voxel_size and not given.depth_is_assumed:
+        is_one_slice = along == "Z" and given.sizes["Z"] == 1
+        given = given if is_one_slice else placed_like(given, image, is_labels=True)
     known = _known(given, image, along, options.frame)
     frames: list[dict[str, Any]] = []
     with TemporaryDirectory() as folder, progress_bar(options, len(series) - len(known), "frame") as bar:
@@ -144,7 +148,8 @@ def _annotated(folder: Path, options: Namespace) -> list[tuple[Frame, Array]]:
     group = []
     for path in listed_images([folder]):
         if (labels := beside(options.labels, path)).exists():
-            image, mask = open_image(path, options), ids_in(read_image(labels))
+            image = open_image(path, options)
+            mask = ids_in(placed_like(read_image(labels), image, is_labels=True))
             if mask.shape != image.spatial_shape:
                 raise InputError(f"{labels.name} has shape {mask.shape}, but {image.name} has {image.spatial_shape}.")
             group.append((image.frame(chosen_time(options.time, image)), mask))

@@ -59,6 +59,7 @@ class Row:
         solidity: the share of its convex hull that the object fills.
         label_class, class_value: the name and the value of the object's class.
         container: the id of the object that this one lies in.
+        case: its name, in the table of a folder.
     """
 
     id: int
@@ -86,6 +87,7 @@ class Row:
     class_value: int | None = None
     label_set: str = ""
     container: int | None = None
+    case: str | None = None
 
     @property
     def volume_ml(self) -> float | None:
@@ -97,6 +99,7 @@ class Row:
         is_volume = len(self.centre) == 3
         channels = zip_longest(self.channel_names, self.means, self.sds, self.minima, self.maxima, self.sums)
         return {
+            **({} if self.case is None else {"case": self.case}),
             "id": self.id,
             "name": self.name,
             "class": self.label_class,

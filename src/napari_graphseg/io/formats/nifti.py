@@ -41,14 +41,14 @@ def read(path: Path) -> Image:
     return replace(image, is_labels=is_labels, header={"nifti": header, "nifti_affine": image.affine})
 
 
-def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
+def write(path: Path, labels: Image, dtype: np.dtype[Any], intent: str = "label") -> None:
     shape = [labels.sizes.get(letter, 1) for letter in "XYZT"][: 4 if "T" in labels.axes else len(labels.axes)]
     source = labels.header["nifti"] if np.array_equal(labels.header.get("nifti_affine", ()), labels.affine) else None
     is_wide = max(shape) > LONGEST_AXIS or isinstance(source, nibabel.Nifti2Header)
     header = nibabel.Nifti2Header() if is_wide else nibabel.Nifti1Header()
     header.set_data_shape(shape)
     header.set_data_dtype(dtype)
-    header.set_intent("label")
+    header.set_intent(intent)
     if source is None:
         _place(header, labels)
     else:  # A file has two transforms, and programs differ in which they follow.

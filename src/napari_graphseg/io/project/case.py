@@ -9,9 +9,10 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array
-from ..image import UNKNOWN, Image
 from ..image import Frame as Pixels
+from ..image import Image
 from ..images import read_image
+from ..placement import placed_like
 from .fingerprint import fingerprint, fingerprint_under, is_sampled
 from .masks import Mask
 from .records import Frame, ImageInfo, Scene
@@ -79,7 +80,7 @@ def read_case(info: ImageInfo, project: str) -> Image:
         raise InputError(f"{project} was made on {missing}.")
     image = read_image(info.path, info.axes)
     if info.more_files:
-        image = stacked([image, *(_read_channels(info.path.parent / name, image) for name in info.more_files)])
+        image = stacked([image, *(read_channels(info.path.parent / name, image) for name in info.more_files)])
     if info.level > len(image.coarser):
         return image
     stated = np.array((image, *image.coarser)[info.level].voxel_size or 1.0)
@@ -88,16 +89,9 @@ def read_case(info: ImageInfo, project: str) -> Image:
     return with_spacing(image, np.ones(len(image.spatial_axes)), info.unit) if info.unit != image.unit else image
 
 
-def _read_channels(path: Path, first: Image) -> Image:
-    """A further file. If its own axes do not fit `first`, it has those of `first`, with or without the channels."""
-    image = read_image(path)
-    if UNKNOWN not in image.axes and (image.spatial_shape, image.time_points) == (
-        first.spatial_shape,
-        first.time_points,
-    ):
-        return image
-    grey = first.axes.replace("C", "").replace("S", "")
-    return image.with_axes(grey if len(image.axes) == len(grey) else first.axes)
+def read_channels(path: Path, first: Image) -> Image:
+    """A further file of an image, on the grid of the first."""
+    return placed_like(read_image(path), first, is_labels=False)
 
 
 def with_spacing(image: Image, factors: Array, unit: str | None) -> Image:

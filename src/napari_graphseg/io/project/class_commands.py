@@ -61,7 +61,7 @@ class ClassCommands(Saving):
         """Take up the class list of the image's folder, and from now on keep that up to date."""
         self.history.catch_up()
         self._is_in_folder = self.image.path is not None
-        listed = self._read_folder()
+        listed = self.folder_classes()
         # A list that is as it was has no news, and lacks our own classes if the folder is write-protected.
         if listed is not None and listed != self._listed_classes:
             self.adopt_classes(listed)
@@ -105,7 +105,8 @@ class ClassCommands(Saving):
             raise InputError("Give each label set a name of its own.")
         self._tables.store("sets", names)
 
-    def _read_folder(self) -> tuple[LabelClass, ...] | None:
+    def folder_classes(self) -> tuple[LabelClass, ...] | None:
+        """The list of the image's folder, if it has one."""
         if self.image.path is None or not (path := class_list.folder_list(self.image.path)).exists():
             return None
         return read_classes(path)
@@ -129,6 +130,6 @@ class ClassCommands(Saving):
                 self._forget_values(former)
             elif self._is_in_folder:
                 with suppress(InputError):  # The next command on classes tells of a list that is damaged.
-                    listed = self._read_folder() or ()
+                    listed = self.folder_classes() or ()
                     self._write_folder(listed, class_list.updated(listed, former, self.classes))
         super()._on_change(change)

@@ -21,10 +21,15 @@ def beside(image: Path) -> Path:
     return image.with_name(image.name + SUFFIX)
 
 
+def batch_folders(folder: Path) -> list[Path]:
+    """Where a batch may have put the projects of a folder's images: there, in a folder in that, or in one beside it."""
+    near = (sorted(islice(up.glob("*/"), MOST_FOLDERS)) for up in (folder, folder.parent))
+    return list(dict.fromkeys([folder, *chain.from_iterable(near)]))
+
+
 def batch_projects(image: Path) -> Iterator[Path]:
-    """Projects that a batch may have made for this file: in its folder, a folder in that, or one beside it."""
-    near = (sorted(islice(up.glob("*/"), MOST_FOLDERS)) for up in image.parents[:2])
-    for folder in dict.fromkeys([image.parent, *chain.from_iterable(near)]):
+    """Projects that a batch may have made for this file."""
+    for folder in batch_folders(image.parent):
         with suppress(OSError):  # It may be another user's.
             if (path := folder / (stem_of(image) + SUFFIX)).is_file():
                 yield path
