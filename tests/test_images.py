@@ -34,13 +34,14 @@ def test_imagej(tmp_path, unit):
 
 
 @pytest.mark.parametrize(("pixel", "step"), [(0.25, 1), (250, 250)])
-def test_a_missing_slice_step_is_assumed_aloud(tmp_path, pixel, step):
+def test_a_missing_slice_step_is_asked_for(tmp_path, pixel, step):
     fields = {"axes": "ZYX", "unit": "um"}
     tifffile.imwrite(tmp_path / "a.tif", noise(5, 9, 9), imagej=True, resolution=(1 / pixel,) * 2, metadata=fields)
     image = gs.read_image(tmp_path / "a.tif")
     assert "Z" not in image.spacing
     assert image.frame().spacing == pytest.approx((step, pixel, pixel))
-    assert f"taken to be {step} µm" in image.notes[0]
+    assert image.lacks_slice_step
+    assert "no distance between slices" in image.notes[0]
 
 
 def test_ome_with_mixed_units_and_a_pyramid(tmp_path):
@@ -117,7 +118,7 @@ def test_medical_geometry(tmp_path, suffix):
     volume = write_itk(tmp_path / f"ä b{suffix}", data, OBLIQUE)
     image = gs.read_image(tmp_path / f"ä b{suffix}")
     assert np.array_equal(image.data, data)
-    assert (image.axes, image.unit) == ("ZYX", "mm" if "nii" in suffix else None)
+    assert (image.axes, image.unit, image.is_medical) == ("ZYX", "mm", True)
     assert (image.affine @ (3, 2, 1, 1))[2::-1] == pytest.approx(volume.TransformIndexToPhysicalPoint((1, 2, 3)), 1e-5)
 
 
@@ -219,10 +220,10 @@ def test_what_is_no_image(tmp_path):
 
 
 def test_a_missing_extra_gives_the_command(tmp_path, monkeypatch):
-    write_itk(tmp_path / "a.nrrd", noise(3, 4, 5))
+    write_itk(tmp_path / "a.mha", noise(3, 4, 5))
     monkeypatch.setitem(sys.modules, "SimpleITK", None)
     with pytest.raises(gs.InputError, match="pip install SimpleITK"):
-        gs.read_image(tmp_path / "a.nrrd")
+        gs.read_image(tmp_path / "a.mha")
 
 
 def test_images_in_a_folder(tmp_path):

@@ -61,13 +61,15 @@ contributions:
     - command: napari-graphseg.read_image
       accepts_directories: true
       filename_patterns:
-        ["*.tif", "*.tiff", "*.btf", "*.lsm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*.zarr"]
+        ["*.tif", "*.tiff", "*.btf", "*.lsm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mrc", "*.mrcs", "*.rec", "*.st", "*.ali", "*.map", "*.czi", "*.nd2", "*.lif", "*.dv", "*.r3d", "*.dcm", "*.ima", "*.zarr"]
     - command: napari-graphseg.read_swc
       filename_patterns: ["*.swc"]
   writers:
     - command: napari-graphseg.write_labels
       display_name: Labels with spacing
-      layer_types: [labels]
+      # napari saves a folder with any writer whose id begins with "napari", and prefers the one with fewest layer types.
+      # The second type, which is refused, keeps napari's own writer first.
+      layer_types: [labels, "tracks?"]
       filename_extensions: [.ome.tif, .ome.tiff, .tif, .tiff, .nii.gz, .nii, .nrrd, .ome.zarr, .zarr]
     - command: napari-graphseg.write_swc
       display_name: SWC

@@ -10,13 +10,14 @@ import numpy as np
 
 from ..errors import InputError
 from ..grid import Array
-from .views import view
+from .views import reshaped, view
 
 SPACE = "ZYX"
 UNKNOWN = "Q"
 COLOURS = ("red", "green", "blue")
 MOST_CHANNELS = 8  # An unnamed axis up to this long is as likely to hold channels as slices.
 # ImageJ leaves out a slice step of exactly one unit. Beside pixels outside this range, such a step is not credible.
+# The guess only shapes the view and the solver's weights: nothing is measured with it.
 PIXELS_FOR_UNIT_STEP = (0.01, 10)
 
 
@@ -51,6 +52,9 @@ class Image:
         modality: DICOM's code, such as "CT" or "MR"; "" if the file does not tell.
         window: the lowest and highest value that the file asks to be shown.
         is_inverted: whether low values are to be shown bright.
+        step_is_assumed: whether the Z of `spacing` only stands in for one that is not known.
+        single_axes: the file's axes of length one that `data` leaves out, by their place in the file.
+        indices: of a picture with a palette, the index behind each colour.
     """
 
     data: Any = field(repr=False)
@@ -71,6 +75,9 @@ class Image:
     modality: str = ""
     window: tuple[float, float] | None = None
     is_inverted: bool = False
+    step_is_assumed: bool = False
+    single_axes: Mapping[int, str] = field(default_factory=dict, repr=False)
+    indices: Any = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -103,6 +110,12 @@ class Image:
         return tuple(map(self.step, self.spatial_axes)) if self.spacing.keys() & set(SPACE) else None
 
     @property
+    def lacks_slice_step(self) -> bool:
+        """Whether this is a volume whose pixels have a size, and whose slices are an unknown distance apart."""
+        is_volume = self.voxel_size is not None and self.sizes.get("Z", 1) > 1
+        return is_volume and (self.step_is_assumed or "Z" not in self.spacing)
+
+    @property
     def affine(self) -> Array:
         """(4, 4): takes (z, y, x, 1) to the world. A flat image has z = 0."""
         matrix = np.eye(4)
@@ -116,21 +129,25 @@ class Image:
         notes = list(self.remarks)
         if self.depth_is_assumed:
             notes.append(f"{self.name} does not name its first axis, which is taken for depth.")
-        if self.voxel_size and self.sizes.get("Z", 1) > 1 and "Z" not in self.spacing:
-            step = f"{self.step('Z'):g} {self.unit or ''}".strip()
-            notes.append(f"{self.name} states no distance between slices, which is taken to be {step}.")
+        if self.lacks_slice_step:
+            notes.append(
+                f"{self.name} states no distance between slices, so objects are measured in pixels. "
+                "Give it under Axes, or with --spacing."
+            )
         return notes
 
     def step(self, letter: str) -> float:
-        """The stated spacing along an axis, or the likeliest one."""
+        """The stated spacing along an axis, or else the one that it is shown and solved with."""
         if letter in self.spacing or letter not in SPACE:
             return self.spacing.get(letter, 1.0)
         pixel = self.spacing.get("X", self.spacing.get("Y", 1.0))
         return 1.0 if letter == "Z" and PIXELS_FOR_UNIT_STEP[0] <= pixel <= PIXELS_FOR_UNIT_STEP[1] else pixel
 
     def with_axes(self, axes: str) -> "Image":
-        """This image with other roles for its axes."""
+        """This image with other roles for its axes. A letter for each axis of the file brings back `single_axes`."""
         axes, shape = axes.strip().upper(), tuple(self.data.shape)
+        if self.single_axes and len(axes) == len(shape) + len(self.single_axes):
+            return self.unsqueezed().with_axes(axes)
         if not (len(axes) == len(set(axes)) == len(shape) and set("YX") <= set(axes) <= set("TCZYXS")):
             raise InputError(
                 f"The axes {axes!r} do not fit {self.name}, of shape {shape}. "
@@ -139,6 +156,63 @@ class Image:
         image = replace(self, axes=axes, depth_is_assumed=False, coarser=tuple(c.with_axes(axes) for c in self.coarser))
         has_same_channels = all(axes.find(letter) == self.axes.find(letter) for letter in "CS")
         return image if has_same_channels else image.with_channel_names(())
+
+    def squeezed(self) -> "Image":
+        """Without the axes of depth, time or unknown role that have length one. A slice keeps its place."""
+        pairs = list(zip(self.axes, self.data.shape, strict=True))
+        single = {place: a for place, (a, size) in enumerate(pairs) if size == 1 and a in f"TZ{UNKNOWN}"}
+        if not single:
+            return self
+
+        def squeeze(level: Image) -> Image:
+            kept = [place for place in range(len(pairs)) if place not in single]
+            data = reshaped(level.data, [level.data.shape[place] for place in kept])
+            return replace(level, data=data, axes="".join(self.axes[place] for place in kept), single_axes=single)
+
+        return replace(squeeze(self), coarser=tuple(map(squeeze, self.coarser)))
+
+    def unsqueezed(self) -> "Image":
+        """With every axis that its file has."""
+        if not self.single_axes:
+            return self
+        axes, shape = list(self.axes), list(self.data.shape)
+        for place, letter in sorted(self.single_axes.items()):
+            axes.insert(place, letter)
+            shape.insert(place, 1)
+        coarser = tuple(level.unsqueezed() for level in self.coarser)
+        return replace(self, data=reshaped(self.data, shape), axes="".join(axes), single_axes={}, coarser=coarser)
+
+    def as_labels(self) -> "Image":
+        """With the indices of its palette in place of their colours, if it has one."""
+        if self.indices is None:
+            return self
+        data, axes = reshaped(self.indices, self.data.shape[:-1]), self.axes[:-1]
+        return replace(self, data=data, axes=axes, indices=None, coarser=(), channel_names=())
+
+    def with_spacing(self, steps: Mapping[str, float], unit: str | None) -> "Image":
+        """With these steps at its finest level. Unless Z is among them, an unknown slice step stays unknown."""
+
+        def respace(level: Image) -> Image:
+            spacing = {a: level.step(a) / self.step(a) * steps.get(a, self.step(a)) for a in self.spatial_axes}
+            is_assumed = "Z" not in steps and "Z" in self.axes and (self.step_is_assumed or "Z" not in self.spacing)
+            return replace(
+                level, spacing={**level.spacing, **spacing}, unit=unit, step_is_assumed=is_assumed, header={}
+            )
+
+        return replace(respace(self), coarser=tuple(map(respace, self.coarser)))
+
+    def level_of(self, data: Any) -> "Image":
+        """A coarser array with the same axes, which covers the same field."""
+        factors = {a: self.sizes[a] / size for a, size in zip(self.axes, data.shape, strict=True) if a in SPACE}
+        origin = self.affine[:3] @ [*((factors.get(letter, 1) - 1) / 2 for letter in SPACE), 1]
+        return replace(
+            self,
+            data=data,
+            spacing={**self.spacing, **{letter: self.step(letter) * factor for letter, factor in factors.items()}},
+            origin=dict(zip(SPACE, origin.tolist(), strict=True)),
+            step_is_assumed=self.lacks_slice_step,
+            coarser=(),
+        )
 
     def with_channel_names(self, names: Sequence[str]) -> "Image":
         """This image with a name for each place along C, unless their number is wrong. Colours name themselves."""
@@ -192,6 +266,13 @@ def alike_frames(frames: Sequence[Frame]) -> list[Frame]:
         Frame(view(pixels, axes, [*axes, "C"], {}) if axes else pixels, spacing, -1)
         for (pixels, spacing, _), axes in zip(frames, space, strict=True)
     ]
+
+
+def window_of(low: Any, high: Any) -> tuple[float, float] | None:
+    """A file's display range, if it states one that can be true."""
+    if low is None or high is None or not -math.inf < float(low) < float(high) < math.inf:
+        return None
+    return float(low), float(high)
 
 
 def stated(steps: Mapping[str, Any], axes: str) -> dict[str, float]:

@@ -51,7 +51,7 @@ def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
         raise InputError(f"{path} holds an array of shape {image.data.shape}, which is not an image.")
     files = tuple(dict.fromkeys(image.files or [path]))
     coarser = tuple(replace(level, files=files) for level in image.coarser)
-    image = replace(image, path=path, files=files, coarser=coarser)
+    image = replace(image, path=path, files=files, coarser=coarser).squeezed()
     if not image.channel_names:
         image = image.with_channel_names(())
     if axes is not None:

@@ -1,5 +1,6 @@
 """Writing labels that overlay their image."""
 
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -47,6 +48,7 @@ def write_labels(path: str | PathLike[str], labels: Any, like: Image | None = No
 
 def ids_in(labels: Image) -> Array:
     """A file's labels as whole numbers, however it stores them. Grey that was saved as RGB counts once."""
+    labels = labels.as_labels()
     values = np.asarray(labels.data[...])
     if "S" in labels.axes:
         first, *others = np.moveaxis(values, labels.axes.index("S"), 0)[:3]
@@ -77,6 +79,9 @@ def _placed(labels: Any, like: Image | None) -> Image:
             raise InputError(f"The labels have shape {shape}. They must hold voxels on two to four axes.")
         return Image(labels, ORDER[-len(shape) :])
     like.check_axes()
+    if like.single_axes and len(shape) > len(like.axes.replace("C", "").replace("S", "")):
+        with suppress(InputError):
+            return _placed(labels, like.unsqueezed())
     levels = (like, *like.coarser)
     for number, level in enumerate(levels):
         for left_out in ("CS", "TCS", "S"):
@@ -112,4 +117,4 @@ def _dtype_for(labels: Any) -> np.dtype[Any]:
         if not 0 <= low <= high < 2**64 or (dtype.kind == "f" and (values % 1).any()):
             raise InputError(f"Labels must be whole numbers from 0 up, and these hold values from {low} to {high}.")
         largest = max(largest, int(high))
-    return np.min_scalar_type(largest)
+    return np.dtype(f"u{np.min_scalar_type(largest).itemsize}")  # zarr knows only one of the two 64-bit types.

@@ -30,7 +30,7 @@ def placed_like(other: Image, like: Image, is_labels: bool) -> Image:
         InputError: if they do not overlap, or their shapes differ and one has no geometry.
     """
     like.check_axes()
-    other = _with_roles_of(other, like)
+    other = _with_roles_of(other.as_labels() if is_labels else other, like)
     matrix = _voxel_map(other, like)
     last = max(map(other.axes.index, other.spatial_axes))
     before = "".join(letter for letter in other.axes[:last] if letter not in SPACE)
@@ -105,13 +105,13 @@ def _voxel_map(other: Image, like: Image) -> Array:
 
 
 def _has_geometry(image: Image) -> bool:
-    is_default = image.unit is None and np.array_equal(image.affine, np.eye(4))
+    is_default = image.unit is None and not image.is_medical and np.array_equal(image.affine, np.eye(4))
     return image.voxel_size is not None and not is_default
 
 
 def _affine(image: Image, partner: Image) -> Array:
     """An image that states no distance between slices has that of its partner."""
-    if "Z" in image.spacing or "Z" not in partner.spacing:
+    if ("Z" in image.spacing and not image.step_is_assumed) or "Z" not in partner.spacing or partner.step_is_assumed:
         return image.affine
     return replace(
         image, spacing={**image.spacing, "Z": partner.step("Z") * conversion(partner.unit, image.unit)}
@@ -154,7 +154,8 @@ def _is_exact(matrix: Array) -> bool:
 def _on_grid(other: Image, like: Image, data: Any, axes: str) -> Image:
     spacing = {a: step for a, step in like.spacing.items() if a in SPACE}
     spacing |= {a: step for a, step in other.spacing.items() if a not in SPACE}
-    place = {name: getattr(like, name) for name in ("unit", "origin", "direction", "header", "is_medical")}
+    names = ("unit", "origin", "direction", "header", "is_medical", "step_is_assumed")
+    place = {name: getattr(like, name) for name in names} | {"single_axes": {}, "indices": None}
     return replace(other, data=data, axes=axes, spacing=spacing, coarser=(), depth_is_assumed=False, **place)
 
 

@@ -2,6 +2,7 @@
 
 MICROMETRE = "µm"
 IN_MICROMETRES = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, MICROMETRE: 1.0, "mm": 1e3, "cm": 1e4, "inch": 25400.0, "m": 1e6}
+PATIENT_UNITS = ("mm", "cm", "m")  # A volume in a finer unit is a specimen, whatever its format.
 IN_SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 
 # As OME-Zarr spells them.
@@ -32,6 +33,11 @@ def length_unit(name: object) -> str | None:
     """The symbol of a unit of length; None for pixels and anything else."""
     symbol = _symbol(name)
     return symbol if symbol in IN_MICROMETRES else None
+
+
+def in_ascii(unit: str | None) -> str:
+    """For a header of plain text."""
+    return {MICROMETRE: "um", "Å": "angstrom", None: "pixel"}.get(unit, str(unit))
 
 
 def seconds(amount: object, unit: object) -> float | None:

@@ -1,6 +1,7 @@
 """Picking and arranging the axes of an array without reading it."""
 
 import math
+import string
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,22 @@ def view(data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) 
     if tuple(wanted) == tuple(axes) and not picks:
         return data
     lazy = _View(data, axes, wanted, picks)
+    return lazy[...] if type(data) is np.ndarray else lazy
+
+
+def reshaped(data: Any, shape: Sequence[int]) -> Any:
+    """`data` with more or fewer axes of length one. A lazy array stays lazy."""
+    if isinstance(data, np.ndarray):
+        return data.reshape(shape)
+    names = string.ascii_letters[: len(data.shape)]
+    long = (name for name, size in zip(names, data.shape, strict=True) if size > 1)
+    picks = {name: 0 for name, size in zip(names, data.shape, strict=True) if size == 1}
+    return _View(data, names, [next(long) if size > 1 else "" for size in shape], picks)
+
+
+def mapped(data: Any, dtype: Any, function: Callable[[Array], Array] = np.asarray) -> Any:
+    """A function of each value, as `dtype`. An array on the disk stays there."""
+    lazy = LazyArray(data.shape, dtype, lambda region: function(np.asarray(data[region])))
     return lazy[...] if type(data) is np.ndarray else lazy
 
 

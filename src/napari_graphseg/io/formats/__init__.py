@@ -51,6 +51,11 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
+def written_axes(labels: Image) -> str:
+    """Of a medical format, the fastest first. A slice has a third axis, which holds its place in the patient."""
+    return "XYZT" if "T" in labels.axes else "XYZ" if "Z" in labels.axes or "Z" in labels.spacing else "XY"
+
+
 def _lazy(module: str, function: str) -> Callable[..., Any]:
     return lambda *arguments: getattr(import_module(f"{__name__}.{module}"), function)(*arguments)
 
@@ -60,9 +65,16 @@ FORMATS = (
     Format("TIFF", (".tif", ".tiff"), _lazy("tiff", "read"), _lazy("tiff", "write")),
     Format("BigTIFF, LSM", (".btf", ".lsm"), _lazy("tiff", "read"), labels="OME-TIFF"),
     Format("NIfTI", (".nii.gz", ".nii"), _lazy("nifti", "read"), _lazy("nifti", "write")),
-    Format("NRRD", (".nrrd",), _lazy("medical", "read"), _lazy("nrrd", "write"), extra="medical"),
-    Format("Detached NRRD", (".nhdr",), _lazy("medical", "read"), labels="NRRD", extra="medical"),
+    Format("NRRD", (".nrrd",), _lazy("nrrd", "read"), _lazy("nrrd", "write")),
+    Format("Detached NRRD", (".nhdr",), _lazy("nrrd", "read"), labels="NRRD"),
     Format("MetaImage", (".mha", ".mhd"), _lazy("medical", "read"), labels="NRRD", extra="medical"),
+    Format("MRC", (".mrc", ".mrcs", ".rec", ".st", ".ali", ".map"), _lazy("mrc", "read"), labels="OME-TIFF"),
+    Format(
+        "CZI, ND2, LIF, DeltaVision",
+        (".czi", ".nd2", ".lif", ".dv", ".r3d"),
+        _lazy("vendors", "read"),
+        labels="OME-TIFF",
+    ),
     Format(
         "OME-Zarr", (".ome.zarr", ".zarr"), _lazy("ome_zarr", "read"), _lazy("ome_zarr", "write"), recognises=is_zarr
     ),

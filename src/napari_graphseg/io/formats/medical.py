@@ -1,4 +1,4 @@
-"""Reading NRRD and MetaImage through SimpleITK."""
+"""MetaImage, through SimpleITK."""
 
 import itertools
 import os
@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..image import SPACE, UNKNOWN, Image, stated
-from . import nrrd
 
-# Says where the voxels are, in either format.
+_MODALITIES = {f"MET_MOD_{code}": code for code in ("CT", "MR", "NM", "US")}
+# Says where the voxels are, in MetaImage or NRRD.
 _DATA_FIELD = re.compile(rb"(?:data ?file:|ElementDataFile\s*[=:])(.*)", re.IGNORECASE | re.DOTALL)
 
 
@@ -23,12 +23,19 @@ def simple_itk() -> Any:
 
 
 def read(path: Path) -> Image:
-    itk, name = simple_itk(), path.name.lower()
-    if name.endswith((".nrrd", ".nhdr")):
-        image = nrrd.with_header(from_itk(itk, itk.ReadImage(path, imageIO="NrrdImageIO")), path)
-    else:
-        image = from_itk(itk, itk.ReadImage(path, imageIO="MetaImageIO"))
-    return replace(image, files=(path, *(path.parent / name for name in _data_files(path))))
+    itk = simple_itk()
+    volume = itk.ReadImage(path, imageIO="MetaImageIO")
+    image = from_itk(itk, volume)
+    modality = volume.GetMetaData("Modality") if volume.HasMetaDataKey("Modality") else ""
+    is_medical = "Z" in image.axes
+    return replace(
+        image,
+        # The format has no unit. ITK means mm, and gives the identity to an image that has no geometry.
+        unit="mm" if is_medical and not np.array_equal(image.affine, np.eye(4)) else None,
+        is_medical=is_medical,
+        modality=_MODALITIES.get(modality, ""),
+        files=(path, *(path.parent / name for name in data_files(path))),
+    )
 
 
 def from_itk(itk: Any, volume: Any) -> Image:
@@ -45,7 +52,7 @@ def from_itk(itk: Any, volume: Any) -> Image:
     return Image(data, axes, stated(steps, axes), None, origin, direction[::-1, ::-1])
 
 
-def _data_files(path: Path) -> list[str]:
+def data_files(path: Path) -> list[str]:
     """What a detached header names: one file, a list of them, or a pattern with its first, last and step."""
     with path.open("rb") as stream:
         is_nrrd = stream.read(4) == b"NRRD"

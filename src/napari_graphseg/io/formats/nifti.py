@@ -1,7 +1,10 @@
 """NIfTI, through nibabel. SimpleITK refuses a sheared volume, and takes the voxels of a.nii.gz from a.nii beside it."""
 
+import json
 import math
+import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +14,19 @@ from nibabel.openers import Opener
 
 from ...grid import Array
 from ..blocks import LARGEST_EDITABLE, LARGEST_LOADED, planes
-from ..image import SPACE, UNKNOWN, Image, stated
-from ..units import MICROMETRE, conversion, length_unit, seconds
+from ..image import SPACE, UNKNOWN, Image, stated, window_of
+from ..units import MICROMETRE, PATIENT_UNITS, conversion, in_ascii, length_unit, seconds
+from ..views import mapped
+from . import suffix_of, written_axes
 
 LONGEST_AXIS = 2**15 - 1  # Of NIfTI-1.
 SCANNER = 1  # The code of a transform to the scanner's coordinates.
+NO_STEP = "slice step unknown"  # In the description, as is a unit that the flag does not give.
 _GEOMETRY = (
     *("pixdim", "xyzt_units", "toffset", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
-_UNITS: dict[str | None, str] = {None: "unknown", "m": "meter", "mm": "mm", MICROMETRE: "micron"}
+_UNITS: dict[str | None, str] = {"m": "meter", "mm": "mm", MICROMETRE: "micron"}
 # Between (z, y, x) in DICOM's world and (x, y, z) in NIfTI's, where x runs to the right and y to the front.
 _REVERSED = np.ix_((2, 1, 0, 3), (2, 1, 0, 3))
 _TO_RAS = np.diag([-1, -1, 1, 1])
@@ -37,12 +43,28 @@ def read(path: Path) -> Image:
     unit, time_unit = header.get_xyzt_units()
     steps = dict(zip(SPACE, sizes, strict=True)) | {"T": seconds(header["pixdim"][4], time_unit)}
     origin = dict(zip(SPACE, affine[:3, 3].tolist(), strict=True))
-    image = Image(data, axes, stated(steps, axes), length_unit(unit), origin, affine[:3, :3] / sizes)
-    return replace(image, is_labels=is_labels, header={"nifti": header, "nifti_affine": image.affine})
+    description = header["descrip"].item().decode("ascii", "replace")
+    if unit == "unknown":  # ITK and 3D Slicer take that for mm.
+        unit = named[1] if (named := re.match(r"graphseg unit=(\w+)", description)) else "mm"
+    is_placed = bool(header["qform_code"] or header["sform_code"])
+    image = Image(
+        data,
+        axes,
+        stated(steps, axes),
+        length_unit(unit),
+        origin if is_placed else {},
+        affine[:3, :3] / sizes,
+        is_labels=is_labels,
+        is_medical=is_placed and length_unit(unit) in PATIENT_UNITS,
+        modality=_modality(path),
+        window=window_of(header["cal_min"], header["cal_max"]),
+        step_is_assumed=description.endswith(NO_STEP),
+    )
+    return replace(image, header={"nifti": header, "nifti_affine": image.affine})
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any], intent: str = "label") -> None:
-    shape = [labels.sizes.get(letter, 1) for letter in "XYZT"][: 4 if "T" in labels.axes else len(labels.axes)]
+    shape = [labels.sizes.get(letter, 1) for letter in "XYZT"][: len(written_axes(labels))]
     source = labels.header["nifti"] if np.array_equal(labels.header.get("nifti_affine", ()), labels.affine) else None
     is_wide = max(shape) > LONGEST_AXIS or isinstance(source, nibabel.Nifti2Header)
     header = nibabel.Nifti2Header() if is_wide else nibabel.Nifti1Header()
@@ -54,21 +76,34 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any], intent: str = "label"
     else:  # A file has two transforms, and programs differ in which they follow.
         for name in _GEOMETRY:
             header[name] = source[name]
+        if source["descrip"].item().startswith(b"graphseg"):
+            header["descrip"] = source["descrip"]
     with Opener(path, "wb") as stream:
         header.write_to(stream)
         for plane in planes(labels.data, dtype):
             stream.write(plane.tobytes())
 
 
-def _voxels(file: Any) -> tuple[Array, str]:
+def _modality(path: Path) -> str:
+    """From the JSON file that dcm2niix and BIDS put beside a volume."""
+    try:
+        return str(json.loads(path.with_name(f"{path.name[: -len(suffix_of(path))]}.json").read_bytes())["Modality"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return ""
+
+
+def _voxels(file: Any) -> tuple[Any, str]:
     proxy = file.dataobj
-    data = np.asanyarray(proxy) if (proxy.slope, proxy.inter) == (1, 0) else np.asarray(proxy, np.float32)
+    data, slope, offset = proxy.get_unscaled(), proxy.slope, proxy.inter
     sizes = list(zip("XYZTC".ljust(data.ndim, UNKNOWN), data.shape, strict=False))
     axes, shape = zip(*((a, size) for a, size in reversed(sizes) if a in SPACE or size > 1), strict=True)
     data = data.T.reshape(shape)
     if data.dtype.names:
         return data.view(np.uint8).reshape(*shape, -1), "".join(axes) + "S"
-    return data.astype(data.dtype.newbyteorder("="), copy=False), "".join(axes)
+    if (slope, offset) != (1, 0):
+        scale = partial(nibabel.volumeutils.apply_read_scaling, slope=np.float32(slope), inter=np.float32(offset))
+        return mapped(data, np.float32, scale), "".join(axes)
+    return data if data.dtype.isnative else mapped(data, data.dtype.newbyteorder("=")), "".join(axes)
 
 
 def _affine(header: Any) -> Array:
@@ -81,10 +116,15 @@ def _affine(header: Any) -> Array:
 
 
 def _place(header: Any, labels: Image) -> None:
-    unit = labels.unit if labels.unit in _UNITS else MICROMETRE
+    # ITK converts by NIfTI's unit, and ignores NRRD's. So labels of a NRRD image keep its numbers, with no flag.
+    is_flagged = labels.unit == "mm" or not (labels.unit is None or "nrrd" in labels.header)
+    is_flagged = is_flagged and not labels.lacks_slice_step
+    unit = labels.unit if labels.unit in _UNITS or not is_flagged else MICROMETRE
+    if not is_flagged:
+        header["descrip"] = f"graphseg unit={in_ascii(unit)}" + (f", {NO_STEP}" if labels.lacks_slice_step else "")
     affine = _TO_RAS @ labels.affine[_REVERSED]
     affine[:3] *= conversion(labels.unit, unit)
     header.set_qform(affine, SCANNER)
     header.set_sform(affine, SCANNER)
     header["pixdim"][4] = labels.step("T")
-    header.set_xyzt_units(_UNITS[unit], "sec" if "T" in labels.spacing else "unknown")
+    header.set_xyzt_units(_UNITS[unit] if is_flagged else "unknown", "sec" if "T" in labels.spacing else "unknown")

@@ -1,32 +1,83 @@
-"""NRRD's header. SimpleITK ignores its units, and cannot write a volume in parts."""
+"""NRRD. pynrrd reads the header; the voxels are streamed here, as it would hold them in memory three times over."""
 
+import bz2
 import gzip
-import itertools
+import io
+import math
+import os
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import nrrd
 import numpy as np
 
-from ..blocks import planes
-from ..image import Image
-from ..units import MICROMETRE, length_unit
+from ...errors import InputError
+from ...grid import Array
+from ..blocks import BLOCK_VOXELS, LARGEST_LOADED, planes
+from ..image import SPACE, UNKNOWN, Image, stated
+from ..units import PATIENT_UNITS, conversion, in_ascii, length_unit, seconds
+from ..views import mapped, view
+from . import written_axes
+from .medical import data_files
+
+# What takes x and y of each patient's space to DICOM's.
+_SIGNS = {
+    **dict.fromkeys(("left-posterior-superior", "lps"), (1, 1, 1)),
+    **dict.fromkeys(("right-anterior-superior", "ras"), (-1, -1, 1)),
+    **dict.fromkeys(("left-anterior-superior", "las"), (1, -1, 1)),
+}
+_SPATIAL_KINDS = ("domain", "space", "none", "???")
+_PACKED: dict[str, Any] = {"gz": gzip.open, "gzip": gzip.open, "bz2": bz2.open, "bzip2": bz2.open, "raw": nullcontext}
+_MODALITY_KEYS = ("modality", "Modality", "0008|0060", "DICOM_0008_0060_Modality")
 
 
-def with_header(image: Image, path: Path) -> Image:
-    with path.open(encoding="utf-8", errors="replace") as stream:
-        header = "".join(itertools.takewhile(str.strip, stream))
-    unit = re.search(r'^(?:space )?units:[\s"]*([^"\s]+)"', header, re.MULTILINE)
-    return replace(image, unit=length_unit(unit[1]) if unit else None, is_labels="\ncontent: labels\n" in header)
+def read(path: Path) -> Image:
+    header, start = _header(path)
+    parts = [path.parent / name for name in data_files(path)]
+    is_labels = header.get("content") == "labels" or "Segment0_ID" in header
+    data = _voxels(header, parts or [path], 0 if parts else start, may_map=not is_labels)
+    letters = _letters(header, path, data.dtype)
+    axes = "".join(letter for letter in f"T{UNKNOWN}ZYXCS" if letter in letters)
+    if len(axes) < len(letters):
+        raise InputError(f"{path.name} has {len(letters)} axes, and too few of them say what they are.")
+    space = [letters.index(letter) for letter in "XYZ" if letter in letters]
+    signs = _SIGNS.get(header.get("space", "").lower().removesuffix("-time").removesuffix("t"))
+    vectors, origin = _frame(header, space, signs or (1, 1, 1))
+    sizes = np.linalg.norm(vectors, axis=0)
+    named = [*header.get("space units", ())] or [_of_axis(header, "units", axis) for axis in space]
+    is_default = np.array_equal(vectors, np.eye(3)) and not origin.any()
+    # 3D Slicer and ITK state no unit, and mean mm. They give these numbers to an image that has no geometry.
+    unit = length_unit(named[0]) if any(named) else "mm" if signs and not is_default else None
+    steps = dict(zip("XYZ", sizes.tolist(), strict=True)) | {"T": _interval(header, letters.find("T"))}
+    return Image(
+        view(data, letters[::-1], axes, {}),
+        axes,
+        stated(steps, axes),
+        unit,
+        {a: float(origin["XYZ".index(a)]) for a in SPACE if a in axes and "space origin" in header},
+        np.where(sizes > 0, vectors / np.where(sizes > 0, sizes, 1), np.eye(3))[::-1, ::-1],
+        is_labels=is_labels,
+        header={"nrrd": header},
+        files=(path, *parts),
+        is_medical=bool(signs) and (unit in PATIENT_UNITS or not any(named)),
+        modality=next((header[key] for key in _MODALITY_KEYS if key in header), ""),
+        step_is_assumed=bool(unit) and any(named) and len(named) > 2 and not length_unit(named[2]),
+    )
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
-    letters = "XYZT"[: 4 if "T" in labels.axes else len(labels.axes)]
+    letters = written_axes(labels)
     count = len(letters)
+    # ITK converts by NIfTI's unit, and ignores NRRD's. So labels of a NIfTI image are in mm.
+    is_converted = "nifti" in labels.header and labels.header["nifti"].get_xyzt_units()[0] != "unknown"
+    unit = "mm" if is_converted else labels.unit
+    factor = conversion(labels.unit, unit)
     steps = np.diag([0.0, 0.0, 0.0, labels.step("T")])
-    steps[:3, :3] = labels.affine[2::-1, 2::-1]
+    steps[:3, :3] = labels.affine[2::-1, 2::-1] * factor
+    units = {"T": "s" if "T" in labels.spacing else "", "Z": "" if labels.lacks_slice_step else in_ascii(unit)}
     fields = {
         "content": "labels",
         "type": dtype.name,
@@ -34,14 +85,12 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
         **({"space": "left-posterior-superior"} if count == 3 else {"space dimension": count}),
         "sizes": " ".join(str(labels.sizes.get(letter, 1)) for letter in letters),
         "space directions": " ".join(map(_vector, steps.T[:count, :count])),
-        "space origin": _vector(labels.origin.get(letter, 0) for letter in letters),
+        "space origin": _vector(labels.origin.get(letter, 0) * factor for letter in letters),
+        "space units": " ".join(f'"{units.get(letter, in_ascii(unit))}"' for letter in letters),
         "kinds": " ".join("time" if letter == "T" else "domain" for letter in letters),
         "endian": "little",
         "encoding": "gzip",
     }
-    if labels.unit:
-        unit = {MICROMETRE: "um", "Å": "angstrom"}.get(labels.unit, labels.unit)
-        fields["space units"] = " ".join('"s"' if letter == "T" else f'"{unit}"' for letter in letters)
     with path.open("wb") as file:
         file.write("\n".join(["NRRD0004", *(f"{name}: {value}" for name, value in fields.items()), "\n"]).encode())
         with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as stream:
@@ -50,3 +99,111 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
 
 def _vector(values: Iterable[float]) -> str:
     return f"({','.join(repr(float(value)) for value in values)})"
+
+
+def _header(path: Path) -> tuple[dict[str, Any], int]:
+    """The fields, and the byte after them."""
+    lines = []
+    with path.open("rb") as stream:
+        while (line := stream.readline().decode("utf-8", "replace").strip()) and not re.match(
+            "data ?file: *LIST", line
+        ):
+            # pynrrd takes a space within a vector for its end.
+            lines.append(re.sub(r"(?<=[(,]) +| +(?=[,)])", "", line) if line.startswith("space") else line)
+        return dict(nrrd.read_header(lines or [""])), stream.tell()
+
+
+def _voxels(header: dict[str, Any], files: list[Path], start: int, may_map: bool) -> Any:
+    """With the slowest axis first."""
+    sample = {"dimension": 1, "sizes": np.array([1]), "encoding": "raw", "type": header["type"].lower()}
+    dtype = nrrd.read_data(sample | {"endian": header.get("endian", "little").lower()}, io.BytesIO(bytes(8))).dtype
+    shape, encoding = tuple(header["sizes"][::-1].tolist()), header["encoding"].lower()
+    lines, skip = (header.get(f"{what} skip", header.get(f"{what}skip", 0)) for what in ("line", "byte"))
+    size = math.prod(shape) * dtype.itemsize
+    is_mapped = may_map and encoding == "raw" and len(files) == 1 and size > LARGEST_LOADED
+    data = np.empty(0 if is_mapped else shape, dtype)
+    for file, part in zip(files, data.reshape(len(files), -1), strict=True):
+        with file.open("rb") as stream:
+            stream.seek(start)
+            for _ in range(lines):
+                stream.readline()
+            if skip < 0:  # The voxels end the file.
+                stream.seek(-size // len(files), os.SEEK_END)
+            if is_mapped:
+                data = np.memmap(file, dtype, "r", stream.tell() + max(skip, 0), shape)
+            else:
+                _fill(part, stream, encoding, max(skip, 0))
+    return data if dtype.isnative else mapped(data, dtype.newbyteorder("="))
+
+
+def _fill(part: Array, stream: IO[bytes], encoding: str, skip: int) -> None:
+    if encoding == "hex":
+        part[:] = np.frombuffer(bytes.fromhex(stream.read()[skip:].decode()), part.dtype, len(part))
+    elif encoding in ("ascii", "text", "txt"):
+        part[:] = np.array(stream.read()[skip:].replace(b",", b" ").split()).reshape(part.shape)
+    else:
+        with _PACKED[encoding](stream) as unpacked:
+            unpacked.read(skip)
+            for first in range(0, len(part), BLOCK_VOXELS):
+                piece = part[first : first + BLOCK_VOXELS].view(np.uint8)
+                if unpacked.readinto(piece) < len(piece):
+                    raise EOFError("its last voxels are missing")
+            unpacked.read(1)  # The checksum is compared at the end.
+
+
+def _of_axis(header: dict[str, Any], field: str, axis: int) -> str:
+    values = header.get(field, ())
+    return str(values[axis]).lower() if 0 <= axis < len(values) else ""
+
+
+def _letters(header: dict[str, Any], path: Path, dtype: np.dtype[Any]) -> str:
+    """The role of each axis, the fastest first."""
+    letters, space = "", iter("XYZT")
+    for axis, size in enumerate(header["sizes"]):
+        kind = _of_axis(header, "kinds", axis) or "domain"
+        is_sequence = f"axis {axis} index type" in header or path.name.lower().endswith((".seq.nrrd", ".seq.nhdr"))
+        has_direction = "space directions" not in header or _direction(header, axis).any()
+        if kind == "time" or _of_axis(header, "labels", axis) in ("time", "t") or (kind == "list" and is_sequence):
+            letters += "T"
+        elif kind in _SPATIAL_KINDS and has_direction:
+            letters += next(space, UNKNOWN)
+        else:
+            is_colour = kind in ("rgb-color", "rgba-color") or (dtype == np.uint8 and kind != "list")
+            letters += "S" if is_colour and size in (3, 4) else "C"
+    return letters
+
+
+def _direction(header: dict[str, Any], axis: int) -> Array:
+    vector = header["space directions"][axis]
+    return np.nan_to_num(np.array([0] if vector is None else vector, float))
+
+
+def _frame(header: dict[str, Any], space: list[int], signs: tuple[int, ...]) -> tuple[Array, Array]:
+    """A voxel's edges as columns, and the origin, in the order x, y, z. An edge that is not stated is zero."""
+    vectors, origin = np.zeros((3, 3)), np.zeros(3)
+    for column, axis in enumerate(space):
+        if "space directions" in header:
+            vector = _direction(header, axis)[:3]
+            vectors[: len(vector), column] = vector
+        elif "spacings" in header:
+            vectors[column, column] = np.nan_to_num(header["spacings"][axis])
+    if len(space) == 2 and vectors[2].any():  # A slice that is tilted in a space of three dimensions.
+        vectors[:, 2] = np.cross(vectors[:, 0], vectors[:, 1])
+    stated_origin = np.nan_to_num(header.get("space origin", origin)[:3])
+    origin[: len(stated_origin)] = stated_origin
+    return vectors * np.reshape(signs, (3, 1)), origin * signs
+
+
+def _interval(header: dict[str, Any], axis: int) -> float | None:
+    """The seconds between time points, if they are even and have a unit."""
+    if axis < 0:
+        return None
+    unit = (
+        _of_axis(header, "units", axis) or header.get(f"axis {axis} index unit") or _of_axis(header, "space units", 3)
+    )
+    if header.get(f"axis {axis} index type") == "numeric":
+        gaps = np.diff(np.array(header.get(f"axis {axis} index values", "").split(), float))
+        return seconds(gaps.mean(), unit) if len(gaps) and np.allclose(gaps, gaps[0], rtol=0.01) else None
+    if "space directions" in header and _direction(header, axis).any():
+        return seconds(np.linalg.norm(_direction(header, axis)), unit)
+    return seconds(_of_axis(header, "spacings", axis) or None, unit)

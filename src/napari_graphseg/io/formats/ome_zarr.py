@@ -1,5 +1,6 @@
 """OME-Zarr (NGFF) up to 0.5."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import zarr
 from ...errors import InputError
 from ...grid import Array, Region
 from ..blocks import block_shape, blocks
-from ..image import SPACE, UNKNOWN, Image, stated
+from ..image import SPACE, UNKNOWN, Image, stated, window_of
 from ..units import LONG_NAMES, conversion, length_unit, seconds
 from . import is_zarr
 
@@ -31,29 +32,42 @@ def read(path: Path) -> Image:
         others = (f"{path.name} holds several images, of which the first is read.",) if "1" in group else ()
         first = read(path / "0")
         return replace(first, remarks=others, files=(*_metadata_files(path), *first.files))
+    for kind, parts, noun in (("plate", "wells", "wells"), ("well", "images", "fields")):
+        if names := [part["path"] for part in attributes.get(kind, {}).get(parts, ())]:
+            first = read(path / names[0])
+            remark = f"The {kind} {path.name} has {len(names)} {noun}, of which {names[0]} is read."
+            remarks = (f"{remark} For another, open its folder, such as {path / names[-1]}.",) if names[1:] else ()
+            return replace(first, remarks=(*remarks, *first.remarks), files=(*_metadata_files(path), *first.files))
     if "multiscales" not in attributes:
-        raise InputError(f"{path} is a group, such as a plate, and not an image. Give the folder of one image in it.")
+        raise InputError(f"{path} is a group, such as a plate's row. Give the folder of one well or one image in it.")
     pyramid = attributes["multiscales"][0]
     if "coordinateSystems" in pyramid:
         raise InputError(f"{path} is OME-Zarr {attributes.get('version')}. Convert it to version 0.5 or 0.4.")
     direction = np.array(group.attrs.get(OWN_KEY, {}).get("direction", np.eye(3)))
     finest, *coarser = (_level(group[level["path"]], pyramid, level, direction) for level in pyramid["datasets"])
-    header = {"zarr_format": group.metadata.zarr_format}
+    # Before 0.4, levels had no transforms.
+    coarser = [finest.level_of(own.data) if own.spacing == finest.spacing else own for own in coarser]
+    header = {**finest.header, "zarr_format": group.metadata.zarr_format}
     # Not the whole folder, since the format keeps an image's labels inside it.
     files = (*_metadata_files(path), *(path / level["path"] for level in pyramid["datasets"]))
     image = replace(finest, coarser=tuple(coarser), is_labels="image-label" in attributes, header=header, files=files)
     channels = (attributes.get("omero") or {}).get("channels") or ()
+    if len(channels) == 1 and (shown := channels[0].get("window")):
+        image = replace(image, window=window_of(shown.get("start"), shown.get("end")))
     return image.with_channel_names([str(channel.get("label") or "") for channel in channels])
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     """With the levels of the image. As version 0.4, which more programs read, unless the image is in 0.5."""
     zarr_format = labels.header.get("zarr_format", 2)
+    # The format wants labels to have the axes of their image, also those of length one.
+    axes = "".join(letter for letter in "TZYX" if letter in (*labels.axes, *labels.single_axes.values()))
     levels = (labels, *labels.coarser)
+    transforms = [_transforms(level, axes, _time(labels)) for level in levels]
     pyramid = {
         "name": "labels",
-        "axes": [_axis(letter, labels) for letter in labels.axes],
-        "datasets": [{"path": str(n), "coordinateTransformations": _transforms(at)} for n, at in enumerate(levels)],
+        "axes": [_axis(letter, labels) for letter in axes],
+        "datasets": [{"path": str(n), "coordinateTransformations": own} for n, own in enumerate(transforms)],
     }
     attributes: dict[str, Any]
     if zarr_format == 2:
@@ -61,18 +75,25 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
         layout = {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
     else:
         attributes = {"ome": {"version": "0.5", "multiscales": [pyramid], "image-label": {}}}
-        layout = {"dimension_names": list(labels.axes.lower())}  # type: ignore[dict-item]
+        layout = {"dimension_names": list(axes.lower())}  # type: ignore[dict-item]
     if not np.array_equal(labels.direction, np.eye(3)):
         attributes[OWN_KEY] = {"direction": labels.direction.tolist()}
     group = zarr.create_group(path, zarr_format=zarr_format, attributes=attributes)
+
+    def padded(parts: Sequence[Any], missing: Any = 1) -> tuple[Any, ...]:
+        return tuple(parts[labels.axes.index(letter)] if letter in labels.axes else missing for letter in axes)
+
     arrays = [
-        group.create_array(str(n), shape=level.data.shape, dtype=dtype, chunks=_chunks(level), fill_value=0, **layout)
-        for n, level in enumerate(levels)
+        group.create_array(
+            str(n), shape=padded(at.data.shape), dtype=dtype, chunks=padded(_chunks(at)), fill_value=0, **layout
+        )
+        for n, at in enumerate(levels)
     ]
     for region, values in blocks(labels.data):
         if values.any():
+            values = values.astype(dtype, copy=False).reshape(padded(values.shape))
             for array in arrays:
-                _write_nearest(array, region, values.astype(dtype, copy=False), labels.data.shape)
+                _write_nearest(array, padded(region, slice(0, 1)), values, arrays[0].shape)
 
 
 def _metadata_files(folder: Path) -> list[Path]:
@@ -94,7 +115,13 @@ def _level(data: Any, pyramid: dict[str, Any], level: dict[str, Any], direction:
     steps = dict(zip(letters, (scale * factors).tolist(), strict=True))
     steps |= {"T": seconds(steps.get("T"), units.get("T")), "C": None, UNKNOWN: None}
     origin = {a: place for a, place in zip(letters, (shift * factors).tolist(), strict=True) if a in SPACE}
-    return Image(data, letters, stated(steps, letters) if transforms else {}, unit, origin, direction)
+    image = Image(
+        data, letters, stated(steps, letters) if transforms else {}, unit, origin if transforms else {}, direction
+    )
+    time = letters.find("T")
+    header = {"ngff_time": (units["T"], float(scale[time]), float(shift[time]))} if time >= 0 else {}
+    # The format demands a scale, so one with no unit stands for a step that is not known.
+    return replace(image, header=header, step_is_assumed=bool(unit) and "Z" in units and not length_unit(units["Z"]))
 
 
 def _letters(axes: list[dict[str, Any]]) -> str:
@@ -108,13 +135,24 @@ def _letters(axes: list[dict[str, Any]]) -> str:
 
 
 def _axis(letter: str, labels: Image) -> dict[str, str]:
-    kind, unit = ("time", "s" if "T" in labels.spacing else None) if letter == "T" else ("space", labels.unit)
-    return {"name": letter.lower(), "type": kind} | ({"unit": LONG_NAMES[unit]} if unit else {})
+    is_known = letter != "Z" or ("Z" in labels.spacing and not labels.step_is_assumed)
+    kind, unit = (
+        ("time", _time(labels)[0]) if letter == "T" else ("space", is_known and LONG_NAMES.get(labels.unit or ""))
+    )
+    return {"name": letter.lower(), "type": kind} | ({"unit": unit} if unit else {})
 
 
-def _transforms(level: Image) -> list[dict[str, Any]]:
-    shift = [level.origin.get(letter, 0.0) for letter in level.axes]
-    scale = {"type": "scale", "scale": [level.step(letter) for letter in level.axes]}
+def _time(labels: Image) -> tuple[str | None, float, float]:
+    """The unit, scale and translation of time: those of an OME-Zarr image, as it states them."""
+    unit, scale, shift = labels.header.get(
+        "ngff_time", ("second" if "T" in labels.spacing else None, labels.step("T"), 0.0)
+    )
+    return unit, scale, shift
+
+
+def _transforms(level: Image, axes: str, time: tuple[str | None, float, float]) -> list[dict[str, Any]]:
+    shift = [time[2] if letter == "T" else level.origin.get(letter, 0.0) for letter in axes]
+    scale = {"type": "scale", "scale": [time[1] if letter == "T" else level.step(letter) for letter in axes]}
     return [scale, {"type": "translation", "translation": shift}] if any(shift) else [scale]
 
 

@@ -20,13 +20,15 @@ import zarr
 from ...errors import InputError
 from ...grid import Array
 from ..blocks import LARGEST_LOADED, planes
-from ..image import SPACE, UNKNOWN, Image, stated
+from ..image import SPACE, UNKNOWN, Image, stated, window_of
 from ..units import MICROMETRE, conversion, length_unit, seconds
+from ..views import LazyArray, mapped
 
 LARGEST_CLASSIC = 2**32 - 2**25  # Bytes. Beyond this, offsets may need BigTIFF.
 FINEST_PRINT = 100  # Dots a millimetre. A plain TIFF with no more gives the size of a print, not of a specimen.
 DIRECTION = "graphseg_direction"  # No kind of TIFF has a field for it.
 DESCRIPTION_TAG = 270
+STRAIGHT_LINE = 0  # Among ImageJ's functions of calibration.
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: MICROMETRE}
 _COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
 
@@ -41,6 +43,7 @@ def read(path: Path) -> Image:
             image = _with_ome_geometry(image, file.ome_metadata, index)
         elif file.is_imagej:
             image = _with_imagej_geometry(image, file.imagej_metadata, series.keyframe)
+            image = _calibrated(image, file.imagej_metadata)
         elif file.is_lsm:
             steps = {letter: 1e6 * file.lsm_metadata[f"VoxelSize{letter}"] for letter in SPACE}
             image = replace(image, spacing=stated(steps, image.axes), unit=MICROMETRE)
@@ -50,7 +53,13 @@ def read(path: Path) -> Image:
             image = replace(image, data=_LazyLabels(path))
         count = len(file.series)
         remarks = (f"{path.name} holds {count} images, of which number {index + 1} is read.",) if count > 1 else ()
-        coarser = tuple(_level(image, _pixels(level)) for level in series.levels[1:])
+        image = replace(image, is_inverted=series.keyframe.photometric == tifffile.PHOTOMETRIC.MINISWHITE)
+        coarser = tuple(image.level_of(_pixels(level)) for level in series.levels[1:])
+        # A microscope's palette is only its way of showing intensities.
+        is_picture = not (file.is_imagej or file.is_ome or file.is_lsm or file.is_stk)
+        if is_picture and series.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE and "S" not in image.axes:
+            image, *levels = (_with_palette(level, series.keyframe.colormap) for level in (image, *coarser))
+            coarser = tuple(levels)
         image = replace(image, remarks=remarks, coarser=coarser, files=(path, master, *_parts(file)))
         return image.with_channel_names(_channel_names(file, index, image))
 
@@ -60,7 +69,8 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     fields: dict[str, Any] = {"content": "labels"}
     if labels.voxel_size:
         fields["unit"] = {MICROMETRE: "micron", "Å": "angstrom", None: "pixel"}.get(labels.unit, labels.unit)
-    fields |= {key: labels.spacing[a] for a, key in (("Z", "spacing"), ("T", "finterval")) if a in labels.spacing}
+    steps = _known_steps(labels)
+    fields |= {key: steps[a] for a, key in (("Z", "spacing"), ("T", "finterval")) if a in steps}
     fields |= {f"{a.lower()}origin": -place / labels.step(a) for a, place in labels.origin.items() if place}
     if not np.array_equal(labels.direction, np.eye(3)):
         fields[DIRECTION] = json.dumps(labels.direction.tolist())
@@ -74,7 +84,7 @@ def write_ome(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
         raise InputError("OME-TIFF holds ids up to 4,294,967,295. Save larger ones as OME-Zarr.")
     unit = {"inch": "in", None: "pixel"}.get(labels.unit, labels.unit)
     metadata: dict[str, Any] = {"axes": labels.axes, "Name": "labels"}
-    for letter in labels.spacing.keys() & set(SPACE):
+    for letter in _known_steps(labels).keys() & set(SPACE):
         metadata |= {f"PhysicalSize{letter}": labels.spacing[letter], f"PhysicalSize{letter}Unit": unit}
     if "T" in labels.spacing:
         metadata["TimeIncrement"] = labels.spacing["T"]
@@ -86,6 +96,10 @@ def write_ome(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     if not np.array_equal(labels.direction, np.eye(3)):
         metadata["Description"] = f"{DIRECTION}={json.dumps(labels.direction.tolist())}"
     _write(path, labels, dtype, ome=True, metadata=metadata)
+
+
+def _known_steps(labels: Image) -> dict[str, float]:
+    return {letter: step for letter, step in labels.spacing.items() if letter != "Z" or not labels.step_is_assumed}
 
 
 def _write(path: Path, labels: Image, dtype: np.dtype[Any], ome: bool = False, **options: Any) -> None:
@@ -101,6 +115,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
     with tifffile.TiffFile(path) as file:
         pointer = ElementTree.fromstring(file.ome_metadata).find("{*}BinaryOnly") if file.ome_metadata else None
         if pointer is None:
+            _prefer_ome(file)
             yield file, path
             return
     master = path.with_name(Path(pointer.attrib["MetadataFile"]).name)
@@ -108,7 +123,14 @@ def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
         raise InputError(f"{path.name} is part of an image that {master.name} describes. Put that in the same folder.")
     is_xml = master.suffix.lower() in (".ome", ".xml")
     with tifffile.TiffFile(path, omexml=master.read_text("utf-8")) if is_xml else tifffile.TiffFile(master) as file:
+        _prefer_ome(file)
         yield file, master
+
+
+def _prefer_ome(file: Any) -> None:
+    """tifffile would follow Micro-Manager's own index, which has no geometry."""
+    if file.ome_metadata:
+        file.is_mmstack = False
 
 
 def _first_in(file: Any, path: Path) -> int:
@@ -253,8 +275,15 @@ def _with_ome_geometry(image: Image, xml: str, index: int) -> Image:
 def _with_imagej_geometry(image: Image, fields: dict[str, Any], page: Any) -> Image:
     unit = length_unit(fields.get("unit"))
     steps: dict[str, Any] = {"Z": abs(fields.get("spacing", 0))}
-    if unit or page.resolution != (1, 1) or steps["Z"]:
-        steps |= {letter: 1 / dots for letter, dots in zip("XY", page.resolution, strict=True) if dots}
+    if "unit" not in fields and "ResolutionUnit" in page.tags and page.resolutionunit in _RESOLUTION_UNITS:
+        plain = _with_resolution(image, page)
+        steps, unit = dict(plain.spacing), plain.unit
+    elif unit or page.resolution != (1, 1) or steps["Z"]:
+        # Micro-Manager and others count dots a centimetre, whatever unit they name. ImageJ allows for that with "um".
+        is_fine = min(page.resolution) * conversion("mm", "cm") > FINEST_PRINT
+        in_cm = _RESOLUTION_UNITS.get(page.resolutionunit) == "cm" and (fields.get("unit") == "um" or is_fine)
+        length = conversion("cm", unit) if in_cm else 1
+        steps |= {letter: length / dots for letter, dots in zip("XY", page.resolution, strict=True) if dots}
     steps = {a: step * conversion(length_unit(fields.get(f"{a.lower()}unit")), unit) for a, step in steps.items()}
     steps["T"] = seconds(fields.get("finterval"), fields.get("tunit", "s"))
     image = replace(image, spacing=stated(steps, image.axes), unit=unit)
@@ -272,9 +301,27 @@ def _with_resolution(image: Image, page: Any) -> Image:
     return replace(image, spacing=stated(steps, image.axes), unit=MICROMETRE)
 
 
-def _level(image: Image, data: Any) -> Image:
-    """A coarser array that covers the same field."""
-    factors = {a: image.sizes[a] / size for a, size in zip(image.axes, data.shape, strict=True) if a in SPACE}
-    origin = image.affine[:3] @ [*((factors.get(letter, 1) - 1) / 2 for letter in SPACE), 1]
-    spacing = {**image.spacing, **{letter: image.step(letter) * factor for letter, factor in factors.items()}}
-    return replace(image, data=data, spacing=spacing, origin=dict(zip(SPACE, origin.tolist(), strict=True)))
+def _calibrated(image: Image, fields: dict[str, Any]) -> Image:
+    """ImageJ stores signed values as unsigned ones, with the straight line that takes them back."""
+    is_line = fields.get("cf") == STRAIGHT_LINE and "S" not in image.axes
+    offset, slope = (float(fields.get("c0", 0)), float(fields.get("c1", 1))) if is_line else (0, 1)
+    if {"min", "max"} <= fields.keys() and image.sizes.get("C", 1) == 1 and "S" not in image.axes:
+        image = replace(image, window=window_of(*sorted(offset + slope * fields[end] for end in ("min", "max"))))
+    if (offset, slope) == (0, 1):
+        return image
+    if (offset, slope) == (-(2**15), 1) and image.data.dtype == np.uint16:
+        return replace(image, data=mapped(image.data, np.int16, lambda stored: (stored ^ 2**15).view(np.int16)))
+    return replace(image, data=mapped(image.data, np.float32, lambda stored: np.float32(slope) * stored + offset))
+
+
+def _with_palette(image: Image, palette: Array) -> Image:
+    """Colours, unless the palette is a ramp, which only tints intensities."""
+    if (np.diff(palette.astype(int)) >= 0).all():
+        return image
+    colours, indices = (palette.T >> 8 if palette.max() > 255 else palette.T).astype(np.uint8), image.data
+    data = LazyArray(
+        (*indices.shape, 3), np.uint8, lambda region: colours.take(indices[region[:-1]], 0)[..., region[-1]]
+    )
+    return replace(
+        image, data=data[...] if type(indices) is np.ndarray else data, axes=f"{image.axes}S", indices=indices
+    )

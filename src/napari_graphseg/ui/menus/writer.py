@@ -16,7 +16,10 @@ from ..layers.placing import FILE, image_of, placed, stand_in
 _ROLES = {"t": Role.TIME, "c": Role.CHANNEL}
 
 
-def write(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+def write(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> list[str]:
+    if len(layers) > 1:
+        raise OSError("A file of labels holds one layer. Select only the Labels layer.")
+    data, attributes, _ = layers[0]
     try:
         _write(path, data, attributes)
     except InputError as error:  # `Layer.save` would swallow a ValueError, and only warn of an invalid writer.
