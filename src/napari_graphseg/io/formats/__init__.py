@@ -83,8 +83,15 @@ FORMATS = (
         (".dcm", ".ima"),
         _lazy("dicom", "read"),
         labels="NRRD",
-        extra="medical",
-        recognises=_lazy("dicom", "recognises"),
+        recognises=_lazy("dicom_files", "recognises"),
+        read_segments=_lazy("dicom_seg", "read_segments"),
+        write_segments=_lazy("dicom_seg_writer", "write"),
+    ),
+    Format(
+        "DICOM-SEG",
+        (".seg.dcm",),
+        read_segments=_lazy("dicom_seg", "read_segments"),
+        write_segments=_lazy("dicom_seg_writer", "write"),
     ),
     Format(
         "PNG, JPEG, BMP",

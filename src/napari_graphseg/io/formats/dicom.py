@@ -1,100 +1,112 @@
-"""Reading DICOM series through SimpleITK."""
+"""Reading DICOM images."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydicom.config import disable_value_validation
+from pydicom.pixels import apply_color_lut, apply_modality_lut
 
-from ...errors import InputError
-from ..image import Image
-from .medical import from_itk, simple_itk
+from ...grid import Array
+from ..image import SPACE, Image, stated
+from .dicom_planes import SEGMENTATIONS, File, Plane
+from .dicom_series import Stack, files_of, stack_of
 
-UNEVENNESS = 0.1  # The share of a step by which a slice may lie off an even stack.
-FILE_META_BYTES = 256  # A file names its kind, such as CT image or report, within these.
-_KIND, _SERIES, _POSITION, _FRAME_TIME = "0008|0016", "0020|000e", "0020|0032", "0018|1063"
-_SERIES_TAG = b"\x20\x00\x0e\x00"
-
-
-def recognises(path: Path) -> bool:
-    """Slices often have no suffix, or a number for one."""
-    return any(map(_is_slice, path.iterdir() if path.is_dir() else [path]))
+_INTEGERS = tuple(map(np.iinfo, (np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32)))
 
 
+@disable_value_validation()
 def read(path: Path) -> Image:
-    """The one series in a folder, or the series that a file is part of."""
-    itk = simple_itk()
-    folder = path if path.is_dir() else path.parent
-    if path.is_dir():
-        found = itk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
-        if len(found) > 1:
-            raise InputError(f"{path} holds {len(found)} DICOM series. Give one file of the series that you want.")
-        files = itk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))
-    else:
-        tags = _tags(itk, path)
-        series = tags.GetMetaData(_SERIES).strip("\0 ") if _is_in_stack(tags) else None
-        files = itk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series) if series else [str(path)]
-    _check_skipped(itk, folder, files)
-    paths = tuple(map(Path, files))
-    if len(files) == 1:
-        volume = itk.ReadImage(files[0], imageIO="GDCMImageIO")
-        image = replace(from_itk(itk, volume), unit="mm", files=paths)
-        return image.with_axes(image.axes.replace("Z", "T")) if volume.HasMetaDataKey(_FRAME_TIME) else image
-    slices = [_tags(itk, file) for file in files]
-    step = _step(np.array([tags.GetOrigin() for tags in slices])[:, ::-1], path)
-    # The slices of a PET series each have their own scale, so the first one's type need not hold the others.
-    is_mixed = len({tags.GetPixelID() for tags in slices}) > 1
-    image = from_itk(itk, itk.ReadImage(files, itk.sitkFloat64 if is_mixed else itk.sitkUnknown, "GDCMImageIO"))
-    direction, distance = image.direction.copy(), float(np.linalg.norm(step))
-    direction[:, 0] = step / distance  # With a tilted gantry, this is not the slices' normal.
-    return replace(image, unit="mm", spacing={**image.spacing, "Z": distance}, direction=direction, files=paths)
+    """The one image in a folder, or the image that a file is part of."""
+    files = files_of(path)
+    if files[0].kind in SEGMENTATIONS:
+        from .dicom_seg import read_labels  # It loads highdicom, which images do not need.
+
+        return read_labels(files[0])
+    stack = stack_of(files, path)
+    first, data = stack.first, _voxels(stack)
+    # A single picture keeps its Z, which `read_image` drops, so that a project with those axes can ask for it.
+    sizes = {a: size for a, size in zip("TZC", data.shape, strict=False) if size > 1} or {"Z": 1}
+    axes = "".join(sizes) + ("YXS" if data.ndim == 6 else "YX")
+    data = data.reshape(*sizes.values(), *data.shape[3:])
+
+    size, remark = first.calibration
+    steps: dict[str, Any] = {"T": stack.interval} | dict(zip("YX", size or (), strict=False))
+    position = first.position
+    direction = np.eye(3) if first.orientation is None else first.orientation.copy()
+    if stack.step is not None:
+        direction[:, 0] = stack.step / np.linalg.norm(stack.step)
+    if size and stack.step is not None:
+        steps["Z"] = np.linalg.norm(stack.step)
+    elif size:
+        steps["Z"] = abs(first.number("SpacingBetweenSlices", "SliceThickness") or 0)
+    image = Image(
+        data,
+        axes,
+        stated(steps, axes if position is None else f"{axes}Z"),
+        "mm" if size else None,
+        dict(zip(SPACE, position.tolist(), strict=True)) if size and position is not None else {},
+        direction,
+        depth_is_assumed=stack.planes.shape[1] > 1 and stack.step is None and not steps.get("Z"),
+        remarks=(*stack.remarks, *([f"{path.name}: {remark}"] if remark else [])),
+        files=tuple(file.path for file in files),
+        is_medical=first.orientation is not None,
+        modality=str(first.get("Modality") or ""),
+        window=None if "S" in axes else _window(stack.planes[0, stack.planes.shape[1] // 2, 0]),
+        is_inverted=first.get("PhotometricInterpretation") == "MONOCHROME1",
+    )
+    return image.with_channel_names(stack.channel_names)
 
 
-def _is_slice(path: Path) -> bool:
-    if not path.is_file() or path.name.upper() == "DICOMDIR":
-        return False
-    with path.open("rb") as stream:
-        return stream.read(132)[128:] == b"DICM"
+def _voxels(stack: Stack) -> Array:
+    """By time, depth, channel, row, column and perhaps colour."""
+    places = {plane: place for place, plane in np.ndenumerate(stack.planes)}
+    data = None
+    for file in dict.fromkeys(plane.file for plane in places):
+        for frame, plane in zip(_mapped(file), file.planes, strict=False):
+            if data is None:
+                data = np.empty(stack.planes.shape + frame.shape, _value_type(list(places), frame))
+            if plane in places:
+                values = data[places[plane]]
+                values[...] = frame
+                slope, intercept = (1, 0) if _has_table(file) or frame.ndim > 2 else plane.rescaling
+                if slope != 1:
+                    values *= np.array(slope).astype(data.dtype)
+                if intercept:
+                    values += np.array(intercept).astype(data.dtype)
+    assert data is not None
+    return data
 
 
-def _is_in_stack(tags: Any) -> bool:
-    return tags.GetSize()[2] == 1 and all(map(tags.HasMetaDataKey, (_KIND, _SERIES, _POSITION)))
+def _mapped(file: File) -> Iterator[Array]:
+    """The frames, through the file's palette or table of values if it has one."""
+    for frame in file.frames():
+        if file.header.PhotometricInterpretation == "PALETTE COLOR":
+            yield apply_color_lut(frame, file.header)
+        else:
+            yield apply_modality_lut(frame, file.header) if _has_table(file) else frame
 
 
-def _tags(itk: Any, path: Path | str) -> Any:
-    reader = itk.ImageFileReader()
-    reader.SetImageIO("GDCMImageIO")
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    return reader
+def _has_table(file: File) -> bool:
+    return bool(file.header.get("ModalityLUTSequence"))
 
 
-def _check_skipped(itk: Any, folder: Path, files: list[str]) -> None:
-    """SimpleITK leaves out a slice that it cannot parse, which nothing else reveals if it is the first or last."""
-    if not files:
-        raise EOFError("none of its DICOM files holds a whole image")
-    tags = _tags(itk, files[0])
-    if not _is_in_stack(tags):
-        return
-    series, kind = (tags.GetMetaData(tag).strip("\0 ").encode() for tag in (_SERIES, _KIND))
-    names = {Path(file).name for file in files}
-    for other in filter(_is_slice, (file for file in folder.iterdir() if file.name not in names)):
-        with other.open("rb") as stream:
-            start = stream.read(2**16)
-        if kind in start[:FILE_META_BYTES] and (series in start or _SERIES_TAG not in start):
-            try:
-                _tags(itk, other)
-            except RuntimeError as error:
-                raise EOFError(f"the slice {other.name} is not whole") from error
+def _value_type(planes: Sequence[Plane], frame: Array) -> np.dtype[Any]:
+    """The narrowest that holds whatever the planes could store. In PET, each has a scale of its own."""
+    kinds = {(*plane.rescaling, plane.number("BitsStored"), plane.number("PixelRepresentation")) for plane in planes}
+    is_unscaled = len(kinds) == 1 and planes[0].rescaling == (1, 0)
+    if is_unscaled or frame.ndim > 2 or _has_table(planes[0].file):
+        return frame.dtype.newbyteorder("=")
+    ends = []
+    for slope, intercept, bits, is_signed in kinds:
+        if not (bits and slope.is_integer() and intercept.is_integer()):
+            return np.dtype(float)
+        lowest = -(2 ** (bits - 1)) if is_signed else 0
+        ends += [slope * lowest + intercept, slope * (lowest + 2**bits - 1) + intercept]
+    return np.dtype(next((kind.dtype for kind in _INTEGERS if kind.min <= min(ends) <= max(ends) <= kind.max), float))
 
 
-def _step(positions: Any, path: Path) -> Any:
-    step = (positions[-1] - positions[0]) / (len(positions) - 1)
-    offsets = np.linalg.norm(positions - positions[0] - np.arange(len(positions))[:, None] * step, axis=1)
-    if offsets.max() >= UNEVENNESS * np.linalg.norm(step):
-        gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
-        raise InputError(
-            f"The slices of {path} are {gaps.min():.3g} to {gaps.max():.3g} mm apart, so they are not one even stack. "
-            "Add any that are missing, or put each time point or echo in a folder of its own."
-        )
-    return step
+def _window(plane: Plane) -> tuple[float, float] | None:
+    centre, width = plane.number("WindowCenter"), plane.number("WindowWidth")
+    return None if centre is None or width is None or width <= 0 else (centre - width / 2, centre + width / 2)
