@@ -15,13 +15,13 @@ def test_the_manifest_agrees_with_the_table():
     offers = yaml.safe_load((files("napari_graphseg") / "napari.yaml").read_text("utf-8"))["contributions"]
     (reader,) = (each for each in offers["readers"] if each["command"].endswith(".read_image"))
     (writer,) = (each for each in offers["writers"] if each["command"].endswith(".write_labels"))
-    offered = [suffix for format in FORMATS if format.is_offered_to_napari for suffix in format.suffixes]
+    offered = [s for format in FORMATS if format.read and format.is_offered_to_napari for s in format.suffixes]
     assert set(reader["filename_patterns"]) == {f"*{suffix.removeprefix('.ome')}" for suffix in offered}
     assert sorted(writer["filename_extensions"]) == sorted(LABEL_SUFFIXES)
 
 
 def test_every_format_has_one_for_its_labels():
-    assert {format.labels or format.name for format in FORMATS} == set(LABEL_FORMATS)
+    assert {format.labels or format.name for format in FORMATS if format.read} == set(LABEL_FORMATS)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from ..image import Image
 if TYPE_CHECKING:
     from ..segmentation import Segmentation
 
+LABELS_GROUP = "labels"
+
 
 @dataclass(frozen=True)
 class Format:
@@ -29,6 +31,10 @@ class Format:
         write: its writer of labels, if it has one.
         read_segments: takes a path and the annotated image. Its layers may lie on any grid, and are then placed.
         write_segments: takes a draft's path, the segmentation and the annotated image.
+        has_one_layer: whether `write_segments` takes only one layer, so that each label set needs a file.
+        has_label_file: whether the names and colours of its labels go to a list beside it.
+        refusal: why it cannot hold the labels of an image, or "" if it can.
+        read_only_suffixes: further ones, of files that are taken for segments only when they are named outright.
         labels: the name of the format that an image's labels are saved in, if not its own.
         extra: the package's extra that installs what the reader needs.
         recognises: tells the format by content, where names often have no suffix.
@@ -45,6 +51,20 @@ class Format:
     is_offered_to_napari: bool = True
     read_segments: Callable[[Path, Image], "Segmentation"] | None = None
     write_segments: Callable[[Path, "Segmentation", Image], None] | None = None
+    has_one_layer: bool = False
+    has_label_file: bool = False
+    refusal: Callable[[Image], str] | None = None
+    read_only_suffixes: tuple[str, ...] = ()
+
+    @property
+    def holds_layers(self) -> bool:
+        """Whether one file takes objects that overlap."""
+        return self.write_segments is not None and not self.has_one_layer
+
+
+def is_own_label_path(path: Path) -> bool:
+    """Whether it names a place in the group where an OME-Zarr image keeps its labels."""
+    return path.absolute().parent.name == LABELS_GROUP and is_zarr(path.absolute().parent.parent)
 
 
 def is_zarr(path: Path) -> bool:
@@ -64,8 +84,14 @@ FORMATS = (
     Format("OME-TIFF", (".ome.tif", ".ome.tiff"), _lazy("tiff", "read"), _lazy("tiff", "write_ome")),
     Format("TIFF", (".tif", ".tiff"), _lazy("tiff", "read"), _lazy("tiff", "write")),
     Format("BigTIFF, LSM", (".btf", ".lsm"), _lazy("tiff", "read"), labels="OME-TIFF"),
-    Format("NIfTI", (".nii.gz", ".nii"), _lazy("nifti", "read"), _lazy("nifti", "write")),
-    Format("NRRD", (".nrrd",), _lazy("nrrd", "read"), _lazy("nrrd", "write")),
+    Format("NIfTI", (".nii.gz", ".nii"), _lazy("nifti", "read"), _lazy("nifti", "write"), has_label_file=True),
+    Format(
+        "NRRD",
+        (".nrrd",),
+        _lazy("nrrd", "read"),
+        _lazy("nrrd", "write"),
+        read_segments=_lazy("slicer", "read_segments"),
+    ),
     Format("Detached NRRD", (".nhdr",), _lazy("nrrd", "read"), labels="NRRD"),
     Format("MetaImage", (".mha", ".mhd"), _lazy("medical", "read"), labels="NRRD", extra="medical"),
     Format("MRC", (".mrc", ".mrcs", ".rec", ".st", ".ali", ".map"), _lazy("mrc", "read"), labels="OME-TIFF"),
@@ -76,7 +102,14 @@ FORMATS = (
         labels="OME-TIFF",
     ),
     Format(
-        "OME-Zarr", (".ome.zarr", ".zarr"), _lazy("ome_zarr", "read"), _lazy("ome_zarr", "write"), recognises=is_zarr
+        "OME-Zarr",
+        (".ome.zarr", ".zarr"),
+        _lazy("ome_zarr", "read"),
+        _lazy("ome_zarr", "write"),
+        recognises=is_zarr,
+        read_segments=_lazy("ome_labels", "read_segments"),
+        write_segments=_lazy("ome_labels", "write_segments"),
+        has_one_layer=True,
     ),
     Format(
         "DICOM",
@@ -94,12 +127,42 @@ FORMATS = (
         write_segments=_lazy("dicom_seg_writer", "write"),
     ),
     Format(
-        "PNG, JPEG, BMP",
-        (".png", ".jpg", ".jpeg", ".bmp"),
+        "PNG",
+        (".png",),
         _lazy("pictures", "read"),
         labels="TIFF",
         is_offered_to_napari=False,
+        write_segments=_lazy("png_mask", "write_segments"),
+        has_one_layer=True,
+        refusal=_lazy("png_mask", "refusal"),
     ),
+    Format(
+        "JPEG, BMP", (".jpg", ".jpeg", ".bmp"), _lazy("pictures", "read"), labels="TIFF", is_offered_to_napari=False
+    ),
+    Format(
+        "3D Slicer segmentation",
+        (".seg.nrrd",),
+        read_segments=_lazy("slicer", "read_segments"),
+        write_segments=_lazy("slicer", "write_segments"),
+        refusal=_lazy("slicer", "refusal"),
+    ),
+    Format(
+        "Fiji ROI set",
+        (".zip",),
+        read_segments=_lazy("imagej_rois", "read_segments"),
+        write_segments=_lazy("imagej_rois", "write_segments"),
+        read_only_suffixes=(".roi",),
+    ),
+    Format(
+        "GeoJSON for QuPath",
+        (".geojson",),
+        read_segments=_lazy("geojson", "read_segments"),
+        write_segments=_lazy("geojson", "write_segments"),
+        read_only_suffixes=(".json",),
+    ),
+    Format("STL mesh", (".stl",), write_segments=_lazy("meshes", "write_stl"), refusal=_lazy("meshes", "refusal")),
+    Format("PLY mesh", (".ply",), write_segments=_lazy("meshes", "write_ply"), refusal=_lazy("meshes", "refusal")),
+    Format("OBJ mesh", (".obj",), write_segments=_lazy("meshes", "write_obj"), refusal=_lazy("meshes", "refusal")),
 )
 BY_SUFFIX = {suffix: format for format in FORMATS if format.read for suffix in format.suffixes}
 SUFFIXES = tuple(BY_SUFFIX)

@@ -69,7 +69,10 @@ def read(path: Path) -> Image:
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
-    letters = written_axes(labels)
+    write_file(path, fields_of(labels, dtype, written_axes(labels)), planes(labels.data, dtype.newbyteorder("<")), {})
+
+
+def fields_of(labels: Image, dtype: np.dtype[Any], letters: str) -> dict[str, Any]:
     count = len(letters)
     # ITK converts by NIfTI's unit, and ignores NRRD's. So labels of a NIfTI image are in mm.
     is_converted = "nifti" in labels.header and labels.header["nifti"].get_xyzt_units()[0] != "unknown"
@@ -78,7 +81,7 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     steps = np.diag([0.0, 0.0, 0.0, labels.step("T")])
     steps[:3, :3] = labels.affine[2::-1, 2::-1] * factor
     units = {"T": "s" if "T" in labels.spacing else "", "Z": "" if labels.lacks_slice_step else in_ascii(unit)}
-    fields = {
+    return {
         "content": "labels",
         "type": dtype.name,
         "dimension": count,
@@ -91,10 +94,15 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
         "endian": "little",
         "encoding": "gzip",
     }
+
+
+def write_file(path: Path, fields: dict[str, Any], parts: Iterable[Array], keys: dict[str, str]) -> None:
+    """`fields` are the format's own, and `keys` any others."""
+    lines = [*(f"{name}: {value}" for name, value in fields.items()), *(f"{key}:={text}" for key, text in keys.items())]
     with path.open("wb") as file:
-        file.write("\n".join(["NRRD0004", *(f"{name}: {value}" for name, value in fields.items()), "\n"]).encode())
+        file.write("\n".join(["NRRD0004", *lines, "\n"]).encode())
         with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as stream:
-            stream.writelines(plane.tobytes() for plane in planes(labels.data, dtype.newbyteorder("<")))
+            stream.writelines(part.tobytes() for part in parts)
 
 
 def _vector(values: Iterable[float]) -> str:

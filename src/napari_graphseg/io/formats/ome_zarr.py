@@ -9,9 +9,10 @@ import numpy as np
 import zarr
 
 from ...errors import InputError
-from ...grid import Array, Region
+from ...grid import Array
 from ..blocks import block_shape, blocks
 from ..image import SPACE, UNKNOWN, Image, stated, window_of
+from ..sparse import SparseLabels
 from ..units import LONG_NAMES, conversion, length_unit, seconds
 from . import is_zarr
 
@@ -83,17 +84,16 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     def padded(parts: Sequence[Any], missing: Any = 1) -> tuple[Any, ...]:
         return tuple(parts[labels.axes.index(letter)] if letter in labels.axes else missing for letter in axes)
 
-    arrays = [
-        group.create_array(
-            str(n), shape=padded(at.data.shape), dtype=dtype, chunks=padded(_chunks(at)), fill_value=0, **layout
-        )
-        for n, at in enumerate(levels)
-    ]
+    sparse = SparseLabels(labels.data.shape, labels.axes)
     for region, values in blocks(labels.data):
-        if values.any():
-            values = values.astype(dtype, copy=False).reshape(padded(values.shape))
-            for array in arrays:
-                _write_nearest(array, padded(region, slice(0, 1)), values, arrays[0].shape)
+        sparse.paint(region, values)
+    for n, level in enumerate(levels):
+        shape, chunks = level.data.shape, _chunks(level)
+        array = group.create_array(
+            str(n), shape=padded(shape), dtype=dtype, chunks=padded(chunks), fill_value=0, **layout
+        )
+        for region, values in sparse.resized(shape).blocks(chunks):
+            array[padded(region, slice(0, 1))] = values.astype(dtype, copy=False).reshape(padded(values.shape))
 
 
 def _metadata_files(folder: Path) -> list[Path]:
@@ -157,18 +157,4 @@ def _transforms(level: Image, axes: str, time: tuple[str | None, float, float]) 
 
 
 def _chunks(level: Image) -> tuple[int, ...]:
-    if isinstance(level.data, zarr.Array):  # So that each is written once.
-        return tuple(level.data.shards or level.data.chunks)
     return (1,) * level.axes.count("T") + block_shape(level.spatial_shape, CHUNK_VOXELS)
-
-
-def _write_nearest(array: Any, region: Region, values: Array, shape: tuple[int, ...]) -> None:
-    """Set those voxels of a level whose centres lie in `region` of the finest level, which has `shape`."""
-    spans = []
-    for axis, (span, fine, coarse) in enumerate(zip(region, shape, array.shape, strict=True)):
-        first, stop = (-((fine - 2 * end * coarse) // (2 * fine)) for end in (span.start, span.stop))
-        spans.append(slice(first, stop))
-        if coarse != fine:
-            values = values.take((2 * np.arange(first, stop) + 1) * fine // (2 * coarse) - span.start, axis)
-    if values.any():
-        array[tuple(spans)] = values

@@ -14,10 +14,10 @@ from ...errors import InputError
 from ...grid import Array, extent, region_around
 from ..image import Image
 from ..images import stem_of, suffix_of
+from ..segmentation import Segment, Segmentation, empty_layer, export_format
 from ..swc import Swc, swc_in
-from ..views import view
 from .chunks import clipped
-from .masks import BLOCK, Mask
+from .masks import Mask, ids_in
 from .records import Frame, Record, Traced
 from .store import Store
 
@@ -28,30 +28,35 @@ LARGEST_DENSE = 2**27  # voxels
 OVERLAY_SIDE = 2048  # pixels
 
 
-def labels_of(project: Store, sets: Sequence[int] = (0,), by_class: bool = False) -> Any:
-    """For `write_labels`. Of a large image, only the parts that hold objects take memory or time."""
-    image = project.case.image
-    order = image.axes.replace("C", "").replace("S", "")
-    shape = (image.time_points,) * ("T" in order) + project.image.shape
-    ids, values = _class_lookup(project, sets) if by_class else (None, None)
-    dtype = np.dtype(np.uint16) if by_class else project.labels().dtype
-    labels: Any
-    if math.prod(shape) <= LARGEST_DENSE:
-        labels = np.zeros(shape, dtype)
-    else:
-        import zarr  # Slow to import.
-
-        labels = zarr.zeros(shape, chunks=(1, *BLOCK[len(project.image.shape)])[-len(shape) :], dtype=dtype)
-    for label_set in sets:
-        for frame, region, block in project.chunks(label_set):
-            key = (project.image.time_of(frame), *region)[-len(shape) :]
-            own = block if ids is None or values is None else values[np.searchsorted(ids, block)]
-            labels[key] = own if label_set == sets[0] else np.where(own != 0, own, labels[key])
-    return view(labels, "T" * ("T" in order) + image.spatial_axes, order, {})
+def segmentation_of(project: Store, sets: Sequence[int], by_class: bool, is_layered: bool) -> Segmentation:
+    """Only the parts that hold objects take memory or time. Unless it `is_layered`, a higher set covers a lower."""
+    image, names, values = project.case.image, project.names(), project.class_values()
+    classes = {own.value: own for own in project.classes}
+    lookup = _class_lookup(project, sets) if by_class else None
+    groups = [[number] for number in sets if project.places(number)] if is_layered else []
+    layers, segments = [], []
+    for number, group in enumerate(groups := groups or [list(sets)]):
+        layer, labels = empty_layer(image, project.image.level), set()
+        order = [image.spatial_axes.index(letter) for letter in layer.spatial_axes]
+        for frame, region, block in (chunk for label_set in group for chunk in project.chunks(label_set)):
+            own = block if lookup is None else lookup[1][np.searchsorted(lookup[0], block)]
+            time = project.image.time_of(frame)
+            key = (slice(time, time + 1), *(region[axis] for axis in order))[-len(layer.axes) :]
+            layer.data.paint(key, own.transpose(order).reshape(extent(key)))
+            labels |= ids_in(own)
+        for label in sorted(labels):
+            segment = Segment(label, number, "" if by_class else names.get(label, ""))
+            if known := classes.get(label if by_class else values.get(label, 0)):
+                segment = replace(segment, colour=known.colour, class_name=known.name, class_value=known.value)
+            segments.append(segment)
+        layers.append(layer)
+    return Segmentation(tuple(layers), tuple(segments), tuple(project.label_sets[group[0]] for group in groups))
 
 
 def files_for(project: Store, path: Path, sets: Sequence[int]) -> dict[Path, list[int]]:
-    """`path` for the first set, and for each further one that has objects, a file that is named after it."""
+    """The sets that go to each file, by id. Unless the format holds them all, each further one is named after it."""
+    if export_format(path).holds_layers:
+        return {path: list(sets)}
     files = {path: [sets[0]]}
     for number in filter(project.places, sets[1:]):
         word = re.sub(r"\W+", "_", project.label_sets[number]).strip("_")
@@ -69,7 +74,7 @@ def rows_of(project: Store, id: int, shape: bool = True, frames: Sequence[Frame]
         yield replace(
             _measure(case.level, id, project.image.time_of(frame), account.mask, shape),
             name=record.name,
-            length=_length(record, frame, case.image),
+            length=_length(record, frame, case.image.measurable()),
             method=" + ".join(account.methods),
             gap=account.gap,
             label_class=label_class,
@@ -88,7 +93,7 @@ def facts_of(project: Store, row: "Row") -> dict[str, Any]:
 
 
 def swc_of(project: Store) -> Swc:
-    image = project.case.image
+    image = project.case.image.measurable()
     return swc_in([tree for _, tree in project.trees()], image.voxel_size, image.unit)
 
 

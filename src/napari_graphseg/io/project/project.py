@@ -20,6 +20,7 @@ from ...tracing.tree import Tree
 from ..atomic import check_not_source
 from ..image import SPACE, Image
 from ..images import read_image, reader_of
+from ..segmentation import check_export, export_format, write_segmentation
 from . import export, levels, places
 from .database import SUFFIX, Database
 from .excerpts import watch
@@ -30,15 +31,15 @@ from .store import image_document
 if TYPE_CHECKING:
     from ..table import Row
 
-from .class_commands import ClassCommands
+from .case import with_axes_of
+from .importing import ImportCommands
 from .masks import Mask
-from .object_commands import ObjectCommands
 from .saving import PathLike
 
 REPORTED_ROWS = 50  # Objects that are measured between two reports of progress.
 
 
-class Project(ObjectCommands, ClassCommands):
+class Project(ImportCommands):
     """Opens the project at `path` or, given an image file, the image's project, which is begun beside it if need be.
 
     There is no saving: a command is on the disk when it returns, and `undo` takes it back. One that raises `InputError`
@@ -69,7 +70,7 @@ class Project(ObjectCommands, ClassCommands):
             Project.create(found, image).close()
         self._open(Database(found, autosave), None, autosave)
         try:
-            image = image.with_axes(self.image.axes) if self.image.axes else image
+            image = with_axes_of(self.image, image)
             info = ImageInfo.of(image, min(self.image.level, len(image.coarser)))
             self.check_image(replace(info, frames=self.image.frames) if image.time_points == 1 else info)
             self.image = replace(self.image, path=path)
@@ -230,17 +231,22 @@ class Project(ObjectCommands, ClassCommands):
         write_table(self._destination(path), self.table(monitor), overwrite)
 
     def export_labels(
-        self, path: PathLike, by: str = "id", label_set: str | int | None = None, overwrite: bool = False
+        self,
+        path: PathLike,
+        by: str = "id",
+        label_set: str | int | None = None,
+        overwrite: bool = False,
+        label_file: bool = True,
     ) -> list[Path]:
-        """Write labels that overlay the image, and return the files.
+        """Write the objects in the format that the suffix names, so that they overlay the image, and return the files.
 
         Args:
+            path: may also be `IMAGE.zarr/labels/NAME`, among the labels of an OME-Zarr image.
             by: "id", or "class" for the value of each object's class.
-            label_set: None for all. By class they make one file, in which a higher set covers a lower. By id, each
-                further set goes to a file of its own, whose name ends with the set's.
+            label_set: None for all. Where a format cannot hold objects that overlap, a higher set covers a lower by
+                class; by id, each further set goes to a file of its own, whose name ends with the set's.
+            label_file: whether NIfTI labels get a list of their names and colours beside them.
         """
-        from ..labels import check_destination, write_labels
-
         if by not in ("id", "class"):
             raise InputError(f'Labels are exported by "id" or by "class", not by {by!r}.')
         path = self._destination(path)
@@ -250,16 +256,18 @@ class Project(ObjectCommands, ClassCommands):
         files: Mapping[Path, Sequence[int]] = {path: sets} if by == "class" else export.files_for(self, path, sets)
         image, may_replace = self.case.image, overwrite and path.exists()
         for file in files:
-            check_destination(self._destination(file), image, overwrite if file == path else may_replace)
+            check_export(self._destination(file), image, overwrite if file == path else may_replace)
+        written = []
         for file, own in files.items():
-            write_labels(file, export.labels_of(self, own, by == "class"), image, overwrite)
-        return list(files)
+            segmentation = export.segmentation_of(self, own, by == "class", export_format(file).holds_layers)
+            written += write_segmentation(file, segmentation, image, overwrite, label_file)
+        return written
 
     def export_swc(self, path: PathLike, overwrite: bool = False, trees: Sequence[Tree] | None = None) -> None:
         """Write the project's trees or else `trees`, which are in voxels of the full image."""
         from ..swc import swc_in, write_swc
 
-        image = self.case.image
+        image = self.case.image.measurable()
         swc = export.swc_of(self) if trees is None else swc_in(trees, image.voxel_size, image.unit)
         write_swc(self._destination(path), swc, overwrite)
 

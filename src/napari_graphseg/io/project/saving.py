@@ -10,6 +10,7 @@ from typing import Self
 
 from ...errors import InputError
 from ..atomic import check_not_source
+from ..formats import is_zarr
 from ..image import Image
 from . import places
 from .case import Case
@@ -134,7 +135,8 @@ class Saving(Store):
         files = [] if self.image.path is None else [self.image.path]
         files += [file.parent / name for file in files for name in self.image.more_files]
         with suppress(InputError):
-            files += self.case.image.files
+            if own := self.case.image.files:  # An OME-Zarr folder also holds labels, which may be written again.
+                files = [*(file for file in files if not is_zarr(file)), *own]
         return files
 
     def relink(self, image: ImageInfo) -> None:
