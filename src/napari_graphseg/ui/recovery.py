@@ -13,11 +13,12 @@ import numpy as np
 from ..errors import InputError
 from ..io.image import Image
 from ..io.project import ImageInfo, Project, places
+from ..io.project.case import read_channels
 from ..io.project.prompt_kinds import SEGMENT, TRACE
 from .layer_roles import LEVEL, LayerRoles
 from .layers.axes import Role, choose_roles, roles_of
 from .layers.case import channels_of, describe, file_of
-from .layers.placing import set_spacing
+from .layers.placing import FILE, STEP_GIVEN, image_of, set_spacing
 from .layers.source import Source
 from .menus import reader
 from .status import count
@@ -38,6 +39,25 @@ def view_of(source: Source) -> dict[str, object]:
     return {"shape": shape, "roles": tuple(role.value for role in source.roles)}
 
 
+def has_single_axes(source: Source, project: Project) -> bool:
+    """Whether the project counts axes of length one, as version 0.1.0 did, that the image's layers leave out."""
+    file, then = source.image.metadata.get(FILE), project.image
+    if file is None or not file.single_axes:
+        return False
+    sizes = sorted(size for size in (*then.frames, *then.shape) if size > 1)
+    is_alike = sizes == sorted((*source.frames, *source.spatial_shape)) or then.level > 0
+    return is_alike and len(then.axes or "") == len(file.axes) + len(file.single_axes)
+
+
+def show_single_axes(roles: LayerRoles, source: Source) -> Source:
+    """Open the image again with every axis of its file, as napari cannot give a layer more."""
+    file, viewer = source.image.metadata[FILE], roles.viewer
+    for layer in [layer for layer in source.layers if layer.metadata.get(FILE) is file]:
+        viewer.layers.remove(layer)
+    added = [viewer.add_image(data, **options) for data, options, _ in reader.channel_layers([file.unsqueezed()])]
+    return roles.source_of(added[0])
+
+
 def as_annotated(source: Source, project: Project) -> Source:
     """`source` with the project's level and the roles of its axes, as far as those fit."""
     view, letters, roles = project.note(VIEW), (project.image.axes or "").replace("S", ""), source.roles
@@ -53,14 +73,18 @@ def show_as_annotated(roles: LayerRoles, source: Source, project: Project) -> No
     """Give the chosen image the axes and the level of `source`, and the project's channels and spacing."""
     image, then = source.image, project.image
     image.metadata[LEVEL] = source.level
+    if then.has_slice_step:
+        image.metadata[STEP_GIVEN] = True
     if source.roles != roles_of(image):
         choose_roles(image, source.roles)
     added = list(source.layers)
     for file in (then.path.parent / name for name in then.more_files) if then.path else ():
         with suppress(InputError):  # Without it, the masks that were proven on it have no gap.
             present = [x for x in roles.images() if (own := file_of(x)) and own.resolve() == file.resolve()]
-            opened = [] if present else reader.read(str(file))
-            added += present or [roles.viewer.add_image(data, **options, visible=False) for data, options, _ in opened]
+            opened = [] if present else reader.channel_layers([read_channels(file, image_of(image))])
+            added += present or [
+                roles.viewer.add_image(data, **options | {"visible": False}) for data, options, _ in opened
+            ]
     roles.set_channels(added, ())
     source = roles.source_of(image)
     owners = [own.layer for own in channels_of(source) for _ in own.names]

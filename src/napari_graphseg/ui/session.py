@@ -6,9 +6,13 @@ from psygnal import Signal
 from ..errors import InputError
 from ..io.project.prompt_kinds import TRACE
 from .controllers.base import Controller
+from .controllers.cases import CasesController
+from .controllers.contrast import ContrastController
 from .controllers.cosegment import CosegmentController
 from .controllers.files import FilesController
+from .controllers.masks import MasksController
 from .controllers.objects import ObjectsController
+from .controllers.planes import PlanesController
 from .controllers.segment import SegmentController
 from .controllers.trace import TraceController
 from .controllers.tracking import TrackingController
@@ -29,14 +33,18 @@ class Session:
         self.segment, self.trace = SegmentController(workspace, self.tools), TraceController(workspace, self.tools)
         self.objects, self.files = ObjectsController(workspace, self.tools), FilesController(workspace)
         self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)
-        self._working = self.segment, self.trace, self.tracking, self.cosegment, self.files
-        self._controllers: list[Controller] = [*self._working, self.objects]
+        self.planes, self.contrast = PlanesController(workspace, self.tools), ContrastController(workspace, self.tools)
+        self.objects.visited.connect(self.planes.return_to_sliders)
+        self.masks = MasksController(workspace)
+        self.cases = CasesController(workspace, self.files, self.masks)
+        self._working = self.segment, self.trace, self.tracking, self.cosegment, self.files, self.masks, self.cases
+        self._controllers: list[Controller] = [*self._working, self.objects, self.planes, self.contrast]
         self.message = Status()
         for controller in self._controllers:
             controller.changed.connect(self._on_status)
         workspace.refused.connect(self._on_refused)
         workspace.edited.connect(self._drop_refusal)
-        workspace.choose_image(workspace.likely_image())
+        workspace.choose_image(self.masks.likely_image())
 
     def close(self) -> None:
         for controller in self._controllers:
@@ -51,7 +59,7 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        return any(controller.worker.busy for controller in self._working)
+        return self.cases.lister.busy or any(controller.worker.busy for controller in self._working)
 
     def _on_status(self, status: Status) -> None:
         self.message = status

@@ -39,6 +39,17 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def short_number(value: float) -> str:
+    """In seven characters at most, to fit a column."""
+    size = abs(value)
+    if size == 0 or 0.001 <= size < 999.95:
+        return f"{value:.4g}" if size >= 1 else f"{round(value, 4):g}"
+    if 1 <= size < 99_999.5:
+        return f"{value:,.0f}"
+    digits, power = f"{value:.{2 if size > 1 else 1}e}".split("e")
+    return f"{digits}e{int(power)}"
+
+
 def certified(certificate: Certificate) -> str:
     bound, gap = certificate.lower_bound, certificate.gap
     proof = "" if bound is None else f"\nlower bound: {bound:,.0f}\ngap: {gap:,.0f} ({certificate.relative_gap:.1%})"

@@ -12,6 +12,7 @@ from ..io.project import Mask
 from ..io.project import prompt_kinds as kinds
 from ..io.project.prompt_kinds import BOX, KIND_OF, KINDS, OPPOSITES, SEGMENT, TRACE, Tool
 from ..io.project.records import Frame
+from ..io.prompt_shapes import rasterise
 from .connections import Connections
 from .layers.geometry import layer_to_image, viewer_to_image
 from .layers.own_layers import OUTLINE, Use, layer_for, made_for
@@ -23,6 +24,7 @@ from .workspace import Workspace
 DRAG_PIXELS = 5  # napari's Points layer tells a click from a drag at the same distance.
 RIGHT_BUTTON = 2
 AIM_PIXELS = 5  # How far from a thin filament a click in the 3D view may be.
+MISSED = "That click missed the image. Click on the object."
 
 CUT = Tool("Cut", "Draw a line across an accepted object, to part it there.", "add_path", CUT_KEY)
 FIRST_TOOLS = {SEGMENT: BOX, TRACE: kinds.TRACE_CLICK}
@@ -30,6 +32,10 @@ FIRST_TOOLS = {SEGMENT: BOX, TRACE: kinds.TRACE_CLICK}
 
 def _layer_of(tool: Tool) -> Use:
     return Use.BOXES if tool is CUT else layer_for(KIND_OF[tool])
+
+
+def _says_background(kind: kinds.PromptKind, is_right: bool) -> bool:
+    return not kind.is_thin and (is_right or not kind.value)
 
 
 def _discard(_: Item) -> None:
@@ -41,6 +47,8 @@ class Tools:
 
     changed = Signal()
     picked = Signal(int, bool)  # A click on an accepted object, and whether it is to be added to the selection.
+    picked_at = Signal(object)  # Where that was, in the image's data coordinates.
+    windowed = Signal(float, float)  # A drag that adjusts the contrast, in pixels to the right and down.
     cut = Signal(tuple, object)  # The frame of a line that was drawn to cut, and its vertices.
 
     def __init__(self, workspace: Workspace) -> None:
@@ -73,6 +81,11 @@ class Tools:
                 return tool
         return None
 
+    @property
+    def draws(self) -> bool:
+        """Whether a drag with the tool in hand makes a shape or a stroke."""
+        return (tool := self.current) is not None and (tool is CUT or KIND_OF[tool].layer != "points")
+
     def choose(self, tool: Tool) -> None:
         workspace, self._chosen = self._workspace, tool
         if tool is not CUT:
@@ -103,6 +116,47 @@ class Tools:
         layer = self._workspace.layer(Use.CLICKS)
         self._workspace.prompts.watchers[layer].draw([Item(kind.name, "click", np.array([place], float))])
 
+    def click_at(self, place: Array, is_right: bool = False, adds: bool = False) -> None:
+        """What a click with the tool in hand does, at a place in the image's data coordinates."""
+        workspace, tool = self._workspace, self.current
+        if tool is None or tool is CUT:
+            return
+        if not workspace.source().contains(place[None])[0]:
+            raise InputError(MISSED)
+        kind, is_box = KIND_OF[tool], KIND_OF[tool].layer == "shapes"
+        is_first = is_box and not is_right and not workspace.prompts.marks[SEGMENT]
+        if is_first and (id := self.object_at(place)) and (adds or workspace.project.set_of(id) == workspace.label_set):
+            self.picked_at.emit(place)
+            self.picked.emit(id, adds)
+        elif _says_background(kind, is_right):
+            self.click(place, kinds.BACKGROUND_CLICKS)
+        elif is_box:
+            is_inside = self.clicks_flip and not workspace.prompts.is_held and self._in_preview(place[None])[0]
+            self.click(place, kinds.BACKGROUND_CLICKS if is_inside else kinds.OBJECT_CLICKS)
+        elif tool.paint is not None:
+            self._paint(np.array([place, place]), tool.paint)
+        else:
+            self.click(place, kinds.MEND_CLICKS if is_right and kind is kinds.TRACE_CLICKS else kind)
+
+    def drag_through(self, places: Array, axes: tuple[int, int]) -> Array:
+        """What a drag with the tool in hand does, in the plane of these axes. Returns the points of what it drew."""
+        workspace, tool = self._workspace, self.current
+        if tool is CUT:
+            source = workspace.source()
+            self.cut.emit(tuple(source.frames_of(places[0]).tolist()), source.in_space(places))
+        elif tool is not None and tool.paint is not None:
+            self._paint(places, tool.paint)
+        else:
+            # A vertex beyond the image would lengthen napari's sliders, and shift their steps off the slices.
+            last_voxel = workspace.source().image.level_shapes[0][list(axes)] - 1
+            places[:, axes] = places[:, axes].clip(0, last_voxel)
+            if tool is BOX:
+                first, last, across = places[0], places[-1], np.arange(places.shape[1]) == axes[1]
+                places = np.array([first, np.where(across, last, first), last, np.where(across, first, last)])
+            shape = Item(kinds.BOXES.name, "rectangle" if tool is BOX else "polygon", places)
+            workspace.prompts.watchers[workspace.layer(Use.BOXES)].draw([shape])
+        return places
+
     def object_at(self, place: Array) -> int | None:
         """The accepted object at a place in the image's data coordinates, in the highest set that has one there."""
         source, project = self._workspace.source(), self._workspace.project
@@ -111,6 +165,14 @@ class Tools:
         frame, voxel = tuple(source.frames_of(place).tolist()), Mask.of_voxels(np.rint(source.in_space(place))[None])
         sets = reversed(range(len(project.label_sets)))
         return next(filter(None, (project.covering(frame, voxel, label_set) for label_set in sets)), None)
+
+    def _paint(self, places: Array, label: int) -> None:
+        """A stroke one voxel wide."""
+        source = self._workspace.source()
+        voxels = rasterise("path", source.on_level(places), source.shape).astype(int)
+        watcher = self._workspace.prompts.watchers[self._workspace.layer(Use.STROKES)]
+        watcher.draw([Item(watcher.use, "stroke", np.unique(voxels, axis=0), label)])
+        watcher.sync()
 
     def _arm(self, tool: Tool | None) -> None:
         watcher = self._workspace.prompts.watchers.get(self._viewer.layers.selection.active)
@@ -143,6 +205,10 @@ class Tools:
         self.changed.emit()
 
     def _on_mouse(self, _: object, event: Any) -> Iterator[None]:
+        layer = self._viewer.layers.selection.active
+        if "Control" in event.modifiers and (self.current is not None or layer is None or layer.mode == "pan_zoom"):
+            yield from self._drag_window(event)
+            return
         for watcher in self._workspace.prompts.watchers.values():
             watcher.intercept = None
         self._arm(self.current)
@@ -160,6 +226,21 @@ class Tools:
             except InputError as error:
                 self._workspace.refused.emit(error)
 
+    def _drag_window(self, event: Any) -> Iterator[None]:
+        """The tool is put down meanwhile, as napari hands every drag to the active layer too."""
+        layer, last = self._viewer.layers.selection.active, np.array(event.pos)
+        if layer is not None:
+            mode, layer.mode = layer.mode, "pan_zoom"
+        try:
+            yield
+            while event.type == "mouse_move":
+                self.windowed.emit(*(event.pos - last).tolist())
+                last = np.array(event.pos)
+                yield
+        finally:
+            if layer is not None:
+                layer.mode = mode
+
     def _on_click(self, position: Array, direction: Array | None, is_right: bool, adds: bool) -> None:
         """Runs just before the active layer handles the same click."""
         workspace, tool, layer = self._workspace, self.current, self._viewer.layers.selection.active
@@ -174,20 +255,8 @@ class Tools:
         # Making the clicks' layer would end napari's rectangle early.
         drawn_on.intercept = _discard if flips and not in_3d else None
         try:
-            is_background = not kind.is_thin and (is_right or not kind.value)
-            place = self._pick(position, direction if in_3d else None, is_background, kind.is_thin)
-            is_first = flips and not is_right and not workspace.prompts.marks[SEGMENT]
-            if (
-                is_first
-                and (id := self.object_at(place))
-                and (adds or workspace.project.set_of(id) == workspace.label_set)
-            ):
-                self.picked.emit(id, adds)
-            elif flips or is_background:
-                is_inside = self.clicks_flip and not workspace.prompts.is_held and self._in_preview(place[None])[0]
-                self.click(place, kinds.BACKGROUND_CLICKS if is_background or is_inside else kinds.OBJECT_CLICKS)
-            else:
-                self.click(place, kinds.MEND_CLICKS if mends else kind)
+            place = self._pick(position, direction if in_3d else None, _says_background(kind, is_right), kind.is_thin)
+            self.click_at(place, is_right, adds)
         finally:
             if not flips:
                 drawn_on.intercept = _discard
@@ -197,14 +266,10 @@ class Tools:
         image = source.image
         place = viewer_to_image(position, self._viewer, image)
         if direction is None:
-            ray = place[None][source.contains(place[None])]
-        else:
-            heading = viewer_to_image(position + direction, self._viewer, image) - place
-            ray = ray_through(place, heading, image.level_shapes[0][: image.ndim])
-        if not len(ray):
-            raise InputError("That click missed the image. Click on the object.")
-        if direction is None:
             return place
+        heading = viewer_to_image(position + direction, self._viewer, image) - place
+        if not len(ray := ray_through(place, heading, image.level_shapes[0][: image.ndim])):
+            raise InputError(MISSED)
         if is_thin:
             sideways = [viewer_to_image(position + step, self._viewer, image) - place for step in self._aim(direction)]
             rays = rays_around(place, heading, np.array(sideways), image.level_shapes[0][: image.ndim])

@@ -22,12 +22,13 @@ from .layers import axes
 from .layers.case import describe, file_of
 from .layers.file_metadata import import_file_geometry
 from .layers.geometry import TRANSFORMS
+from .layers.masks import place
 from .layers.own_layers import TRANSIENT, Use, add_layer, build_layer, follow, is_huge, is_own, made_for
-from .layers.placing import set_spacing
+from .layers.placing import STEP_GIVEN, set_spacing, straighten
 from .layers.preview import Preview
 from .layers.source import Source, split_with
 from .open_projects import OpenProjects
-from .recovery import Offer, as_annotated, find_autosave, show_as_annotated
+from .recovery import Offer, as_annotated, find_autosave, has_single_axes, show_as_annotated, show_single_axes
 from .status import count
 from .sync.project_layers import ProjectLayers
 from .sync.prompts import PromptSync
@@ -45,6 +46,7 @@ class Workspace(LayerRoles):
         news: what was last done or found that the annotator did not ask for, or cannot see.
         is_prepared: whether the layers for drawing are there.
         undo_first: takes back and names a step that is in no project, if that is the latest.
+        is_claimed: tells whether a new layer is a mask, and so no image to turn to.
     """
 
     outdated = Signal()  # At once, when what a running solve reads has changed.
@@ -67,6 +69,7 @@ class Workspace(LayerRoles):
         self.offer: Offer | None = None
         self.is_prepared = False
         self.undo_first: Callable[[], str | None] = lambda: None
+        self.is_claimed: Callable[[Layer], bool] = lambda _: False
         self.projects = OpenProjects(viewer, post, self.announce)
         self.prompts = PromptSync(viewer, lambda: (self.project, self.source()), self.layer)
         self.prompts.drawn.connect(self.choose_task)
@@ -142,6 +145,11 @@ class Workspace(LayerRoles):
             return
         project = Project(path, autosave=True)
         try:
+            if has_single_axes(now, project):
+                self._turn_to(None, at_once=True)
+                self.projects.close(now.image, sets_aside=True)
+                with self.viewer.layers.events.inserted.blocker(self._on_inserted):
+                    now = show_single_axes(self, now)
             (source := as_annotated(now, project)).check()
             info = describe(source)[1]
             if not despite_changes:
@@ -242,6 +250,12 @@ class Workspace(LayerRoles):
             self.viewer.dims.current_step = step
             self.viewer.fit_to_view()
 
+    def confirm_slice_step(self) -> None:
+        """The image's slice step is the annotator's, even if it equals the one that stood in for it."""
+        self.project.relink(replace(self.project.image, has_slice_step=True))
+        self.source().image.metadata[STEP_GIVEN] = True
+        self._settle()
+
     def use_of(self, layer: Layer) -> str:
         source, shown = self.unchecked_source(), self.shown
         if source is not None and layer in source.used:
@@ -253,6 +267,8 @@ class Workspace(LayerRoles):
         """Use one of the annotator's layers in this way, with all that it holds already."""
         if (source := self.unchecked_source()) is None or use == self.use_of(layer):
             return
+        if use in (Use.CHANNEL, Use.PRIOR, Use.OBJECTS) and layer not in source.layers:
+            place(layer, source, self.project.case.level, is_labels=use != Use.CHANNEL)
         if use == Use.CHANNEL or layer in source.layers:
             self._assign_channel(source, layer, use)
         self._drop(layer)
@@ -318,6 +334,7 @@ class Workspace(LayerRoles):
             self.label_set, self.example, self.offer, self.news, self._is_greeted = 0, None, None, "", False
         if image is not None:
             import_file_geometry(image, self.viewer.layers)
+            straighten(image, self.viewer.layers)
             for layer in self.viewer.layers:
                 self._offer_layer(layer)
 
@@ -368,7 +385,7 @@ class Workspace(LayerRoles):
         if is_own(layer):
             return
         self._offer_layer(layer)
-        if not isinstance(layer, Image):
+        if self.is_claimed(layer) or not isinstance(layer, Image):
             self.post(self._tell_rearranged)
             return
         if source is None or layer not in source.layers:

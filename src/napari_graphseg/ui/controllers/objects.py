@@ -34,6 +34,7 @@ class ObjectsController(Controller):
     """The commands work on the workspace's selection. An object is measured when its row is first asked for."""
 
     listed = Signal()  # When `ids` or any row may differ.
+    visited = Signal()  # When the sliders have been put on an object.
 
     def __init__(self, workspace: Workspace, tools: Tools) -> None:
         super().__init__(workspace)
@@ -65,6 +66,7 @@ class ObjectsController(Controller):
         workspace = self.workspace
         frame = workspace.project.nearest_frame(id, self._frame())
         show_middle(workspace.viewer, workspace.source(), frame, workspace.project.mask(id, frame).voxels())
+        self.visited.emit()
 
     def under_cursor(self) -> int:
         workspace, position = self.workspace, place_of_cursor(self.workspace.viewer)

@@ -7,8 +7,10 @@ from napari import layers
 
 from ...errors import InputError
 from ...io.image import Image
+from .contrast import display_for
 from .geometry import affine_of
 from .placing import FILE, transforms_for
+from .source import level_data
 
 
 def import_file_geometry(layer: layers.Image, others: Iterable[layers.Layer]) -> None:
@@ -23,6 +25,8 @@ def import_file_geometry(layer: layers.Image, others: Iterable[layers.Layer]) ->
         image, axes = own if own and own[0].voxel_size else found
         if own and image is own[0]:
             other.metadata[FILE] = image
+            for name, value in ({} if other.rgb else display_for(image, level_data(other, -1))).items():
+                setattr(other, name, value)
         for name, value in transforms_for(image, axes).items():
             setattr(other, name, value)
 
@@ -38,6 +42,8 @@ def _file_behind(layer: layers.Layer) -> tuple[Image, str] | None:
         image = read_image(layer.source.path)
     except InputError:
         return None  # napari opens more than this package does.
+    if len(layer.data.shape) > len(image.axes):
+        image = image.unsqueezed()
     for axes in (image.axes, "".join(letter for letter in image.axes if image.sizes[letter] > 1)):
         if tuple(layer.data.shape) == tuple(image.sizes[letter] for letter in axes):
             return image, axes[: layer.ndim].replace("S", "C")

@@ -24,7 +24,7 @@ def unit_factors(units: Sequence[Any], targets: Sequence[Any]) -> Array:
     """What takes each axis to its target's unit, axes being aligned from the right. 1 where nothing does."""
     factors = np.ones(len(units))
     for axis in range(-min(len(units), len(targets)), 0):
-        if units[axis].dimensionality == targets[axis].dimensionality:
+        if units[axis] != targets[axis] and units[axis].dimensionality == targets[axis].dimensionality:
             factors[axis] = (1 * units[axis]).m_as(targets[axis])
     return factors
 
@@ -34,6 +34,12 @@ def viewer_to_image(position: ArrayLike, viewer: ViewerModel, image: Image) -> A
     matrix, shift = affine_of(image)
     found: Array = (_in_image_units(position, viewer, image) - shift) @ np.linalg.inv(matrix)
     return found
+
+
+def image_to_viewer(place: Array, viewer: ViewerModel, image: Image) -> Array:
+    """The way back, for the viewer's last `image.ndim` axes."""
+    world, units = np.array(image.data_to_world(place)), viewer.layers.units
+    return world if units is None else world * unit_factors(image.units, units[-image.ndim :])
 
 
 def layer_to_image(points: Array, layer: Layer, viewer: ViewerModel, image: Image) -> Array:
@@ -65,9 +71,7 @@ def look_at(place: Array, viewer: ViewerModel, image: Image, keep: Sequence[int]
 
 def slide_to(place: Array, viewer: ViewerModel, image: Image, keep: Sequence[int] = ()) -> Array:
     """Move all sliders but `keep` to a place in the image's data coordinates, and return that point of the world."""
-    world, point = np.array(image.data_to_world(place)), np.array(viewer.dims.point)
-    if viewer.layers.units is not None:
-        world *= unit_factors(image.units, viewer.layers.units[-image.ndim :])
+    world, point = image_to_viewer(place, viewer, image), np.array(viewer.dims.point)
     moved = [axis for axis in range(image.ndim) if axis not in keep]
     point[-image.ndim :][moved] = world[moved]
     viewer.dims.point = tuple(point)
@@ -86,6 +90,12 @@ def placement(image: Image, coarseness: Array) -> dict[str, Any]:
         "units": image.units,
         "axis_labels": image.axis_labels,
     }
+
+
+def is_straight(layer: Layer) -> bool:
+    """Whether each of its axes lies along the same axis of the world."""
+    matrix = affine_of(layer)[0]
+    return np.allclose(matrix, np.diag(np.diag(matrix)), atol=1e-9 * np.abs(matrix).max())
 
 
 def coincide(first: Layer, second: Layer) -> bool:

@@ -17,14 +17,17 @@ from ..connections import Connections
 from ..layers.own_layers import Use, is_own
 from ..session import Session
 from ..tools import CUT, FIRST_TOOLS
+from .cases import CaseChooser
 from .classes import ClassList
 from .cosegment import CosegmentPanel
+from .display import DisplayMenu
 from .drawing import SegmentPanel, TracePanel, tool_button
 from .files import FileMenu
 from .image_panel import ImagePanel
 from .keys import Bindings, Keys, free_key
 from .objects import ObjectList
 from .parts import MainThread, button, column, labelled, line_height, row, scrolling, text
+from .planes import SideViews
 from .readout import Messages
 from .settings import SettingsPanel
 from .tracking import TrackingPanel
@@ -58,8 +61,13 @@ FOLD_HELP = {
     "Method": "The method and its settings",
     "Keys": "What each key does",
 }
-STEP_HELP = "Save the project beside this image, and open the {} image of its folder"
-MORE_KEYS = "Ctrl+Z, Ctrl+Shift+Z: undo, redo", "S: move or delete prompts", "Space: hold it to move the view"
+MORE_KEYS = (
+    "Ctrl+Z, Ctrl+Shift+Z: undo, redo",
+    "S: move or delete prompts",
+    "Space: hold it to move the view",
+    "Shift and move the mouse: the crosshair",
+    "Ctrl and drag: the contrast",
+)
 WIDTH = 25  # In line heights.
 STYLE = """
 QPushButton, QCheckBox, QComboBox, QLabel, QLineEdit, QAbstractSpinBox, QTableView, QHeaderView {{ font-size: {}pt }}
@@ -89,7 +97,13 @@ class Dock(Container[Any]):
         self._bind_keys()
         self._connections = Connections()
         for signal in (
-            *(session.said, session.tools.changed, session.objects.listed, session.segment.configured),
+            *(
+                session.said,
+                session.tools.changed,
+                session.objects.listed,
+                session.segment.configured,
+                session.cases.listed,
+            ),
             *(workspace.noted, workspace.edited, workspace.changed, viewer.dims.events.point, viewer.dims.events.order),
         ):
             self._connections.add(signal, self._outdate)
@@ -128,8 +142,9 @@ class Dock(Container[Any]):
     def _build(self) -> None:
         session, workspace, do = self.session, self.workspace, self.workspace.do
         self.files, self.image_panel = FileMenu(session), ImagePanel(workspace)
-        self.previous = button("◂", STEP_HELP.format("previous"), partial(do, partial(session.files.step, -1)))
-        self.next = button("▸", STEP_HELP.format("next"), partial(do, partial(session.files.step, 1)))
+        self.cases = CaseChooser(session)
+        self.sides = SideViews(self.viewer, session)
+        self.display = DisplayMenu(session, self.sides)
         self.messages = Messages(session, self.files.save_project, self._stop)
         self.tool_buttons = {tool: tool_button(session, tool) for tool in KIND_OF}
         self.segment = SegmentPanel(session, self.tool_buttons)
@@ -159,10 +174,11 @@ class Dock(Container[Any]):
         self._lists, self._fold_area = column(self.classes.view, self.objects.view), scrolling(*pages)
         self._lists.native.layout().setStretch(0, 2)
         self._lists.native.layout().setStretch(1, 3)
-        top = labelled("Image", self.image_panel.chooser), self.previous, self.next, self.files.view
+        top = labelled("Image", self.image_panel.chooser), self.cases.view, self.files.view
         body = column(
-            row(*top, shares=(1, 0, 0, 0)),
-            self.image_panel.summary,
+            row(*top, shares=(1, 0, 0)),
+            row(self.image_panel.summary, self.display.view, shares=(1, 0)),
+            self.image_panel.question,
             self.messages.view,
             row(*self.modes.values()),
             self._tool_area,
@@ -231,7 +247,12 @@ class Dock(Container[Any]):
 
     def _stop(self) -> None:
         """At once, since what waits its turn waits for this very work."""
-        for controller in (*(panel.controller for panel in self.panels.values()), self.session.files):
+        for controller in (
+            *(panel.controller for panel in self.panels.values()),
+            self.session.files,
+            self.session.masks,
+            self.session.cases,
+        ):
             if controller.status is self.session.message:
                 controller.cancel()
 
@@ -292,7 +313,7 @@ class Dock(Container[Any]):
             control.enabled, control.tooltip = step is not None, f"{verb}: {step or 'nothing'}"
         self.undo.enabled |= self.mode == COSEGMENT  # A search is in no project's history.
         classes = self.classes.classes
-        for part in (self.classes, self.objects, self.settings):
+        for part in (self.cases, self.classes, self.objects, self.settings):
             part.show()
         if self.classes.classes != classes:
             self._bind_class_keys()
@@ -334,6 +355,7 @@ class Dock(Container[Any]):
             self._connections.close()
             for bindings in (self._layer_keys, self._class_keys, self._own_keys):
                 bindings.release()
+            self.sides.shut_down()
             self.session.close()
 
 

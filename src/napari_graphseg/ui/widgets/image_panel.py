@@ -13,13 +13,15 @@ from ...errors import InputError
 from ...io.units import IN_MICROMETRES, conversion, length_unit
 from ..layers.axes import Role, depth_is_assumed
 from ..layers.own_layers import Use
+from ..layers.placing import axis_without_step
 from ..layers.source import Source
 from ..workspace import Workspace
-from .parts import Chooser, column, field, refill, row, text
+from .parts import Chooser, button, column, field, refill, row, text
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 USES_HELP = "Your own layers can serve too. In a strokes layer, label 1 is object and any other is background."
 SPACING_HELP = "The distance between voxels along this axis, such as 0.5 or 0.5 um"
+ASKING = "color: #e08a00; font-weight: bold"
 _LENGTH = re.compile(r"\s*([-+]?[\d.,]+(?:e[-+]?\d+)?)\s*(.*?)\s*", re.IGNORECASE)
 
 
@@ -31,11 +33,26 @@ class ImagePanel:
         self.chooser = Chooser([], None, partial(self._do, workspace.choose_image), tooltip="The image to annotate")
         self.summary, self.axes, self.layers = text(), column(), column()
         self.summary.native.setWordWrap(False)
+        self.make_time = button(
+            "It is time", "The first axis holds frames, not slices", partial(self._do, self._make_time)
+        )
+        self.slice_step = field(SPACING_HELP, partial(self._do, self._set_slice_step), "such as 2 um")
+        self._asks_depth = row(text("The first axis is taken as depth."), self.make_time, shares=(1, 0))
+        self._asks_step = row(text("Distance between slices?"), self.slice_step, shares=(3, 2))
+        self._asks_step[0].native.setStyleSheet(ASKING)
+        self._asks_step.tooltip = "The file does not say. Until you do, objects are measured in pixels."
+        self.make_time.native.setStyleSheet("padding: 0 3px")
+        self.question = column(self._asks_depth, self._asks_step)
 
     def show(self) -> bool:
         """Returns whether the annotator must be asked what the axes are."""
         workspace, source = self._workspace, self._workspace.unchecked_source()
         self.chooser.offer([(case.image.name, case.image) for case in workspace.cases()], workspace.image)
+        asks_depth = source is not None and depth_is_assumed(source.image)
+        asks_step = source is not None and axis_without_step(source.image, source.roles) is not None
+        self._asks_depth.native.setVisible(asks_depth)
+        self._asks_step.native.setVisible(asks_step)
+        self.question.native.setVisible(asks_depth or asks_step)
         try:
             if source is not None:
                 source.check()
@@ -85,6 +102,15 @@ class ImagePanel:
         uses = [(str(use), use) for use in dict.fromkeys([Use.IGNORED, *workspace.possible_uses(layer), present])]
         return row(text(layer.name), Chooser(uses, present, partial(self._do, workspace.assign, layer)))
 
+    def _make_time(self) -> None:
+        self._set_role(self._workspace.source(), 0, Role.TIME)
+
+    def _set_slice_step(self, typed: str) -> None:
+        source = self._workspace.source()
+        if typed.strip() and (axis := axis_without_step(source.image, source.roles)) is not None:
+            self._set_spacing(source, axis, typed)
+            self.slice_step.value = ""
+
     def _set_role(self, source: Source, axis: int, role: Role) -> None:
         self._workspace.choose_roles([*source.roles[:axis], role, *source.roles[axis + 1 :]])
 
@@ -102,7 +128,10 @@ class ImagePanel:
         scale, factor = list(source.image.scale), conversion(_unit(source), unit)
         for other in source.axes(Role.SPACE):
             scale[other] = number if other == axis else scale[other] * factor
+        was_missing = axis == axis_without_step(source.image, source.roles)
         self._workspace.choose_spacing(scale, unit)
+        if was_missing:
+            self._workspace.confirm_slice_step()
 
 
 def _sizes(sizes: Any) -> str:
@@ -115,10 +144,14 @@ def _unit(source: Source) -> str | None:
 
 
 def _describe(source: Source) -> str:
-    parts = [_sizes(source.spatial_shape), f"spacing {_sizes(source.spacing)} {_unit(source) or ''}".strip()]
+    unknown = axis_without_step(source.image, source.roles)
+    steps = (
+        "?" if axis == unknown else step for axis, step in zip(source.axes(Role.SPACE), source.spacing, strict=True)
+    )
+    parts = [_sizes(source.spatial_shape), f"spacing {_sizes(steps)} {_unit(source) or ''}".strip()]
     parts += [f"{source.shape[axis]} frames" for axis in source.axes(Role.TIME) if source.shape[axis] > 1]
     if source.channel_count > 1:
         parts.append(f"{source.channel_count} channels")
     if source.image.multiscale:
         parts.append(f"level {source.level}")
-    return ", ".join([*parts, "axis 0 taken as depth"] if depth_is_assumed(source.image) else parts)
+    return ", ".join(parts)

@@ -5,18 +5,23 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from qtpy.QtWidgets import QInputDialog
 
 from ...errors import InputError
 from ...io.project import Project, places
 from .. import status as keys
+from ..layers.orientation import medical_file
 from ..session import Session
-from ..status import count
+from ..status import count, short_number
 from ..tools import CUT
 from .keys import Keys
 from .parts import Chooser, button, column, heading, menu, row, text
 from .table import Table
+
+if TYPE_CHECKING:
+    from ...io.table import Row
 
 LEAST_ROWS = 2
 WIDTHS = {"id": 2.5, "area": 3.4, "volume": 3.9, "container": 2.5, "frames": 2.8, "length": 2.7, "gap": 2.4}
@@ -110,6 +115,8 @@ class ObjectList:
         }
         titles = {name: f"{first.unit}{POWERS[name]}" for name in POWERS} if first else {}
         titles |= {"container": "inside", "length": "length"}
+        if first is not None and self._in_millilitres(first):
+            titles["volume"] = "mL"
         return {name: titles.get(name, name) for name in wanted if wanted[name]}
 
     def _cell(self, number: int, name: str) -> str:
@@ -117,9 +124,16 @@ class ObjectList:
         if name in ("id", "frames"):
             return str(id if name == "id" else self._objects.frame_count(id))
         cell = None if (measured := self._objects.row(id)) is None else measured.cells().get(name)
+        if name == "volume" and measured is not None and self._in_millilitres(measured):
+            cell = measured.volume_ml
         if isinstance(cell, float):
-            return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
+            return short_number(cell)
         return "" if cell is None else str(cell)
+
+    def _in_millilitres(self, measured: "Row") -> bool:
+        source = self._session.planes.source
+        is_patient = self._session.contrast.is_ct or (source is not None and medical_file(source) is not None)
+        return is_patient and measured.volume_ml is not None
 
     def _on_selection(self, *_: object) -> None:
         if self._is_showing:

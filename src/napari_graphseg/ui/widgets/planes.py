@@ -1,0 +1,445 @@
+"""The two side views under napari's canvas, and the crosshair over that."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Image, Labels, Layer
+from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, QSize, Qt, QTimer
+from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPen, QPolygonF, QWheelEvent
+from qtpy.QtWidgets import QDockWidget, QHBoxLayout, QOpenGLWidget, QSizePolicy, QWidget
+
+from ...errors import InputError
+from ...grid import Array
+from ...io.project import Mark
+from ...io.project.marks import ENCLOSING
+from ...io.project.prompt_kinds import BOX, KINDS
+from ...monitor import Monitor
+from ..connections import Connections
+from ..layers.navigation import places_of
+from ..layers.orientation import Plane, world_signs
+from ..layers.overlays import LETTER_COLOUR
+from ..layers.slices import Slice, Viewport, paint, slice_of
+from ..session import Session
+from ..tools import DRAG_PIXELS
+from ..worker import Worker
+from .parts import button
+
+NAME = "Planes"
+HELP = (
+    "Click or drag with the tool in hand. Wheel: next slice. Shift and move: the crosshair. "
+    "Ctrl and drag: contrast. Ctrl and wheel: zoom."
+)
+PLANE_COLOURS = ("#ff6b5e", "#62d26f", "#5cb3ff")  # Of each plane's name, and of its line in the other views.
+HEIGHT_SHARE = 0.34  # Of the window, at first.
+SOON_MS, LATER_MS = 10, 150  # Before a repaint: after a move, and after anything that the main view shows first.
+GAP_PIXELS, CLICK_PIXELS, LINE_ALPHA = 12, 4, 150
+WHEEL_STEP, WHEEL_ZOOM = 120, 1.2
+LOOKS = ("set_data", "visible", "opacity", "blending", "colormap", "contrast_limits", "gamma", "interpolation2d")
+Align, Button, Modifier = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
+EDGES = (
+    Align.AlignTop | Align.AlignHCenter,
+    Align.AlignBottom | Align.AlignHCenter,
+    Align.AlignLeft | Align.AlignVCenter,
+    Align.AlignRight | Align.AlignVCenter,
+)
+
+
+class SideViews(QWidget):  # type: ignore[misc]
+    """They come and go with volumes, in a dock of their own. Voxels are read on a thread of their own."""
+
+    def __init__(self, viewer: Viewer, session: Session) -> None:
+        super().__init__()
+        self._viewer, self._session, self._planes = viewer, session, session.planes
+        self.views = [SideView(session), SideView(session)]
+        self.is_wanted = True
+        self._frame: QDockWidget | None = None
+        self._crosshair: Crosshair | None = None
+        self._is_stale = self._is_closed = False
+        self._images: dict[Slice, Any] = {}  # What was last read of image layers, which a new preview does not change.
+        self._worker = Worker(session.workspace.post, lambda _: None, self._on_error)
+        self._timer = QTimer(self, singleShot=True, timeout=self._read)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(3)
+        for view in self.views:
+            layout.addWidget(view)
+            view.installEventFilter(self)
+        self._connections, self._layer_connections = Connections(), Connections()
+        camera, workspace = viewer.scene.camera, session.workspace
+        self._connections.add(session.planes.turned, self._on_turned)
+        self._connections.add(session.planes.moved, self._on_moved)
+        for signal in (workspace.edited, workspace.noted, camera.events.zoom):
+            self._connections.add(signal, self._outdate)
+        for signal in (
+            camera.events.zoom,
+            camera.events.center,
+            camera.events.orientation,
+            viewer.dims.events.ndisplay,
+        ):
+            self._connections.add(signal, self._place_crosshair)
+        for signal in (viewer.layers.events.inserted, viewer.layers.events.removed, viewer.layers.events.reordered):
+            self._connections.add(signal, self._on_turned)
+        self._on_turned()
+
+    @property
+    def is_shown(self) -> bool:
+        return self._frame is not None and self.parentWidget() is self._frame and not self._frame.isHidden()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._timer.isActive()) or self._worker.busy
+
+    def toggle(self) -> None:
+        self.is_wanted = not self.is_shown
+        self._remove()
+        self._arrange()
+
+    def shut_down(self) -> None:
+        self._is_closed = True
+        self._connections.close()
+        self._layer_connections.close()
+        self._worker.close()
+        with suppress(RuntimeError):  # Qt has deleted the window already.
+            self._timer.stop()
+            self._remove()
+
+    def eventFilter(self, _: QObject, event: QEvent) -> bool:
+        if not self._is_closed and event.type() in (QEvent.Type.Resize, QEvent.Type.Show, QEvent.Type.Hide):
+            self._outdate(wait=SOON_MS)
+            self._place_crosshair()
+        return False
+
+    def _on_turned(self, _: object = None) -> None:
+        self._session.workspace.post(self._arrange)  # Not inside napari's own events.
+
+    def _arrange(self) -> None:
+        if self._is_closed:
+            return
+        self._layer_connections.close()
+        if self._frame is not None and not self.is_shown:  # By one of the buttons of napari's frame.
+            self.is_wanted = False
+            self._remove()
+        if not (self.is_wanted and self._planes.has_sides):
+            self._remove()
+            return
+        if self._frame is None:
+            self._add()
+        for layer in self._viewer.layers:
+            if isinstance(layer, Image):
+                self._layer_connections.add(layer.events.data, self._forget_images)
+            for name in LOOKS if isinstance(layer, Image | Labels) else ():
+                if name in layer.events.emitters:
+                    wait = SOON_MS if name == "contrast_limits" else LATER_MS
+                    self._layer_connections.add(layer.events[name], partial(self._outdate, wait=wait))
+        self._outdate()
+        self._place_crosshair()
+
+    def _add(self) -> None:
+        viewer = self._viewer
+        frame = self._frame = viewer.window.add_dock_widget(self, name=NAME, area="bottom", add_vertical_stretch=False)
+        window = frame.parentWidget()
+        # Only the canvas gives up room: the docks at the sides keep the window's whole height.
+        window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
+        window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
+        self.show()
+        frame.show()
+        window.resizeDocks([frame], [round(HEIGHT_SHARE * window.height())], Qt.Orientation.Vertical)
+        window.layout().activate()
+        self._crosshair = Crosshair(window.centralWidget().findChild(QOpenGLWidget))
+        viewer.fit_to_view()
+
+    def _remove(self) -> None:
+        frame, self._frame, self._images = self._frame, None, {}
+        self._worker.cancel()
+        if self._crosshair is not None:
+            self._crosshair.hide()
+            self._crosshair.deleteLater()
+            self._crosshair = None
+        if frame is not None and self.parentWidget() is frame:
+            self._viewer.window.remove_dock_widget(frame)
+        for view in self.views:
+            view.present(None, None)
+
+    def _forget_images(self, _: object) -> None:
+        self._images = {}
+
+    def _on_moved(self, is_by_hand: bool) -> None:
+        self._outdate(wait=SOON_MS if is_by_hand else LATER_MS)
+        self._place_crosshair()
+
+    def _place_crosshair(self, _: object = None) -> None:
+        if self._crosshair is not None:
+            planes = self._planes
+            is_shown = self.is_shown and planes.has_sides and self._viewer.dims.ndisplay == 2
+            main = planes.main if is_shown else None
+            self._crosshair.place(main and (planes.on_canvas().round().tolist(), _line_colours(planes.planes, main)))
+
+    def _outdate(self, _: object = None, wait: int = LATER_MS) -> None:
+        self._is_stale = True
+        if self._frame is not None and (not self._timer.isActive() or self._timer.remainingTime() > wait):
+            self._timer.start(wait)
+
+    def _read(self) -> None:
+        """One read at a time, and none is dropped, so that the views keep up with a wheel that turns on."""
+        planes, source = self._planes, self._planes.source
+        if self._worker.busy or source is None or not (self.is_shown and planes.has_sides):
+            return
+        self._is_stale = False
+        viewports = [view.aim(plane) for view, plane in zip(self.views, planes.sides, strict=True)]
+        layers = [layer for layer in self._viewer.layers if isinstance(layer, Image | Labels) and layer.visible]
+        slices = [
+            {layer: part for layer in layers if (part := slice_of(layer, source.image, viewport))}
+            for viewport in viewports
+        ]
+        self._worker.submit(partial(_read_all, slices, self._images), partial(self._present, viewports, slices))
+
+    def _present(self, viewports: list[Viewport], slices: list[dict[Layer, Slice]], read: dict[Slice, Any]) -> None:
+        workspace = self._session.workspace
+        self._images = {part: read[part] for own in slices for layer, part in own.items() if isinstance(layer, Image)}
+        selected = dict.fromkeys(workspace.shown.layers if workspace.shown else (), workspace.selection)
+        for view, viewport, own in zip(self.views, viewports, slices, strict=True):
+            parts = [(layer, *read[part]) for layer, part in own.items() if read[part] is not None]
+            view.present(viewport, paint(viewport.size, parts, selected))
+        if self._is_stale:
+            self._outdate(wait=SOON_MS)
+
+    def _on_error(self, error: Exception) -> None:
+        for view in self.views:
+            view.present(None, None, f"This plane cannot be read: {error}")
+
+
+class SideView(QWidget):  # type: ignore[misc]
+    """One plane. Gestures are placed by the picture on show, even if a newer one is on its way."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._planes = session, session.planes
+        self.viewport: Viewport | None = None
+        self.picture: Array | None = None
+        self._trouble = ""
+        self._path: list[tuple[float, float]] = []  # Of the drag under way.
+        self._pointed: Array | None = None  # Where this view last put the crosshair.
+        self._turned = 0
+        self.enlarge = button("", "Show this plane in the main view", self._enlarge)
+        self.enlarge.native.setParent(self)
+        self.enlarge.native.move(2, 2)
+        self.setMouseTracking(True)
+        self.setCursor(Qt.CursorShape.CrossCursor)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)  # napari's frame hands the keys to the viewer.
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(100, 80)
+
+    def aim(self, plane: Plane) -> Viewport:
+        """A magnified view goes with the crosshair, unless that was moved here: it would slip from under the mouse."""
+        focus, axes = self._planes.place, list(plane.axes)
+        shown, pointed = self._live, self._pointed
+        if shown and shown.plane == plane and pointed is not None and np.array_equal(focus[axes], pointed[axes]):
+            focus = np.array(shown.centre)
+        return self._planes.viewport(plane, (self.height(), self.width()), focus)
+
+    def present(self, viewport: Viewport | None, picture: Array | None, trouble: str = "") -> None:
+        self.viewport, self.picture, self._trouble = viewport, picture, trouble
+        self.enlarge.native.setVisible(viewport is not None)
+        if viewport is None:
+            self._pointed = None
+        elif self._live is not None and self.enlarge.text != (title := f"{viewport.plane.name} ▴"):
+            colour = PLANE_COLOURS[self._planes.planes.index(viewport.plane)]
+            self.enlarge.text = title
+            self.enlarge.native.setStyleSheet(f"color: {colour}; background: #262930; padding: 1px 4px")
+            self.enlarge.native.adjustSize()
+        self.update()
+
+    @property
+    def _live(self) -> Viewport | None:
+        """The viewport, unless it is of an image that has gone."""
+        viewport, planes = self.viewport, self._planes
+        if viewport is None or planes.source is None or not planes.has_sides:
+            return None
+        return (
+            viewport if viewport.plane in planes.planes and len(viewport.centre) == planes.source.image.ndim else None
+        )
+
+    def paintEvent(self, _: QEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), Qt.GlobalColor.black)
+            painter.setPen(QColor(LETTER_COLOUR))
+            if (viewport := self._live) is None or self.picture is None:
+                painter.drawText(self.rect(), Align.AlignCenter | Qt.TextFlag.TextWordWrap, self._trouble or "Reading…")
+                return
+            rows, columns = viewport.size
+            painter.drawImage(0, 0, QImage(self.picture.data, columns, rows, 3 * columns, QImage.Format.Format_RGB888))
+            colours = _line_colours(self._planes.planes, viewport.plane)
+            _draw_crosshair(painter, self, viewport.pixels(self._planes.place).tolist(), colours)
+            for letter, edge in zip(viewport.plane.letters, EDGES, strict=False):
+                self._write(painter, letter, edge)
+            self._write(painter, self._slice_number(viewport), Align.AlignBottom | Align.AlignRight)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for mark in self._session.loop.marks:
+                self._draw_mark(painter, viewport, mark)
+            if len(self._path) > 1:
+                painter.setPen(Qt.GlobalColor.white)
+                painter.setBrush(Qt.BrushStyle.NoBrush)
+                if self._session.tools.current is BOX:
+                    painter.drawRect(QRectF(_point(self._path[0]), _point(self._path[-1])))
+                else:
+                    painter.drawPolyline(QPolygonF(list(map(_point, self._path))))
+
+    def enterEvent(self, _: QEvent) -> None:
+        self._session.workspace.viewer.status = HELP
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._path = [_pixel(event)]
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if (viewport := self._live) is None:
+            return
+        pixel, is_held = _pixel(event), bool(self._path)
+        if is_held and event.modifiers() & Modifier.ControlModifier:
+            self._session.contrast.drag(*np.subtract(pixel, self._path[-1])[::-1])
+            self._path = [pixel]
+        elif is_held and event.buttons() & Button.LeftButton and self._session.tools.draws:
+            self._path.append(pixel)
+            self.update()
+        elif is_held or event.modifiers() & Modifier.ShiftModifier:
+            self._point_at(viewport.places(np.array(pixel)))
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        path, self._path, tools = np.array([*self._path, _pixel(event)]), [], self._session.tools
+        self.update()
+        if (viewport := self._live) is None or len(path) < 2 or event.modifiers() & Modifier.ControlModifier:
+            return
+        places, is_right = viewport.places(path), event.button() == Button.RightButton
+        is_drag = np.linalg.norm(path - path[0], axis=1).max() >= DRAG_PIXELS
+        try:
+            if (
+                event.button() == Button.MiddleButton
+                or tools.current is None
+                or (is_drag and (is_right or not tools.draws))
+            ):
+                self._point_at(places[-1])
+            elif is_drag:
+                self._point_at(tools.drag_through(places, viewport.plane.axes).mean(axis=0))
+            else:
+                tools.click_at(places[0], is_right, bool(event.modifiers() & Modifier.ShiftModifier))
+                self._point_at(places[0])
+        except InputError as error:
+            self._session.workspace.refused.emit(error)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self._turned += event.angleDelta().y()
+        steps = int(self._turned / WHEEL_STEP)  # A touchpad sends parts of a step.
+        self._turned -= steps * WHEEL_STEP
+        if steps and (viewport := self._live) is not None:
+            if event.modifiers() & Modifier.ControlModifier:
+                self._session.workspace.viewer.scene.camera.zoom *= WHEEL_ZOOM**steps
+            else:
+                self._planes.step(viewport.plane, steps)
+
+    def _point_at(self, place: Array) -> None:
+        self._planes.move(place)
+        self._pointed = self._planes.place
+        self.update()
+
+    def _enlarge(self) -> None:
+        if (viewport := self._live) is not None:
+            self._planes.make_main(viewport.plane)
+
+    def _slice_number(self, viewport: Viewport) -> str:
+        """As napari's sliders count."""
+        source, normal = self._planes.source, viewport.plane.normal
+        if source is None or normal is None:
+            return ""
+        last, index = source.image.level_shapes[0][normal] - 1, round(viewport.centre[normal])
+        return f"{index if world_signs(source)[normal] > 0 else last - index} | {last}"
+
+    def _write(self, painter: QPainter, words: str, where: Any) -> None:
+        box = painter.boundingRect(self.rect().adjusted(4, 2, -4, -2), where, words)
+        painter.fillRect(box.adjusted(-2, 0, 2, 0), QColor(0, 0, 0, 170))
+        painter.setPen(QColor(LETTER_COLOUR))
+        painter.drawText(box, where, words)
+
+    def _draw_mark(self, painter: QPainter, viewport: Viewport, mark: Mark) -> None:
+        """Where it meets the plane: a box that was drawn in another is a line. Strokes are in their layer."""
+        source, normal = self._planes.source, viewport.plane.normal
+        if source is None or mark.kind == "stroke" or mark.frame != tuple(source.frames_of(np.array(viewport.centre))):
+            return
+        places = places_of(source, mark.frame, mark.points)
+        depths = (places - viewport.centre)[:, normal] / source.coarseness[normal]
+        if depths.min() > 0.5 or depths.max() < -0.5:
+            return
+        points, colour = list(map(_point, viewport.pixels(places))), QColor(KINDS[mark.use].colour)
+        painter.setPen(QPen(Qt.GlobalColor.black) if mark.kind == "click" else QPen(colour, 1.5))
+        painter.setBrush(colour if mark.kind == "click" else Qt.BrushStyle.NoBrush)
+        if mark.kind == "click":
+            painter.drawEllipse(points[0], CLICK_PIXELS, CLICK_PIXELS)
+        else:
+            painter.drawPolyline(QPolygonF(points + points[:1] if mark.kind in ENCLOSING else points))
+
+
+class Crosshair(QWidget):  # type: ignore[misc]
+    """Lies over napari's canvas, whose own crosshair can only follow the mouse."""
+
+    def __init__(self, canvas: QWidget) -> None:
+        super().__init__(canvas)
+        self._lines: tuple[list[float], list[str]] | None = None
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.setStyleSheet("background: transparent")
+        self.resize(canvas.size())
+        canvas.installEventFilter(self)
+        self.show()
+
+    def place(self, lines: tuple[list[float], list[str]] | None) -> None:
+        """The offset from the middle and the lines' colours, or None for no crosshair."""
+        if lines != self._lines:
+            self._lines = lines
+            self.update()
+
+    def eventFilter(self, canvas: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self.resize(canvas.size())
+        return False
+
+    def paintEvent(self, _: QEvent) -> None:
+        if self._lines is not None:
+            (down, right), colours = self._lines
+            with QPainter(self) as painter:
+                _draw_crosshair(painter, self, [down + self.height() / 2, right + self.width() / 2], colours)
+
+
+def _read_all(slices: list[dict[Layer, Slice]], known: dict[Slice, Any], monitor: Monitor) -> dict[Slice, Any]:
+    read = {}
+    for part in (part for own in slices for part in own.values()):
+        monitor.check()
+        read[part] = known[part] if part in known else part.read()
+    return read
+
+
+def _line_colours(planes: list[Plane], plane: Plane) -> list[str]:
+    """Of the level line and the upright one."""
+    normals = [other.normal for other in planes]
+    return [PLANE_COLOURS[normals.index(axis)] for axis in plane.axes]
+
+
+def _draw_crosshair(painter: QPainter, widget: QWidget, pixel: Sequence[float], colours: Sequence[str]) -> None:
+    """With a gap in the middle, so that it hides nothing of what it points at."""
+    row, column = (int(np.clip(at, -1e4, 1e4)) for at in pixel)
+    level, upright = (QColor(f"#{LINE_ALPHA:02x}{colour[1:]}") for colour in colours)
+    painter.fillRect(0, row, max(column - GAP_PIXELS, 0), 1, level)
+    painter.fillRect(column + GAP_PIXELS, row, max(widget.width() - column, 0), 1, level)
+    painter.fillRect(column, 0, 1, max(row - GAP_PIXELS, 0), upright)
+    painter.fillRect(column, row + GAP_PIXELS, 1, max(widget.height() - row, 0), upright)
+
+
+def _pixel(event: QMouseEvent) -> tuple[float, float]:
+    return event.position().y() + 0.5, event.position().x() + 0.5
+
+
+def _point(pixel: Any) -> QPointF:
+    return QPointF(pixel[1], pixel[0])
