@@ -51,12 +51,13 @@ def test_folders_are_told_by_their_content(tmp_path):
 
 
 def test_no_library_is_loaded_before_its_format_is_used(tmp_path):
-    write_dicom(tmp_path, noise(2, 4, 4))
+    for name in ("a.tif", "b.nii.gz"):
+        (tmp_path / name).touch()
     script = """
 import pathlib, sys
 from napari_graphseg.io import images, labels
 folder = pathlib.Path(sys.argv[1])
-print(len(images.images_in(folder)), labels.default_labels_suffix(folder))
-print(*{"tifffile", "zarr", "nibabel", "SimpleITK", "PIL"} & set(sys.modules))
+print(len(images.images_in(folder)), labels.default_labels_suffix(folder / "c.dcm"))
+print(*{"tifffile", "zarr", "nibabel", "SimpleITK", "PIL", "pydicom"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split() == ["2", ".nrrd"]

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import InputError
 from ..io.image import Image
 from ..io.project import ImageInfo, Project, places
-from ..io.project.case import read_channels
+from ..io.project.case import read_channels, with_values_of
 from ..io.project.prompt_kinds import SEGMENT, TRACE
 from .layer_roles import LEVEL, LayerRoles
 from .layers.axes import Role, choose_roles, roles_of
@@ -49,12 +49,13 @@ def has_single_axes(source: Source, project: Project) -> bool:
     return is_alike and len(then.axes or "") == len(file.axes) + len(file.single_axes)
 
 
-def show_single_axes(roles: LayerRoles, source: Source) -> Source:
+def show_single_axes(roles: LayerRoles, source: Source, project: Project) -> Source:
     """Open the image again with every axis of its file, as napari cannot give a layer more."""
     file, viewer = source.image.metadata[FILE], roles.viewer
     for layer in [layer for layer in source.layers if layer.metadata.get(FILE) is file]:
         viewer.layers.remove(layer)
-    added = [viewer.add_image(data, **options) for data, options, _ in reader.channel_layers([file.unsqueezed()])]
+    whole = with_values_of(project.image, file.unsqueezed())
+    added = [viewer.add_image(data, **options) for data, options, _ in reader.channel_layers([whole])]
     return roles.source_of(added[0])
 
 

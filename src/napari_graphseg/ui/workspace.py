@@ -45,6 +45,7 @@ class Workspace(LayerRoles):
         selection: the ids of the selected objects. `example` is the one that was selected or accepted last.
         news: what was last done or found that the annotator did not ask for, or cannot see.
         is_prepared: whether the layers for drawing are there.
+        is_swapping: whether one case's layers are making way for another's, so that no image is chosen unasked.
         undo_first: takes back and names a step that is in no project, if that is the latest.
         is_claimed: tells whether a new layer is a mask, and so no image to turn to.
     """
@@ -67,7 +68,7 @@ class Workspace(LayerRoles):
         self.example: int | None = None
         self.news = ""
         self.offer: Offer | None = None
-        self.is_prepared = False
+        self.is_prepared = self.is_swapping = False
         self.undo_first: Callable[[], str | None] = lambda: None
         self.is_claimed: Callable[[Layer], bool] = lambda _: False
         self.projects = OpenProjects(viewer, post, self.announce)
@@ -149,7 +150,7 @@ class Workspace(LayerRoles):
                 self._turn_to(None, at_once=True)
                 self.projects.close(now.image, sets_aside=True)
                 with self.viewer.layers.events.inserted.blocker(self._on_inserted):
-                    now = show_single_axes(self, now)
+                    now = show_single_axes(self, now, project)
             (source := as_annotated(now, project)).check()
             info = describe(source)[1]
             if not despite_changes:
@@ -462,7 +463,7 @@ class Workspace(LayerRoles):
             self.post(partial(self._settle_if_needed, may_move=True))
 
     def _settle_if_needed(self, may_move: bool = False) -> None:
-        if not self._is_settling or self._is_closed:
+        if not self._is_settling or self._is_closed or self.is_swapping:
             return
         if self._newcomer in self.images() or self.image is None:
             if may_move:

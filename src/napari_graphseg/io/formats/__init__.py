@@ -119,12 +119,14 @@ FORMATS = (
         recognises=_lazy("dicom_files", "recognises"),
         read_segments=_lazy("dicom_seg", "read_segments"),
         write_segments=_lazy("dicom_seg_writer", "write"),
+        refusal=_lazy("dicom_files", "refusal"),
     ),
     Format(
         "DICOM-SEG",
         (".seg.dcm",),
         read_segments=_lazy("dicom_seg", "read_segments"),
         write_segments=_lazy("dicom_seg_writer", "write"),
+        refusal=_lazy("dicom_files", "refusal"),
     ),
     Format(
         "PNG",

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from pydicom.config import disable_value_validation
-from pydicom.pixels import apply_color_lut, apply_modality_lut
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 
 from ...grid import Array
 from ..image import SPACE, Image, stated
 from .dicom_planes import SEGMENTATIONS, File, Plane
 from .dicom_series import Stack, files_of, stack_of
 
-_INTEGERS = tuple(map(np.iinfo, (np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32)))
+_INTEGERS = [np.iinfo(name) for name in ("uint8", "int8", "uint16", "int16", "uint32", "int32")]
 
 
 @disable_value_validation()
@@ -33,7 +33,7 @@ def read(path: Path) -> Image:
 
     size, remark = first.calibration
     steps: dict[str, Any] = {"T": stack.interval} | dict(zip("YX", size or (), strict=False))
-    position = first.position
+    position, is_inverted = first.position, first.get("PhotometricInterpretation") == "MONOCHROME1"
     direction = np.eye(3) if first.orientation is None else first.orientation.copy()
     if stack.step is not None:
         direction[:, 0] = stack.step / np.linalg.norm(stack.step)
@@ -54,7 +54,8 @@ def read(path: Path) -> Image:
         is_medical=first.orientation is not None,
         modality=str(first.get("Modality") or ""),
         window=None if "S" in axes else _window(stack.planes[0, stack.planes.shape[1] // 2, 0]),
-        is_inverted=first.get("PhotometricInterpretation") == "MONOCHROME1",
+        is_inverted=is_inverted,
+        header={"inversion": _inversion(first)} if is_inverted else {},
     )
     return image.with_channel_names(stack.channel_names)
 
@@ -83,7 +84,8 @@ def _mapped(file: File) -> Iterator[Array]:
     """The frames, through the file's palette or table of values if it has one."""
     for frame in file.frames():
         if file.header.PhotometricInterpretation == "PALETTE COLOR":
-            yield apply_color_lut(frame, file.header)
+            colours = apply_color_lut(frame, file.header)
+            yield (colours >> 8 * (colours.itemsize - 1)).astype(np.uint8)  # Palettes pad their 8 bits to 16.
         else:
             yield apply_modality_lut(frame, file.header) if _has_table(file) else frame
 
@@ -102,9 +104,20 @@ def _value_type(planes: Sequence[Plane], frame: Array) -> np.dtype[Any]:
     for slope, intercept, bits, is_signed in kinds:
         if not (bits and slope.is_integer() and intercept.is_integer()):
             return np.dtype(float)
-        lowest = -(2 ** (bits - 1)) if is_signed else 0
-        ends += [slope * lowest + intercept, slope * (lowest + 2**bits - 1) + intercept]
+        ends += [slope * end + intercept for end in _storable(bits, is_signed)]
     return np.dtype(next((kind.dtype for kind in _INTEGERS if kind.min <= min(ends) <= max(ends) <= kind.max), float))
+
+
+def _storable(bits: float, is_signed: float | None) -> tuple[float, float]:
+    lowest = -(2 ** (bits - 1)) if is_signed else 0
+    return lowest, lowest + 2**bits - 1
+
+
+def _inversion(plane: Plane) -> float:
+    """A value taken from this is turned over within the range that can be stored."""
+    slope, intercept = plane.rescaling
+    ends = _storable(plane.number("BitsStored") or 1, plane.number("PixelRepresentation"))
+    return slope * sum(ends) + 2 * intercept
 
 
 def _window(plane: Plane) -> tuple[float, float] | None:

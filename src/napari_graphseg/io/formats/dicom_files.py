@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from ..image import Image
 from . import suffix_of
 
 SUFFIXES = (".dcm", ".ima")
@@ -23,6 +24,26 @@ def recognises(path: Path) -> bool:
 
 def holds_dicom(path: Path) -> bool:
     return any(files_in(path)) if path.is_dir() else is_dicom(path)
+
+
+def refusal(image: Image) -> str:
+    """Why no DICOM-SEG can be made for this image, or an empty string."""
+    if image.path is not None and holds_dicom(image.path):
+        return ""
+    return (
+        f"DICOM-SEG refers to the DICOM files that were annotated, and {image.name} was not read from any. "
+        "Export as .seg.nrrd or NIfTI instead."
+    )
+
+
+def refusal(like: Image) -> str:
+    """Why there can be no DICOM-SEG of this image, or ""."""
+    if like.path is not None and holds_dicom(like.path):
+        return ""
+    return (
+        f"DICOM-SEG refers to the DICOM images that were annotated, and {like.name} was not read from any. "
+        "Export as .seg.nrrd or NIfTI instead."
+    )
 
 
 def one_file_each(paths: list[Path]) -> list[Path]:

@@ -5,7 +5,7 @@ Classic files state everything at the top of the header, and enhanced ones in fu
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
-from pydicom.datadict import tag_for_keyword
+from pydicom.datadict import keyword_dict
 from pydicom.multival import MultiValue
-from pydicom.pixels import iter_pixels
+from pydicom.pixels.utils import iter_pixels
 from pydicom.uid import UID, ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from ...errors import InputError
 from ...grid import Array
+from .dicom_codecs import plugin_for
 
 DEFERRED_BYTES = 4096  # Longer values, such as the pixels, are read when they are asked for.
 SEGMENTATIONS = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")  # Binary or fractional; label map.
@@ -111,8 +112,10 @@ class File:
         """The stored values of each plane, with colours as RGB. They can be gone through once."""
         header, count = self.header, 0
         try:
-            is_packed = header.BitsAllocated == 1 and not header.file_meta.TransferSyntaxUID.is_compressed
-            for frame in islice(self._bit_planes() if is_packed else iter_pixels(header), len(self.planes)):
+            syntax = header.file_meta.TransferSyntaxUID
+            is_packed = header.BitsAllocated == 1 and not syntax.is_compressed
+            decoded = self._bit_planes() if is_packed else iter_pixels(header, decoding_plugin=plugin_for(syntax))
+            for frame in islice(decoded, len(self.planes)):
                 count += 1
                 yield frame
         except MemoryError:
@@ -141,13 +144,16 @@ class Plane:
     file: File
     index: int
     groups: list[pydicom.Dataset]
+    _known: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     def get(self, keyword: str) -> Any:
         return self._holder(keyword).get(keyword)
 
     def numbers(self, keyword: str) -> tuple[float, ...]:
         """Empty if the attribute is absent, empty or malformed."""
-        return _numbers(self._holder(keyword), keyword)
+        if keyword not in self._known:  # pydicom's look-ups are a good part of the time that a series takes to open.
+            self._known[keyword] = _numbers(self._holder(keyword), keyword)
+        return self._known[keyword]
 
     def number(self, *keywords: str) -> float | None:
         """The first that is stated."""
@@ -180,7 +186,7 @@ class Plane:
             offset = (slices[self.index] - 1) * (step or 0)
         else:
             offset = 0 if self.is_cine else self.index * (step or 0)
-        return np.array(corner) + offset * self.orientation[:, 0]
+        return np.asarray(corner + offset * self.orientation[:, 0])
 
     @property
     def is_cine(self) -> bool:
@@ -201,7 +207,7 @@ class Plane:
         return self.number("RescaleSlope") or 1.0, self.number("RescaleIntercept") or 0.0
 
     def _holder(self, keyword: str) -> pydicom.Dataset:
-        tag = tag_for_keyword(keyword)
+        tag = keyword_dict[keyword]
         return next((holder for holder in self._holders(keyword) if tag in holder.keys()), self.file.header)  # noqa: SIM118
 
     def _holders(self, keyword: str) -> Iterator[pydicom.Dataset]:
@@ -213,7 +219,7 @@ class Plane:
 
 
 def _numbers(holder: pydicom.Dataset, keyword: str) -> tuple[float, ...]:
-    tag = tag_for_keyword(keyword)
+    tag = keyword_dict[keyword]
     try:
         value = holder[tag].value if tag in holder.keys() else ()  # noqa: SIM118
         numbers = tuple(map(float, value if isinstance(value, MultiValue | list | tuple) else [value]))

@@ -21,7 +21,8 @@ from ...errors import InputError
 from ...grid import Array, Region
 from ..image import SPACE, Image
 from ..images import read_image
-from ..segmentation import ORDER, Segment, Segmentation
+from ..labels import ORDER
+from ..segmentation import Segment, Segmentation, hex_colour, layers_in
 from .dicom_planes import SEGMENTATIONS, File, Plane
 from .dicom_series import UNEVENNESS, Stack, is_parallel, source_of
 
@@ -43,7 +44,7 @@ class _Patch(NamedTuple):
 def read_segments(path: Path, like: Image) -> Segmentation:
     file = File.read(path) if path.is_file() else None
     if file is None or file.kind not in SEGMENTATIONS:
-        return Segmentation((read_image(path),))
+        return Segmentation(layers_in(read_image(path)))
     _check(file)
     stack = source_of(like)
     if stack is not None and (places := _places_on(stack, file)) is not None:
@@ -91,11 +92,8 @@ def _places_on(stack: Stack, file: File) -> list[int] | None:
         sources = [place for key in _sources(frame) for place in named.get(key, ())]
         if frame.position is not None and first.position is not None:
             size = min(first.calibration.size or (1.0,))
-            z = (
-                0
-                if stack.step is None
-                else round((frame.position - first.position) @ stack.step / (stack.step @ stack.step))
-            )
+            along = np.zeros(3) if stack.step is None else stack.step / (stack.step @ stack.step)
+            z = round(float((frame.position - first.position) @ along))
             if z not in range(depth) or not is_parallel(frame, first):
                 return None
             if np.abs(frame.position - stack.planes[0, z, 0].position).max() > SAME_PLANE * size:
@@ -178,7 +176,8 @@ def _depths(file: File, normal: Array, image_step: Array | None) -> tuple[Array,
 
 def _segmentation(file: File, grid: Image, places: Sequence[int]) -> Segmentation:
     """A segment goes to the first layer in which it overlaps no other, beginning with the one that it came from."""
-    patches, segments, names = _patches(file, places), [], {}
+    patches, segments = _patches(file, places), []
+    names: dict[int, str] = {}
     items = [item for item in file.header.SegmentSequence if item.SegmentNumber in patches]
     described = [(*_described(item), patches[item.SegmentNumber]) for item in items]
     dtype = np.min_scalar_type(max((segment.label for segment, *_ in described), default=0))
@@ -223,7 +222,7 @@ def _described(item: Dataset) -> tuple[Segment, str]:
         layer_name = facts.pop("layer_name")
         return Segment(**facts), layer_name
     lab = item.get("RecommendedDisplayCIELabValue")
-    colour = "#" + bytes(CIELabColor.from_dicom_value(lab).to_rgb(clip=True)).hex() if lab else ""
+    colour = hex_colour(CIELabColor.from_dicom_value(lab).to_rgb(clip=True)) if lab else ""
     kind = (item.get("SegmentedPropertyTypeCodeSequence") or [Dataset()])[0]
     meaning = str(kind.get("CodeMeaning") or "")
     class_name = "" if meaning == TISSUE.meaning else meaning

@@ -24,6 +24,7 @@ from ...errors import InputError
 from ...grid import Array
 from ..image import Image
 from ..segmentation import Segment, Segmentation
+from .dicom_files import refusal
 from .dicom_planes import Plane
 from .dicom_seg import CREATOR, OWN_FACTS, OWN_GROUP, TISSUE
 from .dicom_series import Stack, source_of
@@ -37,17 +38,14 @@ CLASS_SCHEME = "99GRAPHSEG"  # Private coding schemes begin with 99.
 _PATIENT_AND_STUDY = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID")
 _REQUIRED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 _ALGORITHM_FAMILY = Code("123104", "DCM", "Morphological Operations")
-_SEGMENTATION = Code("113076", "DCM", "Segmentation")
-_SOURCE = Code("121322", "DCM", "Source image for image processing operation")
+_SEGMENTATION = hd.sr.CodedConcept("113076", "DCM", "Segmentation")
+_SOURCE = hd.sr.CodedConcept("121322", "DCM", "Source image for image processing operation")
 
 
 @disable_value_validation()
 def write(path: Path, segmentation: Segmentation, like: Image) -> None:
     if (stack := source_of(like)) is None:
-        raise InputError(
-            f"DICOM-SEG refers to the DICOM images that were annotated, and {like.name} was not read from any. "
-            "Export as .seg.nrrd or NIfTI instead."
-        )
+        raise InputError(refusal(like))
     sources = stack.planes[:, :, 0]
     for plane in sources.flat:
         if missing := [keyword for keyword in _REQUIRED if not plane.get(keyword)]:
@@ -126,7 +124,7 @@ def _header(stack: Stack, descriptions: Sequence[hd.seg.SegmentDescription]) -> 
         **{keyword: header.get(keyword) for keyword in _REQUIRED},
         **dict.fromkeys((*_PATIENT_AND_STUDY, "StudyDate", "StudyTime")),
     )
-    seg = hd.seg.Segmentation(
+    seg: Dataset = hd.seg.Segmentation(
         [source],
         np.ones((1, 1), np.uint8),
         "BINARY",
@@ -193,8 +191,8 @@ def _shared_groups(stack: Stack) -> Dataset:
         measures = _item(PixelSpacing=_decimals(size))
         if stack.step is not None and first.orientation is not None:
             measures.SpacingBetweenSlices = _decimals([abs(stack.step @ first.orientation[:, 0])])
-        if thickness := first.number("SliceThickness") or measures.get("SpacingBetweenSlices"):
-            measures.SliceThickness = _decimals([thickness])
+        thickness = first.number("SliceThickness") or measures.get("SpacingBetweenSlices")
+        measures.SliceThickness = _decimals([thickness]) if thickness else None
         groups.PixelMeasuresSequence = [measures]
     return groups
 
@@ -205,10 +203,8 @@ def _plane_groups(plane: Plane) -> Dataset:
     if len(plane.file.planes) > 1:
         reference.ReferencedFrameNumber = plane.index + 1
     reference.SpatialLocationsPreserved = "YES"
-    reference.PurposeOfReferenceCodeSequence = [hd.sr.CodedConcept.from_code(_SOURCE)]
-    derivation = _item(
-        DerivationCodeSequence=[hd.sr.CodedConcept.from_code(_SEGMENTATION)], SourceImageSequence=[reference]
-    )
+    reference.PurposeOfReferenceCodeSequence = [_SOURCE]
+    derivation = _item(DerivationCodeSequence=[_SEGMENTATION], SourceImageSequence=[reference])
     groups = _item(DerivationImageSequence=[derivation])
     if plane.position is not None:
         groups.PlanePositionSequence = [_item(ImagePositionPatient=_decimals(plane.position[::-1]))]
@@ -241,5 +237,6 @@ def _decimals(numbers: Any) -> list[str]:
 
 def _item(**attributes: Any) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item

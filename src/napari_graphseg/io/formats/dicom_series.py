@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +70,7 @@ def first_files(folder: Path) -> list[Path]:
 @disable_value_validation()
 def has_series(folder: Path) -> bool:
     """Whether its files are slices or one lone image, rather than separate pictures. Only a few are read."""
-    keys = []
+    keys: list[Hashable] = []
     for file in map(File.read, files_in(folder)):
         if file.kind not in SEGMENTATIONS and (file.has_pixels or file.is_damaged):
             key = _series_key(file) or file.path
@@ -247,7 +247,7 @@ def _acquired(plane: Plane) -> float:
         moment = f"{plane.get('AcquisitionDate') or '20000101'}{plane.get('AcquisitionTime')}"
     with suppress(ValueError):
         if moment:
-            return (DT(str(moment)).replace(tzinfo=None) - datetime.min).total_seconds()
+            return DT(str(moment)).replace(tzinfo=UTC).timestamp()
     return 0.0
 
 

@@ -13,6 +13,7 @@ from ..image import Frame as Pixels
 from ..image import Image
 from ..images import read_image
 from ..placement import placed_like
+from ..views import reshaped, view
 from .fingerprint import fingerprint, fingerprint_under, is_sampled
 from .masks import Mask
 from .records import Frame, ImageInfo, Scene
@@ -78,15 +79,19 @@ def read_case(info: ImageInfo, project: str) -> Image:
     if info.path is None or not info.path.exists():
         missing = "an image that had no file" if info.path is None else f"{info.path}, which is gone"
         raise InputError(f"{project} was made on {missing}.")
-    image = read_image(info.path, info.axes)
+    image = with_values_of(info, as_annotated(info, read_image(info.path)))
     if info.more_files:
         image = stacked([image, *(read_channels(info.path.parent / name, image) for name in info.more_files)])
     if info.level > len(image.coarser):
         return image
     stated = np.array((image, *image.coarser)[info.level].voxel_size or 1.0)
-    if len(info.scene.spacing) == len(image.spatial_axes) and not np.allclose(info.scene.spacing, stated):
-        return with_spacing(image, np.divide(info.scene.spacing, stated), info.unit)
-    return with_spacing(image, np.ones(len(image.spatial_axes)), info.unit) if info.unit != image.unit else image
+    count = len(image.spatial_axes)
+    factors = np.divide(info.scene.spacing, stated) if len(info.scene.spacing) == count else np.ones(count)
+    steps = {a: image.step(a) * float(by) for a, by in zip(image.spatial_axes, factors, strict=True)}
+    is_unknown = image.lacks_slice_step and not info.has_slice_step and np.isclose(steps["Z"], image.step("Z"))
+    if np.allclose(factors, 1) and info.unit == image.unit and is_unknown == image.lacks_slice_step:
+        return image
+    return image.with_spacing({a: step for a, step in steps.items() if a != "Z" or not is_unknown}, info.unit)
 
 
 def read_channels(path: Path, first: Image) -> Image:
@@ -94,11 +99,30 @@ def read_channels(path: Path, first: Image) -> Image:
     return placed_like(read_image(path), first, is_labels=False)
 
 
-def with_spacing(image: Image, factors: Array, unit: str | None) -> Image:
-    """The image with each spatial step multiplied by its factor."""
-    steps = {letter: image.step(letter) * float(by) for letter, by in zip(image.spatial_axes, factors, strict=True)}
-    coarser = tuple(with_spacing(level, factors, unit) for level in image.coarser)
-    return replace(image, spacing={**image.spacing, **steps}, unit=unit, coarser=coarser, header={})
+def as_annotated(info: ImageInfo, image: Image) -> Image:
+    """The image as it was annotated. Version 0.1.0 kept axes of length one, and read some files' values otherwise."""
+    if (values := image.header.get("former_values")) is not None and info.axes and not info.level:
+        former = replace(image, data=reshaped(values, image.data.shape), window=None).with_axes(info.axes)
+        if set(Scene.of(*former.frame(0)).channels) <= set(info.scene.channels):
+            return former
+    if info.axes is None:
+        is_longer = len(info.shape) > len(image.spatial_axes) or len(info.frames) > image.axes.count("T")
+        return image.unsqueezed() if is_longer else image
+    if "S" not in info.axes and image.indices is not None:  # That version took a TIFF's indices for intensities.
+        image = image.as_labels()
+    if "nrrd" in image.header and image.axes == f"T{info.axes[:-1]}":  # That version took its time for channels.
+        axes = image.axes[1:] + "T"
+        image = replace(image, data=view(image.data, image.axes, axes, {}), axes=axes)
+    return image.with_axes(info.axes)
+
+
+def with_values_of(info: ImageInfo, image: Image) -> Image:
+    """The image with the values that were annotated, which version 0.1.0 turned over in a MONOCHROME1 DICOM."""
+    if (total := image.header.get("inversion")) is None or fingerprint(image.frame(0).pixels)[0] in info.scene.channels:
+        return image
+    window = image.window and (total - image.window[1], total - image.window[0])
+    turned = replace(image, data=total - image.data.astype(float), window=window, is_inverted=False, header={})
+    return turned if fingerprint(turned.frame(0).pixels)[0] in info.scene.channels else image
 
 
 def stacked(images: Sequence[Image]) -> Image:

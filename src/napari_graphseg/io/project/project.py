@@ -31,7 +31,7 @@ from .store import image_document
 if TYPE_CHECKING:
     from ..table import Row
 
-from .case import with_axes_of
+from .case import as_annotated, with_values_of
 from .importing import ImportCommands
 from .masks import Mask
 from .saving import PathLike
@@ -70,7 +70,7 @@ class Project(ImportCommands):
             Project.create(found, image).close()
         self._open(Database(found, autosave), None, autosave)
         try:
-            image = with_axes_of(self.image, image)
+            image = with_values_of(self.image, as_annotated(self.image, image))
             info = ImageInfo.of(image, min(self.image.level, len(image.coarser)))
             self.check_image(replace(info, frames=self.image.frames) if image.time_points == 1 else info)
             self.image = replace(self.image, path=path)
