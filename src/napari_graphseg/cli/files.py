@@ -4,16 +4,17 @@ import os
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..errors import InputError
 from ..io.atomic import atomic, check_not_source
+from ..io.formats import is_own_label_path
 from ..io.images import Image, images_in, read_image, reader_of, stem_of
-from ..io.labels import LABEL_SUFFIXES, check_destination, default_labels_suffix
+from ..io.labels import LABEL_SUFFIXES, default_labels_suffix
 from ..io.project import SUFFIX, Project
 from ..io.project.export import facts_of, files_for, fullest_plane
+from ..io.segmentation import check_export, export_format
 from ..io.table import write_table
 
 # By kind: project, labels, table, swc or overlay. The labels of a further set have the kind "labels:NAME".
@@ -32,11 +33,12 @@ def open_image(path: Path, options: Namespace) -> Image:
     if options.spacing is None and options.unit is None:
         return image
     steps = options.spacing or image.voxel_size or ()
+    if "Z" in image.single_axes.values() and len(steps) == 3:
+        steps = steps[1:]
     if len(steps) != len(image.spatial_axes) or min(steps) <= 0:
         raise InputError(f"--spacing must be a positive number for each of {image.name}'s axes {image.spatial_axes}.")
-    spacing = {**image.spacing, **dict(zip(image.spatial_axes, steps, strict=True))}
-    # Pyramid levels and a header would repeat the file's own spacing.
-    return replace(image, spacing=spacing, unit=options.unit or image.unit, coarser=(), header={})
+    given = dict(zip(image.spatial_axes, steps, strict=True)) if options.spacing else {}
+    return image.with_spacing(given, options.unit or image.unit)
 
 
 def listed_images(paths: Iterable[Path]) -> list[Path]:
@@ -67,10 +69,12 @@ def make_folder(folder: Path) -> None:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
 
 
-def labels_name(image: Path, format: str | None = None, word: str = "labels") -> str:
+def labels_name(
+    image: Path, format: str | None = None, word: str = "labels", suffixes: Sequence[str] = LABEL_SUFFIXES
+) -> str:
     suffix = f".{format.lower().lstrip('.')}" if format else default_labels_suffix(image)
-    if suffix not in LABEL_SUFFIXES:
-        raise InputError(f"--format must be one of {', '.join(LABEL_SUFFIXES)}, not {format}.")
+    if suffix not in suffixes:
+        raise InputError(f"--format must be one of {', '.join(suffixes)}, not {format}.")
     return f"{stem_of(image.absolute())}_{word}{suffix}"
 
 
@@ -91,12 +95,12 @@ def check_outputs(outputs: Outputs, inputs: Sequence[Path], overwrite: bool) -> 
     """Refuse now what could not be written once the work is done."""
     for kind, path in outputs.items():
         check_not_source(path, inputs)
-        if not os.access(path.resolve().parent, os.W_OK):
+        if not os.access(path.resolve().parents[is_own_label_path(path)], os.W_OK):
             raise InputError(f"Cannot write {path}: its folder does not exist, or is write-protected.")
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists. Choose another name, or give --overwrite.")
         if kind not in _ENDINGS:
-            check_destination(path, None, overwrite)
+            check_export(path, None, overwrite)
         elif path.suffix.lower() != _ENDINGS[kind] or path.is_dir():
             raise InputError(f"The {kind} cannot be saved as {path.name}. Name a file that ends in {_ENDINGS[kind]}.")
 
@@ -121,7 +125,8 @@ def write_outputs(
             with atomic(path, overwrite) as draft:
                 write_overlay(draft, *fullest_plane(project))
         else:
-            chosen = label_set if by == "class" else kind.partition(":")[2] or label_set or 0
+            is_whole = by == "class" or export_format(path).holds_layers
+            chosen = label_set if is_whole else kind.partition(":")[2] or label_set or 0
             project.export_labels(path, by, chosen, overwrite)
         written[kind] = str(path)
     image, objects = project.case.image, [facts_of(project, row) for row in rows]

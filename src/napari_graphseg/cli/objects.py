@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.images import Image, read_image, stem_of
-from ..io.placement import placed_like
+from ..io.placement import lies_within, placed_like
 from ..io.project import SUFFIX, Project, places, project_of
 from ..io.project.planning import Plan, Prompting, classes_in, make_plan
 from ..io.project.records import VERSION
@@ -150,10 +150,9 @@ def check_classes(plan: Plan, options: Namespace) -> None:
 def _template(path: Path, image: Image) -> Image:
     """A mask of this image is placed on it. Any other is only a shape, which may come from anywhere."""
     mask = read_image(path)
-    if sorted(mask.spatial_shape) == sorted(image.spatial_shape):
-        with suppress(InputError):
-            placed = placed_like(mask, image, is_labels=True)
-            return mask if placed.remarks != mask.remarks else placed
+    with suppress(InputError):
+        if lies_within(mask, image):
+            return placed_like(mask, image, is_labels=True)
     return mask
 
 

@@ -14,7 +14,7 @@ from ..grid import Array
 from ..io.atomic import atomic, check_free
 from ..io.image import Frame, Image, alike_frames
 from ..io.images import read_image
-from ..io.labels import ids_in, write_labels
+from ..io.labels import check_destination, ids_in, write_labels
 from ..io.placement import placed_like
 from ..io.project import Certificate
 from ..io.project.planning import Prompting, chosen_time, make_plan
@@ -35,14 +35,17 @@ def propagate(options: Namespace) -> Report:
     path = (options.output or Path(labels_name(options.image))).expanduser()
     given = read_image(options.labels)
     check_outputs({"labels": path}, [*image.files, *given.files], options.overwrite)
+    check_destination(path, image, options.overwrite)
     axes = image.axes.replace("C", "").replace("S", "")
     along = "T" if image.time_points > 1 else "Z"
     if image.sizes.get(along, 1) < 2:
         raise InputError(f"{image.name} has one frame and one slice. Give a time-lapse or a stack, or state --axes.")
     series, spacing, channel_axis = _series(image, along)
-    if len(given.spatial_axes) == len(image.spatial_axes) and given.voxel_size and not given.depth_is_assumed:
-        is_one_slice = along == "Z" and given.sizes["Z"] == 1
-        given = given if is_one_slice else placed_like(given, image, is_labels=True)
+    # One slice goes where its file says, unless --frame says where.
+    is_placed_slice = given.is_medical and image.is_medical and options.frame is None
+    is_whole = len(given.spatial_axes) == len(image.spatial_axes) and not given.depth_is_assumed
+    if given.voxel_size and (is_whole or is_placed_slice):
+        given = placed_like(given, image, is_labels=True)
     known = _known(given, image, along, options.frame)
     frames: list[dict[str, Any]] = []
     with TemporaryDirectory() as folder, progress_bar(options, len(series) - len(known), "frame") as bar:

@@ -18,10 +18,21 @@ LARGEST_LOADED = 2**26  # Bytes. A larger image is read only where it is sliced,
 LARGEST_EDITABLE = 2**29  # Voxels. Larger labels stay on the disk.
 
 
+def band_rows(shape: tuple[int, ...]) -> int:
+    """How many rows of a plane are read at once: all, or a power of two."""
+    rows = max(1, BLOCK_VOXELS // shape[-1])
+    return shape[-2] if rows >= shape[-2] else 1 << rows.bit_length() - 1
+
+
 def planes(data: Any, dtype: np.dtype[Any]) -> Iterator[Array]:
-    """Each plane of the last two axes in turn. Several are read at once, as a chunk of a lazy array spans several."""
-    if len(data.shape) == 2:
-        yield np.ascontiguousarray(data[:, :], dtype)
+    """Each plane of the last two axes in turn or, of a large one, each band of `band_rows`.
+
+    Several small planes are read at once, as a chunk of a lazy array spans several.
+    """
+    if (rows := band_rows(data.shape)) < data.shape[-2] or len(data.shape) == 2:
+        for outer in np.ndindex(*data.shape[:-2]):
+            for first in range(0, data.shape[-2], rows):
+                yield np.ascontiguousarray(data[(*outer, slice(first, first + rows), slice(None))], dtype)
         return
     depth = max(1, BLOCK_VOXELS // math.prod(data.shape[-2:]))
     for outer in np.ndindex(*data.shape[:-3]):

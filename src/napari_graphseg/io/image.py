@@ -201,6 +201,10 @@ class Image:
 
         return replace(respace(self), coarser=tuple(map(respace, self.coarser)))
 
+    def measurable(self) -> "Image":
+        """This image, in pixels if the distance between its slices is unknown."""
+        return replace(self, spacing={}, unit=None, origin={}, direction=np.eye(3)) if self.lacks_slice_step else self
+
     def level_of(self, data: Any) -> "Image":
         """A coarser array with the same axes, which covers the same field."""
         factors = {a: self.sizes[a] / size for a, size in zip(self.axes, data.shape, strict=True) if a in SPACE}

@@ -1,25 +1,17 @@
 """Reading an image in any format."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from ..errors import InputError
-from ..grid import Array, Region
-from .views import LazyArray
 from .formats import BY_SUFFIX, SUFFIXES, Format, format_of, suffix_of
 from .formats.dicom_files import holds_dicom, one_file_each
-from .image import MOST_CHANNELS, UNKNOWN, Frame, Image
+from .image import MOST_CHANNELS, Frame, Image
 
 __all__ = ["SUFFIXES", "Frame", "Image", "images_in", "read_image", "reader_of", "stem_of", "suffix_of"]
-
-STACK_CACHE = 32  # Files of a stack that stay in memory.
 
 
 def stem_of(path: Path) -> str:
@@ -65,43 +57,15 @@ def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
     image = replace(image, path=path, files=files, coarser=coarser).squeezed()
     if not image.channel_names:
         image = image.with_channel_names(())
-    return _with_likely_depth(image) if axes is None else image.with_axes(axes)
-
-
-def read_stack(paths: Sequence[Path]) -> Image:
-    """Files of one shape along a new first axis, whose role is not known. Each is read when it is sliced."""
-    first = read_image(paths[0])
-    if {path.absolute() for path in paths} <= set(first.files):  # They are parts of one image.
-        return first
-    shape, dtype = tuple(first.data.shape), first.data.dtype
-
-    @lru_cache(STACK_CACHE)
-    def part(index: int) -> Any:
-        data = read_image(paths[index]).data
-        if tuple(data.shape) != shape or not np.can_cast(data.dtype, dtype):
-            raise InputError(
-                f"{paths[index].name} holds {data.dtype} of shape {tuple(data.shape)}, and {first.name} {dtype} of "
-                f"shape {shape}, so they make no stack. Open them one at a time."
-            )
-        return data
-
-    def read(region: Region) -> Array:
-        return np.stack([np.asarray(part(index)[region[1:]]) for index in range(len(paths))[region[0]]])
-
-    part(len(paths) - 1)
-    data, files = LazyArray((len(paths), *shape), dtype, read), tuple(path.absolute() for path in paths)
-    spacing = {letter: step for letter, step in first.spacing.items() if letter in first.axes}
-    stack = replace(first, data=data, axes=UNKNOWN + first.axes, spacing=spacing, path=None, files=files)
-    return _with_likely_depth(replace(stack, coarser=(), single_axes={}, indices=None, header={}))
-
-
-def _with_likely_depth(image: Image) -> Image:
+    if axes is not None:
+        return image.with_axes(axes)
     if image.axes in ("QYX", "QYXS") and image.data.shape[0] > MOST_CHANNELS < image.data.shape[2]:
         return replace(image.with_axes(f"Z{image.axes[1:]}"), depth_is_assumed=True)
     return image
 
 
 def _read(format: Format, path: Path) -> Image:
+    assert format.read is not None  # `format_of` gives no other.
     try:
         return format.read(path)
     except ModuleNotFoundError as error:

@@ -39,8 +39,8 @@ def placed_like(other: Image, like: Image, is_labels: bool) -> Image:
         pairs = itertools.takewhile(lambda p: _shape(p[0]) == _shape(p[1]), zip(other.coarser, like.coarser))  # noqa: B905
         coarser = tuple(_on_grid(own, level, _arranged(own.data, own.axes, axes), axes) for own, level in pairs)
         return replace(_on_grid(other, like, _arranged(other.data, other.axes, axes), axes), coarser=coarser)
-    inside, covered = _share(np.linalg.pinv(matrix), other, like), _share(matrix, like, other)
-    if covered < LEAST_OVERLAP and (inside < LEAST_OVERLAP or not np.linalg.det(matrix)):
+    inside, covered = _share(np.linalg.inv(matrix), other, like), _share(matrix, like, other)
+    if covered < LEAST_OVERLAP and inside < LEAST_OVERLAP:
         raise InputError(
             f"{other.name} does not overlap {like.name}: it lies at {_extent(other)}, and the image at "
             f"{_extent(like)}. Check that it belongs to this image, and was saved with its origin, direction and unit."
@@ -51,9 +51,15 @@ def placed_like(other: Image, like: Image, is_labels: bool) -> Image:
     remarks = list(other.remarks)
     if not _is_exact(matrix):
         remarks.append(f"{other.name} lies on another grid than {like.name}, and is resampled.")
-    if inside < 1 - LEAST_OVERLAP and np.linalg.det(matrix):
+    if inside < 1 - LEAST_OVERLAP:
         remarks.append(f"About {1 - inside:.0%} of {other.name} lies outside {like.name}, and is left out.")
     return replace(_on_grid(other, like, data, axes), remarks=tuple(remarks))
+
+
+def lies_within(other: Image, like: Image) -> bool:
+    """Whether `placed_like` leaves nothing out. It raises the same errors for files that have no geometry."""
+    other = _with_roles_of(other, like)
+    return _share(np.linalg.inv(_voxel_map(other, like)), other, like) >= 1 - LEAST_OVERLAP
 
 
 def _with_roles_of(other: Image, like: Image) -> Image:
@@ -86,7 +92,7 @@ def _voxel_map(other: Image, like: Image) -> Array:
     if _shape(other)[0] == 1 and not (other.is_medical and like.is_medical):
         if _shape(like)[0] > 1:
             raise _unplaced(other, like, other)
-        matrix[0], matrix[:, 0] = np.eye(4)[0], np.eye(4)[0]  # Two pictures, whatever their focus.
+        matrix[0] = matrix[:, 0] = np.eye(4)[0]  # Two pictures, whatever their focus.
     corners = _corners([0, 0, 0], np.subtract(_shape(like), 1))
     if np.abs((matrix - matrix.round()) @ corners).max() < TOLERANCE and _is_exact(matrix.round()):
         matrix = matrix.round()
@@ -97,7 +103,8 @@ def _voxel_map(other: Image, like: Image) -> Array:
     if is_alike:
         return np.eye(4)
     ratios = np.divide(_shape(other), _shape(like))
-    if np.allclose(matrix[:3, :3] * _shape(like), np.diag(_shape(other)), atol=max(1, *ratios)):
+    is_cropped = (np.isclose(np.diag(matrix)[:3], 1) & (ratios != 1)).any()
+    if not is_cropped and np.allclose(matrix[:3, :3] * _shape(like), np.diag(_shape(other)), atol=max(1, *ratios)):
         matrix[:3] = np.column_stack([np.diag(ratios), (ratios - 1) / 2])  # The same field at another resolution.
     elif not other.origin:
         raise _unplaced(other, like, other)
@@ -155,7 +162,7 @@ def _on_grid(other: Image, like: Image, data: Any, axes: str) -> Image:
     spacing = {a: step for a, step in like.spacing.items() if a in SPACE}
     spacing |= {a: step for a, step in other.spacing.items() if a not in SPACE}
     names = ("unit", "origin", "direction", "header", "is_medical", "step_is_assumed")
-    place = {name: getattr(like, name) for name in names} | {"single_axes": {}, "indices": None}
+    place: dict[str, Any] = {name: getattr(like, name) for name in names} | {"single_axes": {}, "indices": None}
     return replace(other, data=data, axes=axes, spacing=spacing, coarser=(), depth_is_assumed=False, **place)
 
 
@@ -170,7 +177,8 @@ def _moved(source: Any, matrix: Array, shape: tuple[int, ...], is_labels: bool) 
         order = np.abs(matrix[:3, :3]).argmax(axis=0)
         ends = matrix[:3] @ _corners([0, 0, 0], np.subtract(shape, 1))
         if ends.min() >= 0 and (ends.max(axis=1) < source.shape[-3:]).all():
-            crop = source[(..., *(slice(int(row.min()), int(row.max()) + 1) for row in ends))]
+            z, y, x = (slice(int(row.min()), int(row.max()) + 1) for row in ends)
+            crop = source[..., z, y, x]
             flipped = np.flip(crop, tuple(lead + np.flatnonzero(matrix[:3, :3].sum(axis=1) < 0)))
             return flipped.transpose(*range(lead), *(lead + order))
     read = partial(_resampled, source, matrix, is_labels or is_exact)
@@ -197,8 +205,8 @@ def _resampled(source: Any, matrix: Array, is_nearest: bool, region: Region) -> 
         if all(map(len, kept)):
             for line, own, axis in zip(lines, kept, order, strict=True):
                 crop = crop.take(line[own].astype(int), axis - 3)
-            spans = (slice(own[0], own[-1] + 1) for own in kept)
-            result[(..., *spans)] = np.moveaxis(crop, order - 3, (-3, -2, -1))
+            z, y, x = (slice(own[0], own[-1] + 1) for own in kept)
+            result[..., z, y, x] = np.moveaxis(crop, order - 3, (-3, -2, -1))
         return result
     for index in np.ndindex(*shape[:-3]):
         transform = partial(ndimage.affine_transform, matrix=linear, offset=offset, output_shape=shape[-3:])

@@ -144,7 +144,7 @@ def object_row(
 
     Without `shape`, the perimeter or surface, the axes and the solidity, which take the most time, are left empty.
     """
-    inside, image = np.asarray(mask, bool), measurable(image)
+    inside, image = np.asarray(mask, bool), image.measurable()
     row = measure_blocks(image, [(region, inside)], id=id, time=time, shape=shape)
     row = replace(row, name=name, length=length, method=method, gap=gap)
     if not shape:
@@ -160,7 +160,7 @@ def measure_blocks(
 
     One block is read at a time. The row is that of `object_row`, but has no perimeter or surface and no solidity.
     """
-    image = measurable(image)
+    image = image.measurable()
     frame, space, sides = image.frame(time), image.spatial_axes, image.spatial_shape
     parts, channels, touches_border = [], [], False
     for region, mask in blocks:
@@ -197,11 +197,6 @@ def measure_blocks(
         touches_border=touches_border,
         axis_lengths=measure.axis_lengths(moments, edges) if shape else (),
     )
-
-
-def measurable(image: Image) -> Image:
-    """The image, in pixels if the distance between its slices is unknown."""
-    return replace(image, spacing={}, unit=None, origin={}, direction=np.eye(3)) if image.lacks_slice_step else image
 
 
 def write_table(path: str | PathLike[str], rows: Iterable[Row], overwrite: bool = False) -> None:

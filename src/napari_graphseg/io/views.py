@@ -34,8 +34,12 @@ def reshaped(data: Any, shape: Sequence[int]) -> Any:
 
 def mapped(data: Any, dtype: Any, function: Callable[[Array], Array] = np.asarray) -> Any:
     """A function of each value, as `dtype`. An array on the disk stays there."""
-    lazy = LazyArray(data.shape, dtype, lambda region: function(np.asarray(data[region])))
-    return lazy[...] if type(data) is np.ndarray else lazy
+    if type(data) is not np.ndarray:
+        return LazyArray(data.shape, dtype, lambda region: function(np.asarray(data[region])))
+    result = np.empty(data.shape, dtype)
+    for index in np.ndindex(data.shape[:-2]):  # A plane at a time, as the function may work in a wider type.
+        result[index] = function(data[index])
+    return result
 
 
 class LazyArray:

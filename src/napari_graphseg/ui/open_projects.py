@@ -169,7 +169,7 @@ def _updated(then: ImageInfo, now: ImageInfo) -> ImageInfo:
     old, new = set(then.scene.channels), set(now.scene.channels)
     channels = now.scene.channels if old < new or (new < old and then.more_files) else then.scene.channels
     is_placed_alike = np.allclose(then.scene.spacing, now.scene.spacing) and then.unit == now.unit
-    placed = then if is_placed_alike else now
+    placed = replace(then, has_slice_step=now.has_slice_step) if is_placed_alike else now
     scene = replace(placed.scene, channels=channels)
     return replace(placed, path=now.path or then.path, scene=scene, more_files=now.more_files, ignored=now.ignored)
 

@@ -11,6 +11,7 @@ from typing import Any
 import nibabel
 import numpy as np
 from nibabel.openers import Opener
+from nibabel.volumeutils import apply_read_scaling
 
 from ...grid import Array
 from ..blocks import LARGEST_EDITABLE, LARGEST_LOADED, planes
@@ -101,7 +102,7 @@ def _voxels(file: Any) -> tuple[Any, str]:
     if data.dtype.names:
         return data.view(np.uint8).reshape(*shape, -1), "".join(axes) + "S"
     if (slope, offset) != (1, 0):
-        scale = partial(nibabel.volumeutils.apply_read_scaling, slope=np.float32(slope), inter=np.float32(offset))
+        scale = partial(apply_read_scaling, slope=np.float64(slope), inter=np.float64(offset))
         return mapped(data, np.float32, scale), "".join(axes)
     return data if data.dtype.isnative else mapped(data, data.dtype.newbyteorder("=")), "".join(axes)
 

@@ -183,7 +183,7 @@ def _letters(header: dict[str, Any], path: Path, dtype: np.dtype[Any]) -> str:
 
 def _direction(header: dict[str, Any], axis: int) -> Array:
     vector = header["space directions"][axis]
-    return np.nan_to_num(np.array([0] if vector is None else vector, float))
+    return np.array(np.nan_to_num([0] if vector is None else vector), float)
 
 
 def _frame(header: dict[str, Any], space: list[int], signs: tuple[int, ...]) -> tuple[Array, Array]:

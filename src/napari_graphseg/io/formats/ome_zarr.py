@@ -53,7 +53,7 @@ def read(path: Path) -> Image:
     files = (*_metadata_files(path), *(path / level["path"] for level in pyramid["datasets"]))
     image = replace(finest, coarser=tuple(coarser), is_labels="image-label" in attributes, header=header, files=files)
     channels = (attributes.get("omero") or {}).get("channels") or ()
-    if len(channels) == 1 and (shown := channels[0].get("window")):
+    if len(channels) == 1 and (shown := next(iter(channels)).get("window")):
         image = replace(image, window=window_of(shown.get("start"), shown.get("end")))
     return image.with_channel_names([str(channel.get("label") or "") for channel in channels])
 

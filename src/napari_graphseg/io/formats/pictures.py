@@ -8,6 +8,7 @@ import PIL.Image
 
 from ...errors import InputError
 from ..image import Image
+from ..views import LazyArray
 
 _CONVERSIONS = {"1": "L", "LA": "L", "P": "RGB", "PA": "RGB", "CMYK": "RGB", "YCbCr": "RGB"}
 _DEPTH_AT = 24  # The byte of a PNG that gives the bits of a sample.
@@ -34,4 +35,7 @@ def _has_16_bits(path: Path) -> bool:
 def _deep_png(path: Path) -> Image:
     """Pillow would cut its colours, or its grey with alpha, to 8 bits."""
     pixels = imagecodecs.png_decode(path.read_bytes())
-    return Image(pixels[..., 0], "YX") if pixels.shape[-1] == 2 else Image(pixels, "YXS")
+    if pixels.shape[-1] == 2:
+        return Image(pixels[..., 0], "YX")
+    former = LazyArray(pixels.shape, np.uint8, lambda region: pixels[region] >> 8)
+    return Image(pixels, "YXS", header={"former_values": former})

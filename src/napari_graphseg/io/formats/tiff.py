@@ -16,15 +16,17 @@ import numpy as np
 import tifffile
 import tifffile.zarr
 import zarr
+from imagecodecs import zlib_encode
 
 from ...errors import InputError
 from ...grid import Array
-from ..blocks import LARGEST_LOADED, planes
+from ..blocks import LARGEST_LOADED, band_rows, planes
 from ..image import SPACE, UNKNOWN, Image, stated, window_of
 from ..units import MICROMETRE, conversion, length_unit, seconds
 from ..views import LazyArray, mapped
 
 LARGEST_CLASSIC = 2**32 - 2**25  # Bytes. Beyond this, offsets may need BigTIFF.
+STRIP_ROWS = 16
 FINEST_PRINT = 100  # Dots a millimetre. A plain TIFF with no more gives the size of a print, not of a specimen.
 DIRECTION = "graphseg_direction"  # No kind of TIFF has a field for it.
 DESCRIPTION_TAG = 270
@@ -105,7 +107,10 @@ def _known_steps(labels: Image) -> dict[str, float]:
 def _write(path: Path, labels: Image, dtype: np.dtype[Any], ome: bool = False, **options: Any) -> None:
     shape = labels.data.shape
     with tifffile.TiffWriter(path, bigtiff=math.prod(shape) * dtype.itemsize > LARGEST_CLASSIC, ome=ome) as writer:
-        pages = planes(labels.data, dtype)
+        pages: Iterator[Any] = planes(labels.data, dtype)
+        if (rows := band_rows(shape)) < shape[-2]:  # tifffile takes parts of a plane only as compressed strips.
+            options["rowsperstrip"] = rows = min(rows, STRIP_ROWS)
+            pages = (zlib_encode(band[y : y + rows], level=1) for band in pages for y in range(0, len(band), rows))
         writer.write(pages, shape=shape, dtype=dtype, photometric="minisblack", compression="zlib", **options)
 
 
@@ -309,6 +314,7 @@ def _calibrated(image: Image, fields: dict[str, Any]) -> Image:
         image = replace(image, window=window_of(*sorted(offset + slope * fields[end] for end in ("min", "max"))))
     if (offset, slope) == (0, 1):
         return image
+    image = replace(image, header={"former_values": image.data})
     if (offset, slope) == (-(2**15), 1) and image.data.dtype == np.uint16:
         return replace(image, data=mapped(image.data, np.int16, lambda stored: (stored ^ 2**15).view(np.int16)))
     return replace(image, data=mapped(image.data, np.float32, lambda stored: np.float32(slope) * stored + offset))

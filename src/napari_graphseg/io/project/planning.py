@@ -77,6 +77,8 @@ def make_plan(prompting: Prompting, image: Image) -> Plan:
         else:
             drawn += [_in_space(drawing, image, prompting.time) for drawing in read_drawings(path)]
     for drawing in prompting.drawings:
+        if "Z" in image.single_axes.values() and drawing.vertices.shape[1] == 3:
+            drawing = drawing._replace(vertices=drawing.vertices[:, 1:])
         if drawing.vertices.shape[1] != len(image.spatial_axes):
             form, shape = ",".join(image.spatial_axes.lower()), image.spatial_shape
             raise InputError(f"{drawing.where} must be {form}, since {image.name} has the spatial shape {shape}.")
@@ -133,7 +135,9 @@ def _template(image: Image) -> Template:
 def _in_space(drawing: Drawing, image: Image, time: int | None) -> tuple[int, Drawing]:
     """A layer has the image's axes, with or without its channels, or only the spatial ones."""
     count, shown = drawing.vertices.shape[1], image.axes.replace("S", "")
-    layouts = [axes for axes in (image.spatial_axes, shown.replace("C", ""), shown) if len(axes) == count]
+    filed = image.unsqueezed().axes.replace("S", "")
+    known = (image.spatial_axes, shown.replace("C", ""), shown, filed.replace("C", ""), filed)
+    layouts = [axes for axes in known if len(axes) == count]
     if not layouts:
         raise InputError(
             f"{drawing.where} has {count} coordinates, but {image.name} has the axes {shown}. "

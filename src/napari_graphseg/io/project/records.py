@@ -62,6 +62,7 @@ class ImageInfo:
         unit, origin, direction: as in `Image`.
         more_files: files whose channels follow the image's own, as paths from the image's folder.
         ignored: the channels, counted from 0, that are measured but not segmented on.
+        has_slice_step: whether the file or the annotator has stated the distance between slices.
     """
 
     path: Path | None
@@ -75,6 +76,7 @@ class ImageInfo:
     direction: Array | None = field(default=None, compare=False)
     more_files: tuple[str, ...] = ()
     ignored: tuple[int, ...] = ()
+    has_slice_step: bool = False
 
     def time_of(self, frame: Frame) -> int:
         """The frame's number, counted through all the time axes."""
@@ -85,7 +87,8 @@ class ImageInfo:
         seen = (image, *image.coarser)[level]
         frames = (image.time_points,) if "T" in image.axes else ()
         geometry = image.unit, dict(seen.origin), image.direction
-        return cls(image.path, seen.spatial_shape, Scene.of(*seen.frame(0)), frames, level, image.axes, *geometry)
+        info = cls(image.path, seen.spatial_shape, Scene.of(*seen.frame(0)), frames, level, image.axes, *geometry)
+        return replace(info, has_slice_step="Z" in image.axes and not image.lacks_slice_step)
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ def describe(source: Source) -> tuple[Image, ImageInfo]:
         level.direction,
         more_files=tuple(_relative(file, path.parent) for file in files if file != path) if path else (),
         ignored=tuple(np.flatnonzero(is_ignored).tolist()),
+        has_slice_step="Z" in level.axes and not level.lacks_slice_step,
     )
 
 

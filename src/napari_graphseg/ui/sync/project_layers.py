@@ -38,6 +38,7 @@ class ProjectLayers:
     Attributes:
         trees: the project's, each with the id of its object if it has one.
         label_class: that of objects which are begun with napari's brush.
+        is_compared: whether `comparison` has just found no unseen writes, so that `flush` need not look for any.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class ProjectLayers:
         self.centrelines: Vectors | None = None
         self.trees = project.trees()
         self.label_class = 0
+        self.is_compared = False
         self._growing: tuple[Tree | None, Tree | None] = None, None
         self._intake: list[Iterator[float]] = []
         self._is_posted = False
@@ -147,11 +149,32 @@ class ProjectLayers:
         for sync in list(self.syncs.values()):
             if not sync.fits:
                 self._give_up(sync, f"“{sync.layer.name}” no longer has the image's shape.")
-            elif renumbered := sync.flush(self.label_class, everything):
+            elif renumbered := sync.flush(self.label_class, everything and not self.is_compared):
                 old, new = min(renumbered.items())
                 sync.layer.selected_label = renumbered.get(sync.layer.selected_label, sync.layer.selected_label)
                 self._say(f"Another label set has an object {old}, so this one is object {new}.")
         self.project.history.catch_up()
+
+    def comparison(self) -> Callable[[], bool]:
+        """For another thread: tells whether the layers hold just what the project holds now."""
+        from ...io.blocks import blocks  # Slow to import.
+
+        source, copy = self.source, self.project.snapshot()
+        arrays = {label_set: sync.layer.data for label_set, sync in self.syncs.items()}
+
+        def agrees(label_set: int) -> bool:
+            data, voxels = arrays[label_set], 0
+            for frame, region, labels in copy.chunks(label_set):
+                if ((shown := np.asarray(data[source.key(frame, region)])) != source.spread(labels)).any():
+                    return False
+                voxels += int(np.count_nonzero(shown))
+            return voxels == sum(np.count_nonzero(values) for _, values in blocks(data))
+
+        def compare() -> bool:
+            with copy:
+                return all(map(agrees, arrays))
+
+        return compare
 
     def show_growing(self, tree: Tree | None, base: Tree | None) -> None:
         """Draw a tree that is not accepted yet, in place of the one that it continues."""
@@ -246,7 +269,7 @@ class ProjectLayers:
             colours = transform_color([CENTRELINE_COLOUR, GROWING_COLOUR])
             layer.edge_color = colours[(np.arange(len(layer.data)) >= accepted).astype(int)]
         image = self.project.case.image
-        layer.metadata[SWC] = swc_in(trees, image.voxel_size, image.unit)
+        layer.metadata[SWC] = swc_in(trees, image.measurable().voxel_size, image.measurable().unit)
 
 
 def _vectors_of(tree: Tree, source: Source) -> Array:
