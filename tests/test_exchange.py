@@ -225,7 +225,9 @@ def test_labels_go_into_their_ome_zarr_image_and_harm_nothing(tmp_path, zarr_for
     listed = zarr.open_group(folder, mode="r").attrs.asdict()
     assert len(models.labels.LabelsAttrs.model_validate(listed.get("ome", listed)).labels) == 3
     group = zarr.open_group(folder / "mine", mode="r")
-    described = models.ImageLabel.from_zarr(group).ome_attributes.image_label
+    described = models.image_label.ImageLabelAttrs.model_validate(group.attrs.get("ome", dict(group.attrs))).image_label
+    if zarr_format == 3:  # The library's models of whole groups of version 0.4 fail to build with a new pydantic.
+        assert v05.Image.from_zarr(zarr.open_group(path, mode="r")).labels is not None
     assert (described.colors[0].label_value, described.colors[0].rgba) == (3, (0xDD, 0x82, 0x65, 255))
     assert (described.properties[1].name, described.source.image) == (ODD_NAME, "../../")
     assert np.array_equal(group["0"], organs)
@@ -385,6 +387,26 @@ def test_an_object_across_a_slide_needs_no_array_of_its_size(tmp_path, suffix):
         project.paint_voxels((), [(0, 0), (99_999, 99_999), (70_000, 5)], 2**40)
         other.import_labels(project.export_labels(tmp_path / f"a{suffix}")[0])
         assert other.masks(2**40) == project.masks(2**40)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".ome.tif", ".nii.gz", ".nrrd", ".seg.nrrd"])
+def test_large_planes_are_written_in_bands(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("napari_graphseg.io.blocks.BLOCK_VOXELS", 3000)
+    with blank(SHAPE) as project:
+        organs, _ = annotate(project)
+        path = project.export_labels(tmp_path / f"a{suffix}", label_set=0)[0]
+    assert np.array_equal(read_image(path).data, organs)
+
+
+def test_a_time_lapse_with_its_axes_in_another_order_comes_back(tmp_path):
+    labels = np.random.default_rng(0).integers(0, 3, (2, 70, 5, 20))
+    with blank(labels.shape, "TYXZ") as project, blank(labels.shape, "TYXZ") as other:
+        for time, frame in enumerate(labels):
+            paint(project, frame, frame=(time,))
+        (path,) = project.export_labels(tmp_path / "a.ome.tif")
+        assert np.array_equal(tifffile.imread(path), labels.transpose(0, 3, 1, 2))
+        other.import_labels(path)
+        assert np.array_equal(other.labels(), labels)
 
 
 def square(x=1, **more):

@@ -2,6 +2,7 @@
 
 import colorsys
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -118,7 +119,7 @@ def retitled(noted: Segment, title: str, colour: str) -> Segment:
 
 
 def one_line(text: str) -> str:
-    return " ".join(re.sub(r"[\x00-\x1f]", " ", text).split())
+    return " ".join(re.sub(r"[\x00-\x1f]", " ", unicodedata.normalize("NFC", text)).split())
 
 
 def hex_colour(rgb: object) -> str:

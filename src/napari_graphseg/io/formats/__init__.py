@@ -175,14 +175,6 @@ def suffix_of(path: Path) -> str:
     return max((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), key=len, default="")
 
 
-def label_format_of(path: Path) -> Format | None:
-    """As `format_of`, but also among the formats that hold only segments. The longest suffix decides."""
-    ends = {
-        s: format for format in FORMATS if not format.read for s in format.suffixes if path.name.lower().endswith(s)
-    }
-    return ends[max(ends, key=len)] if ends else format_of(path)
-
-
 def format_of(path: Path) -> Format | None:
     """By its suffix or, failing that, its content. A Zarr folder may keep the name of the file that it came from."""
     if not is_zarr(path) and (suffix := suffix_of(path)):

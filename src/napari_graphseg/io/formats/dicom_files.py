@@ -36,16 +36,6 @@ def refusal(image: Image) -> str:
     )
 
 
-def refusal(like: Image) -> str:
-    """Why there can be no DICOM-SEG of this image, or ""."""
-    if like.path is not None and holds_dicom(like.path):
-        return ""
-    return (
-        f"DICOM-SEG refers to the DICOM images that were annotated, and {like.name} was not read from any. "
-        "Export as .seg.nrrd or NIfTI instead."
-    )
-
-
 def one_file_each(paths: list[Path]) -> list[Path]:
     """The images of one folder, with one file for each DICOM series, and no reports or segmentations."""
     others = [path for path in paths if suffix_of(path) not in ("", *SUFFIXES) or not is_dicom(path)]

@@ -76,7 +76,7 @@ def _segment(properties: dict[str, Any]) -> tuple[Segment, str]:
         name=str(properties.get("name") or ""),
         colour=hex_colour(colour) if class_name and isinstance(colour, list) else "",
         class_name=class_name,
-        class_value=noted.class_value if class_name == noted.class_name else 0,
+        class_value=noted.class_value if class_name == one_line(noted.class_name) else 0,
     ), layer_name
 
 

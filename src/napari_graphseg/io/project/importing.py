@@ -68,15 +68,15 @@ class ImportCommands(ObjectCommands, ClassCommands):
 
     def _take_classes(self, segments: list[Segment]) -> dict[str, int]:
         """Add those that the project lacks, and return the value of each by its name in lower case."""
-        classes = {own.name.casefold(): own for own in self.classes}
+        classes = {one_line(own.name).casefold(): own for own in self.classes}
         for segment in segments:
             if (name := _class_name(segment)) and name.casefold() not in classes:
                 known = list(classes.values())
                 value = segment.class_value if segment.class_name else segment.label
                 is_free = 1 <= value <= LARGEST_VALUE and all(own.value != value for own in known)
                 classes[name.casefold()] = class_list.new_class(known, name, value if is_free else None, segment.colour)
-        if len(classes) > len(self.classes):
-            self._set_classes("", list(classes.values()), {})
+        if added := [own for own in classes.values() if own not in self.classes]:
+            self._set_classes("", [*self.classes, *added], {})
         return {name: own.value for name, own in classes.items()}
 
     def _set_for(self, layer: int, name: str) -> int:
