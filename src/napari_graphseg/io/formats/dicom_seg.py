@@ -104,7 +104,7 @@ def _places_on(stack: Stack, file: File) -> list[int] | None:
             return None
         places.append(sources[0])
     if stack.step is not None and first.orientation is not None and (own := _stated_step(file)):
-        slices = own / abs(stack.step @ first.orientation[:, 0])
+        slices = own / abs(float(stack.step @ first.orientation[:, 0]))
         is_coarser = slices > 1.5 and not (np.subtract(places, places[0]) % round(slices)).any()
         return None if is_coarser else places
     return places
