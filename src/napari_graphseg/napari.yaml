@@ -61,7 +61,7 @@ contributions:
     - command: napari-graphseg.read_image
       accepts_directories: true
       filename_patterns:
-        ["*.tif", "*.tiff", "*.btf", "*.lsm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mrc", "*.mrcs", "*.rec", "*.st", "*.ali", "*.map", "*.czi", "*.nd2", "*.lif", "*.dv", "*.r3d", "*.dcm", "*.ima", "*.zarr"]
+        ["*.tif", "*.tiff", "*.btf", "*.lsm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mrc", "*.mrcs", "*.rec", "*.st", "*.ali", "*.map", "*.czi", "*.nd2", "*.lif", "*.dv", "*.r3d", "*.dcm", "*.ima", "*.zarr", "*.geojson", "*.roi", "*.zip"]
     - command: napari-graphseg.read_swc
       filename_patterns: ["*.swc"]
   writers:

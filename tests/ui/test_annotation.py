@@ -71,7 +71,7 @@ def test_what_a_script_writes_to_the_layer_is_exported_and_saved(desk, tmp_path,
     desk.objects[-4:] = 6
     shown = desk.objects.copy()
     for by in (1, -1):
-        desk.do(desk.session.files.step, by)
+        desk.do(desk.session.cases.step, by)
     assert np.array_equal(desk.objects, shown)
 
 
@@ -319,7 +319,7 @@ def test_a_nucleus_is_nested_in_its_cell_and_both_keep_their_class(desk, tmp_pat
     layer.paint((2, 2), 1)
     desk.settle()
     assert layer.data[2, 2] == 3 and "object 3" in desk.workspace.news
-    desk.do(desk.session.files.step, 1)
+    desk.do(desk.session.cases.step, 1)
     assert [(own.name, own.value) for own in desk.project.classes] == [("cell", 5), ("nucleus", 9)]
     assert len(desk.project.label_sets) == 2 and desk.workspace.label_class == cell
 

@@ -199,19 +199,19 @@ def test_stepping_through_a_folder_saves_on_the_way(desk, tmp_path):
     (tmp_path / "cell5.tif").write_bytes(b"cut short")
     open_file(desk, files[0])
     desk.box(*LEFT_BOX)
-    desk.do(desk.session.files.step, 1)
-    desk.do(desk.session.files.step, -1)
+    desk.do(desk.session.cases.step, 1)
+    desk.do(desk.session.cases.step, -1)
     desk.do("accept")
     first = desk.objects.copy()
     desk.do(desk.session.files.export_labels, tmp_path / "cell2_labels.tif")
-    desk.do(desk.session.files.step, 1)
+    desk.do(desk.session.cases.step, 1)
     assert "cell5.tif" in desk.workspace.news and places.beside(files[0]).exists()
     assert desk.workspace.image.name == "cell10" and not desk.objects.any()
     assert [layer.name for layer in desk.viewer.layers] == ["cell10", "cell10 objects", "preview", "boxes"]
     desk.accept_boxes(RIGHT_BOX)
-    desk.do(desk.session.files.step, 1)
-    assert "last image" in desk.workspace.news and places.beside(files[1]).exists()
-    desk.do(desk.session.files.step, -1)
+    desk.do(desk.session.cases.step, 1)
+    assert "last case" in desk.workspace.news and places.beside(files[1]).exists()
+    desk.do(desk.session.cases.step, -1)
     assert np.array_equal(desk.objects, first) and desk.session.objects.ids == [1]
 
 

@@ -20,6 +20,7 @@ from ..io.images import stem_of
 from ..io.project import SUFFIX
 from ..io.project.planning import classes_in
 from ..io.project.tasks import classes_for
+from ..io.segmentation import EXPORT_SUFFIXES
 from .files import beside, labels_name, listed_images, make_folder, refuse_namesakes
 from .job import Job
 from .options import chosen_settings
@@ -118,7 +119,10 @@ def _jobs(options: Namespace) -> list[Job]:
     folder, jobs = options.output.absolute(), []
     for image in listed_images(options.images):
         stem = stem_of(image)
-        outputs = {"labels": folder / labels_name(image, options.format), "table": folder / f"{stem}_objects.csv"}
+        outputs = {
+            "labels": folder / labels_name(image, options.format, suffixes=EXPORT_SUFFIXES),
+            "table": folder / f"{stem}_objects.csv",
+        }
         outputs |= {"overlay": folder / f"{stem}_overlay.png"} if options.overlay else {}
         outputs |= {"swc": folder / f"{stem}.swc"} if options.trace else {}
         jobs.append(Job(image, beside(options.prompts, image), folder / f"{stem}{SUFFIX}", outputs, options))

@@ -248,8 +248,9 @@ def _add_geometry(command: ArgumentParser, has_time: bool = True) -> None:
 
 def _add_outputs(command: ArgumentParser, about_labels: str, has_project: bool = True) -> None:
     outputs = command.add_argument_group("results")
+    formats = ".tif, .ome.tif, .nii.gz, .nrrd, .ome.zarr, .png, .seg.nrrd, .dcm, .zip, .geojson, .stl, .ply or .obj"
     for flags, text in (
-        (("-o", "--output"), f"labels as .tif, .ome.tif, .nii.gz, .nrrd or .ome.zarr ({about_labels})"),
+        (("-o", "--output"), f"labels as {formats} ({about_labels})"),
         (("--table",), "a CSV of the objects' measurements"),
         (("--overlay",), "a PNG of the outlines on the fullest slice"),
         (("--swc",), "the centrelines of filaments"),

@@ -14,14 +14,15 @@ from pathlib import Path
 from ..errors import InputError
 from .atomic import atomic
 from .channel_files import Group, grouped, matched
-from .formats import FORMATS, format_of, is_zarr, label_format_of
-from .images import images_in, stem_of
+from .formats import format_of, is_zarr
+from .images import images_in, read_image, stem_of
 from .project import SUFFIX, places, project_of
+from .segmentation import IMPORT_SUFFIXES
 
 NOTES = "graphseg-cases.json"
 MANIFEST = "graphseg-export.json"  # Marks a folder that cases were exported to.
 
-_SUFFIXES = sorted((suffix for format in FORMATS for suffix in format.suffixes), key=len, reverse=True)
+_SUFFIXES = sorted(set(IMPORT_SUFFIXES) - {".json"}, key=len, reverse=True)
 _ALWAYS_MASKS = re.compile(r"(.+?)_(labels|cp_masks|masks|seg)")
 # These could also end the name of an image, so they count only beside the image that they are named after.
 _MASKS = re.compile(r"(?:(.+?)_)?(labels?|cp_masks|masks?|seg|segmentation|classes|gt|truth|rois?|roiset)")
@@ -63,8 +64,8 @@ class FolderNotes:
     """What a folder's `graphseg-cases.json` holds.
 
     Attributes:
-        channels: a pattern for each file of a case, such as "*_red.tif". None goes by the usual names of channels,
-            and with no patterns each file is a case.
+        channels: a pattern for each file of a case, such as "*_red.tif". Other files go by the usual names of
+            channels, unless there are no patterns: then each file is a case.
         masks: where a case's mask lies, from the folder of its image, such as "../truth/{case}.png".
         done: the names of the cases that are done.
     """
@@ -146,19 +147,23 @@ def mark_done(folder: str | PathLike[str], name: str, is_done: bool = True) -> N
 
 def is_named_as_mask(path: Path) -> bool:
     """Whether its name, its folder or its format leaves no doubt of that."""
-    format = label_format_of(path)
     is_in_masks = _MASK_FOLDER.fullmatch(path.parent.name.lower())
-    return bool(is_in_masks or _ALWAYS_MASKS.fullmatch(_key(_stem(path))) or (format and not format.read))
+    return bool(is_in_masks or _ALWAYS_MASKS.fullmatch(_key(_stem(path))) or holds_segments(path))
 
 
 def own_labels(image: Path) -> list[Path]:
     """Those in an OME-Zarr's own `labels` group."""
-    return sorted(filter(is_zarr, image.glob("labels/*/"))) if is_zarr(image) else []
+    if is_zarr(image):
+        from .formats.ome_labels import labels_in  # zarr is slow to import.
+
+        with suppress(InputError):  # Opening the case tells of a damaged image.
+            return labels_in(read_image(image))
+    return []
 
 
 def _cases_of(folder: Path, notes: FolderNotes) -> list[CaseFiles]:
     """Those whose first file lies in this very folder."""
-    images = [file for file in images_in(folder) if not _holds_segments(file)]
+    images = [file for file in images_in(folder) if not holds_segments(file)]
     likely = [file for file in images if not _MASKS.fullmatch(_key(_stem(file)))]
     owners = {key for case in _grouped(likely, notes) for key in _keys(case)} | {""}
     images = [file for file in images if not _is_derived(_key(_stem(file)), owners)]
@@ -177,7 +182,9 @@ def _cases_of(folder: Path, notes: FolderNotes) -> list[CaseFiles]:
 
 
 def _grouped(images: Sequence[Path], notes: FolderNotes) -> list[CaseFiles]:
-    groups = grouped(images) if notes.channels is None else matched(images, notes.channels)
+    groups = [*matched(images, notes.channels or ())]
+    taken = {file for _, group in groups for file in group}
+    groups += [] if notes.channels == () else grouped([file for file in images if file not in taken])
     by_file: dict[Path, tuple[str, Group]] = {file: (name, group) for name, group in groups for file in group}
     cases = {}
     for file in images:
@@ -198,13 +205,13 @@ def _masks_by_key(folder: Path, others: Iterable[Path]) -> dict[str, list[Path]]
     by_key: dict[str, list[Path]] = defaultdict(list)
     for file in (*sorted(others, key=_rank), *(file for inner in near for file in _files_in(inner))):
         found = _MASKS.fullmatch(key := _key(_stem(file)))
-        if found or _holds_segments(file) or file.parent != folder:
+        if found or (holds_segments(file) and file.suffix != ".zip") or file.parent != folder:
             by_key[found[1] or "" if found else key].append(file)
     return by_key
 
 
 def _rank(mask: Path) -> tuple[bool, bool]:
-    return not _holds_segments(mask), not _key(_stem(mask)).endswith("_labels")
+    return not holds_segments(mask), not _key(_stem(mask)).endswith("_labels")
 
 
 def _is_derived(key: str, owners: set[str]) -> bool:
@@ -262,8 +269,9 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(file for file in folder.glob("[!.]*") if _stem(file) != file.name)
 
 
-def _holds_segments(file: Path) -> bool:
-    return _stem(file) != file.name and (format := label_format_of(file)) is not None and format.read is None
+def holds_segments(file: Path) -> bool:
+    """Whether its suffix is that of a format which holds no images."""
+    return len(_stem(file)) < len(stem_of(file))
 
 
 def _stem(path: Path) -> str:

@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..io.project.prompt_kinds import BACKGROUND_CLICKS, KINDS, STROKES
 from .layers import axes
 from .layers.canvases import LARGEST_DENSE
+from .layers.case import file_of
 from .layers.own_layers import TRANSIENT, Use, is_huge, is_own, made_for
 from .layers.source import Source, could_be_channels, default_level, split_with
 
@@ -69,16 +70,20 @@ class LayerRoles:
         if layer is self.image:
             return [Use.CHANNEL] if len(source.layers) > 1 else []
         uses: list[str] = []
+        # One that has a file is placed by its geometry when it is chosen, so it may have any shape.
+        is_plain = isinstance(layer, Image | Labels) and not layer.multiscale
+        fits_image = is_plain and (layer.data.shape == source.shape or file_of(layer) is not None)
         if isinstance(layer, Shapes | Points):
             layer_type = "shapes" if isinstance(layer, Shapes) else "points"
             uses = [kind.name for kind in KINDS.values() if kind.layer == layer_type]
-        elif isinstance(layer, Image) and could_be_channels(layer, source.image):
+        elif isinstance(layer, Image) and (
+            could_be_channels(layer, source.image) or (is_plain and file_of(layer) and not source.image.multiscale)
+        ):
             uses = [Use.CHANNEL]
         elif isinstance(layer, Labels) and not layer.multiscale and not hasattr(layer.data, "dask"):
-            fits = {STROKES.name: layer.data.size <= LARGEST_DENSE, Use.OBJECTS: layer.data.shape == source.shape}
+            fits = {STROKES.name: layer.data.size <= LARGEST_DENSE, Use.OBJECTS: fits_image}
             uses = [use for use in fits if fits[use]]
-        is_mask = isinstance(layer, Image | Labels) and not layer.multiscale and layer.data.shape == source.shape
-        return [*uses, Use.PRIOR] if is_mask and not is_own(layer) else uses
+        return [*uses, Use.PRIOR] if fits_image and not is_own(layer) else uses
 
     def used_as(self, use: str) -> Layer | None:
         return next((layer for layer, found in self.uses.items() if found == use), None)

@@ -35,7 +35,7 @@ class Session:
         self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)
         self.planes, self.contrast = PlanesController(workspace, self.tools), ContrastController(workspace, self.tools)
         self.objects.visited.connect(self.planes.return_to_sliders)
-        self.masks = MasksController(workspace)
+        self.masks = MasksController(workspace, lambda: self.loop.status)
         self.cases = CasesController(workspace, self.files, self.masks)
         self._working = self.segment, self.trace, self.tracking, self.cosegment, self.files, self.masks, self.cases
         self._controllers: list[Controller] = [*self._working, self.objects, self.planes, self.contrast]

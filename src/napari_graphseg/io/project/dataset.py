@@ -1,5 +1,6 @@
 """Exporting all the cases of a folder: as a training set for Cellpose, StarDist or nnU-Net, and as one table."""
 
+import itertools
 import json
 import math
 import os
@@ -108,6 +109,19 @@ def export_cases(
             files = sorted(_contents(draft))
             _write_json(draft / MANIFEST, {"cases": summary.exported, "left_out": summary.left_out, "files": files})
     return summary
+
+
+def new_folder(parent: Path, name: str, layout: str) -> Path:
+    """A free name for a training set. nnU-Net wants a number that no other data set in `parent` has."""
+    if layout == "nnunet":
+        number = next(number for number in itertools.count(1) if not any(parent.glob(f"Dataset{number:03}*")))
+        return parent / f"Dataset{number:03}_{_safe(name)}"
+    paths = (parent / f"{name}_{layout}_{number}".removesuffix("_1") for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name)
 
 
 def _check_destinations(
@@ -230,7 +244,7 @@ class _Writer:
         frames = sorted({place.frame for number in sets for place in project.places(number)})
         if not frames and not case.is_done:
             raise InputError("It has no objects in that label set, and is not marked done.")
-        stem, self._files[case.name] = re.sub(r"[^\w-]", "_", case.name), []
+        stem, self._files[case.name] = _safe(case.name), []
         try:
             for frame in frames or [(0,) * len(project.image.frames)]:
                 monitor.check()

@@ -1,6 +1,6 @@
 """What all controllers share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
@@ -53,8 +53,10 @@ class Background(Controller):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.worker = Worker(workspace.post, self._on_progress, self._on_error)
+        self._unfinished: Iterator[object] | None = None
 
     def close(self) -> None:
+        self._finish_turns()
         super().close()
         self.worker.close()
 
@@ -81,6 +83,28 @@ class Background(Controller):
 
         self.worker.submit(work, receive)
         self._set(Status(words, progress=Progress("Solving", share)))
+
+    def _in_turns(self, steps: Iterator[object]) -> None:
+        """Go through work that must be done on the main thread, and let the window breathe wherever it yields."""
+
+        def advance() -> None:
+            if self._unfinished is steps:
+                self._unfinished = None
+                try:
+                    if next(steps, steps) is not steps:
+                        self._unfinished = steps
+                        self.workspace.post(advance)
+                except Exception as error:
+                    self._on_error(error)
+
+        self._finish_turns()
+        self._unfinished = steps
+        advance()
+
+    def _finish_turns(self) -> None:
+        steps, self._unfinished = self._unfinished, None
+        for _ in steps or ():
+            pass
 
     def _on_progress(self, progress: Progress) -> None:
         self._set(replace(self.status, progress=progress))

@@ -23,6 +23,7 @@ from .cosegment import CosegmentPanel
 from .display import DisplayMenu
 from .drawing import SegmentPanel, TracePanel, tool_button
 from .files import FileMenu
+from .guides import Guides
 from .image_panel import ImagePanel
 from .keys import Bindings, Keys, free_key
 from .objects import ObjectList
@@ -144,6 +145,8 @@ class Dock(Container[Any]):
         self.files, self.image_panel = FileMenu(session), ImagePanel(workspace)
         self.cases = CaseChooser(session)
         self.sides = SideViews(self.viewer, session)
+        self.guides = Guides(session, lambda: self.sides.is_shown)
+        self.sides.toggled.connect(self.guides.renew)
         self.display = DisplayMenu(session, self.sides)
         self.messages = Messages(session, self.files.save_project, self._stop)
         self.tool_buttons = {tool: tool_button(session, tool) for tool in KIND_OF}
@@ -290,6 +293,8 @@ class Dock(Container[Any]):
             self._task = workspace.task
             self._set_mode(workspace.task)
         self._is_stale = False
+        if self.guides.parentWidget() is None and (canvas := self._canvas()) is not None:
+            self.guides.lay_over(canvas)
         if self._is_rearranged:
             self._show_arrangement()
         first, tool = FIRST_TOOLS[workspace.task], session.tools.current
@@ -342,10 +347,13 @@ class Dock(Container[Any]):
         frame = self.native.parentWidget()
         return frame if isinstance(frame, QDockWidget) else None
 
+    def _canvas(self) -> QOpenGLWidget | None:
+        return None if (frame := self._frame()) is None else frame.parentWidget().findChild(QOpenGLWidget)
+
     def _claim_canvas(self, _: object) -> None:
         """napari frees a removed layer in whichever OpenGL context is current. After a dock has been repainted that is
         not the canvas's, and a later draw can crash the program."""
-        if (frame := self._frame()) is not None and (canvas := frame.parentWidget().findChild(QOpenGLWidget)):
+        if (canvas := self._canvas()) is not None:
             canvas.makeCurrent()
 
     def _shut_down(self) -> None:
@@ -356,6 +364,7 @@ class Dock(Container[Any]):
             for bindings in (self._layer_keys, self._class_keys, self._own_keys):
                 bindings.release()
             self.sides.shut_down()
+            self.guides.shut_down()
             self.session.close()
 
 

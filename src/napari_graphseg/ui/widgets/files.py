@@ -1,5 +1,6 @@
 """The File menu, and asking for a file."""
 
+import itertools
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -8,16 +9,20 @@ from magicgui.widgets import Widget
 from qtpy.QtWidgets import QFileDialog
 
 from ...errors import InputError
-from ...io.images import stem_of
-from ...io.labels import LABEL_FORMATS, default_labels_suffix
+from ...io.formats import LABELS_GROUP, is_zarr
+from ...io.images import SUFFIXES, stem_of
 from ...io.project import SUFFIX, places
+from ...io.project.dataset import new_folder
+from ...io.segmentation import IMPORT_SUFFIXES, export_formats
 from ...io.swc_placing import Coordinates
 from ..layers.case import file_of
 from ..session import Session
 from ..workspace import Workspace
+from .cases import ask_for_export, ask_for_names
 from .parts import menu
 
 PROJECTS = {"GraphSeg project": SUFFIX}
+IMAGES, MASKS = {"Images": " ".join(SUFFIXES)}, {"Labels": " ".join(IMPORT_SUFFIXES)}
 SWC_FILES = {"SWC": ".swc"}
 
 
@@ -27,21 +32,62 @@ class FileMenu:
     def __init__(self, session: Session) -> None:
         self._session, self._workspace = session, session.workspace
         actions = {
+            "Open an image…": self.open_image,
+            "Open a folder of cases…": self.open_folder,
             "Open project…": self.open_project,
             "Save project as…": self.save_project,
             "exports": None,
+            "Import labels…": self.import_labels,
             "Export labels by id…": partial(self.export_labels, "id"),
             "Export labels by class value…": partial(self.export_labels, "class"),
+            "Export labels into the OME-Zarr image": self.export_into_image,
             "Export table…": self.export_table,
             "trees": None,
             "Save SWC…": self.save_swc,
             "Load SWC…": self.load_swc,
             "folder": None,
-            "Previous image": partial(session.files.step, -1),
-            "Next image": partial(session.files.step, 1),
+            "Previous case": partial(session.cases.step, -1),
+            "Next case": partial(session.cases.step, 1),
+            "Names of channels and masks…": self.name_files,
+            "Export all cases…": self.export_cases,
         }
         entries = {title: action and partial(self._workspace.do, action) for title, action in actions.items()}
         self.view = menu("File", "Open, save and export", entries)
+
+    def open_image(self) -> None:
+        if path := ask_to_open(self.view, "Open an image", image_path(self._workspace).parent, IMAGES):
+            self._session.cases.open_file(path)
+
+    def open_folder(self) -> None:
+        if path := ask_for_folder(self.view, "Open a folder of cases", image_path(self._workspace).parent):
+            self._session.cases.open_folder(path)
+
+    def import_labels(self) -> None:
+        if path := ask_to_open(self.view, "Import labels", self._proposal("").parent, MASKS):
+            self._session.masks.import_labels(path)
+
+    def name_files(self) -> None:
+        if (notes := ask_for_names(self.view, self._session.cases.notes())) is not None:
+            self._session.cases.set_notes(notes)
+
+    def export_cases(self) -> None:
+        folder = self._session.cases.folder()
+        if (choice := ask_for_export(self.view)) is None:
+            return
+        layout, which, has_table = choice
+        if not layout:
+            if path := ask_to_save(self.view, "Export the table", folder / "all_objects", {"CSV": ".csv"}):
+                self._session.cases.export(None, table=path, which=which)
+        elif parent := ask_for_folder(self.view, "Choose where the new folder goes", folder.parent):
+            to = new_folder(parent, folder.name, layout)
+            self._session.cases.export(to, layout, to / "objects.csv" if has_table else None, which)
+
+    def export_into_image(self) -> None:
+        """Under a name of its own, since the image may hold another program's labels."""
+        if not is_zarr(image := image_path(self._workspace)):
+            raise InputError("Only an OME-Zarr image can hold its own labels. Export them to a file.")
+        paths = (image / LABELS_GROUP / f"objects_{number}".removesuffix("_1") for number in itertools.count(1))
+        self._session.files.export_labels(next(path for path in paths if not path.exists()))
 
     def open_project(self) -> None:
         if path := ask_to_open(self.view, "Open a project", image_path(self._workspace).parent, PROJECTS):
@@ -55,10 +101,9 @@ class FileMenu:
             self._session.files.save_project(path, overwrite=True)
 
     def export_labels(self, by: str) -> None:
-        usual = default_labels_suffix(image_path(self._workspace))
-        first = next((name for name, suffix in LABEL_FORMATS.items() if suffix == usual), "As the image")
         proposal = self._proposal("_labels" if by == "id" else "_classes")
-        if path := ask_to_save(self.view, "Export the labels", proposal, {first: usual} | LABEL_FORMATS):
+        kinds = export_formats(self._workspace.project.case.image)
+        if path := ask_to_save(self.view, "Export the labels", proposal, kinds):
             self._session.files.export_labels(path, overwrite=True, by=by)
 
     def export_table(self) -> None:
@@ -86,6 +131,11 @@ def ask_to_open(parent: Widget, title: str, start: Path, kinds: Mapping[str, str
     """`kinds` has the suffixes, with spaces between them, for each name of a format."""
     filters = [*(f"{name} (*{suffix.replace(' ', ' *')})" for name, suffix in kinds.items()), "All files (*)"]
     chosen = QFileDialog.getOpenFileName(parent.native, title, str(start), ";;".join(filters))[0]
+    return Path(chosen) if chosen else None
+
+
+def ask_for_folder(parent: Widget, title: str, start: Path) -> Path | None:
+    chosen = QFileDialog.getExistingDirectory(parent.native, title, str(start))
     return Path(chosen) if chosen else None
 
 

@@ -40,6 +40,14 @@ class Messages:
         self.retry = button("Try again", "Write what is not saved yet", partial(do, session.files.try_saving_again))
         self.elsewhere = button("Save elsewhere…", "Go on in a project on another disk", partial(do, save_elsewhere))
         self.stop = button("Stop", "Stop the work that is running, and keep the best so far", stop)
+        self._masks, self.question = session.masks, text()
+        self.take_in = button(
+            "Take in", "Make them objects, with their ids, names and colours", partial(do, session.masks.take_in)
+        )
+        self.leave = button(
+            "Not now", "Only show the mask. File ▸ Import labels takes it in later.", session.masks.decline
+        )
+        self._mask_offer = row(self.question, self.take_in, self.leave, shares=(1, 0, 0))
         self._bar = ProgressBar()
         self._bar.max_width = 4 * line_height()
         self._bar.native.setTextVisible(False)
@@ -47,7 +55,9 @@ class Messages:
         self.progress = row(self.stage, self._bar, self.stop, shares=(1, 0, 0))
         self._choices = column(self.recover, self.decline, self.retry, self.elsewhere)
         self._urgent = row(self.warning, self._choices, shares=(1, 0))
-        self.view = column(scrolling(self._urgent, self.message, self.news, spreads=True), self.progress)
+        self.view = column(
+            scrolling(self._urgent, self._mask_offer, self.message, self.news, spreads=True), self.progress
+        )
         self.view.native.layout().setStretch(0, 1)
         self.view.native.setFixedHeight(MESSAGE_LINES * line_height() + 10)
         self._patience = QTimer(self.view.native, singleShot=True, interval=PATIENCE_MS)
@@ -66,6 +76,8 @@ class Messages:
         )
         _say(self.news, workspace.news, NEWS)
         self._urgent.native.setVisible(bool(self.warning.value))
+        _say(self.question, self._masks.offer, ADVICE)
+        self._mask_offer.native.setVisible(bool(self._masks.offer))
         self._choices.native.setVisible(bool(trouble or offer))
         self.recover.text = "Open it anyway" if offer and offer.is_of_other_voxels else "Recover"
         for control in self._choices:
