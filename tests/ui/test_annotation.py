@@ -262,10 +262,10 @@ def test_paint_while_the_dock_is_closed_is_kept(desk):
 
 
 def test_the_labels_of_a_huge_layer_are_taken_in(desk):
-    shape = (40_000, 40_000)
-    labels = zarr.zeros(shape, chunks=(512, 512), dtype=np.uint16)
-    labels[100:110, 100:110], labels[30_000:30_010, 9:19] = 3, 4
-    desk.open(zarr.zeros(shape, chunks=(512, 512), dtype=np.uint8), contrast_limits=(0, 1), visible=False)
+    shape, chunks = (5000, 512, 512), (16, 128, 128)
+    labels = zarr.zeros(shape, chunks=chunks, dtype=np.uint16)
+    labels[3, 100:110, 100:110], labels[4000, 300:310, 9:19] = 3, 4
+    desk.open(zarr.zeros(shape, chunks=chunks, dtype=np.uint8), contrast_limits=(0, 1))
     news = []
     desk.workspace.noted.connect(lambda: news.append(desk.workspace.news))
     desk.do("assign", desk.viewer.add_labels(labels, visible=False), Use.OBJECTS)
