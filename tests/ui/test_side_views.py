@@ -67,6 +67,7 @@ def test_a_ct_is_seen_and_prompted_in_three_planes(open_file, tmp_path, monkeypa
     where = {letter: np.argwhere(image.data == value).mean(axis=0).round() for letter, value in MARKERS.items()}
     on_screen = {letter: hand.pixel(where[letter]) for letter in "APRL"}
     assert on_screen["A"].y() < on_screen["P"].y() and on_screen["R"].x() < on_screen["L"].x()
+    assert hand.dock.guides.isVisible() and hand.dock.guides.drawn[:2] == ("APRL", "W 400  L 40")
 
     middle = pixel(coronal, where["S"])
     reach = QPoint(*[(pixel(coronal, where["I"]).y() - middle.y()) // 5] * 2)
@@ -92,6 +93,9 @@ def test_a_ct_is_seen_and_prompted_in_three_planes(open_file, tmp_path, monkeypa
     assert np.allclose(rest(hand).session.planes.place[:2], where["L"][:2], atol=1)
     move(hand.canvas.native, on_screen["A"], modifier=SHIFT)
     assert np.allclose(rest(hand).session.planes.place, where["A"], atol=1)
+    middle = np.divide((hand.canvas.native.height(), hand.canvas.native.width()), 2)
+    crossing = hand.pixel(planes.place)
+    assert np.allclose(middle + hand.dock.guides.drawn.crosshair, (crossing.y(), crossing.x()), atol=2)
 
     hand.pick(hand.dock.display.view, "Bone")
     assert image.contrast_limits == [-500, 1300]
@@ -106,7 +110,8 @@ def test_a_ct_is_seen_and_prompted_in_three_planes(open_file, tmp_path, monkeypa
     assert hand.pixel(where["A"]).x() < hand.pixel(where["P"]).x()
     for is_shown in (False, True):
         hand.pick(hand.dock.display.view, "Three planes")
-        assert rest(hand).dock.sides.isVisible() == is_shown
+        assert rest(hand).dock.sides.isVisible() == is_shown == bool(hand.dock.guides.drawn.crosshair)
+    assert hand.dock.guides.drawn.letters == "SIAP"
     assert threads and threading.main_thread() not in threads
 
 

@@ -17,7 +17,6 @@ from napari_graphseg.ui.layers.slices import paint, slice_of
 from napari_graphseg.ui.status import short_number
 
 RADIOLOGICAL = {"Axial": "APRL", "Coronal": "SIRL", "Sagittal": "SIAP"}  # Top, bottom, left and right.
-EDGES = ("top_center", "bottom_center", "middle_left", "middle_right")
 SIZE = (90, 120)
 
 
@@ -48,8 +47,7 @@ def on_canvas(desk, letter):
 
 
 def letters(desk):
-    overlays = [desk.viewer.canvas.overlays.get(f"graphseg_{edge}") for edge in EDGES]
-    return "".join(overlay.text for overlay in overlays if overlay is not None and overlay.visible)
+    return desk.session.planes.letters
 
 
 @pytest.mark.parametrize(
@@ -203,7 +201,7 @@ def test_a_window_goes_on_to_the_next_ct_and_stays_with_its_project(desk, tmp_pa
     desk.session.contrast.choose_preset("Lung")
     assert turn_to("b.nii.gz") == [-1350, 150]
     desk.session.contrast.drag(-contrast.DRAG_PIXELS, 0)
-    assert desk.viewer.canvas.overlays["graphseg_bottom_left"].text == "W 750  L -600"
+    assert desk.session.contrast.caption == "W 750  L -600"
     assert turn_to("cells.tif") == [0, 399]
     assert turn_to("a.nii.gz") == [-1350, 150] and desk.project.history.next_undo is None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image
+from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array
@@ -13,7 +14,6 @@ from ...io.project import Change
 from ..connections import Connections
 from ..layers.contrast import HOUNSFIELD_RANGE, Window, auto_window, display_for, dragged, is_ct, preset
 from ..layers.orientation import medical_file
-from ..layers.overlays import show_text
 from ..layers.placing import FILE
 from ..layers.source import level_data
 from ..tools import Tools
@@ -31,6 +31,8 @@ class ContrastController(Controller):
     Attributes:
         is_ct: whether the image is in Hounsfield units.
     """
+
+    adjusted = Signal()
 
     def __init__(self, workspace: Workspace, tools: Tools) -> None:
         super().__init__(workspace)
@@ -55,6 +57,15 @@ class ContrastController(Controller):
         shown = [layer for layer in self._layers if layer.visible and not layer.rgb]
         active = self.workspace.viewer.layers.selection.active
         return [active] if active in shown else shown
+
+    @property
+    def caption(self) -> str:
+        """The width and level of a medical image's window."""
+        if not (layers := self.layers) or not (self.is_ct or medical_file(self.workspace.source_of(self._layers[0]))):
+            return ""
+        low, high = layers[-1].contrast_limits
+        digits = 0 if high - low >= 20 else 3
+        return f"W {high - low:.{digits}f}  L {(low + high) / 2:.{digits}f}"
 
     def choose_preset(self, name: str) -> None:
         for layer in self.layers:
@@ -98,16 +109,7 @@ class ContrastController(Controller):
                     ends = (*HOUNSFIELD_RANGE, *layer.contrast_limits_range)
                     layer.contrast_limits_range = min(ends), max(ends)
             self._layer_connections.add(layer.events.contrast_limits, self._on_adjusted)
-        self._show_window()
-
-    def _show_window(self) -> None:
-        """Its width and level, in a corner of a medical image."""
-        source, words = self.workspace.unchecked_source(), ""
-        if source and (self.is_ct or medical_file(source)) and (layers := self.layers):
-            low, high = layers[-1].contrast_limits
-            digits = 0 if high - low >= 20 else 3
-            words = f"W {high - low:.{digits}f}  L {(low + high) / 2:.{digits}f}"
-        show_text(self.workspace.viewer, "bottom_left", words)
+        self.adjusted.emit()
 
     def _kind(self, number: int) -> Hashable | None:
         """What a layer of the next case must share for this one's window to suit it. None if it is no file's."""
@@ -122,7 +124,7 @@ class ContrastController(Controller):
     def _on_adjusted(self, event: Any) -> None:
         self._adjusted.add(event.source)
         self._is_kept = False
-        self._show_window()
+        self.adjusted.emit()
 
     def _on_edited(self, change: Change | None) -> None:
         if change is not None and change.ids and not self._is_kept:
@@ -143,4 +145,4 @@ class ContrastController(Controller):
                 self._carried[kind] = np.subtract(layer.contrast_limits, low) / (high - low)
         self._layer_connections.close()
         self._layers, self._adjusted, self.is_ct, self._is_kept = (), set(), False, True
-        self._show_window()
+        self.adjusted.emit()

@@ -13,14 +13,12 @@ from ..layers.axes import Role
 from ..layers.geometry import image_to_viewer, viewer_to_image
 from ..layers.navigation import places_of
 from ..layers.orientation import Plane, first_plane, is_volume, planes_of, world_signs
-from ..layers.overlays import show_text
 from ..layers.slices import Viewport
 from ..layers.source import Source
 from ..tools import Tools
 from ..workspace import Workspace
 from .base import Controller
 
-EDGES = ("top_center", "bottom_center", "middle_left", "middle_right")  # In the order of a plane's letters.
 FILLED = 0.96  # The share of a side view that the whole image takes.
 
 
@@ -51,15 +49,11 @@ class PlanesController(Controller):
         self._connections.add(tools.picked_at, self._follow)
         self._connections.add(self._dims.events.point, self._on_point)
         self._connections.add(self._dims.events.order, self._on_order, position="last")
-        self._connections.add(self._dims.events.ndisplay, self._show_letters)
-        self._connections.add(self._camera.events.orientation, self._show_letters)
         self._viewer.mouse_move_callbacks.append(self._on_hover)
 
     def close(self) -> None:
         super().close()
         self._viewer.mouse_move_callbacks.remove(self._on_hover)
-        self.source, self.planes = None, []
-        self._show_letters()
 
     @property
     def has_sides(self) -> bool:
@@ -75,6 +69,15 @@ class PlanesController(Controller):
     @property
     def sides(self) -> list[Plane]:
         return [plane for plane in self.planes if plane != self.main][-2:]
+
+    @property
+    def letters(self) -> str:
+        """The patient's sides at the top, bottom, left and right of napari's canvas, however its camera is flipped."""
+        if (plane := self.main) is None or not plane.letters or self._dims.ndisplay == 3:
+            return ""
+        flips = world_signs(self._source)
+        down, right = (plane.signs[at] * flips[plane.axes[at]] * self._camera_signs[at] for at in (0, 1))
+        return plane.letters[:2][::down] + plane.letters[2:][::right]
 
     @property
     def place(self) -> Array:
@@ -119,10 +122,13 @@ class PlanesController(Controller):
 
     def on_canvas(self) -> Array:
         """The crosshair in pixels from the middle of napari's canvas, down and to the right."""
-        down, right = self._camera.orientation2d
         offset = self.point[list(self._dims.order[-2:])] - self._camera.center[-2:]
-        pixels: Array = offset * self._camera.zoom * [1 if down == "down" else -1, 1 if right == "right" else -1]
+        pixels: Array = offset * self._camera.zoom * self._camera_signs
         return pixels
+
+    @property
+    def _camera_signs(self) -> list[int]:
+        return [1 if way in ("down", "right") else -1 for way in self._camera.orientation2d]
 
     @property
     def _source(self) -> Source:
@@ -209,7 +215,6 @@ class PlanesController(Controller):
                 if (plane := first_plane(self.source, self.planes)) != self.main:
                     self._put(middle, self.source.axes(Role.SPACE))
                 self._turn(plane)
-        self._show_letters()
 
     def _on_order(self, _: object) -> None:
         if self._is_turning:
@@ -220,7 +225,6 @@ class PlanesController(Controller):
             elif self.has_sides:
                 self._dims.point = tuple(self.point)
         self._order = self._dims.order
-        self._show_letters()
         self.turned.emit()
 
     def _plane_after_roll(self) -> Plane | None:
@@ -251,18 +255,4 @@ class PlanesController(Controller):
                 "down" if down else "up",
                 "right" if right else "left",
             )
-        self._show_letters()
         self.turned.emit()
-
-    def _show_letters(self, _: object = None) -> None:
-        """They are read from the view as it is, so they stay true if the annotator flips the camera."""
-        plane = self.main
-        letters = plane.letters if plane is not None and self._dims.ndisplay == 2 else ""
-        if plane is not None and letters:
-            flips, ways = world_signs(self._source), self._camera.orientation2d
-            signs = [
-                plane.signs[at] * flips[plane.axes[at]] * (1 if ways[at] in ("down", "right") else -1) for at in (0, 1)
-            ]
-            letters = letters[:2][:: signs[0]] + letters[2:][:: signs[1]]
-        for at, edge in enumerate(EDGES):
-            show_text(self._viewer, edge, letters[at : at + 1])

@@ -64,9 +64,9 @@ def planes_of(source: Source) -> list[Plane]:
         normal, depth = lying.get(across, (None, 1))
         axes, signs = zip(lying[down], lying[right], strict=True)
         if anatomy:
-            signs = signs[0] * DOWN_OR_RIGHT[down], signs[1] * DOWN_OR_RIGHT[right], depth * AWAY[across]
+            upright = signs[0] * DOWN_OR_RIGHT[down], signs[1] * DOWN_OR_RIGHT[right], depth * AWAY[across]
             letters = "".join(ENDS[rank][:: DOWN_OR_RIGHT[rank]] for rank in (down, right))
-            planes.append(Plane(NAMES[across], normal, axes, signs, letters))
+            planes.append(Plane(NAMES[across], normal, axes, upright, letters))
         else:
             planes.append(Plane(SPACE[right] + SPACE[down], normal, axes, (*signs, -depth)))
     return planes

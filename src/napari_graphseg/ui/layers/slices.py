@@ -1,6 +1,6 @@
 """A picture of the viewer's layers in any plane of the image, made without OpenGL."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -104,7 +104,7 @@ def slice_of(layer: Image | Labels, image: Image, viewport: Viewport) -> Slice |
 def paint(
     size: tuple[int, int],
     parts: Sequence[tuple[Layer, tuple[slice, ...], Array]],
-    selected: dict[Layer, Collection[int]],
+    selected: Mapping[Layer, Collection[int]],
 ) -> Array:
     """(rows, columns, 3) bytes: what was read of each layer, lowest first. The `selected` labels get a white rim."""
     picture, rims = np.zeros((*size, 3), np.float32), np.zeros(size, bool)
@@ -116,7 +116,7 @@ def paint(
             if ids := selected.get(layer):
                 rims[covered] |= _rims(values) & np.isin(values, list(ids))
     picture[rims] = 1
-    return (picture.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+    return np.asarray(picture.clip(0, 1) * 255 + 0.5, np.uint8)
 
 
 def _paint_image(picture: Array, layer: Image, values: Array) -> None:

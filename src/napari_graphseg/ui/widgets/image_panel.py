@@ -32,7 +32,6 @@ class ImagePanel:
         self._workspace = workspace
         self.chooser = Chooser([], None, partial(self._do, workspace.choose_image), tooltip="The image to annotate")
         self.summary, self.axes, self.layers = text(), column(), column()
-        self.summary.native.setWordWrap(False)
         self.make_time = button(
             "It is time", "The first axis holds frames, not slices", partial(self._do, self._make_time)
         )
@@ -148,7 +147,10 @@ def _describe(source: Source) -> str:
     steps = (
         "?" if axis == unknown else step for axis, step in zip(source.axes(Role.SPACE), source.spacing, strict=True)
     )
-    parts = [_sizes(source.spatial_shape), f"spacing {_sizes(steps)} {_unit(source) or ''}".strip()]
+    parts = [
+        _sizes(source.spatial_shape),
+        f"{_sizes(steps)} {unit}" if (unit := _unit(source)) else f"spacing {_sizes(steps)}",
+    ]
     parts += [f"{source.shape[axis]} frames" for axis in source.axes(Role.TIME) if source.shape[axis] > 1]
     if source.channel_count > 1:
         parts.append(f"{source.channel_count} channels")

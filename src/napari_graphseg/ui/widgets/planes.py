@@ -1,6 +1,5 @@
-"""The two side views under napari's canvas, and the crosshair over that."""
+"""The two side views under napari's canvas."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Labels, Layer
-from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, QSize, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPen, QPolygonF, QWheelEvent
-from qtpy.QtWidgets import QDockWidget, QHBoxLayout, QOpenGLWidget, QSizePolicy, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 
 from ...errors import InputError
 from ...grid import Array
@@ -21,11 +20,11 @@ from ...monitor import Monitor
 from ..connections import Connections
 from ..layers.navigation import places_of
 from ..layers.orientation import Plane, world_signs
-from ..layers.overlays import LETTER_COLOUR
 from ..layers.slices import Slice, Viewport, paint, slice_of
 from ..session import Session
 from ..tools import DRAG_PIXELS
 from ..worker import Worker
+from .guides import LETTER_COLOUR, PLANE_COLOURS, draw_crosshair, draw_letters, line_colours, write
 from .parts import button
 
 NAME = "Planes"
@@ -33,32 +32,25 @@ HELP = (
     "Click or drag with the tool in hand. Wheel: next slice. Shift and move: the crosshair. "
     "Ctrl and drag: contrast. Ctrl and wheel: zoom."
 )
-PLANE_COLOURS = ("#ff6b5e", "#62d26f", "#5cb3ff")  # Of each plane's name, and of its line in the other views.
 HEIGHT_SHARE = 0.34  # Of the window, at first.
 SOON_MS, LATER_MS = 10, 150  # Before a repaint: after a move, and after anything that the main view shows first.
-GAP_PIXELS, CLICK_PIXELS, LINE_ALPHA = 12, 4, 150
+CLICK_PIXELS = 4
 WHEEL_STEP, WHEEL_ZOOM = 120, 1.2
 LOOKS = ("set_data", "visible", "opacity", "blending", "colormap", "contrast_limits", "gamma", "interpolation2d")
 Align, Button, Modifier = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
-EDGES = (
-    Align.AlignTop | Align.AlignHCenter,
-    Align.AlignBottom | Align.AlignHCenter,
-    Align.AlignLeft | Align.AlignVCenter,
-    Align.AlignRight | Align.AlignVCenter,
-)
 
 
 class SideViews(QWidget):  # type: ignore[misc]
     """They come and go with volumes, in a dock of their own. Voxels are read on a thread of their own."""
+
+    toggled = Signal()  # When they may have come or gone.
 
     def __init__(self, viewer: Viewer, session: Session) -> None:
         super().__init__()
         self._viewer, self._session, self._planes = viewer, session, session.planes
         self.views = [SideView(session), SideView(session)]
         self.is_wanted = True
-        self._frame: QDockWidget | None = None
-        self._crosshair: Crosshair | None = None
-        self._is_stale = self._is_closed = False
+        self._is_up = self._is_stale = self._is_urgent = self._is_closed = False
         self._images: dict[Slice, Any] = {}  # What was last read of image layers, which a new preview does not change.
         self._worker = Worker(session.workspace.post, lambda _: None, self._on_error)
         self._timer = QTimer(self, singleShot=True, timeout=self._read)
@@ -74,28 +66,20 @@ class SideViews(QWidget):  # type: ignore[misc]
         self._connections.add(session.planes.moved, self._on_moved)
         for signal in (workspace.edited, workspace.noted, camera.events.zoom):
             self._connections.add(signal, self._outdate)
-        for signal in (
-            camera.events.zoom,
-            camera.events.center,
-            camera.events.orientation,
-            viewer.dims.events.ndisplay,
-        ):
-            self._connections.add(signal, self._place_crosshair)
         for signal in (viewer.layers.events.inserted, viewer.layers.events.removed, viewer.layers.events.reordered):
             self._connections.add(signal, self._on_turned)
         self._on_turned()
 
     @property
     def is_shown(self) -> bool:
-        return self._frame is not None and self.parentWidget() is self._frame and not self._frame.isHidden()
+        return (frame := self.parentWidget()) is not None and not frame.isHidden()
 
     @property
     def is_busy(self) -> bool:
         return bool(self._timer.isActive()) or self._worker.busy
 
     def toggle(self) -> None:
-        self.is_wanted = not self.is_shown
-        self._remove()
+        self.is_wanted, self._is_up = not self.is_shown, False
         self._arrange()
 
     def shut_down(self) -> None:
@@ -103,14 +87,15 @@ class SideViews(QWidget):  # type: ignore[misc]
         self._connections.close()
         self._layer_connections.close()
         self._worker.close()
-        with suppress(RuntimeError):  # Qt has deleted the window already.
+        with suppress(RuntimeError, AttributeError):  # Qt or napari has deleted the window already.
             self._timer.stop()
-            self._remove()
+            if (frame := self.parentWidget()) is not None:
+                self._viewer.window.remove_dock_widget(frame)
 
     def eventFilter(self, _: QObject, event: QEvent) -> bool:
         if not self._is_closed and event.type() in (QEvent.Type.Resize, QEvent.Type.Show, QEvent.Type.Hide):
-            self._outdate(wait=SOON_MS)
-            self._place_crosshair()
+            self._outdate(is_urgent=True)
+            self.toggled.emit()
         return False
 
     def _on_turned(self, _: object = None) -> None:
@@ -120,47 +105,44 @@ class SideViews(QWidget):  # type: ignore[misc]
         if self._is_closed:
             return
         self._layer_connections.close()
-        if self._frame is not None and not self.is_shown:  # By one of the buttons of napari's frame.
+        if self._is_up and not self.is_shown:  # By one of the buttons of napari's frame.
             self.is_wanted = False
-            self._remove()
-        if not (self.is_wanted and self._planes.has_sides):
-            self._remove()
+        self._is_up = self.is_wanted and self._planes.has_sides
+        if not self._is_up:
+            self._put_away()
             return
-        if self._frame is None:
-            self._add()
+        if not self.is_shown:
+            self._bring_up()
         for layer in self._viewer.layers:
             if isinstance(layer, Image):
                 self._layer_connections.add(layer.events.data, self._forget_images)
             for name in LOOKS if isinstance(layer, Image | Labels) else ():
                 if name in layer.events.emitters:
-                    wait = SOON_MS if name == "contrast_limits" else LATER_MS
-                    self._layer_connections.add(layer.events[name], partial(self._outdate, wait=wait))
+                    redraw = partial(self._outdate, is_urgent=name == "contrast_limits")
+                    self._layer_connections.add(layer.events[name], redraw)
         self._outdate()
-        self._place_crosshair()
 
-    def _add(self) -> None:
-        viewer = self._viewer
-        frame = self._frame = viewer.window.add_dock_widget(self, name=NAME, area="bottom", add_vertical_stretch=False)
-        window = frame.parentWidget()
-        # Only the canvas gives up room: the docks at the sides keep the window's whole height.
-        window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
-        window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
+    def _bring_up(self) -> None:
+        is_new = self.parentWidget() is None
+        if is_new:
+            self._viewer.window.add_dock_widget(self, name=NAME, area="bottom", add_vertical_stretch=False)
+        window = (frame := self.parentWidget()).parentWidget()
         self.show()
         frame.show()
-        window.resizeDocks([frame], [round(HEIGHT_SHARE * window.height())], Qt.Orientation.Vertical)
+        if is_new:
+            # Only the canvas gives up room: the docks at the sides keep the window's whole height.
+            window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
+            window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
+            window.resizeDocks([frame], [round(HEIGHT_SHARE * window.height())], Qt.Orientation.Vertical)
         window.layout().activate()
-        self._crosshair = Crosshair(window.centralWidget().findChild(QOpenGLWidget))
-        viewer.fit_to_view()
+        self._viewer.fit_to_view()
 
-    def _remove(self) -> None:
-        frame, self._frame, self._images = self._frame, None, {}
+    def _put_away(self) -> None:
+        """The frame keeps its size and place for the next volume."""
+        self._images = {}
         self._worker.cancel()
-        if self._crosshair is not None:
-            self._crosshair.hide()
-            self._crosshair.deleteLater()
-            self._crosshair = None
-        if frame is not None and self.parentWidget() is frame:
-            self._viewer.window.remove_dock_widget(frame)
+        if self.is_shown:
+            self.parentWidget().hide()
         for view in self.views:
             view.present(None, None)
 
@@ -168,19 +150,12 @@ class SideViews(QWidget):  # type: ignore[misc]
         self._images = {}
 
     def _on_moved(self, is_by_hand: bool) -> None:
-        self._outdate(wait=SOON_MS if is_by_hand else LATER_MS)
-        self._place_crosshair()
+        self._outdate(is_urgent=is_by_hand)
 
-    def _place_crosshair(self, _: object = None) -> None:
-        if self._crosshair is not None:
-            planes = self._planes
-            is_shown = self.is_shown and planes.has_sides and self._viewer.dims.ndisplay == 2
-            main = planes.main if is_shown else None
-            self._crosshair.place(main and (planes.on_canvas().round().tolist(), _line_colours(planes.planes, main)))
-
-    def _outdate(self, _: object = None, wait: int = LATER_MS) -> None:
-        self._is_stale = True
-        if self._frame is not None and (not self._timer.isActive() or self._timer.remainingTime() > wait):
+    def _outdate(self, _: object = None, is_urgent: bool = False) -> None:
+        self._is_stale, self._is_urgent = True, self._is_urgent or is_urgent
+        wait = SOON_MS if self._is_urgent else LATER_MS
+        if self._is_up and (not self._timer.isActive() or self._timer.remainingTime() > wait):
             self._timer.start(wait)
 
     def _read(self) -> None:
@@ -188,7 +163,10 @@ class SideViews(QWidget):  # type: ignore[misc]
         planes, source = self._planes, self._planes.source
         if self._worker.busy or source is None or not (self.is_shown and planes.has_sides):
             return
-        self._is_stale = False
+        if not self._is_urgent and self._session.loop.worker.busy and self._session.loop.answer is None:
+            self._outdate()  # The solve comes first.
+            return
+        self._is_stale = self._is_urgent = False
         viewports = [view.aim(plane) for view, plane in zip(self.views, planes.sides, strict=True)]
         layers = [layer for layer in self._viewer.layers if isinstance(layer, Image | Labels) and layer.visible]
         slices = [
@@ -205,7 +183,7 @@ class SideViews(QWidget):  # type: ignore[misc]
             parts = [(layer, *read[part]) for layer, part in own.items() if read[part] is not None]
             view.present(viewport, paint(viewport.size, parts, selected))
         if self._is_stale:
-            self._outdate(wait=SOON_MS)
+            self._outdate()
 
     def _on_error(self, error: Exception) -> None:
         for view in self.views:
@@ -275,11 +253,10 @@ class SideView(QWidget):  # type: ignore[misc]
                 return
             rows, columns = viewport.size
             painter.drawImage(0, 0, QImage(self.picture.data, columns, rows, 3 * columns, QImage.Format.Format_RGB888))
-            colours = _line_colours(self._planes.planes, viewport.plane)
-            _draw_crosshair(painter, self, viewport.pixels(self._planes.place).tolist(), colours)
-            for letter, edge in zip(viewport.plane.letters, EDGES, strict=False):
-                self._write(painter, letter, edge)
-            self._write(painter, self._slice_number(viewport), Align.AlignBottom | Align.AlignRight)
+            colours = line_colours(self._planes.planes, viewport.plane)
+            draw_crosshair(painter, self, viewport.pixels(self._planes.place).tolist(), colours)
+            draw_letters(painter, self, viewport.plane.letters)
+            write(painter, self, self._slice_number(viewport), Align.AlignBottom | Align.AlignRight)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for mark in self._session.loop.marks:
                 self._draw_mark(painter, viewport, mark)
@@ -359,12 +336,6 @@ class SideView(QWidget):  # type: ignore[misc]
         last, index = source.image.level_shapes[0][normal] - 1, round(viewport.centre[normal])
         return f"{index if world_signs(source)[normal] > 0 else last - index} | {last}"
 
-    def _write(self, painter: QPainter, words: str, where: Any) -> None:
-        box = painter.boundingRect(self.rect().adjusted(4, 2, -4, -2), where, words)
-        painter.fillRect(box.adjusted(-2, 0, 2, 0), QColor(0, 0, 0, 170))
-        painter.setPen(QColor(LETTER_COLOUR))
-        painter.drawText(box, where, words)
-
     def _draw_mark(self, painter: QPainter, viewport: Viewport, mark: Mark) -> None:
         """Where it meets the plane: a box that was drawn in another is a line. Strokes are in their layer."""
         source, normal = self._planes.source, viewport.plane.normal
@@ -383,58 +354,12 @@ class SideView(QWidget):  # type: ignore[misc]
             painter.drawPolyline(QPolygonF(points + points[:1] if mark.kind in ENCLOSING else points))
 
 
-class Crosshair(QWidget):  # type: ignore[misc]
-    """Lies over napari's canvas, whose own crosshair can only follow the mouse."""
-
-    def __init__(self, canvas: QWidget) -> None:
-        super().__init__(canvas)
-        self._lines: tuple[list[float], list[str]] | None = None
-        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        self.setStyleSheet("background: transparent")
-        self.resize(canvas.size())
-        canvas.installEventFilter(self)
-        self.show()
-
-    def place(self, lines: tuple[list[float], list[str]] | None) -> None:
-        """The offset from the middle and the lines' colours, or None for no crosshair."""
-        if lines != self._lines:
-            self._lines = lines
-            self.update()
-
-    def eventFilter(self, canvas: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Resize:
-            self.resize(canvas.size())
-        return False
-
-    def paintEvent(self, _: QEvent) -> None:
-        if self._lines is not None:
-            (down, right), colours = self._lines
-            with QPainter(self) as painter:
-                _draw_crosshair(painter, self, [down + self.height() / 2, right + self.width() / 2], colours)
-
-
 def _read_all(slices: list[dict[Layer, Slice]], known: dict[Slice, Any], monitor: Monitor) -> dict[Slice, Any]:
     read = {}
     for part in (part for own in slices for part in own.values()):
         monitor.check()
         read[part] = known[part] if part in known else part.read()
     return read
-
-
-def _line_colours(planes: list[Plane], plane: Plane) -> list[str]:
-    """Of the level line and the upright one."""
-    normals = [other.normal for other in planes]
-    return [PLANE_COLOURS[normals.index(axis)] for axis in plane.axes]
-
-
-def _draw_crosshair(painter: QPainter, widget: QWidget, pixel: Sequence[float], colours: Sequence[str]) -> None:
-    """With a gap in the middle, so that it hides nothing of what it points at."""
-    row, column = (int(np.clip(at, -1e4, 1e4)) for at in pixel)
-    level, upright = (QColor(f"#{LINE_ALPHA:02x}{colour[1:]}") for colour in colours)
-    painter.fillRect(0, row, max(column - GAP_PIXELS, 0), 1, level)
-    painter.fillRect(column + GAP_PIXELS, row, max(widget.width() - column, 0), 1, level)
-    painter.fillRect(column, 0, 1, max(row - GAP_PIXELS, 0), upright)
-    painter.fillRect(column, row + GAP_PIXELS, 1, max(widget.height() - row, 0), upright)
 
 
 def _pixel(event: QMouseEvent) -> tuple[float, float]:
