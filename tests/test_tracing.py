@@ -3,9 +3,11 @@ import pytest
 from scenes import Recording, dice, photograph
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
+from skimage.graph import MCP_Geometric
 
 import napari_graphseg as gs
-from napari_graphseg.tracing import route, tracer
+from napari_graphseg.terms.volume import Volume
+from napari_graphseg.tracing import evidence, features, route, tracer
 
 
 def tube(shape, line, radius, spacing=1):
@@ -47,6 +49,41 @@ def test_a_wide_filament_with_clicks_off_its_middle():
     assert_follows(result, arch(3), 4)
     assert result.radii.mean() == pytest.approx(9, rel=0.2)
     assert dice(result.mask, truth) > 0.85
+
+
+@pytest.mark.parametrize(("radius", "scale"), [(0.7, 1), (5, 2), (16, 4), (30, 7)])
+def test_any_width_is_followed_and_measured(radius, scale):
+    truth = tube((80 * scale, 100 * scale), arch(scale), radius)
+    result = gs.trace(-photograph(truth, 0.1), arch(scale)[[30, -30]].round())
+    assert_follows(result, arch(scale), 1.5 + radius / 4)
+    assert result.radii.mean() == pytest.approx(radius, rel=0.15, abs=0.4)
+    assert dice(result.mask, truth) > (0.85 if radius > 1 else 0.65)
+
+
+def test_a_wide_tube_in_a_volume():
+    line = np.linspace((32, 30, 0), (32, 50, 120), 200)
+    truth = tube((64, 80, 120), line, 13)
+    result = gs.trace(photograph(truth), line[[15, -15]].round())
+    assert_follows(result, line, 4)
+    assert result.radii.mean() == pytest.approx(13, rel=0.2)
+    assert dice(result.mask, truth) > 0.8
+
+
+def test_a_dark_vessel_is_not_taken_for_its_bright_reflex():
+    truth = tube((150, 200), arch(2), 5)
+    image = 0.6 * photograph(tube(truth.shape, arch(2), 1), 0) - photograph(truth, 0.05)
+    result = gs.trace(image, arch(2)[[20, -20]].round())
+    assert_follows(result, arch(2), 2.5)
+    assert dice(result.mask, truth) > 0.85
+
+
+def test_a_route_keeps_straight_on_at_crossings():
+    turn = np.linspace(0, np.pi, 99)
+    bend = np.stack([30 - 11 * np.sin(turn), 40 - 11 * np.cos(turn)], axis=1)
+    line = np.concatenate([np.linspace((70, 29), (30, 29), 99), bend, np.linspace((30, 51), (70, 51), 99)])
+    shortcut = np.linspace((32, 0), (32, 80), 200)
+    image = photograph(tube((72, 80), np.concatenate([line, shortcut]), 1.2), 0.05)
+    assert_follows(gs.trace(image, [(42, 29), (42, 51)]), line, 2)
 
 
 def test_the_channel_that_shows_the_filament_is_found():
@@ -92,6 +129,34 @@ def test_an_anisotropic_volume_in_several_pieces(monkeypatch):
     assert_follows(result, line, 2)
     assert dice(result.mask, truth) > 0.75
     assert result.evaluate(ndi.binary_dilation(result.mask, iterations=12)) == np.inf
+
+
+def test_the_thick_axis_may_come_last():
+    line, spacing = np.column_stack([np.linspace(3, 12, 600), LINE]), np.array([3, 1, 1])
+    image, clicks = photograph(tube((16, *SHAPE), line, 2.6, spacing)), np.array([(3, 58, 13), (12, 59, 87)])
+    first, last = gs.trace(image, clicks, spacing), gs.trace(np.moveaxis(image, 0, 2), clicks[:, [1, 2, 0]], (1, 1, 3))
+    assert dice(np.moveaxis(first.mask, 0, 2), last.mask) > 0.97
+
+
+def test_one_search_gives_the_cheapest_route_to_each_goal_in_turn():
+    shape, spacing, start = (20, 40, 50), (2, 1, 1), np.array([3, 5, 40])
+    image = ndi.gaussian_filter(np.random.default_rng(0).normal(size=shape), 1.5)
+    seen = evidence.Evidence(evidence.BinnedImage(Volume(image, spacing), 1), np.ones(1))
+    tolls = route.tolls(seen.at(np.argwhere(np.ones(shape)))).reshape(shape)
+    costs = MCP_Geometric(tolls.astype(float), sampling=spacing).find_costs([start])[0]
+    search = route.Search(seen, start, gs.Monitor())
+    assert search.route_to(np.array([19, 39, 0]), ceiling=0.99 * costs[19, 39, 0]) is None
+    for goal in [(15, 35, 45), (19, 39, 0), (4, 6, 38), (3, 5, 40)]:
+        found = search.route_to(np.array(goal))
+        assert found.cost == pytest.approx(costs[goal], rel=1e-5)
+        np.testing.assert_array_equal(found.path[[0, -1]], [start, goal])
+
+
+def test_binned_evidence_is_interpolated_between_the_middles_of_its_bins():
+    seen = evidence.Evidence(evidence.BinnedImage(Volume(IMAGE), 2), np.ones(1))
+    whole = seen.at(np.argwhere(np.ones((36, 50))))[features.MASK].reshape(36, 50)
+    expected = ndi.zoom(whole, 2, order=1, mode="nearest", grid_mode=True)
+    np.testing.assert_allclose(seen.interpolate(np.argwhere(TRUTH), features.MASK), expected[TRUTH], atol=1e-4)
 
 
 class Diagonal:

@@ -1,202 +1,283 @@
-"""The cheapest route along a filament: A* over tiles that are read only when the search reaches them."""
+"""The cheapest routes from one voxel: A* over tiles of evidence that are computed only when the search reaches them.
 
-import heapq
+In a plane, a state is a voxel and one of four orientations. A route that turns off at a crossing must pass through
+an orientation in which no filament runs there, so it keeps straight on unless turning saves a real detour.
+"""
+
 import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from ..errors import InputError
-from ..grid import Array
+from ..grid import Array, neighbour_offsets
 from ..monitor import Monitor
-from ..native import kernel, pointers, step
-from ..terms.volume import Volume
-from .look import Look
-from .probes import Probes, contrast_at, directions, in_3d
+from ..native import kernel, step
+from .evidence import Evidence
+from .features import CENTRE, MASK, ORIENTATION
 
-TILE_BITS = {2: (0, 6, 6), 3: (4, 5, 5)}  # a tile's sides, as powers of two
-# A step's toll is 1 + (knee / contrast)⁴, so a faint filament is dearer than a clear one, and background dearer by far.
-# In a plane, filaments cross and offer detours, so any clear one costs about its length. In a volume the danger is a
-# shortcut between branches that nearly touch, so the clearest way wins.
-KNEE = {2: 0.25, 3: 2.0}  # in the contrast at the clicks
-KNEE_NOISE = 3.0  # added to that, in noises
-# Added to every contrast, so that the toll stays finite and a short gap can be crossed.
-LEAST_CONTRAST, LEAST_NOISE = 0.04, 0.3
-# Contrast below this many noises counts as none, so that a route crosses a gap straight and does not chase noise.
-NOISE_FLOOR = 1.5
+# A step costs its length times a toll of support ** -POWER. Support is 1 on a sure centreline. The rest of a filament
+# gives some, since the middle of a fork or a bundle is never sure. So does background, so that a gap can be crossed.
+POWER = 1.5
+CENTRE_SUPPORT, MASK_SUPPORT, LEAST_SUPPORT = 0.77, 0.3, 0.03
+# The toll is divided by the chance of the state's orientation, which counts as 1 from SURE on.
+SURE, LEAST_ALIGNMENT = 0.9, 0.05
+TURN = 3.0  # bins of route that a change of orientation counts as
 STEPS_BETWEEN_CHECKS = 10_000
 # Where no filament leads to the goal, the search would flood a ball around the start. After this many pauses, and one
-# more for each so many voxels between the clicks, it heads for the goal twice as greedily at each further one.
-PATIENCE, VOXELS_A_PAUSE = 30, 10
-MAX_SEARCHED_VOXELS = 10**8
-ARRIVED, PAUSED = -1, -2
+# more for each so many bins between the clicks, it heads for the goal twice as greedily at each further one.
+PATIENCE, BINS_A_PAUSE = 10, 10
+MAX_STATES = 5 * 10**7
+ARRIVED, PAUSED, TOO_DEAR = -1, -2, -3
 
 
-class _Tiles(NamedTuple):
-    """`slot` tells where each tile of the image is stored, plus one. The other arrays have a first axis of slots."""
+class Route(NamedTuple):
+    """`path` is (n, ndim) bins, each a neighbour of the last. `cost` is in finest voxels of sure centreline."""
 
-    slot: Array
-    bits: Array
-    halo: Array
-    pixels: Array
-    cost: Array
-    last_step: Array
-    is_settled: Array
+    path: Array
+    cost: float
 
 
-class _Walk(NamedTuple):
-    """`steps` holds the probes' directions, then their opposites. `haste` weighs the distance left."""
+class _Grid(NamedTuple):
+    """In three axes. `turn` is the length that a change of orientation counts as.
+
+    `slots` tells where each tile is stored, plus one.
+    """
 
     shape: Array
+    tile: Array
     spacing: Array
+    layers: int
     steps: Array
     lengths: Array
-    goal: Array
-    steps_left: Array
-    knee: float
-    least: float
-    floor: float
-    haste: float = 1.0
+    turn: float
+    slots: Array
 
 
-class Router:
-    """Finds routes for one look. Points have the image's own number of axes."""
+class _States(NamedTuple):
+    """Flat arrays over (slot, z, y, x, orientation), and each slot's first bin."""
 
-    def __init__(self, volume: Volume, look: Look, monitor: Monitor) -> None:
-        self._volume, self._look, self._monitor = volume, look, monitor
-        self._probes, self._bits = look.probes(volume), np.array(TILE_BITS[volume.ndim])
-        self._size, self._shape = 1 << self._bits, in_3d(np.array(volume.shape), 1)
+    toll: Array
+    cost: Array
+    parent: Array
+    is_settled: Array
+    corner: Array
 
-    def route(self, start: Array, goal: Array) -> Array:
-        """The voxels, (n, ndim), from `start` to `goal`, each a neighbour of the last."""
-        look, ndim, start, goal = self._look, self._volume.ndim, in_3d(start), in_3d(goal)
-        steps, spacing = in_3d(np.concatenate([directions(ndim), -directions(ndim)])), in_3d(self._volume.spacing, 1)
-        tolls = (
-            KNEE[ndim] + KNEE_NOISE * look.noise,
-            LEAST_CONTRAST + LEAST_NOISE * look.noise,
-            NOISE_FLOOR * look.noise,
+
+class _Queue(NamedTuple):
+    """A binary heap of states. `size` holds one number."""
+
+    keys: Array
+    states: Array
+    size: Array
+
+
+def tolls(answer: Array) -> Array:
+    """(*shape, orientations) from the network's channels, (channels, *shape)."""
+    support = CENTRE_SUPPORT * expit(answer[CENTRE]) + MASK_SUPPORT * expit(answer[MASK]) + LEAST_SUPPORT
+    toll: Array = np.minimum(support, 1)[None] ** -POWER
+    if len(answer[ORIENTATION]):
+        toll = toll / np.minimum(expit(answer[ORIENTATION]) / SURE + LEAST_ALIGNMENT, 1)
+    return np.moveaxis(toll, 0, -1)
+
+
+class Search:
+    """A tree of cheapest routes from `start`, in bins.
+
+    It grows only as far as each goal needs, and keeps what it has found for the next.
+    """
+
+    def __init__(self, evidence: Evidence, start: Array, monitor: Monitor) -> None:
+        self._evidence, self._monitor, self._start = evidence, monitor, _in_3d(start)
+        self._ndim, spacing = len(start), _in_3d(evidence.image.spacing, 1)
+        shape, tile = _in_3d(evidence.image.shape, 1), _in_3d(evidence.tile_shape, 1)
+        offsets = np.array(neighbour_offsets(self._ndim, self._ndim))
+        steps, layers = _in_3d(np.concatenate([offsets, -offsets])), 4 if self._ndim == 2 else 1
+        lengths, slots = np.linalg.norm(steps * spacing, axis=1), np.zeros(-(-shape // tile), np.int32)
+        self._grid = _Grid(shape, tile, spacing, layers, steps, lengths, TURN * float(lengths.min()), slots)
+        self._slot_size, self._used = int(tile.prod()) * layers, 0
+        toll, cost, parent, is_settled = (
+            np.empty(8 * self._slot_size, kind) for kind in (np.float32, float, np.int32, bool)
         )
-        walk = _Walk(
-            self._shape, spacing, steps, np.linalg.norm(steps * spacing, axis=1), goal, np.zeros(1, int), *tolls
-        )
-        self._clear()
-        self._load(start)
-        self._tiles.cost[self._place(start)] = 0
-        probes = self._probes.flat(self._tiles.pixels.shape[1:])
-        status, keys, voxels = PAUSED, np.zeros(1), np.array([np.ravel_multi_index(tuple(start), self._shape)])
-        patience = PATIENCE + np.linalg.norm((goal - start) * spacing) / VOXELS_A_PAUSE
-        while status != ARRIVED:
+        self._states = _States(toll, cost, parent, is_settled, np.empty((8, 3), int))
+        self._queue = _Queue(np.zeros(layers), np.zeros(layers, np.int64), np.array([layers]))
+        self._queue.states[:] = first = self._states_at(self._start)
+        self._states.cost[first], self._states.parent[first] = 0, -1
+
+    def route_to(self, goal: Array, ceiling: float = math.inf) -> Route | None:
+        """The cheapest route to a bin, or None if that costs more than `ceiling`."""
+        goal = _in_3d(goal)
+        ends = self._states_at(goal)
+        if not self._states.is_settled[ends].any() and not self._grow(goal, ceiling):
+            return None
+        costs = np.where(self._states.is_settled[ends], self._states.cost[ends], np.inf)
+        chain = [ends[costs.argmin()]]
+        while (parent := self._states.parent[chain[-1]]) >= 0:
+            chain.append(parent)
+        path = self._bins(np.array(chain[::-1]))
+        has_moved = np.append(True, np.diff(path, axis=0).any(axis=1))
+        return Route(path[has_moved, -self._ndim :], float(costs.min())) if costs.min() <= ceiling else None
+
+    def _grow(self, goal: Array, ceiling: float) -> bool:
+        patience = PATIENCE + np.linalg.norm(goal - self._start) / BINS_A_PAUSE
+        haste, steps_left = 1.0, np.array([STEPS_BETWEEN_CHECKS])
+        self._aim(goal, haste)
+        while True:
             self._monitor.check()
-            if status == PAUSED:
-                walk.steps_left[0] = STEPS_BETWEEN_CHECKS
-            status, keys, voxels = _search(self._tiles, walk, probes, keys, voxels)
+            room = self._queue.size[0] + STEPS_BETWEEN_CHECKS * (len(self._grid.steps) + 2)
+            if len(self._queue.keys) < room:
+                keys, states, size = self._queue
+                self._queue = _Queue(_extended(keys, 2 * room), _extended(states, 2 * room), size)
+            status = _settle(self._grid, self._states, self._queue, goal, haste, ceiling, steps_left)
             if status >= 0:
-                self._load(np.array(np.unravel_index(status, tuple(self._shape))))
-            elif status == PAUSED and (patience := patience - 1) < 0:
-                left = (np.transpose(np.unravel_index(voxels, tuple(self._shape))) - goal) * spacing
-                keys = keys + walk.haste * np.linalg.norm(left, axis=1)
-                order, walk = np.lexsort((voxels, keys)), walk._replace(haste=2 * walk.haste)
-                keys, voxels = keys[order], voxels[order]
-        path = [goal]
-        while (path[-1] != start).any():
-            back = steps[self._tiles.last_step[self._place(path[-1])]]
-            path += [path[-1] - back // 2] * int(np.abs(back).max() > 1) + [path[-1] - back]
-        return np.array(path[::-1])[:, -ndim:]
+                self._load(np.array(np.unravel_index(status, self._grid.slots.shape)))
+            elif status == PAUSED:
+                steps_left[0], patience = STEPS_BETWEEN_CHECKS, patience - 1
+                if patience < 0:
+                    haste *= 2
+                    self._aim(goal, haste)
+            else:
+                return status == ARRIVED
 
-    def _clear(self) -> None:
-        halo = self._probes.reach + (self._size > 1)
-        kinds = [(self._size + 2 * halo, np.float32), (self._size, float), (self._size, np.int8), (self._size, bool)]
-        stores = (np.empty((16, *size), kind) for size, kind in kinds)
-        self._tiles, self._used = (
-            _Tiles(np.zeros(-(-self._shape // self._size), np.int32), self._bits, halo, *stores),
-            0,
-        )
+    def _aim(self, goal: Array, haste: float) -> None:
+        """Order the queue for this goal. `haste` weighs the distance left; above 1, routes may not be the cheapest."""
+        states = self._queue.states[: self._queue.size[0]]
+        left = np.linalg.norm((self._bins(states) - goal) * self._grid.spacing, axis=1)
+        keys = self._states.cost[states] + haste * left
+        order = np.argsort(keys, kind="stable")
+        self._queue.keys[: len(states)], states[:] = keys[order], states[order]
 
-    def _place(self, voxel: Array) -> tuple[int, ...]:
-        return self._tiles.slot[tuple(voxel >> self._bits)] - 1, *(voxel & (self._size - 1))
+    def _bins(self, states: Array) -> Array:
+        slots, places = np.divmod(states, self._slot_size)
+        offsets = np.unravel_index(places // self._grid.layers, tuple(self._grid.tile))
+        bins: Array = self._states.corner[slots] + np.transpose(offsets)
+        return bins
 
-    def _load(self, voxel: Array) -> None:
-        tiles, slot = self._tiles, self._used
-        if slot * tiles.pixels[0].size > MAX_SEARCHED_VOXELS:
+    def _states_at(self, place: Array) -> Array:
+        index = place // self._grid.tile
+        if not self._grid.slots[tuple(index)]:
+            self._load(index)
+        return np.arange(self._grid.layers) + _state(self._grid, *place)
+
+    def _load(self, index: Array) -> None:
+        if self._used * self._slot_size > MAX_STATES:
             raise InputError("No filament was found between two of the clicks. Add a click on it between them.")
-        if slot == len(tiles.pixels):
-            grown = [np.empty((2 * slot, *store.shape[1:]), store.dtype) for store in tiles[3:]]
-            for new, old in zip(grown, tiles[3:], strict=True):
-                new[:slot] = old
-            tiles = self._tiles = _Tiles(*tiles[:3], *grown)
-        corner = voxel >> self._bits << self._bits
-        tiles.pixels[slot] = self._look.read(self._volume, corner - tiles.halo, corner + self._size + tiles.halo)
-        tiles.cost[slot], tiles.is_settled[slot] = np.inf, False
-        tiles.slot[tuple(voxel >> self._bits)] = self._used = slot + 1
+        if self._used == len(self._states.corner):
+            self._states = _States(*(_extended(array, 2 * len(array)) for array in self._states))
+        states, own = self._states, slice(self._used * self._slot_size, (self._used + 1) * self._slot_size)
+        toll = tolls(self._evidence.tile(tuple(index[-self._ndim :].tolist())))
+        states.toll[own].reshape(*self._evidence.tile_shape, -1)[tuple(map(slice, toll.shape))] = toll
+        states.cost[own], states.is_settled[own] = np.inf, False
+        states.corner[self._used] = index * self._grid.tile
+        self._grid.slots[tuple(index)] = self._used = self._used + 1
 
 
-@step
-def _locate(tiles: _Tiles, z: int, y: int, x: int) -> tuple[int, int, int, int]:
-    a, b, c = tiles.bits[0], tiles.bits[1], tiles.bits[2]
-    return tiles.slot[z >> a, y >> b, x >> c] - 1, z & ((1 << a) - 1), y & ((1 << b) - 1), x & ((1 << c) - 1)
+def _in_3d(values: Array, fill: int = 0) -> Array:
+    """Coordinates or sizes along the last axis, with `fill` put before those of a plane."""
+    return np.concatenate([np.full((*values.shape[:-1], 3 - values.shape[-1]), fill, values.dtype), values], axis=-1)
 
 
-@step
-def _step_from(walk: _Walk, z: int, y: int, x: int, index: int) -> tuple[int, int, int, int]:
-    """Where a step leads: the coordinates, and the flat index or -1 beyond the image."""
-    z, y, x = z + walk.steps[index, 0], y + walk.steps[index, 1], x + walk.steps[index, 2]
-    is_inside = 0 <= z < walk.shape[0] and 0 <= y < walk.shape[1] and 0 <= x < walk.shape[2]
-    return z, y, x, (z * walk.shape[1] + y) * walk.shape[2] + x if is_inside else -1
-
-
-@step
-def _toll(tiles: _Tiles, walk: _Walk, probes: Probes, place: tuple[int, int, int, int], direction: int) -> float:
-    _, depth, height, width = tiles.pixels.shape
-    slot, z, y, x = place
-    voxel = ((slot * depth + z + tiles.halo[0]) * height + y + tiles.halo[1]) * width + x + tiles.halo[2]
-    contrast = 0.0
-    for probe in range(len(probes.gains)):
-        contrast = max(contrast, contrast_at(pointers(tiles.pixels), voxel, probes, probe, direction)[0])
-    contrast = max(contrast + walk.least, walk.floor)
-    return 1 + (walk.knee / contrast) ** 4
-
-
-@step
-def _distance_left(walk: _Walk, z: int, y: int, x: int) -> float:
-    goal, spacing = walk.goal, walk.spacing
-    return math.sqrt(
-        ((z - goal[0]) * spacing[0]) ** 2 + ((y - goal[1]) * spacing[1]) ** 2 + ((x - goal[2]) * spacing[2]) ** 2
-    )
+def _extended(array: Array, length: int) -> Array:
+    longer = np.empty((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
 
 
 @kernel
-def _search(tiles: _Tiles, walk: _Walk, probes: Probes, keys: Array, voxels: Array) -> tuple[int, Array, Array]:
-    """Go on from a heap. Returns `ARRIVED`, `PAUSED` or a voxel whose tile it needs, and the heap."""
-    queue = [(keys[index], voxels[index]) for index in range(keys.size)]
-    status, steps = PAUSED, len(walk.steps)
-    while walk.steps_left[0] > 0:
-        walk.steps_left[0] -= 1
-        voxel = queue[0][1]
-        z, y, x = (
-            voxel // (walk.shape[1] * walk.shape[2]),
-            voxel // walk.shape[2] % walk.shape[1],
-            voxel % walk.shape[2],
-        )
-        here = _locate(tiles, z, y, x)
-        if tiles.is_settled[here]:
-            heapq.heappop(queue)
-            continue
-        for index in range(steps):
-            a, b, c, other = _step_from(walk, z, y, x, index)
-            if other >= 0 and _locate(tiles, a, b, c)[0] < 0:
-                status = other
-        if _distance_left(walk, z, y, x) == 0:
-            status = ARRIVED
-        if status != PAUSED:
+def _state(grid: _Grid, z: int, y: int, x: int) -> int:
+    """The first state of a bin. If its tile is not loaded, -1 less the tile's flat index."""
+    depth, height, width = grid.tile[0], grid.tile[1], grid.tile[2]
+    a, b, c = z // depth, y // height, x // width
+    if grid.slots[a, b, c] == 0:
+        return int(-1 - ((a * grid.slots.shape[1] + b) * grid.slots.shape[2] + c))
+    plane = (grid.slots[a, b, c] - 1) * depth + z % depth
+    return int(((plane * height + y % height) * width + x % width) * grid.layers)
+
+
+@step
+def _push(queue: _Queue, key: float, state: int) -> None:
+    place = queue.size[0]
+    queue.size[0] += 1
+    while place > 0 and queue.keys[(place - 1) >> 1] > key:
+        above = (place - 1) >> 1
+        queue.keys[place], queue.states[place], place = queue.keys[above], queue.states[above], above
+    queue.keys[place], queue.states[place] = key, state
+
+
+@step
+def _pop(queue: _Queue) -> None:
+    queue.size[0] -= 1
+    size, place = queue.size[0], 0
+    while 2 * place + 1 < size:
+        below = 2 * place + 1
+        below += below + 1 < size and queue.keys[below + 1] < queue.keys[below]
+        if queue.keys[below] >= queue.keys[size]:
             break
-        heapq.heappop(queue)
-        tiles.is_settled[here] = True
-        for index in range(steps):
-            a, b, c, other = _step_from(walk, z, y, x, index)
-            there = _locate(tiles, a, b, c) if other >= 0 else here
-            if tiles.cost[here] + walk.lengths[index] < tiles.cost[there] and not tiles.is_settled[there]:
-                total = tiles.cost[here] + walk.lengths[index] * _toll(tiles, walk, probes, there, index % (steps // 2))
-                if total < tiles.cost[there]:
-                    tiles.cost[there], tiles.last_step[there] = total, index
-                    heapq.heappush(queue, (total + walk.haste * _distance_left(walk, a, b, c), other))
-    return status, np.array([key for key, _ in queue]), np.array([voxel for _, voxel in queue])
+        queue.keys[place], queue.states[place], place = queue.keys[below], queue.states[below], below
+    queue.keys[place], queue.states[place] = queue.keys[size], queue.states[size]
+
+
+@step
+def _distance(grid: _Grid, goal: Array, z: int, y: int, x: int) -> float:
+    a, b, c = (z - goal[0]) * grid.spacing[0], (y - goal[1]) * grid.spacing[1], (x - goal[2]) * grid.spacing[2]
+    return math.sqrt(a * a + b * b + c * c)
+
+
+@step
+def _relax(states: _States, here: int, there: int, length: float) -> bool:
+    cost = states.cost[here] + 0.5 * length * (states.toll[here] + states.toll[there])
+    if cost >= states.cost[there] or states.is_settled[there]:
+        return False
+    states.cost[there], states.parent[there] = cost, here
+    return True
+
+
+@kernel
+def _settle(
+    grid: _Grid, states: _States, queue: _Queue, goal: Array, haste: float, ceiling: float, steps_left: Array
+) -> int:
+    """Go on searching. Returns `ARRIVED`, `PAUSED`, `TOO_DEAR`, or the flat index of a tile that it needs.
+
+    The queue must have room for the neighbours of `steps_left[0]` states.
+    """
+    depth, height, width, layers = grid.tile[0], grid.tile[1], grid.tile[2], grid.layers
+    while steps_left[0] > 0:
+        here = queue.states[0]
+        if states.is_settled[here]:
+            _pop(queue)
+            continue
+        if queue.keys[0] > ceiling:
+            return TOO_DEAR
+        voxel, layer = divmod(here, layers)
+        row, x = divmod(voxel, width)
+        plane, y = divmod(row, height)
+        slot, z = divmod(plane, depth)
+        top, back, left = states.corner[slot, 0], states.corner[slot, 1], states.corner[slot, 2]
+        key = queue.keys[0]
+        _pop(queue)
+        for index in range(len(grid.steps)):
+            dz, dy, dx = grid.steps[index, 0], grid.steps[index, 1], grid.steps[index, 2]
+            a, b, c = top + z + dz, back + y + dy, left + x + dx
+            if not (0 <= a < grid.shape[0] and 0 <= b < grid.shape[1] and 0 <= c < grid.shape[2]):
+                continue
+            if 0 <= z + dz < depth and 0 <= y + dy < height and 0 <= x + dx < width:
+                there = here + ((dz * height + dy) * width + dx) * layers
+            else:
+                there = _state(grid, a, b, c)
+                if there < 0:
+                    _push(queue, key, here)
+                    return -1 - there
+                there += layer
+            if _relax(states, here, there, grid.lengths[index]):
+                _push(queue, states.cost[there] + haste * _distance(grid, goal, a, b, c), there)
+        ahead = _distance(grid, goal, top + z, back + y, left + x)
+        for turn in (1, layers - 1):
+            there = here - layer + (layer + turn) % layers
+            if _relax(states, here, there, grid.turn):
+                _push(queue, states.cost[there] + haste * ahead, there)
+        states.is_settled[here] = True
+        steps_left[0] -= 1
+        if ahead == 0:
+            return ARRIVED
+    return PAUSED

@@ -1,4 +1,4 @@
-"""`trace`: clicks → route → energy around it → connected mask with a certificate."""
+"""`trace`: clicks → the network's evidence → route → energy around it → connected mask with a certificate."""
 
 import itertools
 import math
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from ..errors import InputError
 from ..grid import Array, Region, corners, enclosing, extent, face_connected, within
@@ -23,16 +24,16 @@ from ..solvers.cut import Cutter
 from ..solvers.prover import Advance, Prover
 from ..terms.marks import local
 from ..terms.volume import Volume
-from .centreline import path_length
-from .corridor import Corridor, corridor_radius, fit_corridor
-from .look import examine, snap
-from .route import Router
+from .centreline import path_length, smoothed
+from .corridor import Corridor, corridor_radius, fit_corridor, radii_along
+from .evidence import Evidence
+from .features import CENTRE
+from .profile import Snap, examine, snap
+from .route import Route, Search
 
 # A route is cut into pieces with boxes of about this many voxels, so that time grows with its length alone.
 PIECE_VOXELS = 250_000
-# The look is judged from this many clicks at most.
-CLICKS_EXAMINED = 4
-CENTRING_ROUNDS = 2
+CLICK_WEIGHT = 20.0  # bins of route that a nat of evidence at a click is worth, in choosing the polarity
 MAX_CLICKS = 10_000
 
 
@@ -77,26 +78,16 @@ def trace(
     volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
     clicks = _check_clicks(points, volume.shape)
     monitor.report("Finding the route", 0)
-    look = examine(volume, clicks[np.unique(np.linspace(0, len(clicks) - 1, CLICKS_EXAMINED).round().astype(int))])
-    router, ends = Router(volume, look, monitor), [snap(volume, look, click) for click in clicks]
-    legs = [ends[0][None]]
-    for start, goal in itertools.pairwise(ends):
-        legs.append(router.route(start, goal)[1:])
-        monitor.report("Finding the route", (len(legs) - 1) / (len(ends) - 1))
-    path, stops = np.concatenate(legs), np.cumsum([len(leg) for leg in legs]) - 1
-    for rounds_left in range(CENTRING_ROUNDS, -1, -1):
-        stairs, on_stairs = face_connected(path)
-        parts, corridors = list(_divide(stairs, on_stairs[stops], corridor_radius(look) / volume.spacing)), []
-        for own in parts:
-            monitor.report("Measuring the width", own.start / len(stairs))
-            corridors.append(fit_corridor(volume, look, stairs, own))
-        shifts = np.concatenate([corridor.shifts for corridor in corridors])[on_stairs]
-        if not rounds_left or np.abs(shifts).max() < 1:
-            break
-        path, places = _rasterise(np.clip(path + shifts, 0, np.subtract(volume.shape, 1)))
-        stops = places[stops]
-    monitor.report("Cutting")
-    pieces = [_solve(c, stairs[own], volume.spacing, monitor) for c, own in zip(corridors, parts, strict=True)]
+    evidence, legs = _follow(examine(volume, clicks), clicks, monitor)
+    bins = np.concatenate([legs[0].path[:1], *(leg.path[1:] for leg in legs)])
+    path, places = _rasterise(bins if evidence.image.binning == 1 else _unbinned(evidence, bins))
+    stops = places[np.cumsum([0, *(len(leg.path) - 1 for leg in legs)])]
+    stairs, on_stairs = face_connected(path)
+    radii, pieces = radii_along(evidence, stairs), []
+    for own in _divide(stairs, on_stairs[stops], corridor_radius(evidence, radii) / volume.spacing):
+        monitor.report("Cutting", own.start / len(stairs))
+        corridor = fit_corridor(evidence, stairs, radii, own)
+        pieces.append(_solve(corridor, stairs[own], volume.spacing, monitor))
     region = enclosing(piece.corridor.region for piece in pieces)
     voxels = np.unique(np.concatenate([np.argwhere(p.mask) + corners(p.corridor.region)[0] for p in pieces]), axis=0)
     unconstrained = sum(piece.joined.unconstrained.value for piece in pieces)
@@ -112,11 +103,45 @@ def trace(
         unconstrained_energy=unconstrained,
         prover=Prover(lambda _: _advances(pieces)),
         path=path,
-        radii=volume.finest * np.concatenate([piece.corridor.radii for piece in pieces])[on_stairs],
+        radii=volume.finest * radii[on_stairs],
         clicks=tuple(stops.tolist()),
         voxels=voxels,
         length=path_length(path * volume.spacing * volume.finest),
     )
+
+
+def _follow(candidates: list[Evidence], clicks: Array, monitor: Monitor) -> tuple[Evidence, list[Route]]:
+    """The evidence in which the route through the clicks is cheapest, and that route from each click to the next."""
+    best, ceiling = (candidates[0], list[Route]()), math.inf
+    for evidence in candidates:
+        snaps, legs = [snap(evidence, click) for click in clicks], list[Route]()
+        cost = -CLICK_WEIGHT * evidence.image.binning * sum(math.log(s.chance) for s in snaps)
+        for start, goal in itertools.pairwise(snaps):
+            monitor.report("Finding the route", len(legs) / (len(clicks) - 1))
+            leg = _join(evidence, start, goal, ceiling - cost, monitor)
+            if leg is None:
+                break
+            legs.append(leg)
+            cost += leg.cost
+        else:
+            best, ceiling = (evidence, legs), cost
+    return best
+
+
+def _join(evidence: Evidence, start: Snap, goal: Snap, ceiling: float, monitor: Monitor) -> Route | None:
+    # From the clearer end, the search would visit every clear filament around before it paid for the faint stretch.
+    if start.chance <= goal.chance:
+        return Search(evidence, start.bin, monitor).route_to(goal.bin, ceiling)
+    route = Search(evidence, goal.bin, monitor).route_to(start.bin, ceiling)
+    return None if route is None else route._replace(path=route.path[::-1])
+
+
+def _unbinned(evidence: Evidence, bins: Array) -> Array:
+    """A route in bins as a smooth line in voxels, drawn towards the centreline's middle within the bins around it."""
+    steps = np.array(list(itertools.product((-1, 0, 1), repeat=bins.shape[1])))
+    around = (bins + steps[:, None]).clip(0, evidence.image.shape - 1)
+    chances = expit(evidence.at(np.concatenate(around))[CENTRE]).reshape(len(steps), -1, 1) ** 2 + 1e-3
+    return evidence.image.to_voxels(smoothed((chances * around).sum(axis=0) / chances.sum(axis=0))).clip(0)
 
 
 def _rasterise(points: Array) -> tuple[Array, Array]:

@@ -1,0 +1,113 @@
+"""Train the tracer's network on generated scenes, and write its weights as plain arrays."""
+
+import argparse
+import copy
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from filament_scenes import generate, photograph
+from torch import nn
+from torch.nn import functional
+from train import Muon
+from unet import Layer, Level, export
+
+from napari_graphseg.tracing.features import CENTRE, FEATURES, MASK, ORIENTATION, OUTPUTS, RADIUS, features
+
+LEVELS = {2: [(24, 1, 1), (32, 1, 2), (48, 3, 0)], 3: [(16, 1, 1), (32, 1, 1), (32, 1, 0)]}
+WINDOW = {2: (64, 64), 3: (16, 40, 40)}
+BATCH = {2: 12, 3: 4}
+LIVE_SCENES = {2: 2000, 3: 800}
+NEW_SCENES = {2: 2, 3: 1}  # at each step; a scene costs more to make than to learn from, so it is shown several times
+INVERTED = 0.12  # these teach that a reflex, or the gap between two dark filaments, is no bright filament
+
+
+def show(rng, scene):
+    """A window of a scene, turned, photographed and perhaps inverted: the network's input and its truth."""
+    ndim = scene.light.ndim
+    corner = rng.integers(np.subtract(scene.light.shape, WINDOW[ndim]) + 1)
+    crop = tuple(slice(start, start + size) for start, size in zip(corner, WINDOW[ndim], strict=True))
+    is_inverted = rng.random() < INVERTED
+    light, truth, order = scene.light[crop], scene.truth[int(is_inverted), :, *crop], np.arange(OUTPUTS[ndim])
+    for axis in range(-ndim, 0):
+        if rng.random() < 0.5:
+            light, truth = np.flip(light, axis), np.flip(truth, axis)
+            if ndim == 2:
+                order[ORIENTATION] = order[ORIENTATION][[0, 3, 2, 1]]
+    if rng.random() < 0.5:
+        light, truth = light.swapaxes(-1, -2), truth.swapaxes(-1, -2)
+        if ndim == 2:
+            order[ORIENTATION] = order[ORIENTATION][[2, 1, 0, 3]]
+    image = photograph(rng, light, scene.loudest, scene.backdrop)
+    return features(-image if is_inverted else image), truth[order]
+
+
+def losses(answer, truth):
+    """Centreline, mask, radius and, in a plane, orientation."""
+    entropy = functional.binary_cross_entropy_with_logits
+    centre, mask = truth[:, CENTRE], truth[:, MASK]
+    axes = tuple(range(1, centre.ndim))
+    # Each scene counts about equally, however few or thin its filaments.
+    floor = 0.02 * centre[0].numel()
+    near = centre[:, None]
+    radius = (answer[:, RADIUS, None] - truth[:, RADIUS, None]).abs()
+    parts = [
+        (entropy(answer[:, CENTRE], centre, reduction="none").sum(axes) / (centre.sum(axes) + floor)).mean(),
+        0.5 * (entropy(answer[:, MASK], mask, reduction="none").sum(axes) / (mask.sum(axes) + floor)).mean(),
+        0.3 * (radius * near).sum() / (near.sum() + 1),
+    ]
+    if truth.ndim == 4:
+        turned = entropy(answer[:, ORIENTATION], truth[:, ORIENTATION], reduction="none")
+        parts.append(0.1 * (turned * near).sum() / (near.sum() + 1))
+    return torch.stack(parts)
+
+
+def train(options):
+    ndim, rng = options.ndim, np.random.default_rng(options.seed)
+    torch.manual_seed(options.seed)
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    layout = torch.channels_last if ndim == 2 else torch.channels_last_3d
+    network = Level(ndim, FEATURES, OUTPUTS[ndim], LEVELS[ndim]).to(memory_format=layout)
+    nn.init.constant_(network.up.bias[: MASK + 1], -3)
+    if options.start:
+        network.load_state_dict(torch.load(options.start))
+    average = copy.deepcopy(network)
+    kernels = [module[0].weight for module in network.modules() if isinstance(module, Layer)]
+    rest = [p for p in network.parameters() if all(p is not kernel for kernel in kernels)]
+    optimisers = {Muon(kernels): 0.012, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): 0.004}
+    scenes, history, began = [generate(rng, ndim) for _ in range(10 * BATCH[ndim])], [], time.process_time()
+    for step in range(1, options.steps + 1):
+        scenes = scenes[-LIVE_SCENES[ndim] :] + [generate(rng, ndim) for _ in range(NEW_SCENES[ndim])]
+        batch = [show(rng, scenes[index]) for index in rng.integers(len(scenes), size=BATCH[ndim])]
+        x, truth = (torch.from_numpy(np.stack(part)).float() for part in zip(*batch, strict=True))
+        parts = losses(network(x.contiguous(memory_format=layout)).contiguous(), truth)
+        network.zero_grad()
+        parts.sum().backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        rate = min(step / 60, 1) * np.interp(step, [0, options.steps], options.rates)
+        for optimiser, peak in optimisers.items():
+            optimiser.param_groups[0]["lr"] = float(peak * rate)
+            optimiser.step()
+        if step % 5 == 0:
+            for mean, value in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
+                if mean.is_floating_point():
+                    mean.lerp_(value, max(0.025, 25 / (step + 20)))
+        history.append(parts.tolist())
+        if step % 250 == 0 or step == options.steps:
+            means = np.mean(history[-250:], axis=0).round(3)
+            print(f"step {step}, {time.process_time() - began:.0f} s, losses {means}", flush=True)
+            torch.save(average.state_dict(), options.output.with_suffix(".pt"))
+            export(average, options.output)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ndim", type=int, choices=(2, 3))
+    parser.add_argument("output", type=Path, help="the .npz file to write; a .pt checkpoint goes beside it")
+    parser.add_argument("--steps", type=int, required=True)
+    parser.add_argument("--rates", type=float, nargs=2, default=(1, 0.02), help="first and last share of the peak rate")
+    parser.add_argument("--start", type=Path, help="a checkpoint to go on from")
+    parser.add_argument("--seed", type=int, default=0)
+    train(parser.parse_args())
