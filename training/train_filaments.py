@@ -10,7 +10,6 @@ import torch
 from filament_scenes import generate, photograph
 from torch import nn
 from torch.nn import functional
-from train import Muon
 from unet import Layer, Level, export
 
 from napari_graphseg.tracing.features import CENTRE, FEATURES, MASK, ORIENTATION, OUTPUTS, RADIUS, features
@@ -21,6 +20,26 @@ BATCH = {2: 12, 3: 4}
 LIVE_SCENES = {2: 2000, 3: 800}
 NEW_SCENES = {2: 2, 3: 1}  # at each step; a scene costs more to make than to learn from, so it is shown several times
 INVERTED = 0.12  # these teach that a reflex, or the gap between two dark filaments, is no bright filament
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum whose steps are orthogonalised by Newton-Schulz iteration, for kernels of any rank."""
+
+    def __init__(self, parameters):
+        super().__init__(parameters, {"lr": 0.0})
+
+    @torch.no_grad()
+    def step(self):
+        (group,) = self.param_groups
+        for parameter in group["params"]:
+            momentum = self.state[parameter].setdefault("momentum", torch.zeros_like(parameter))
+            momentum.lerp_(parameter.grad, 0.07)
+            x = parameter.grad.lerp(momentum, 0.93).reshape(len(parameter), -1)
+            x = x / (x.norm() + 1e-9)
+            for _ in range(4):
+                gram = x @ x.T
+                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+            parameter.mul_(1 - 0.03 * group["lr"]).sub_(x.reshape(parameter.shape), alpha=group["lr"])
 
 
 def show(rng, scene):

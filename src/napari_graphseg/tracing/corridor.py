@@ -17,7 +17,7 @@ STRETCH = 3.0  # how far along the route the radius is smoothed, in bins
 BRANCH_POINT = 21  # bins along the route; a swelling half as long does not change the radius
 SURE = 4.0  # nats; the network's evidence for or against a voxel counts up to this
 # Beyond this many radii, a voxel's cost rises by OVERHANG nats a bin, which keeps side branches out.
-REACH, OVERHANG = 1.4, 4.0
+REACH, OVERHANG = 1.3, 4.0
 EDGE_NATS = 0.25
 NEAR_ROUTE = 0.7  # nats for any voxel of the corridor, since the network does not know that a filament was clicked
 

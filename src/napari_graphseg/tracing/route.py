@@ -19,11 +19,12 @@ from .features import CENTRE, MASK, ORIENTATION
 
 # A step costs its length times a toll of support ** -POWER. Support is 1 on a sure centreline. The rest of a filament
 # gives some, since the middle of a fork or a bundle is never sure. So does background, so that a gap can be crossed.
-POWER = 1.5
-CENTRE_SUPPORT, MASK_SUPPORT, LEAST_SUPPORT = 0.77, 0.3, 0.03
-# The toll is divided by the chance of the state's orientation, which counts as 1 from SURE on.
-SURE, LEAST_ALIGNMENT = 0.9, 0.05
-TURN = 3.0  # bins of route that a change of orientation counts as
+POWER = 2
+CENTRE_SUPPORT, MASK_SUPPORT, LEAST_SUPPORT = 0.75, 0.28, 0.08
+# The toll is divided by the cubed chance of the state's orientation, which counts as 1 from SURE on.
+SURE, LEAST_ALIGNMENT = 0.8, 0.05
+# A change of orientation costs a bin of route, and this many for the difference in toll, which a smooth bend has not.
+TURN = 5.0
 STEPS_BETWEEN_CHECKS = 10_000
 # Where no filament leads to the goal, the search would flood a ball around the start. After this many pauses, and one
 # more for each so many bins between the clicks, it heads for the goal twice as greedily at each further one.
@@ -40,10 +41,7 @@ class Route(NamedTuple):
 
 
 class _Grid(NamedTuple):
-    """In three axes. `turn` is the length that a change of orientation counts as.
-
-    `slots` tells where each tile is stored, plus one.
-    """
+    """In three axes. `slots` tells where each tile is stored, plus one."""
 
     shape: Array
     tile: Array
@@ -51,7 +49,7 @@ class _Grid(NamedTuple):
     layers: int
     steps: Array
     lengths: Array
-    turn: float
+    shortest: float
     slots: Array
 
 
@@ -78,7 +76,7 @@ def tolls(answer: Array) -> Array:
     support = CENTRE_SUPPORT * expit(answer[CENTRE]) + MASK_SUPPORT * expit(answer[MASK]) + LEAST_SUPPORT
     toll: Array = np.minimum(support, 1)[None] ** -POWER
     if len(answer[ORIENTATION]):
-        toll = toll / np.minimum(expit(answer[ORIENTATION]) / SURE + LEAST_ALIGNMENT, 1)
+        toll = toll / np.minimum((expit(answer[ORIENTATION]) / SURE) ** 3 + LEAST_ALIGNMENT, 1)
     return np.moveaxis(toll, 0, -1)
 
 
@@ -95,7 +93,7 @@ class Search:
         offsets = np.array(neighbour_offsets(self._ndim, self._ndim))
         steps, layers = _in_3d(np.concatenate([offsets, -offsets])), 4 if self._ndim == 2 else 1
         lengths, slots = np.linalg.norm(steps * spacing, axis=1), np.zeros(-(-shape // tile), np.int32)
-        self._grid = _Grid(shape, tile, spacing, layers, steps, lengths, TURN * float(lengths.min()), slots)
+        self._grid = _Grid(shape, tile, spacing, layers, steps, lengths, float(lengths.min()), slots)
         self._slot_size, self._used = int(tile.prod()) * layers, 0
         toll, cost, parent, is_settled = (
             np.empty(8 * self._slot_size, kind) for kind in (np.float32, float, np.int32, bool)
@@ -225,8 +223,8 @@ def _distance(grid: _Grid, goal: Array, z: int, y: int, x: int) -> float:
 
 
 @step
-def _relax(states: _States, here: int, there: int, length: float) -> bool:
-    cost = states.cost[here] + 0.5 * length * (states.toll[here] + states.toll[there])
+def _relax(states: _States, here: int, there: int, price: float) -> bool:
+    cost = states.cost[here] + price
     if cost >= states.cost[there] or states.is_settled[there]:
         return False
     states.cost[there], states.parent[there] = cost, here
@@ -269,12 +267,12 @@ def _settle(
                     _push(queue, key, here)
                     return -1 - there
                 there += layer
-            if _relax(states, here, there, grid.lengths[index]):
+            if _relax(states, here, there, 0.5 * grid.lengths[index] * (states.toll[here] + states.toll[there])):
                 _push(queue, states.cost[there] + haste * _distance(grid, goal, a, b, c), there)
         ahead = _distance(grid, goal, top + z, back + y, left + x)
         for turn in (1, layers - 1):
             there = here - layer + (layer + turn) % layers
-            if _relax(states, here, there, grid.turn):
+            if _relax(states, here, there, grid.shortest * (1 + TURN * abs(states.toll[there] - states.toll[here]))):
                 _push(queue, states.cost[there] + haste * ahead, there)
         states.is_settled[here] = True
         steps_left[0] -= 1
