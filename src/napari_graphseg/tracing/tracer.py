@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
 from ..errors import InputError
 from ..grid import Array, Region, corners, enclosing, extent, face_connected, within
@@ -24,10 +23,11 @@ from ..solvers.cut import Cutter
 from ..solvers.prover import Advance, Prover
 from ..terms.marks import local
 from ..terms.volume import Volume
-from .centreline import path_length, smoothed
+from .alternative import Alternative, second_route
+from .centreline import path_length, voxel_path
+from .confidence import expected_dice, weakest_stretch
 from .corridor import Corridor, corridor_radius, fit_corridor, radii_along
 from .evidence import Evidence
-from .features import CENTRE
 from .profile import Snap, examine, snap
 from .route import Route, Search
 
@@ -46,6 +46,7 @@ class Trace(Result):
         radii: (n,) in the unit of `spacing`.
         clicks: for each click, the index in `path` that it snapped to.
         voxels: (m, ndim), the mask as a list, which stays small however far a filament runs.
+        evidence: the network's answer that it was traced in.
     """
 
     path: Array = field(repr=False)
@@ -53,6 +54,27 @@ class Trace(Result):
     clicks: tuple[int, ...]
     voxels: Array = field(repr=False)
     length: float
+    evidence: Evidence = field(repr=False)
+
+    @property
+    def weakest(self) -> slice:
+        """The part of `path` where a filament shows least."""
+        return weakest_stretch(self.evidence, self.path)
+
+    def alternative(self, monitor: Monitor | None = None) -> Alternative | None:
+        """The really different route through the same clicks that is nearest in cost, if one is near at all."""
+        found = []
+        for start, stop in itertools.pairwise(self.clicks):
+            if other := second_route(self.evidence, self.path[start : stop + 1], monitor):
+                found.append(other._replace(path=np.vstack([self.path[:start], other.path, self.path[stop + 1 :]])))
+        return min(found, key=lambda other: other.margin, default=None)
+
+    def rerouted(self, alternative: Alternative, monitor: Monitor | None = None) -> "Trace":
+        """The trace along this one's `alternative`, with its own mask and certificate."""
+        path, stops = alternative.path, [0]
+        for click in self.path[list(self.clicks[1:-1])]:
+            stops.append(stops[-1] + (path[stops[-1] :] == click).all(axis=1).argmax())
+        return cut_along(self.evidence, path, np.array([*stops, len(path) - 1]), monitor or Monitor())
 
     def with_labels(self, region_labels: Array, energy: float) -> "Trace":
         voxels = np.argwhere(region_labels) + corners(self.region)[0]
@@ -78,10 +100,21 @@ def trace(
     volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
     clicks = _check_clicks(points, volume.shape)
     monitor.report("Finding the route", 0)
-    evidence, legs = _follow(examine(volume, clicks), clicks, monitor)
+    evidence, legs = follow(examine(volume, clicks), clicks, monitor)
     bins = np.concatenate([legs[0].path[:1], *(leg.path[1:] for leg in legs)])
-    path, places = _rasterise(bins if evidence.image.binning == 1 else _unbinned(evidence, bins))
-    stops = places[np.cumsum([0, *(len(leg.path) - 1 for leg in legs)])]
+    path, places = voxel_path(evidence, bins)
+    return cut_along(evidence, path, places[np.cumsum([0, *(len(leg.path) - 1 for leg in legs)])], monitor)
+
+
+def cut_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor) -> Trace:
+    """The mask and certificate around a path of voxels, (n, ndim), whose clicks are at the indices `stops`."""
+    volume = evidence.image.volume
+    return trace_along(evidence, path, stops, monitor)
+
+
+def trace_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor) -> Trace:
+    """The mask around a path of neighbouring voxels. `stops` are the indices of its clicks, with its first and last."""
+    volume = evidence.image.volume
     stairs, on_stairs = face_connected(path)
     radii, pieces = radii_along(evidence, stairs), []
     for own in _divide(stairs, on_stairs[stops], corridor_radius(evidence, radii) / volume.spacing):
@@ -102,6 +135,8 @@ def trace(
         seeds=lambda: _paint(path[stops], region),
         unconstrained_energy=unconstrained,
         prover=Prover(lambda _: _advances(pieces)),
+        estimator=lambda: expected_dice(evidence, path),
+        evidence=evidence,
         path=path,
         radii=volume.finest * radii[on_stairs],
         clicks=tuple(stops.tolist()),
@@ -110,7 +145,7 @@ def trace(
     )
 
 
-def _follow(candidates: list[Evidence], clicks: Array, monitor: Monitor) -> tuple[Evidence, list[Route]]:
+def follow(candidates: list[Evidence], clicks: Array, monitor: Monitor) -> tuple[Evidence, list[Route]]:
     """The evidence in which the route through the clicks is cheapest, and that route from each click to the next."""
     best, ceiling = (candidates[0], list[Route]()), math.inf
     for evidence in candidates:
@@ -134,22 +169,6 @@ def _join(evidence: Evidence, start: Snap, goal: Snap, ceiling: float, monitor: 
         return Search(evidence, start.bin, monitor).route_to(goal.bin, ceiling)
     route = Search(evidence, goal.bin, monitor).route_to(start.bin, ceiling)
     return None if route is None else route._replace(path=route.path[::-1])
-
-
-def _unbinned(evidence: Evidence, bins: Array) -> Array:
-    """A route in bins as a smooth line in voxels, drawn towards the centreline's middle within the bins around it."""
-    steps = np.array(list(itertools.product((-1, 0, 1), repeat=bins.shape[1])))
-    around = (bins + steps[:, None]).clip(0, evidence.image.shape - 1)
-    chances = expit(evidence.at(np.concatenate(around))[CENTRE]).reshape(len(steps), -1, 1) ** 2 + 1e-3
-    return evidence.image.to_voxels(smoothed((chances * around).sum(axis=0) / chances.sum(axis=0))).clip(0)
-
-
-def _rasterise(points: Array) -> tuple[Array, Array]:
-    """A path of neighbouring voxels through the points, and where on it each of them lies."""
-    voxels = np.rint(points).astype(int)
-    places = np.concatenate([[0], np.abs(np.diff(voxels, axis=0)).max(axis=1).cumsum()])
-    between = [np.interp(np.arange(places[-1] + 1), places, coordinates) for coordinates in voxels.T]
-    return np.floor(np.transpose(between) + 0.5).astype(int), places
 
 
 def _check_clicks(points: ArrayLike, shape: tuple[int, ...]) -> Array:
