@@ -44,6 +44,8 @@ class Result:
         trivial_energy: that of the seeds alone, if `score` cannot tell because other images' masks change too.
         prover: takes this result, seconds and a monitor, and returns it with a better bound.
         doubter: computes `doubt`.
+        estimator: computes `expected_dice`.
+        caveat: in words, a reason to look at the mask that the bound does not show.
         better: a result with a lower energy that `tighten` came across.
     """
 
@@ -59,6 +61,8 @@ class Result:
     trivial_energy: float | None = field(default=None, repr=False)
     prover: "Callable[[Result, float, Monitor | None], Result] | None" = field(default=None, repr=False)
     doubter: "Callable[[Monitor | None], Doubt] | None" = field(default=None, repr=False)
+    estimator: Callable[[], float] | None = field(default=None, repr=False)
+    caveat: str = field(default="", repr=False)
     better: "Result | None" = field(default=None, repr=False)
 
     @cached_property
@@ -94,9 +98,17 @@ class Result:
     def is_optimal(self) -> bool:
         return self.gap == 0
 
+    @cached_property
+    def expected_dice(self) -> float | None:
+        """An estimate, from 0 to 1, of how well a person's mask would agree. None where nothing is known."""
+        return None if self.estimator is None else self.estimator()
+
     @property
     def verdict(self) -> str:
-        """What was proven, in the annotator's words."""
+        """What was proven, in the annotator's words, and any caveat."""
+        return f"{self._proven()}; {self.caveat}" if self.caveat else self._proven()
+
+    def _proven(self) -> str:
         if self.relative_gap is None:
             return f"no bound {self.scope}"
         if self.is_optimal:
@@ -110,7 +122,8 @@ class Result:
         """The certificate as lines of text."""
         bound = "none" if self.lower_bound is None else f"{self.lower_bound:,.0f}"
         gap = "none" if self.gap is None else f"{self.gap:,.0f} ({self.relative_gap:.1%})"
-        return f"energy: {self.energy:,.0f}\nlower bound: {bound}\ngap: {gap}\n{self.verdict}"
+        estimate = "" if self.expected_dice is None else f"estimated Dice: {self.expected_dice:.2f} (not proven)\n"
+        return f"energy: {self.energy:,.0f}\nlower bound: {bound}\ngap: {gap}\n{estimate}{self.verdict}"
 
     def tighten(self, seconds: float = 2, monitor: "Monitor | None" = None) -> "Result":
         """The same mask with the best bound found in about `seconds`, or until `monitor` is cancelled."""

@@ -40,6 +40,27 @@ class Route(NamedTuple):
     cost: float
 
 
+class Reached(NamedTuple):
+    """The states that a search has settled, a row each.
+
+    `keys` name them alike in every search of one image. `parents` are rows, and a start is its own.
+    """
+
+    keys: Array
+    bins: Array
+    costs: Array
+    parents: Array
+
+    def path_to(self, row: int) -> Array:
+        """The bins, (n, ndim), from the start to this state."""
+        chain = [row]
+        while (parent := self.parents[chain[-1]]) != chain[-1]:
+            chain.append(parent)
+        path = self.bins[chain[::-1]]
+        moves: Array = path[np.append(True, np.diff(path, axis=0).any(axis=1))]
+        return moves
+
+
 class _Grid(NamedTuple):
     """In three axes. `slots` tells where each tile is stored, plus one."""
 
@@ -116,6 +137,19 @@ class Search:
         path = self._bins(np.array(chain[::-1]))
         has_moved = np.append(True, np.diff(path, axis=0).any(axis=1))
         return Route(path[has_moved, -self._ndim :], float(costs.min())) if costs.min() <= ceiling else None
+
+    def flood(self, goal: Array, ceiling: float) -> Reached:
+        """Go on past the goal, over every route that might get there within `ceiling`."""
+        while self._grow(_in_3d(goal), ceiling):
+            pass
+        return self.reached()
+
+    def reached(self) -> Reached:
+        states = np.flatnonzero(self._states.is_settled[: self._used * self._slot_size])
+        bins, parents, layers = self._bins(states), self._states.parent[states], self._grid.layers
+        keys = np.ravel_multi_index(tuple(bins.T), tuple(self._grid.shape)) * layers + states % layers
+        rows = np.searchsorted(states, np.where(parents < 0, states, parents))
+        return Reached(keys, bins[:, -self._ndim :], self._states.cost[states], rows)
 
     def _grow(self, goal: Array, ceiling: float) -> bool:
         patience = PATIENCE + np.linalg.norm(goal - self._start) / BINS_A_PAUSE
@@ -241,6 +275,8 @@ def _settle(
     """
     depth, height, width, layers = grid.tile[0], grid.tile[1], grid.tile[2], grid.layers
     while steps_left[0] > 0:
+        if queue.size[0] == 0:
+            return TOO_DEAR
         here = queue.states[0]
         if states.is_settled[here]:
             _pop(queue)

@@ -74,7 +74,7 @@ class Trace(Result):
         path, stops = alternative.path, [0]
         for click in self.path[list(self.clicks[1:-1])]:
             stops.append(stops[-1] + (path[stops[-1] :] == click).all(axis=1).argmax())
-        return cut_along(self.evidence, path, np.array([*stops, len(path) - 1]), monitor or Monitor())
+        return trace_along(self.evidence, path, np.array([*stops, len(path) - 1]), monitor or Monitor())
 
     def with_labels(self, region_labels: Array, energy: float) -> "Trace":
         voxels = np.argwhere(region_labels) + corners(self.region)[0]
@@ -103,10 +103,10 @@ def trace(
     evidence, legs = follow(examine(volume, clicks), clicks, monitor)
     bins = np.concatenate([legs[0].path[:1], *(leg.path[1:] for leg in legs)])
     path, places = voxel_path(evidence, bins)
-    return cut_along(evidence, path, places[np.cumsum([0, *(len(leg.path) - 1 for leg in legs)])], monitor)
+    return trace_along(evidence, path, places[np.cumsum([0, *(len(leg.path) - 1 for leg in legs)])], monitor)
 
 
-def cut_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor) -> Trace:
+def trace_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor) -> Trace:
     """The mask and certificate around a path of voxels, (n, ndim), whose clicks are at the indices `stops`."""
     volume = evidence.image.volume
     return trace_along(evidence, path, stops, monitor)

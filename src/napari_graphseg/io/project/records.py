@@ -101,10 +101,12 @@ class Certificate:
     scope: str
     verdict: str
     version: str
+    expected_dice: float | None = None
 
     @classmethod
     def of(cls, result: Result) -> "Certificate":
-        return cls(result.energy, result.lower_bound, result.relative_gap, result.scope, result.verdict, VERSION)
+        proof = result.energy, result.lower_bound, result.relative_gap, result.scope, result.verdict
+        return cls(*proof, VERSION, result.expected_dice)
 
     @property
     def gap(self) -> float | None:
