@@ -110,13 +110,16 @@ STAR_CENTRES = PromptKind(
 )
 TRACE_CLICKS = PromptKind("trace clicks", TRACE, "points", "#ff2fd0", (TRACE_CLICK,), is_thin=True)
 MEND_CLICKS = PromptKind("mend clicks", TRACE, "points", "#ff9d00", (MEND,), is_thin=True, begins=False)
+ARBOR_CLICKS = PromptKind("whole arbor", TRACE, "points", "#ff7ae0", is_thin=True)
+PRUNE_CLICKS = PromptKind("prune clicks", TRACE, "points", "#ff2020", is_thin=True, begins=False)
+PRUNE_DOUBTFUL_CLICKS = PromptKind("prune doubtful", TRACE, "points", "#ffa8ea", is_thin=True, begins=False)
 TRACE_PATHS = PromptKind("paths to trace", TRACE, "shapes", "#ffffff")
 
 KINDS = {
     kind.name: kind
     for kind in (
         *(BOXES, OBJECT_CLICKS, BACKGROUND_CLICKS, STROKES, CORRECTIONS, CONNECT_CLICKS, STAR_CENTRES),
-        *(TRACE_CLICKS, MEND_CLICKS, TRACE_PATHS),
+        *(TRACE_CLICKS, MEND_CLICKS, ARBOR_CLICKS, PRUNE_CLICKS, PRUNE_DOUBTFUL_CLICKS, TRACE_PATHS),
     )
 }
 KIND_OF = {tool: kind for kind in KINDS.values() for tool in kind.tools}
