@@ -107,12 +107,6 @@ def trace(
 
 
 def trace_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor) -> Trace:
-    """The mask and certificate around a path of voxels, (n, ndim), whose clicks are at the indices `stops`."""
-    volume = evidence.image.volume
-    return trace_along(evidence, path, stops, monitor)
-
-
-def trace_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor) -> Trace:
     """The mask around a path of neighbouring voxels. `stops` are the indices of its clicks, with its first and last."""
     volume = evidence.image.volume
     stairs, on_stairs = face_connected(path)
