@@ -16,6 +16,7 @@ from scenes import ball
 from test_window import open_window, scrolled  # noqa: F401
 
 import napari_graphseg as gs
+from napari_graphseg.ui.layers.axes import Role
 from napari_graphseg.ui.layers.geometry import coincide
 from napari_graphseg.ui.layers.own_layers import Use, is_own
 from napari_graphseg.ui.widgets import files
@@ -191,3 +192,12 @@ def test_the_buttons_and_the_menu_in_a_window(open_window, folder, monkeypatch):
     hand.pick(menu, "Names of")
     hand.pick(chooser.list, "○")
     assert hand.workspace.image.name == "a" and chooser.list.text.startswith("1/2")
+
+
+def test_a_cases_mask_waits_for_the_axes(desk, folder):
+    tifffile.imwrite(folder / "a.tif", np.stack([DISCS] * 5))
+    tifffile.imwrite(folder / "a_masks.tif", np.stack([LEFT.astype(np.uint8)] * 5))
+    desk.do(desk.session.cases.open_folder, folder)
+    desk.do("choose_roles", [Role.TIME, Role.SPACE, Role.SPACE])
+    desk.do(desk.session.masks.take_in)
+    assert (desk.objects == LEFT).all()

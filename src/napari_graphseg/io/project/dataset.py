@@ -296,7 +296,8 @@ class _Writer:
     def _write_pairs(self, case: str, name: str, _: Image, channels: list[Any], labels: Array) -> None:
         import tifffile  # Slow to import.
 
-        pixels, samples = np.stack([np.asarray(own[...]) for own in channels], axis=-1), [(name, ...)]
+        pixels = np.stack([np.asarray(own[...]) for own in channels], axis=-1)
+        samples: list[tuple[str, int | slice]] = [(name, slice(None))]
         if self._layout == "cellpose" and labels.ndim == 3:
             self._notes.add("Cellpose trains on planes, so each slice that has objects is a pair.")
             slices = np.flatnonzero(labels.any(axis=(1, 2))).tolist() or [len(labels) // 2]

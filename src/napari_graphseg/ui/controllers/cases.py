@@ -134,13 +134,18 @@ class CasesController(Background):
         self._open(file, [])
 
     def export(
-        self, to: Path | None, layout: str = "cellpose", table: Path | None = None, which: str = "begun"
+        self,
+        to: Path | None,
+        layout: str = "cellpose",
+        table: Path | None = None,
+        which: str = "begun",
+        by: str | None = None,
     ) -> None:
         """All the folder's cases, as `export_cases` does. `to` may be an earlier export."""
         folder = self._listing().folder
         self._leave(everything=True)
-        work = partial(export_cases, folder, to, layout, table=table, which=which, overwrite=True)
-        self._files.export("the cases", lambda monitor: work(monitor=monitor), partial(_report, to or table))
+        work = partial(export_cases, folder, to, layout, table=table, which=which, by=by, overwrite=True)
+        self._files.export("the cases", lambda monitor: work(monitor=monitor), partial(_report, to or table or folder))
 
     def refresh(self) -> None:
         if self._image is not None and (file := file_of(self._image)) is not None:
@@ -220,13 +225,13 @@ class CasesController(Background):
         workspace.is_swapping = True
         try:
             for layer in spare:
-                yield
+                yield None
                 if layer in viewer.layers:
                     viewer.layers.remove(layer)
             for layer in layers:
-                yield
+                yield None
                 viewer.add_layer(layer)
-            yield
+            yield None
         finally:
             workspace.is_swapping = False
         workspace.choose_image(layers[0])

@@ -51,7 +51,7 @@ class MasksController(Background):
         super().__init__(workspace)
         self.idle = idle
         self.offered: list[Shown] = []
-        self._paths: list[Path] = []  # Masks that are still to be shown, and have no layer yet.
+        self._paired: tuple[object, Path] | None = None  # The id of an image, and its mask that has no layer yet.
         self._edited: set[Layer] = set()
         self._seen: set[tuple[object, object]] = set()  # The ids of each layer and image that were tried together.
         workspace.is_claimed = self._claim
@@ -74,7 +74,8 @@ class MasksController(Background):
         return split_with(next((other for other in reversed(images) if not is_mask(other)), images[0]), images)[0]
 
     def show(self, path: Path) -> None:
-        self._paths.append(path)
+        """The chosen image's mask, once the image's axes are known."""
+        self._paired = self.workspace.image and (self.workspace.image.unique_id, path)
         self._look()
 
     def take_in(self) -> None:
@@ -113,14 +114,15 @@ class MasksController(Background):
             layer := next((layer for layer in workspace.viewer.layers if self._is_new(layer, source)), None)
         ) is not None:
             path = file_of(layer)
-        elif self._paths:
-            path = self._paths.pop(0)
+        elif self._paired is not None and self._paired[0] == source.image.unique_id:
+            path = self._paired[1]
         else:
             return
         assert path is not None
         twins = [other for other in workspace.viewer.layers if layer is not None and _is_twin(other, layer)]
         self._seen |= {(twin.unique_id, source.image.unique_id) for twin in twins}
-        self._paths = [other for other in self._paths if other != path]
+        if self._paired == (source.image.unique_id, path):
+            self._paired = None
 
         def work(_: Monitor) -> Shown | InputError:
             try:
@@ -223,7 +225,7 @@ class MasksController(Background):
         if self.worker.busy:
             self.worker.cancel()
             self._set(self.idle())
-        self.offered, self._paths, self._seen = [], [], set()
+        self.offered, self._seen = [], set()
 
 
 def _is_twin(other: Layer, layer: Layer) -> bool:

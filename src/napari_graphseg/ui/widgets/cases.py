@@ -62,13 +62,16 @@ class CaseChooser:
                 popup.setActiveAction(action)
 
 
-def ask_for_export(parent: Widget) -> tuple[str, str, bool] | None:
-    """The layout, or "" for the table alone; which cases; and whether a training set gets the table too."""
+def ask_for_export(parent: Widget) -> tuple[str, str, str | None, bool] | None:
+    """The layout, or "" for the table alone; which cases; what the masks hold; and whether to add the table."""
     layout = Chooser([*((title, name) for name, title in LAYOUTS.items()), ("One table", "")], "cellpose", str)
     which = Chooser([(title, name) for name, title in WHICH.items()], "begun", str)
+    by = Chooser([("What the program expects", None), ("Ids", "id"), ("Class values", "class")], None, str)
     table = CheckBox(text="With a table of all objects", value=True)
-    is_accepted = _ask(parent, "Export all cases", labelled("For", layout), labelled("Cases", which), table)
-    return (layout.value, which.value, table.value) if is_accepted else None
+    is_accepted = _ask(
+        parent, "Export all cases", labelled("For", layout), labelled("Cases", which), labelled("Masks hold", by), table
+    )
+    return (layout.value, which.value, by.value, table.value) if is_accepted else None
 
 
 def ask_for_names(parent: Widget, notes: FolderNotes) -> FolderNotes | None:
@@ -88,7 +91,7 @@ def _ask(parent: Widget, title: str, *widgets: Widget) -> bool:
     dialog = Dialog(widgets=widgets, labels=False)
     dialog.native.setParent(parent.native.window(), Qt.WindowType.Dialog)
     dialog.native.setWindowTitle(title)
-    dialog.native.setMinimumWidth(DIALOG_WIDTH * line_height())
+    widgets[0].min_width = DIALOG_WIDTH * line_height()
     is_accepted = bool(dialog.exec())
     dialog.native.deleteLater()
     return is_accepted

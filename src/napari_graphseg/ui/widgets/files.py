@@ -74,13 +74,13 @@ class FileMenu:
         folder = self._session.cases.folder()
         if (choice := ask_for_export(self.view)) is None:
             return
-        layout, which, has_table = choice
+        layout, which, by, has_table = choice
         if not layout:
             if path := ask_to_save(self.view, "Export the table", folder / "all_objects", {"CSV": ".csv"}):
                 self._session.cases.export(None, table=path, which=which)
         elif parent := ask_for_folder(self.view, "Choose where the new folder goes", folder.parent):
             to = new_folder(parent, folder.name, layout)
-            self._session.cases.export(to, layout, to / "objects.csv" if has_table else None, which)
+            self._session.cases.export(to, layout, to / "objects.csv" if has_table else None, which, by)
 
     def export_into_image(self) -> None:
         """Under a name of its own, since the image may hold another program's labels."""
