@@ -127,12 +127,13 @@ class SideViews(QWidget):  # type: ignore[misc]
         if is_new:
             self._viewer.window.add_dock_widget(self, name=NAME, area="bottom", add_vertical_stretch=False)
         window = (frame := self.parentWidget()).parentWidget()
-        self.show()
-        frame.show()
         if is_new:
             # Only the canvas gives up room: the docks at the sides keep the window's whole height.
             window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
             window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
+        self.show()
+        frame.show()
+        if is_new:
             window.resizeDocks([frame], [round(HEIGHT_SHARE * window.height())], Qt.Orientation.Vertical)
         window.layout().activate()
         self._viewer.fit_to_view()
