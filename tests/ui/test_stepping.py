@@ -104,7 +104,7 @@ def test_a_mask_in_another_voxel_order_lies_on_its_object(desk, folder, name, pl
     open_file(desk, write_flipped(folder / name, 3 * NEAR.astype(np.uint8), like), plugin)
     [_, mask] = theirs(desk)
     assert desk.workspace.image is image and isinstance(mask, Labels) and coincide(mask, image)
-    assert np.array_equal(mask.data, 3 * NEAR)
+    assert np.array_equal(mask.data, 3 * NEAR) and mask in desk.session.masks.layers_over(image)
     desk.do(desk.session.masks.take_in)
     assert np.array_equal(desk.objects, 3 * NEAR) and theirs(desk) == [image]
     desk.do("undo")

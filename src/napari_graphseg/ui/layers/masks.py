@@ -89,7 +89,7 @@ def lay_over(layer: layers.Layer, placed: Image, data: Any, source: Source) -> N
     """Give the layer the voxels that `data_over` made of `placed`."""
     if not (isinstance(data, np.ndarray) and _is_same_array(layer.data, data)):
         layer.data = data
-    layer.metadata |= {FILE: placed, MASK: source.image.unique_id}
+    layer.metadata.update({FILE: placed, MASK: source.image.unique_id})
     follow(layer, source)
 
 
