@@ -16,6 +16,7 @@ from scenes import ball
 from test_window import open_window, scrolled  # noqa: F401
 
 import napari_graphseg as gs
+from napari_graphseg.ui.layers.axes import Role
 from napari_graphseg.ui.layers.geometry import coincide
 from napari_graphseg.ui.layers.own_layers import Use, is_own
 from napari_graphseg.ui.widgets import files
@@ -103,7 +104,7 @@ def test_a_mask_in_another_voxel_order_lies_on_its_object(desk, folder, name, pl
     open_file(desk, write_flipped(folder / name, 3 * NEAR.astype(np.uint8), like), plugin)
     [_, mask] = theirs(desk)
     assert desk.workspace.image is image and isinstance(mask, Labels) and coincide(mask, image)
-    assert np.array_equal(mask.data, 3 * NEAR)
+    assert np.array_equal(mask.data, 3 * NEAR) and mask in desk.session.masks.layers_over(image)
     desk.do(desk.session.masks.take_in)
     assert np.array_equal(desk.objects, 3 * NEAR) and theirs(desk) == [image]
     desk.do("undo")
@@ -191,3 +192,12 @@ def test_the_buttons_and_the_menu_in_a_window(open_window, folder, monkeypatch):
     hand.pick(menu, "Names of")
     hand.pick(chooser.list, "○")
     assert hand.workspace.image.name == "a" and chooser.list.text.startswith("1/2")
+
+
+def test_a_cases_mask_waits_for_the_axes(desk, folder):
+    tifffile.imwrite(folder / "a.tif", np.stack([DISCS] * 5))
+    tifffile.imwrite(folder / "a_masks.tif", np.stack([LEFT.astype(np.uint8)] * 5))
+    desk.do(desk.session.cases.open_folder, folder)
+    desk.do("choose_roles", [Role.TIME, Role.SPACE, Role.SPACE])
+    desk.do(desk.session.masks.take_in)
+    assert (desk.objects == LEFT).all()
