@@ -1,4 +1,5 @@
 import heapq
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -205,3 +206,31 @@ def test_the_relative_gap_is_over_the_cost_of_the_connection():
     result = replace(gs.segment(image, [gs.Prior(truth)]), energy=-100, lower_bound=-118, unconstrained_energy=-200)
     assert (result.gap, result.relative_gap) == (18, 0.18)
     assert result.verdict.startswith("82% of this connection's cost is proven necessary")
+
+
+@pytest.mark.parametrize("shape", [(60, 110), (14, 40, 80)])
+@pytest.mark.parametrize("noise", [0, 0.08])
+def test_a_link_across_plain_background_is_thin_and_says_so(shape, noise):
+    middle = np.array(shape) // 2
+    disc, far = ball(shape, (*middle[:-1], 16), 10), (*middle[:-1], shape[-1] - 14)
+    result = gs.segment(photograph(disc, noise), [gs.Prior(disc), gs.Connect(far)])
+    gap = far[-1] - 26
+    assert (result.mask & ~disc).sum() < 1.6 * gap
+    assert 0.7 * gap <= int(re.search(r"Prompt 2 \(Connect\) crosses (\d+) voxels of plain", result.verdict)[1]) <= gap
+    assert result.caveat in result.tighten(0.05).verdict
+    assert result.lower_bound <= result.energy == result.evaluate(result.mask)
+
+
+@pytest.mark.parametrize("gain", [1, -1])
+def test_a_link_follows_a_faint_filament_round_a_bend(gain):
+    shape, turn = (80, 110), np.linspace(0, np.pi, 300)
+    line = np.zeros(shape, bool)
+    line[np.rint(60 - 42 * np.sin(turn)).astype(int), np.rint(50 - 30 * np.cos(turn)).astype(int)] = True
+    distance, disc = ndi.distance_transform_edt(~line), ball(shape, (62, 20), 11)
+    image = gain * photograph(np.maximum(disc, 0.25 * (distance <= 1)), 0.05)
+    result = gs.segment(image, [gs.Prior(disc), gs.Box((5, 3), (78, 100)), gs.Connect((58, 80))])
+    assert distance[result.mask & ~ndi.binary_dilation(disc, iterations=2)].max() <= 3
+    assert dice(result.mask & ~disc, (distance <= 1) & ~disc) > 0.7
+    assert not result.caveat
+    tight = result.tighten(0.05)
+    assert tight.lower_bound <= tight.energy == tight.evaluate(tight.mask)

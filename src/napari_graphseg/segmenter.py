@@ -26,6 +26,7 @@ from .solvers.scene import roi_region
 from .terms.marks import Marks
 from .terms.shape import deepest_voxel
 from .terms.volume import Volume
+from .tracing.bridge import find_bridge
 
 _FITS: dict[str, Callable[[Job], Fit]] = {
     "auto": auto.fit,
@@ -143,7 +144,7 @@ class Segmenter:
 
     def _job(self, prompts: Iterable[Prompt], monitor: Monitor | None) -> Job:
         marks = Marks(_listed(prompts), self._volume.shape)
-        return Job(self._volume, marks, self._settings, monitor or Monitor(), self._memo)
+        return Job(self._volume, marks, self._settings, monitor or Monitor(), self._memo, find_bridge)
 
 
 def segment(

@@ -23,12 +23,17 @@ def certified_cut(job: Job, fit: Fit) -> Result:
     fit = with_shape_terms(job, fit)
     if not is_constrained(job):
         return exact_result(job, fit, job.minimise(fit.energy))
-    mask, constrained, joined = meet_constraints(job, fit.region, fit.energy)
+    mask, constrained, joined, caveat = meet_constraints(job, fit.region, fit.energy)
     floor = joined.unconstrained.value
-    result = exact_result(job, fit, Minimum(mask, floor))
+    result = exact_result(job, fit._replace(energy=constrained.energy), Minimum(mask, floor))
     prover = Prover(lambda _: joined.advances())
     return replace(
-        result, score=constrained.evaluate, energy=constrained.evaluate(mask), unconstrained_energy=floor, prover=prover
+        result,
+        score=constrained.evaluate,
+        energy=constrained.evaluate(mask),
+        unconstrained_energy=floor,
+        prover=prover,
+        caveat=caveat,
     )
 
 

@@ -13,6 +13,7 @@ from ..settings import Settings
 from ..terms.marks import Marks, local
 from ..terms.seed_bias import add_seed_bias
 from ..terms.volume import Patch, Volume
+from .connectivity.bridge import FindBridge
 from .cut import Cutter, Minimum
 
 Value = TypeVar("Value")
@@ -59,6 +60,7 @@ class Job:
     settings: Settings
     monitor: Monitor
     memo: Memo
+    find_bridge: FindBridge | None = None  # needed for connections
 
     def fits(self, region: Region) -> bool:
         return math.prod(extent(region)) <= self.settings.max_megavoxels * 1e6

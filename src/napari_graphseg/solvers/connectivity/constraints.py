@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage as ndi
+from scipy.spatial import KDTree
 
 from ...energy import BACKGROUND, OBJECT, Energy
 from ...errors import InputError
@@ -14,8 +15,9 @@ from ...terms.geodesic import cheapest_paths
 from ...terms.shape import deepest_voxel
 from ..cut import Cutter
 from ..job import Job
-from .joiner import Joiner
-from .link import Link, make_brush, room_for
+from .bridge import NOTABLE_GAP, Bridge, background_crossed, discounted
+from .joiner import Joiner, State
+from .link import Link, make_brush, pieces_holding, room_for
 from .proof import Joined
 
 # Under a tight box, the object comes within this share of the box's size of each of its sides.
@@ -47,19 +49,25 @@ def is_constrained(job: Job) -> bool:
     return bool(job.marks.connects) or job.settings.one_piece or (job.settings.tight_box and bool(job.marks.fences))
 
 
-def meet_constraints(job: Job, region: Region, energy: Energy) -> tuple[Array, Constrained, Joined]:
-    """A mask that meets them all, the constraints as they were resolved, and what a bound on them needs."""
+def meet_constraints(job: Job, region: Region, energy: Energy) -> tuple[Array, Constrained, Joined, str]:
+    """A mask that meets them all, the energy and constraints as resolved, what a bound on them needs, and a caveat."""
     job.monitor.report("Connecting")
-    spacing = job.volume.spacing
-    joiner = Joiner(energy, spacing, job.memo("cutter", None, Cutter), job.monitor, job.settings.search_steps)
-    joined = Joined(energy, spacing, joiner.unconstrained)
-    for name, connect in job.marks.connects:
-        joined.add(joiner, _resolve(connect, name, corners(region)[0], joiner, spacing))
+    spacing, origin, cutter = job.volume.spacing, corners(region)[0], job.memo("cutter", None, Cutter)
+    unlinked = cutter.minimise(energy, job.monitor).mask
+    bridges = [_bridge(job, connect, origin, unlinked) for _, connect in job.marks.connects]
+    energy = discounted(energy, [bridge for bridge in bridges if bridge], spacing)
+    joiner = Joiner(energy, spacing, cutter, job.monitor, job.settings.search_steps)
+    joined, caveats = Joined(energy, spacing, joiner.unconstrained), []
+    for (name, connect), bridge in zip(job.marks.connects, bridges, strict=True):
+        link = _resolve(connect, name, origin, joiner.state, bridge, spacing)
+        joined.add(joiner, link)
+        if bridge and (gap := background_crossed(link, bridge, joiner.state.mask, unlinked)) >= NOTABLE_GAP:
+            caveats.append(f"{name} crosses {gap} voxels of plain background, where no filament shows")
     if job.settings.tight_box and job.marks.fences:
         for link in _tight_links(within(job.marks.bounds, region), energy, joiner.state.mask, spacing):
             joined.add(joiner, link)
     mask = _one_piece(joiner, joined.links, spacing) if job.settings.one_piece else joiner.state.mask
-    return mask, Constrained(energy, joined.links, job.settings.one_piece), joined
+    return mask, Constrained(energy, joined.links, job.settings.one_piece), joined, "; ".join(caveats)
 
 
 def _largest_piece(mask: Array) -> Array:
@@ -68,11 +76,32 @@ def _largest_piece(mask: Array) -> Array:
     return largest
 
 
-def _resolve(connect: Connect, name: str, origin: Array, joiner: Joiner, spacing: Array) -> Link:
-    source = np.array([connect.a]) - origin
-    targets = np.argwhere(_largest_piece(joiner.state.mask)) if connect.b is None else np.array([connect.b]) - origin
-    width = connect.width or joiner.estimate_width(Link(source, targets, make_brush(1, spacing), name))
-    return Link(source, targets, make_brush(width, spacing), name)
+def _ends(connect: Connect, origin: Array, mask: Array) -> tuple[Array, Array]:
+    targets = np.argwhere(_largest_piece(mask)) if connect.b is None else np.array([connect.b]) - origin
+    return np.array([connect.a]) - origin, targets
+
+
+def _bridge(job: Job, connect: Connect, origin: Array, mask: Array) -> Bridge | None:
+    """The filament across the gap between the pieces at a connection's ends. None if they are one piece."""
+    here, there = (pieces_holding(mask, end) for end in _ends(connect, origin, mask))
+    if (here & there).any():
+        return None
+    sources, targets = sorted((np.argwhere(here), np.argwhere(there)), key=len)
+    start = sources[KDTree(targets * job.volume.spacing).query(sources * job.volume.spacing)[0].argmin()]
+    assert job.find_bridge is not None
+    return job.find_bridge(job.volume, start + origin, targets + origin, job.monitor).in_gap(origin, mask)
+
+
+def _resolve(connect: Connect, name: str, origin: Array, state: State, bridge: Bridge | None, spacing: Array) -> Link:
+    source, targets = _ends(connect, origin, state.mask)
+    if connect.width:
+        return Link(source, targets, make_brush(connect.width, spacing), name)
+    # An estimated width yields to seeds, accepted objects and the box.
+    for width in range(bridge.width() if bridge else 1, 0, -1):
+        link = Link(source, targets, make_brush(width, spacing), name)
+        if link.holds(state.pinned.hard != BACKGROUND):
+            break
+    return link
 
 
 def _tight_links(box: Region, energy: Energy, mask: Array, spacing: Array) -> list[Link]:

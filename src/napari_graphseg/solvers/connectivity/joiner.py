@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from ...energy import BACKGROUND, OBJECT, Energy, boundary_cost
+from ...energy import BACKGROUND, OBJECT, Energy
 from ...errors import InputError
-from ...grid import Array, region_holding
+from ...grid import Array
 from ...monitor import Monitor
 from ...terms.geodesic import Paths, cheapest_paths
 from ..cut import Cutter
 from .dijkstra_gc import dijkstra_gc
-from .link import Link, make_brush, pieces_holding, room_for, sweep
+from .link import Link, pieces_holding, room_for, sweep
 
 # Pinpointing pins the cheaper half of the missing path this often, letting the cut react each time, then the rest.
 PINPOINT_ROUNDS = 3
@@ -22,7 +22,6 @@ PINPOINT_ROUNDS = 3
 STEERING = 0.9
 # A voxel on a path cuts about this many of each offset's two edges: those along the path are not cut.
 WALL_SHARE = 1.4
-MAX_ESTIMATED_WIDTH = 7  # finest voxels
 
 
 class State(NamedTuple):
@@ -89,24 +88,6 @@ class Joiner:
         )
         toll += np.float32(WALL_SHARE * width ** (energy.unary.ndim - 2)) * walls + 1
         return np.where(covered, 0, np.where(passable, toll, np.inf))
-
-    def estimate_width(self, link: Link) -> int:
-        """The width at which the sides of the likely path have the cheapest boundary, which is along image edges."""
-        mask, weights = self.state.mask, self.unconstrained.pinned.weights
-        paths = self._paths(link, self.toll(link.brush, mask, self._open))
-        path = paths.path_to(paths.reached)
-        missing = path[~mask[tuple(path.T)]]
-        if not len(missing):
-            return 1
-        near = region_holding(missing, MAX_ESTIMATED_WIDTH, mask.shape)
-        costs = {}
-        for width in range(1, MAX_ESTIMATED_WIDTH + 1):
-            brush, widened = make_brush(width, self._spacing), mask.copy()
-            if width > 1 and not self._open[tuple(sweep(path, brush, mask.shape).T)].all():
-                break
-            widened[tuple(sweep(missing, brush, mask.shape).T)] = True
-            costs[width] = boundary_cost(widened[near], {offset: array[near] for offset, array in weights.items()})
-        return min(costs, key=costs.__getitem__)
 
     def _solve(self, energy: Energy) -> State:
         return State(energy, *self._cutter.minimise(energy, self._monitor))
