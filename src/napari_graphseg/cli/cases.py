@@ -37,7 +37,7 @@ def cases(options: Namespace) -> Report:
 
 
 def export_folder(options: Namespace) -> Report:
-    if stray := [f"--{name}" for name in ("overlay", "swc", "image", "axes") if getattr(options, name)]:
+    if stray := [f"--{name}" for name in ("overlay", "swc", "branches", "image", "axes") if getattr(options, name)]:
         raise InputError(f"{' and '.join(stray)} can be given for one project, but not for a folder.")
     if bool(options.output) != bool(options.layout) or not (options.output or options.table):
         raise InputError("To export a folder, give -o FOLDER with --layout, or --table FILE, or all three.")

@@ -17,10 +17,10 @@ from ..io.project.export import facts_of, files_for, fullest_plane
 from ..io.segmentation import check_export, export_format
 from ..io.table import write_table
 
-# By kind: project, labels, table, swc or overlay. The labels of a further set have the kind "labels:NAME".
+# By kind: project, labels, table, branches, swc or overlay. A further set's labels have the kind "labels:NAME".
 Outputs: TypeAlias = dict[str, Path]
 
-_ENDINGS = {"project": SUFFIX, "table": ".csv", "swc": ".swc", "overlay": ".png"}
+_ENDINGS = {"project": SUFFIX, "table": ".csv", "branches": ".csv", "swc": ".swc", "overlay": ".png"}
 
 
 def open_image(path: Path, options: Namespace) -> Image:
@@ -111,12 +111,14 @@ def write_outputs(
     """Write the files that have anything to hold, and return the facts about them and the objects."""
     rows, written = project.table(), {}
     for kind, path in sorted(outputs.items(), key=lambda output: output[0] != "project"):
-        if (kind == "swc" and not project.trees()) or (kind == "overlay" and not rows):
+        if (kind in ("swc", "branches") and not project.trees()) or (kind == "overlay" and not rows):
             continue
         if kind == "project":
             project.save_copy(path, overwrite)
         elif kind == "table":
             write_table(path, rows, overwrite)
+        elif kind == "branches":
+            project.export_branches(path, overwrite)
         elif kind == "swc":
             project.export_swc(path, overwrite)
         elif kind == "overlay":

@@ -16,7 +16,8 @@ _EXITS = "Exit codes: 0 done, 2 bad input, 3 some objects or images failed, 4 re
 _POINTS = "Coordinates are voxel indices in array order: y,x or z,y,x."
 _SEGMENTS = ".seg.nrrd, DICOM-SEG, a Fiji ROI set or GeoJSON"
 # For the commands that lack these options.
-_UNSET = dict.fromkeys(("prior", "template", "reading", "find_more")) | {"one_object": False, "trace": False}
+_UNSET = dict.fromkeys(("prior", "template", "reading", "find_more"))
+_UNSET |= dict.fromkeys(("one_object", "trace", "tree", "prune_doubtful"), False)
 
 
 def build_parser() -> ArgumentParser:
@@ -80,6 +81,7 @@ def _segment(command: ArgumentParser) -> None:
 def _trace(command: ArgumentParser) -> None:
     prompts = _add_image(command, "Each path or line is a filament, and so are all clicks together.")
     _add_drawn(prompts, "click", "in their order")
+    _add_tree(prompts)
     command.set_defaults(trace=True)
     _add_outputs(command, "default: IMAGE_labels in the current folder, with an SWC file beside it")
 
@@ -136,6 +138,7 @@ def _batch(command: ArgumentParser) -> None:
         help="each image's CSV, JSON or project file (default: %(default)s, beside the image)",
     )
     command.add_argument("--trace", action="store_true", help="the prompts mark filaments")
+    _add_tree(command)
     command.add_argument("--overlay", action="store_true", help="also write a PNG of each result")
     where = command.add_mutually_exclusive_group()
     where.add_argument("--workers", type=_count, metavar="N", help="local processes (default: one a core, up to 4)")
@@ -205,6 +208,12 @@ def _add_drawn(prompts: Any, name: str, text: str) -> None:
     prompts.add_argument(f"--{name}", type=parse, action="append", dest="drawn", metavar=form, help=text)
 
 
+def _add_tree(command: Any) -> None:
+    about = "the first point is a root, and the others are its tips. From a root alone, the whole arbor is proposed"
+    command.add_argument("--tree", action="store_true", help=about)
+    command.add_argument("--prune-doubtful", action="store_true", help="leave out that arbor's doubtful branches")
+
+
 def _add_classes(command: ArgumentParser) -> None:
     group = command.add_argument_group("classes")
     named: dict[str, Any] = {"type": str.strip, "default": "", "metavar": "NAME"}
@@ -254,6 +263,7 @@ def _add_outputs(command: ArgumentParser, about_labels: str, has_project: bool =
         (("--table",), "a CSV of the objects' measurements"),
         (("--overlay",), "a PNG of the outlines on the fullest slice"),
         (("--swc",), "the centrelines of filaments"),
+        (("--branches",), "a CSV of the measurements of their branches"),
     ):
         outputs.add_argument(*flags, type=Path, metavar="FILE", help=text)
     if has_project:

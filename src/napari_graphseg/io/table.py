@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from os import PathLike
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +41,10 @@ _CHANGED_BY_SPREADSHEET = re.compile(
 _INNER_FORMULA = re.compile(r'(?<=[;\t\r\n])(?=[\s"]*[-+=@])')
 
 
+class Tabular(Protocol):
+    def cells(self) -> dict[str, Cell]: ...
+
+
 @dataclass(frozen=True)
 class Row:
     """One object on one time point.
@@ -59,6 +63,7 @@ class Row:
         solidity: the share of its convex hull that the object fills.
         label_class, class_value: the name and the value of the object's class.
         container: the id of the object that this one lies in.
+        tips, forks: of its trees.
         case: its name, in the table of a folder.
     """
 
@@ -87,6 +92,8 @@ class Row:
     class_value: int | None = None
     label_set: str = ""
     container: int | None = None
+    tips: int | None = None
+    forks: int | None = None
     case: str | None = None
 
     @property
@@ -112,6 +119,7 @@ class Row:
             **({} if self.volume_ml is None else {"volume_ml": self.volume_ml}),
             **{f"centroid_{letter.lower()}": place for letter, place in self.centroid.items()},
             "length": self.length,
+            **({} if self.tips is None else {"tips": self.tips, "forks": self.forks}),
             "surface" if is_volume else "perimeter": self.boundary,
             **dict(zip_longest(_AXIS_COLUMNS[len(self.centre)], self.axis_lengths)),
             "solidity": self.solidity,
@@ -186,7 +194,7 @@ def measure_blocks(
         centroid={letter: world[letter] + image.origin.get(letter, 0.0) for letter in SPACE if letter in space},
         means=tuple(each and float(each.moments.mean) for each in intensities),
         length=None,
-        unit=image.unit or ("px" if set(frame.spacing or [1]) == {1} else "units"),
+        unit=unit_of(image),
         method="",
         gap=None,
         channel_names=image.channel_names if len(image.channel_names) == len(intensities) else ("",) * len(intensities),
@@ -199,7 +207,12 @@ def measure_blocks(
     )
 
 
-def write_table(path: str | PathLike[str], rows: Iterable[Row], overwrite: bool = False) -> None:
+def unit_of(image: Image) -> str:
+    """That of a measurable image's lengths, as in `Row`."""
+    return image.unit or ("px" if set(image.voxel_size or [1]) == {1} else "units")
+
+
+def write_table(path: str | PathLike[str], rows: Iterable[Tabular], overwrite: bool = False) -> None:
     """Write the whole CSV file or nothing. It has a byte-order mark, without which Excel garbles “µm”."""
     table = [row.cells() for row in rows]
     columns = dict.fromkeys(column for cells in table for column in cells) or ("id", "name")

@@ -18,7 +18,7 @@ from ..segmentation import Segment, Segmentation, empty_layer, export_format
 from ..swc import Swc, swc_in
 from .chunks import clipped
 from .masks import Mask, ids_in
-from .records import Frame, Record, Traced
+from .records import Frame
 from .store import Store
 
 if TYPE_CHECKING:
@@ -69,12 +69,15 @@ def rows_of(project: Store, id: int, shape: bool = True, frames: Sequence[Frame]
     """An object's row for each frame that it lies in, or for `frames`. Without `shape`, those columns are left out."""
     record, case = project.record(id), project.case
     label_class = next((own.name for own in project.classes if own.value == record.label_class), "")
+    size = case.image.measurable().voxel_size or 1
     for frame in frames or project.frames_of(id):
-        account = project.account(record, frame)
+        account, trees = project.account(record, frame), [tree for tree in record.trees if tree.frame == frame]
         yield replace(
             _measure(case.level, id, project.image.time_of(frame), account.mask, shape),
             name=record.name,
-            length=_length(record, frame, case.image.measurable()),
+            length=sum(tree.scaled(size).length for tree in trees) if trees else None,
+            tips=sum(len(tree.tips) for tree in trees) if trees else None,
+            forks=sum(len(tree.forks) for tree in trees) if trees else None,
             method=" + ".join(account.methods),
             gap=account.gap,
             label_class=label_class,
@@ -130,14 +133,6 @@ def _class_lookup(project: Store, sets: Sequence[int]) -> tuple[Array, Array]:
             f"Some objects have no class, and would be left out: {listed}. Classify them, or export by id."
         )
     return np.array([0, *values], np.uint64), np.array([0, *values.values()], np.uint16)
-
-
-def _length(record: Record, frame: Frame, image: Image) -> float | None:
-    size, trees = image.voxel_size or 1, [tree for tree in record.trees if tree.frame == frame]
-    match record.in_frame(frame).steps, trees:
-        case [Traced() as step], [_] if np.allclose(step.scene.spacing, size):
-            return step.length
-    return sum(tree.scaled(size).length for tree in trees) if trees else None
 
 
 def _measure(image: Image, id: int, time: int, mask: Mask, shape: bool) -> "Row":

@@ -19,6 +19,7 @@ from .masks import Mask, ids_in
 from .records import Candidate, Frame, Record, Step, masks_in
 from .saving import Saving
 from .tables import frame_key
+from .tree_space import shared_out
 
 LARGEST_EDIT = 2**27  # Voxels in the box of an object that is reshaped.
 
@@ -189,7 +190,10 @@ class ObjectCommands(Saving):
             self._describe(merged.in_frame(first_frame))
 
     def split(self, id: int, part: Mask, new_id: int | None = None, frame: Frame | None = None) -> int:
-        """Give an object's voxels in `part` a fresh id, and return it. Both keep the steps that found them."""
+        """Give an object's voxels in `part` a fresh id, and return it.
+
+        Both keep the steps that found them, and each gets what lies in it of the trees.
+        """
         with self.transaction(f"split object {id}"):
             self._check_not_reopened(id)
             record = self.record(id)
@@ -200,7 +204,10 @@ class ObjectCommands(Saving):
             if (new_id := new_id or self.next_id) in self:
                 raise InputError(f"There is an object {new_id} already.")
             self._chunks(record.label_set).fill(record.frame, whole & part, new_id)
-            self._describe(replace(record, id=new_id, trees=(), elsewhere={}))
+            kept, given = shared_out(self, record.trees, record.frame, whole - part, whole & part)
+            if record.trees:
+                self._describe(replace(self.record(id), trees=kept))
+            self._describe(replace(record, id=new_id, trees=given, elsewhere={}))
         return new_id
 
     def separate(self, id: int, frame: Frame | None = None) -> list[int]:

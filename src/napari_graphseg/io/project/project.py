@@ -16,6 +16,7 @@ from ...grid import Array
 from ...monitor import Monitor
 from ...prompts import Box, Occupied, Prompt, Seeds
 from ...settings import Settings
+from ...tracing.growth import TreeClicks
 from ...tracing.tree import Tree
 from ..atomic import check_not_source
 from ..image import SPACE, Image
@@ -25,7 +26,7 @@ from . import export, levels, places
 from .database import SUFFIX, Database
 from .excerpts import watch
 from .following import Series, Tracker
-from .records import Candidate, Frame, ImageInfo, Traced
+from .records import Candidate, Frame, ImageInfo, Traced, TracedTree
 from .store import image_document
 
 if TYPE_CHECKING:
@@ -35,11 +36,13 @@ from .case import as_annotated, with_values_of
 from .importing import ImportCommands
 from .masks import Mask
 from .saving import PathLike
+from .tree_commands import TreeCommands
+from .tree_space import TreeSpace
 
 REPORTED_ROWS = 50  # Objects that are measured between two reports of progress.
 
 
-class Project(ImportCommands):
+class Project(ImportCommands, TreeCommands):
     """Opens the project at `path` or, given an image file, the image's project, which is begun beside it if need be.
 
     There is no saving: a command is on the disk when it returns, and `undo` takes it back. One that raises `InputError`
@@ -184,6 +187,31 @@ class Project(ImportCommands):
             [Candidate((step,), name=name, trees=(step.tree(at, coarseness),))], at, label_class, label_set
         )[0]
 
+    def trace_tree(
+        self,
+        root: ArrayLike,
+        tips: ArrayLike | None = None,
+        frame: Frame | int = (),
+        *,
+        keep_doubtful: bool = True,
+        name: str = "",
+        label_class: str | int | None = None,
+        label_set: str | int = 0,
+        monitor: Monitor | None = None,
+    ) -> int:
+        """Trace a tree as `gs.trace_tree` does, accept it and return its id."""
+        at = self._frame(frame)
+        candidate = self.tree_candidate(TreeClicks.of(root, tips, keep_doubtful), at, monitor)
+        return self.accept([replace(candidate, name=name)], at, label_class, label_set)[0]
+
+    def tree_candidate(self, clicks: TreeClicks, frame: Frame, monitor: Monitor | None = None) -> Candidate:
+        """The tree that these clicks make, ready to be accepted. The project is only read."""
+        from ...tracing.tree_tracer import TreeTracer  # Loads numba.
+
+        result, space = TreeTracer(*self.case.pixels(frame)).trace(clicks, monitor), TreeSpace.of(self)
+        tree = replace(space.stored(result.tree.scaled(space.spacing)), frame=frame)
+        return Candidate((TracedTree.of(self.case.scene(frame), clicks, result),), trees=(tree,))
+
     def track(
         self,
         frame: Frame | int = (),
@@ -229,6 +257,12 @@ class Project(ImportCommands):
         from ..table import write_table
 
         write_table(self._destination(path), self.table(monitor), overwrite)
+
+    def export_branches(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write `branches` as a CSV file."""
+        from ..table import write_table
+
+        write_table(self._destination(path), self.branches(), overwrite)
 
     def export_labels(
         self,
@@ -310,14 +344,6 @@ class Project(ImportCommands):
         self.history.catch_up()
         check_not_source(file := Path(path).expanduser(), [*self.sources(), *filter(None, [self.path])])
         return file
-
-    def _frame(self, frame: Frame | int) -> Frame:
-        at = frame if isinstance(frame, tuple) else (frame,)
-        if math.prod(self.image.frames) == 1 and not any(at):
-            return (0,) * len(self.image.frames)
-        if len(at) != len(self.image.frames):
-            raise InputError(f"The image has {math.prod(self.image.frames)} time point(s). Say which frame is meant.")
-        return at
 
 
 def project_of(image: Path) -> Path | None:
