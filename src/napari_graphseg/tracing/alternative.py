@@ -14,11 +14,13 @@ from .centreline import rasterise, voxel_path
 from .corridor import radii_along
 from .evidence import Evidence
 from .features import CENTRE
-from .route import Reached, Search
+from .route import Search
 
 MAX_MARGIN = 0.5  # dearer routes are not looked for
-# A route is really different once it is this many radii, and as many bins again, from the first.
+# A route is really different once it is this many radii, and so many bins more, from the first.
 APART_RADII, APART_BINS = 2.0, 2.5
+PLATEAU = 5  # steps for which it must stay that far away, along a course of its own
+SAME_COST = 1e-3
 MAX_TRIES = 30
 
 
@@ -47,49 +49,42 @@ def second_route(evidence: Evidence, path: Array, monitor: Monitor | None = None
     ceiling = (1 + MAX_MARGIN) * best.cost
     out, back = forward.flood(bins[-1], ceiling), backward.flood(bins[0], ceiling)
     _, in_out, in_back = np.intersect1d(out.keys, back.keys, assume_unique=True, return_indices=True)
-    costs = out.costs[in_out] + back.costs[in_back]
-    order = np.argsort(costs, kind="stable")[: np.count_nonzero(costs <= ceiling)]
-    in_out, in_back, costs = in_out[order], in_back[order], costs[order]
-
+    # From here on, arrays have a row for each state of `out`.
+    costs, twins = np.full(len(out.keys), np.inf), np.zeros(len(out.keys), int)
+    costs[in_out], twins[in_out] = out.costs[in_out] + back.costs[in_back], in_back
     scale = np.minimum(image.spacing / image.spacing.min(), 2)  # the next slice is near, however thick
     apart = APART_RADII * np.median(radii_along(evidence, path)) / image.binning + APART_BINS
-    first = KDTree(bins * scale)
-    is_open = first.query(out.bins[in_out] * scale, distance_upper_bound=apart)[0] > apart
-    # Most of those lie on a side branch, where the route would turn round.
-    steps = round(2 * apart)
-    spans = (_ancestors(out, in_out, steps) - _ancestors(back, in_back, steps)) * scale
-    is_open &= np.linalg.norm(spans, axis=1) > steps
+    is_far = costs <= ceiling
+    is_far[is_far] = ~_is_near(out.bins[is_far] * scale, bins * scale, apart)
+    # Along a plateau, both searches take the same steps and the price is constant. A mere bulge or spur has none.
+    earlier = np.arange(len(costs))
+    for _ in range(PLATEAU):
+        earlier = out.parents[earlier]
+    rows = np.flatnonzero(is_far & is_far[earlier] & (costs <= costs[earlier] + SAME_COST))
     for _ in range(MAX_TRIES):
-        if not is_open.any():
+        if not len(rows):
             break
-        index = is_open.argmax()
-        there, onward = out.path_to(in_out[index]), back.path_to(in_back[index])[::-1]
+        row = rows[costs[rows].argmin()]
+        there, onward = out.path_to(row), back.path_to(twins[row])[::-1]
         route = np.concatenate([there, onward[1:]])
-        is_near = KDTree(route * scale).query(out.bins[in_out] * scale, distance_upper_bound=apart / 2)[0] < apart
+        is_on_it = _is_near(out.bins[rows] * scale, route * scale, apart / 2)
         if not _doubles_back(there * scale, onward * scale, apart):
-            # Any bin that both searches pass at this cost selects the route. A click snaps best to the clearest.
-            vias = out.bins[in_out[is_open & is_near & (costs <= costs[index] * (1 + 1e-6))]]
+            # Any bin of the plateau selects the route. A click snaps best to the clearest.
+            vias = out.bins[rows[is_on_it & (costs[rows] <= costs[row] + SAME_COST)]]
             via = np.rint(image.to_voxels(vias[evidence.at(vias)[CENTRE].argmax()])).astype(int)
-            margin = max(float(costs[index]) / best.cost - 1, 0)
-            return Alternative(_between(path[0], voxel_path(evidence, route)[0], path[-1]), tuple(via.tolist()), margin)
-        is_open &= ~is_near
+            # Binning moves the ends.
+            voxels = rasterise(np.vstack([path[0], voxel_path(evidence, route)[0], path[-1]]))[0]
+            return Alternative(voxels, tuple(via.tolist()), max(float(costs[row]) / best.cost - 1, 0))
+        rows = rows[~is_on_it]
     return None
 
 
-def _ancestors(reached: Reached, states: Array, steps: int) -> Array:
-    """The bins so many steps nearer to the start of the search."""
-    for _ in range(steps):
-        states = reached.parents[states]
-    bins: Array = reached.bins[states]
-    return bins
+def _is_near(points: Array, line: Array, reach: float) -> Array:
+    is_near: Array = np.isfinite(KDTree(line).query(points, distance_upper_bound=reach)[0])
+    return is_near
 
 
 def _doubles_back(there: Array, onward: Array, apart: float) -> bool:
     """Whether the second half of a route runs back along the first, as one does that goes out to a loop."""
     beyond = onward[np.linalg.norm(onward - onward[0], axis=1) > apart]
-    return bool((KDTree(there).query(beyond)[0] < apart / 2).any())
-
-
-def _between(start: Array, path: Array, stop: Array) -> Array:
-    """The path, led to two voxels that a binning has moved its ends from."""
-    return rasterise(np.vstack([start, path, stop]))[0]
+    return bool(_is_near(beyond, there, apart / 2).any())
