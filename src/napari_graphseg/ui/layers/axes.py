@@ -32,7 +32,7 @@ def roles_of(image: Image) -> tuple[Role, ...]:
 
 def depth_is_assumed(image: Image) -> bool:
     plain_stack = _stated_roles(image) == (Role.UNKNOWN, Role.SPACE, Role.SPACE)
-    return plain_stack and image.level_shapes[0][0] > MOST_CHANNELS and CHOSEN_ROLES not in image.metadata
+    return plain_stack and int(image.level_shapes[0][0]) > MOST_CHANNELS and CHOSEN_ROLES not in image.metadata
 
 
 def choose_roles(image: Image, roles: Sequence[Role]) -> None:
