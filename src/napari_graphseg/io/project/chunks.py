@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...grid import Array, Region, extent, within
 from .codec import unpack
 from .excerpts import paste, ranges_of
-from .masks import BLOCK, Mask, Origin, block_at, blocks_over
+from .masks import BLOCK, Mask, Origin, block_at, blocks_over, by_block
 from .records import Frame
 from .tables import Place, Tables, frame_key
 
@@ -72,6 +72,17 @@ class Chunks:
                 chosen = True if where is None else where[within(span, region)]
                 np.copyto(new[within(region, span)], part, "unsafe", chosen)
                 self.tables.put_block(Place(self.label_set, frame, origin), new)
+
+    def write_voxels(self, frame: Frame, voxels: Array, ids: Array) -> None:
+        """`voxels` is (n, ndim), with an id for each."""
+        if not voxels.size:
+            return
+        self._check(frame, tuple(map(slice, voxels.min(axis=0), voxels.max(axis=0) + 1)), ids.min(), ids.max())
+        for origin, rows in by_block(voxels):
+            old = self.block(frame, origin)
+            new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(int(ids[rows].max()))))
+            new[tuple((voxels[rows] - origin).T)] = ids[rows]
+            self.tables.put_block(Place(self.label_set, frame, origin), new)
 
     def fill(self, frame: Frame, mask: Mask, id: int) -> None:
         if mask:

@@ -23,6 +23,15 @@ def blocks_over(region: Region) -> Iterator[Origin]:
     return itertools.product(*(range(s.start // n * n, s.stop, n) for s, n in zip(region, sides, strict=True)))
 
 
+def by_block(voxels: Array) -> Iterator[tuple[Origin, Array]]:
+    """Each block that holds any of the (n, ndim) voxels, with their rows. There must be one."""
+    sides = BLOCK[voxels.shape[1]]
+    origins = voxels // sides * sides
+    order = np.lexsort(origins.T)
+    for rows in np.split(order, np.flatnonzero(np.diff(origins[order], axis=0).any(axis=1)) + 1):
+        yield tuple(origins[rows[0]].tolist()), rows
+
+
 def ids_in(labels: Array) -> set[int]:
     """Those other than 0. Only the first of each run is sorted."""
     flat = labels.ravel()
@@ -52,13 +61,10 @@ class Mask:
         points = np.asarray(voxels, np.int64)
         if not points.size:
             return cls()
-        sides = BLOCK[points.shape[1]]
-        origins = points // sides * sides
-        order = np.lexsort(origins.T)
         blocks = {}
-        for rows in np.split(order, np.flatnonzero(np.diff(origins[order], axis=0).any(axis=1)) + 1):
-            block = blocks[tuple(origins[rows[0]].tolist())] = np.zeros(sides, bool)
-            block[tuple((points[rows] % sides).T)] = True
+        for origin, rows in by_block(points):
+            block = blocks[origin] = np.zeros(BLOCK[len(origin)], bool)
+            block[tuple((points[rows] - origin).T)] = True
         return cls(blocks)
 
     @property

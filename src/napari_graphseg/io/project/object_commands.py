@@ -135,7 +135,7 @@ class ObjectCommands(Saving):
             for id in np.unique(ids).tolist():
                 if self.set_of(id) not in (None, number):
                     raise InputError(f"Object {id} lies in another label set. Paint it there, or use another id.")
-                self._chunks(number).fill(frame, Mask.of_voxels(points[ids == id]), id)
+            self._chunks(number).write_voxels(frame, points.astype(np.int64), ids)
             self._reserve(self._tables.journal.ids)
 
     # Changing objects
