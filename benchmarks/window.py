@@ -246,7 +246,7 @@ def tracing(w):
         window.time(window.drag(w.ends[0]))
         window.rest()
         whole = window.answer(window.drag(w.ends[1]))
-        pairs.append((whole, alone(gs.trace, w.image, window.controller.answer.growth.legs[0].through)))
+        pairs.append((whole, alone(gs.trace, w.image, window.controller.answer.clicks.voxels)))
         window.press("k")
         window.workspace.choose_roles(window.workspace.source().roles)  # Empties the caches.
         window.rest()

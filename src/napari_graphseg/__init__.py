@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from .series.objects import Scorer, train_scorer
     from .series.propagation import follow, propagate
     from .tracing.tracer import Trace, trace
+    from .tracing.tree_result import TreeTrace
+    from .tracing.tree_tracer import trace_tree
 
 __all__ = [
     "Box",
@@ -41,6 +43,7 @@ __all__ = [
     "Star",
     "Template",
     "Trace",
+    "TreeTrace",
     "cosegment",
     "follow",
     "propagate",
@@ -48,6 +51,7 @@ __all__ = [
     "read_image",
     "segment",
     "trace",
+    "trace_tree",
     "train_scorer",
     "write_labels",
 ]
@@ -68,6 +72,8 @@ _LAZY = {
     "propagate": ".series.propagation",
     "Trace": ".tracing.tracer",
     "trace": ".tracing.tracer",
+    "TreeTrace": ".tracing.tree_result",
+    "trace_tree": ".tracing.tree_tracer",
 }
 
 

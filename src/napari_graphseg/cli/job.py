@@ -79,6 +79,7 @@ class Job:
             info.scene.spacing,
         )
         asked += tuple(filter(None, (options.unit, options.label_class, options.label_set)))
+        asked += ("tree", options.prune_doubtful) if options.tree else ()
         files = [self.prompts, *filter(None, [options.classes])]
         job = hashlib.sha256(repr(asked).encode() + b"".join(path.read_bytes() for path in files)).hexdigest()
         if self.project.exists() and self._goes_on(job, image, plan):

@@ -121,6 +121,10 @@ def import_labels(options: Namespace) -> Report:
 
 
 def prompting_of(options: Namespace, files: Sequence[Path], image: Image) -> Prompting:
+    if options.tree and not options.trace:
+        raise InputError("--tree is a way to trace. Give --trace too.")
+    if options.prune_doubtful and not options.tree:
+        raise InputError("--prune-doubtful is for the arbor that --tree proposes from a root. Give --tree too.")
     drawings = []
     for option, points in options.drawn:
         kind, label = ("click", "0") if option == "background" else (option, "")
@@ -130,6 +134,8 @@ def prompting_of(options: Namespace, files: Sequence[Path], image: Image) -> Pro
         files,
         drawings,
         is_trace=options.trace,
+        is_tree=options.tree,
+        keep_doubtful=not options.prune_doubtful,
         time=options.time,
         settings=chosen_settings(options),
         as_one=options.one_object,

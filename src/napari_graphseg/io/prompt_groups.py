@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..grid import Array, corners
 from ..prompts import MAX_LABEL, Box, Connect, Prior, Prompt, Seeds
 from ..settings import Settings
+from ..tracing.growth import TreeClicks
 from .prompt_shapes import Flat, enclose, group
 
 
@@ -24,7 +25,7 @@ class Target(NamedTuple):
 
 @dataclass(eq=False)
 class Task:
-    """One cut of `flats` and `prompts`, or one trace through `clicks`. `where` names it in messages.
+    """One cut of `flats` and `prompts`, or one trace or tree from `clicks`. `where` names it in messages.
 
     `targets` has the object for each label of the result. An empty `label_set` is the lowest.
     """
@@ -33,7 +34,7 @@ class Task:
     time: int
     prompts: list[Prompt] = field(default_factory=list)
     flats: list[Flat] = field(default_factory=list)
-    clicks: Array | None = None
+    clicks: Array | TreeClicks | None = None
     targets: dict[int, Target] = field(default_factory=lambda: {1: Target()})
     settings: dict[str, Any] = field(default_factory=dict)
     label_set: str = ""

@@ -1,253 +1,200 @@
-"""Growing a tree of filaments click by click. A tree is a function of its clicks; caches change only the time."""
+"""The clicks that make a tree, and the tree as it grows by one route after another. Nothing here reads an image."""
 
-import itertools
 import math
-import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import Enum, auto
-from functools import cached_property, partial
-from operator import methodcaller
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum, auto
+from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
+from numpy.typing import ArrayLike
 
-from ..grid import Array, Sliceable, enclosing, extent, within
-from ..monitor import Monitor
-from ..result import Result
-from .centreline import smoothed
-from .tree import Tree
-
-if TYPE_CHECKING:
-    from .tracer import Trace
-
-Voxel = tuple[int, ...]
+from ..errors import InputError
+from ..grid import Array
+from ..prompts import as_voxels
+from .editing import subdivided
+from .tree import SOMA, Tree
 
 SLIP = 1.5  # Finest voxels beyond a filament's radius that still count as on it.
-LATEST_FAVOUR = 1.3  # The latest end is continued, unless it is this many times farther than the nearest point.
-LEGS_TRIED = 3  # For one mend.
-NEARNESS_SHARE = 0.25  # How much a leg's distance from a mend counts, beside the length that the mend adds.
-LONGEST_DETOUR = 6  # Steps. A route that is back on the tree this soon has not left it.
-TURN_SECONDS = 0.1
-KEPT_TRACES = 1000
+DOUBTFUL = 0.5
+MAX_TIPS = 10_000
+LONGEST_DETOUR = 3  # Reaches, a reach being the radius and the slip. A route that is back this soon has not left.
+LONGEST_CROSSING = 8  # Reaches. A route that stays on the tree for longer runs along it.
 
 
-class Kind(Enum):
-    FREE = auto()  # Joined to the nearest point of the tree. On the tree, it says where the next click starts.
+class Kind(StrEnum):
+    """What a click asks for. The first is the root, unless a tree is continued."""
+
+    TIP = auto()  # Joined by its best route to the root.
+    FREE = auto()  # A tip. On the tree, it says where the next click's route starts.
     ONWARD = auto()  # Joined to the click before.
-    MEND = auto()  # A leg nearby must pass here.
-
-
-class Click(NamedTuple):
-    voxel: Voxel
-    kind: Kind = Kind.FREE
-
-
-class Stop(NamedTuple):
-    """Where a leg ends, and what it must pass on the way."""
-
-    click: Click
-    vias: tuple[Voxel, ...] = ()
-
-
-@dataclass(eq=False)
-class Leg:
-    """`trace`, which was led `through` some voxels, is replaced as its bound tightens."""
-
-    trace: "Trace"
-    through: tuple[Voxel, ...]
+    MEND = auto()  # The nearest stretch must pass here.
+    ARBOR = auto()  # All branches that lead on from the root.
+    PRUNE = auto()  # The nearest branch goes, with all beyond it.
+    PRUNE_DOUBTFUL = auto()
 
 
 @dataclass(frozen=True, eq=False)
-class Growth:
-    """The tree, in the unit of the spacing, after the steps of `history` and then `stop`, which lies at `end`."""
+class TreeClicks:
+    """All that a traced tree is a function of, beside its image.
 
-    tree: Tree | None
-    end: Array | None = None
-    is_anchored: bool = False
-    stop: Stop | None = None
-    leg: Leg | None = None
-    history: tuple["Growth", ...] = ()
+    Attributes:
+        voxels: (n, ndim), a click each.
+        kinds: the value of each one's `Kind`.
+        base: the tree that is continued, in voxels.
+        hints: voxels on other trees, which tell the polarity and width if the clicks do not.
+    """
 
-    @property
-    def steps(self) -> tuple["Growth", ...]:
-        """From the start, which has no stop, to this."""
-        return (*self.history, self)
+    voxels: Array
+    kinds: tuple[str, ...]
+    base: Tree | None = None
+    hints: tuple[tuple[int, ...], ...] = ()
 
-    @property
-    def length(self) -> float:
-        return 0.0 if self.tree is None else self.tree.length
-
-    @property
-    def legs(self) -> list[Leg]:
-        return list(dict.fromkeys(step.leg for step in self.steps if step.leg is not None))
-
-    @cached_property
-    def voxels(self) -> Array:
-        """The mask, in which a voxel may come twice."""
-        return np.concatenate([leg.trace.voxels for leg in self.legs])
+    @classmethod
+    def of(cls, root: ArrayLike, tips: ArrayLike | None = None, keep_doubtful: bool = True) -> "TreeClicks":
+        """A root with its tips, or with None, a root whose arbor is to be proposed."""
+        first = as_voxels(root, "The root", 1)
+        if tips is None:
+            kinds = (Kind.ARBOR.value,) if keep_doubtful else (Kind.ARBOR.value, Kind.PRUNE_DOUBTFUL.value)
+            return cls(np.tile(first, (len(kinds), 1)), kinds)
+        others = as_voxels(tips, "The tips", 2)
+        if not 0 < len(others) <= MAX_TIPS or others.shape[1] != len(first):
+            raise InputError(
+                f"Give 1 to {MAX_TIPS:,} tips of {len(first)} coordinates each, as the root has, not an array of "
+                f"shape {others.shape}. Or give None, and they are found."
+            )
+        return cls(np.vstack([first, others]), (Kind.TIP.value,) * (1 + len(others)))
 
 
 def distance_to(tree: Tree, point: Array) -> tuple[float, int]:
     """How far `point` lies outside the tree's filaments, and the node that is nearest. Nodes may be far apart."""
-    if len(tree.points) == 1:
-        return float(np.linalg.norm(point - tree.points[0]) - tree.radii[0]), 0
-    starts, ends = np.moveaxis(tree.points[tree.edges], 1, 0)
-    along = ends - starts
-    shares = (((point - starts) * along).sum(axis=1) / np.maximum(np.square(along).sum(axis=1), 1e-30)).clip(0, 1)
-    distances = np.linalg.norm(starts + shares[:, None] * along - point, axis=1)
-    edge = distances.argmin()
-    node = int(tree.edges[edge, round(shares[edge])])
-    return float(distances[edge] - tree.radii[node]), node
+    distance, child, share = tree.nearest(point)
+    node = child if share > 0.5 else int(tree.upper[child])
+    return distance - float(tree.radii[node]), node
 
 
-class Grower:
-    """Grows trees in one frame of one image, tracing each leg once."""
-
-    def __init__(self, pixels: Sliceable, spacing: Sequence[float], channel_axis: int | None = None) -> None:
-        """A channel axis must be the last."""
-        self._pixels, self._spacing, self._channel_axis = pixels, np.array(spacing), channel_axis
-        self._slip = SLIP * min(spacing)
-        self._legs: dict[tuple[Voxel, ...], Leg] = {}
-        self._start: tuple[object, Growth] = None, Growth(None)
-        self._done: list[tuple[Click, Growth]] = []
-
-    def grow(self, clicks: Sequence[Click], base: Tree | None, base_key: object, monitor: Monitor) -> Growth:
-        """The tree that `clicks` make, on their own or added to `base`, which is the same for the same `base_key`."""
-        if base_key is not self._start[0]:
-            self._start, self._done = (base_key, Growth(base)), []
-        growth = self._start[1]
-        for index, click in enumerate(clicks):
-            if index >= len(self._done) or self._done[index][0] != click:
-                is_mend = click.kind is Kind.MEND and growth.legs
-                grown = self._mend(growth, click.voxel, monitor) if is_mend else self._add(growth, Stop(click), monitor)
-                self._done[index:] = [(click, grown)]
-            growth = self._done[index][1]
-        return growth
-
-    def _add(self, growth: Growth, stop: Stop, monitor: Monitor) -> Growth:
-        goal, tree, start = self._spacing * stop.click.voxel, growth.tree, growth.end
-        step = partial(Growth, stop=stop, history=growth.steps)
-        if tree is not None and not stop.vias and (start is None or stop.click.kind is not Kind.ONWARD):
-            distance, node = distance_to(tree, goal)
-            if distance <= self._slip or start is None:
-                return step(tree, tree.points[node], is_anchored=True)
-        if start is None:
-            return step(None, goal, is_anchored=True)
-        if tree is not None and not growth.is_anchored and stop.click.kind is not Kind.ONWARD:
-            first = self._spacing * stop.vias[0] if stop.vias else goal
-            nearest = tree.points[distance_to(tree, first)[1]]
-            if np.linalg.norm(start - first) > LATEST_FAVOUR * np.linalg.norm(nearest - first):
-                start = nearest
-        last = np.subtract(self._pixels.shape[: len(goal)], 1)
-        origin = tuple(np.rint(start / self._spacing).clip(0, last).astype(int).tolist())
-        leg = self._leg((origin, *stop.vias, stop.click.voxel), monitor)
-        tree = self._graft(tree, leg.trace)
-        return step(tree, leg.trace.path[-1] * self._spacing, leg=leg)
-
-    def _mend(self, growth: Growth, via: Voxel, monitor: Monitor) -> Growth:
-        """Lead a leg through `via`, and attach the later legs anew.
-
-        Of the nearest legs, it is the one that this lengthens least: any other would run there and back.
-        """
-        steps, trials = growth.steps, []
-        for stray, index, stop in sorted(self._ways_through(steps, via))[:LEGS_TRIED]:
-            mended = self._add(steps[index - 1], stop, monitor)
-            trials.append((max(mended.length - steps[index].length, 0) + NEARNESS_SHARE * stray, index, mended))
-        _, index, growth = min(trials, key=lambda trial: trial[0])
-        for step in steps[index + 1 :]:
-            assert step.stop is not None
-            growth = self._add(growth, step.stop, monitor)
-        return growth
-
-    def _ways_through(self, steps: Sequence[Growth], via: Voxel) -> Iterator[tuple[float, int, Stop]]:
-        """For each leg: how far it must stray to reach `via`, its step, and its stop with `via` in the best turn."""
-        for index, step in enumerate(steps):
-            if step.leg is not None and step.stop is not None:
-                path = step.leg.trace.path * self._spacing
-                distances = np.linalg.norm(path - self._spacing * via, axis=1)
-                strays = [
-                    distances[a] + distances[b] - np.linalg.norm(path[a] - path[b]) + distances[a : b + 1].min()
-                    for a, b in itertools.pairwise(step.leg.trace.clicks)
-                ]
-                turn, vias = int(np.argmin(strays)), step.stop.vias
-                yield strays[turn], index, step.stop._replace(vias=(*vias[:turn], via, *vias[turn:]))
-
-    def _leg(self, through: tuple[Voxel, ...], monitor: Monitor) -> Leg:
-        from .tracer import trace  # Loads numba, so not on the window's thread.
-
-        leg = self._legs.pop(through, None) or Leg(
-            trace(self._pixels, through, self._spacing, self._channel_axis, monitor=monitor), through
-        )
-        self._legs[through] = leg
-        if len(self._legs) > KEPT_TRACES:
-            del self._legs[next(iter(self._legs))]
-        return leg
-
-    def _graft(self, tree: Tree | None, trace: "Trace") -> Tree:
-        """Add a route from where it leaves the tree, so that no stretch counts twice."""
-        points, radii = smoothed(trace.path * self._spacing), trace.radii
-        if tree is None:
-            return Tree(points, radii, np.arange(len(points)) - 1, np.zeros(len(points), int))
-        distances, nodes = KDTree(tree.points).query(points)
-        on_tree = np.append(0, np.flatnonzero(distances <= tree.radii[nodes] + self._slip))
-        leaves = on_tree[np.append(np.diff(on_tree) > LONGEST_DETOUR, True).argmax()]
-        while leaves and distances[leaves - 1] < distances[leaves] > self._spacing.min():
-            leaves -= 1  # Back from the filament's rim to its middle.
-        parent, count = nodes[leaves], len(points) - leaves - 1
-        return Tree(
-            np.concatenate([tree.points, points[leaves + 1 :]]),
-            np.concatenate([tree.radii, radii[leaves + 1 :]]),
-            np.concatenate([tree.parents, np.append(parent, len(tree.points) + np.arange(count))[:count]]),
-            np.concatenate([tree.types, np.full(count, tree.types[parent] * (tree.types[parent] != 1))]),
-        )
+def sample_voxels(tree: Tree, shape: tuple[int, ...]) -> Array:
+    """Two voxels, (2, ndim), inside the filaments of a tree that is in voxels."""
+    count = len(tree.points)
+    voxels: Array = np.rint(tree.points[[count // 3, 2 * count // 3]]).astype(int).clip(0, np.subtract(shape, 1))
+    return voxels
 
 
-def certificate(growth: Growth) -> Result:
-    """The legs' masks as one. Each leg has its own energy; these add up, and so do their bounds.
+@dataclass(frozen=True, eq=False)
+class Growth:
+    """A tree in finest voxels, with the arrays of a `Tree` and three more. A new node comes after its parent.
 
-    Legs overlap, so no other mask can be shared out among them and scored.
+    Attributes:
+        doubts: from 0 to 1, and never less than the parent's.
+        is_new: whether the node was traced, and is not of the tree that is continued.
+        is_pinned: whether the annotator led a route through it, which a mend must respect.
     """
-    traces = [leg.trace for leg in growth.legs]
-    region = enclosing(trace.region for trace in traces)
 
-    def join(part: Callable[["Trace"], Array]) -> Array:
-        labels = np.zeros(extent(region), np.uint8)
-        for trace in traces:
-            labels[within(trace.region, region)] |= part(trace)
-        return labels
+    points: Array
+    radii: Array
+    parents: Array
+    types: Array
+    doubts: Array
+    is_new: Array
+    is_pinned: Array
 
-    draw = partial(join, methodcaller("draw"))
+    @classmethod
+    def of(cls, tree: Tree, longest_edge: float = math.inf) -> "Growth":
+        """Longer edges are divided, so that a branch can start anywhere."""
+        counts = (tree.steps / longest_edge).astype(int)
+        shares = np.concatenate([np.arange(1, count + 1) / (count + 1) for count in counts])
+        tree, none = subdivided(tree, counts, shares)[0], np.zeros(len(counts) + len(shares), bool)
+        return cls(tree.points, tree.radii, tree.parents, tree.types, np.zeros(len(none)), none, none)
 
-    def prove(_: Result, seconds: float, monitor: Monitor | None) -> Result:
-        return _tighten(growth, seconds, monitor or Monitor())
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.points, self.radii, self.parents, self.types)
 
-    return Result(
-        shape=traces[0].shape,
-        region=region,
-        draw=draw,
-        lower_bound=sum(-math.inf if trace.lower_bound is None else trace.lower_bound for trace in traces),
-        scope=traces[0].scope + ", leg by leg" * (len(traces) > 1),
-        score=lambda labels: sum(t.energy for t in traces) if np.array_equal(labels != 0, draw()) else math.inf,
-        energy=sum(trace.energy for trace in traces),
-        seeds=partial(join, methodcaller("seeds")),
-        unconstrained_energy=sum(trace.unconstrained_energy or 0 for trace in traces),
-        prover=prove if _open_legs(growth) else None,
-    )
+    def runs(self) -> list[Array]:
+        """The new nodes as the routes that they came in, each after the node that it starts from."""
+        new = np.flatnonzero(self.is_new)
+        runs = np.split(new, np.flatnonzero(self.parents[new[1:]] != new[:-1]) + 1)
+        return [np.append(self.parents[run[0]], run) for run in runs if len(run)]
 
+    def stretches(self) -> list[Array]:
+        """The new nodes from each fork or pin to the next, each stretch after the node that it starts from."""
+        is_end = (self.tree.child_counts != 1) | self.is_pinned
+        stretches = []
+        for last in np.flatnonzero(is_end & self.is_new):
+            chain = [last, self.parents[last]]
+            while self.is_new[chain[-1]] and not is_end[chain[-1]]:
+                chain.append(self.parents[chain[-1]])
+            stretches.append(np.array(chain[::-1]))
+        return stretches
 
-def _open_legs(growth: Growth) -> list[Leg]:
-    return [leg for leg in reversed(growth.legs) if leg.trace.prover is not None and not leg.trace.is_optimal]
+    def grafted(self, points: Array, radii: Array, doubts: Array, spacing: Array) -> tuple["Growth", int]:
+        """With a route from where it leaves the tree for good, so that no stretch counts twice, and its last node."""
+        leaves, parent = self._departure(points, spacing)
+        count, first = len(points) - leaves - 1, len(self.points)
+        if not count:
+            return self, parent
+        added = Growth(
+            points[-count:],
+            radii[-count:],
+            np.append(parent, first + np.arange(count - 1)),
+            np.full(count, self.types[parent] * (self.types[parent] != SOMA)),
+            np.maximum(doubts[-count:], self.doubts[parent]),
+            np.ones(count, bool),
+            np.zeros(count, bool),
+        )
+        return self._joined(added), first + count - 1
 
+    def confirmed(self, node: int) -> "Growth":
+        """With no doubt left on the way from the root to this node."""
+        doubts = self.doubts.copy()
+        while doubts[node]:
+            doubts[node], node = 0, self.parents[node]
+        return replace(self, doubts=doubts)
 
-def _tighten(growth: Growth, seconds: float, monitor: Monitor) -> Result:
-    """The legs take turns, the latest first."""
-    began, silent = time.perf_counter(), monitor.silent()
-    waiting: list[Leg] = []
-    while (share := (time.perf_counter() - began) / seconds) < 1 and (waiting := waiting or _open_legs(growth)):
-        monitor.report("Tightening the bound", share, certificate(growth))
-        leg = waiting.pop(0)
-        tighter = leg.trace.tighten(TURN_SECONDS, silent)
-        leg.trace = replace(leg.trace, lower_bound=tighter.lower_bound, prover=tighter.prover)
-    return certificate(growth)
+    def pinned(self, *nodes: int) -> "Growth":
+        return replace(self, is_pinned=self.is_pinned | np.isin(np.arange(len(self.points)), nodes))
+
+    def part(self, is_kept: Array) -> "Growth":
+        """A node whose parent is not kept gets -1."""
+        part = Growth(*(getattr(self, field.name)[is_kept] for field in fields(self)))
+        numbers = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
+        return replace(part, parents=numbers[part.parents])
+
+    def with_subtree(self, subtree: "Growth", node: int) -> "Growth":
+        """`subtree` is a `part`, whose nodes without a parent are hung on `node`."""
+        parents = np.where(subtree.parents < 0, node, subtree.parents + len(self.points))
+        return self._joined(replace(subtree, parents=parents))
+
+    def pruned_at(self, point: Array) -> "Growth":
+        """Without the new branch that is nearest, and all beyond it. If that node is doubtful, what is sure stays."""
+        if not self.is_new.any():
+            return self
+        node = int(np.where(self.is_new, np.linalg.norm(self.points - point, axis=1), np.inf).argmin())
+        children = self.tree.child_counts
+        least = DOUBTFUL if self.doubts[node] >= DOUBTFUL else 0
+        while self.is_new[parent := self.parents[node]] and children[parent] == 1 and self.doubts[parent] >= least:
+            node = parent
+        return self.part(~self.tree.beyond(node))
+
+    def _joined(self, other: "Growth") -> "Growth":
+        return Growth(*(np.concatenate([getattr(own, field.name) for own in (self, other)]) for field in fields(self)))
+
+    def _departure(self, points: Array, spacing: Array) -> tuple[int, int]:
+        """The last point of a route that is on the tree and does not merely cross it, and the node there."""
+        from scipy import ndimage as ndi  # Slow to import, and every project loads this module.
+        from scipy.spatial import KDTree
+
+        distances, nodes = KDTree(self.points, balanced_tree=False, compact_nodes=False).query(points)
+        # Blur reaches about a slice, so the next one counts as near, however thick.
+        gaps = np.linalg.norm((np.abs(points - self.points[nodes]) - (spacing - 1)).clip(0), axis=1)
+        reaches = self.radii[nodes] + SLIP
+        steps = np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]), axis=1) / reaches
+        is_on = gaps <= reaches
+        is_on[0] = True
+        detours = ndi.label(~is_on)[0]
+        is_back = (np.bincount(detours, steps)[detours] <= LONGEST_DETOUR) & (detours != detours[-1])
+        visits = ndi.label(is_on | is_back)[0]
+        lengths = np.bincount(visits, steps * is_on)
+        leaves = int(np.flatnonzero(is_on & ((visits == 1) | (lengths[visits] > LONGEST_CROSSING)))[-1])
+        while leaves and distances[leaves - 1] < distances[leaves] > 1:
+            leaves -= 1  # Back from the filament's rim to its middle.
+        return leaves, int(nodes[leaves])

@@ -6,7 +6,7 @@ from .inferred import Inferred, Station
 from .marks import Mark
 from .masks import Mask
 from .project import Project, project_of
-from .records import Candidate, Certificate, Cut, ImageInfo, Record, Scene, Step, Traced
+from .records import Candidate, Certificate, Cut, ImageInfo, Record, Scene, Step, Traced, TracedTree
 from .tables import Change
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "Station",
     "Step",
     "Traced",
+    "TracedTree",
     "project_of",
     "watch",
 ]

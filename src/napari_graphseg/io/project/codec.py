@@ -14,17 +14,19 @@ import numpy as np
 from ...errors import InputError
 from ...grid import Array
 from ...prompts import Prompt
+from ...tracing.growth import TreeClicks
 from ...tracing.tree import Tree
 from ..classes import LabelClass
 from .excerpts import Excerpt
 from .inferred import Inferred
 from .marks import Mark, Reopened, Review
 from .masks import Mask
-from .records import Certificate, Cut, ImageInfo, Scene, Traced
+from .records import Certificate, Cut, ImageInfo, Scene, Traced, TracedTree
 
 SMALL_ARRAY = 16  # Values. Up to here an array of numbers is written out, as a click's or a box's is.
-_RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, LabelClass, Mark, Mask, Reopened, Review, Scene, Traced, Tree
-_TYPES = {kind.__name__: kind for kind in (*get_args(Prompt), *_RECORDS)}
+_RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, LabelClass, Mark, Mask, Reopened, Review, Scene
+_TRACES = Traced, TracedTree, Tree, TreeClicks
+_TYPES = {kind.__name__: kind for kind in (*get_args(Prompt), *_RECORDS, *_TRACES)}
 
 
 def pack(array: Array) -> bytes:

@@ -14,6 +14,7 @@ from scipy.ndimage import find_objects
 from ...errors import InputError
 from ...grid import Array, Region, Sliceable, corners, enclosing, region_around
 from ...prompts import Box, Connect, Occupied, Prior, Prompt, Reading, Seeds, Template
+from ...tracing.growth import TreeClicks
 from ..blocks import blocks
 from ..classes import LabelClass
 from ..image import Image
@@ -25,7 +26,7 @@ from .codec import encode
 from .database import SUFFIX
 from .marks import ENCLOSING
 from .project import Project
-from .records import ImageInfo, Step, Traced
+from .records import Cut, ImageInfo, Step
 
 BACKGROUND_LABELS = ("0", "background", "bg")
 PRIOR_MARGIN = 8  # Voxels around an object of a prior, in which it is refined.
@@ -39,6 +40,7 @@ class Prompting:
     Attributes:
         files: CSV files of napari's layers, JSON files and projects.
         drawings: what follows the files. Their kind may also be "box", with its two corners, or "connect".
+        is_tree: whether the points of a trace are a root and its tips. A lone root has its arbor proposed.
         time: for the prompts that name no time point.
         as_one: whether all drawings, with those of CSV files, mark one object.
         label_class, label_set: for the objects that have none of their own.
@@ -47,6 +49,8 @@ class Prompting:
     files: Sequence[Path] = ()
     drawings: Sequence[Drawing] = ()
     is_trace: bool = False
+    is_tree: bool = False
+    keep_doubtful: bool = True
     time: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     as_one: bool = False
@@ -93,6 +97,7 @@ def make_plan(prompting: Prompting, image: Image) -> Plan:
         plan.tasks = plan.tasks or _from_prior(prompting.prior, image, chosen_time(prompting.time, image))
     if not plan.tasks:
         needed = "--click twice or more" if prompting.is_trace else "--box, --click"
+        needed = "--click for the root" if prompting.is_tree else needed
         advice = " ".join(plan.problems) or f"Give {needed}, or a file of them with --prompts."
         raise InputError(f"Nothing marks an object. {advice}")
     last: list[Prompt] = [_template(prompting.template)] if prompting.template else []
@@ -100,6 +105,8 @@ def make_plan(prompting: Prompting, image: Image) -> Plan:
     taken = {target.id for task in plan.tasks for target in task.targets.values()}
     free = (id for id in itertools.count(1) if id not in taken)
     for task in plan.tasks:
+        if prompting.is_tree and isinstance(points := task.clicks, np.ndarray):
+            task.clicks = TreeClicks.of(points[0], points[1:] if len(points) > 1 else None, prompting.keep_doubtful)
         task.prompts += last
         task.settings = task.settings | prompting.settings
         task.label_set = task.label_set or prompting.label_set
@@ -226,7 +233,7 @@ def _add_project(plan: Plan, path: Path, image: Image) -> None:
                 plan.problems.append(f"{where} was made on another level of the pyramid, so its prompts do not fit.")
                 continue
             task = Task(where, time, targets={}, label_set=sets[record.label_set])
-            if isinstance(step, Traced):
+            if not isinstance(step, Cut):
                 task.clicks, label = step.clicks, 1
             else:
                 task.prompts = [prompt for prompt in step.prompts if not isinstance(prompt, Occupied)]
@@ -238,7 +245,7 @@ def _add_project(plan: Plan, path: Path, image: Image) -> None:
 
 
 def _is_of_another_level(step: Step, info: ImageInfo) -> bool:
-    for prompt in () if isinstance(step, Traced) else step.prompts:
+    for prompt in step.prompts if isinstance(step, Cut) else ():
         if isinstance(prompt, Occupied):
             return tuple(prompt.labels.shape) != info.shape
     return step.scene.spacing != info.scene.spacing and not set(step.scene.channels) & set(info.scene.channels)

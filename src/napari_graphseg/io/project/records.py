@@ -15,6 +15,7 @@ from ...grid import Array, Region
 from ...prompts import Prompt, as_voxels
 from ...result import Result
 from ...settings import Settings
+from ...tracing.growth import TreeClicks
 from ...tracing.tree import Tree
 from .excerpts import detach
 from .fingerprint import fingerprint
@@ -22,6 +23,7 @@ from .masks import Mask
 
 if TYPE_CHECKING:
     from ...tracing.tracer import Trace
+    from ...tracing.tree_result import TreeTrace
     from ..image import Image
 
 VERSION = version("napari-graphseg")
@@ -168,7 +170,25 @@ class Traced:
         return replace(tree, points=tree.points + (np.asarray(coarseness) - 1) / 2)
 
 
-Step: TypeAlias = Cut | Traced
+@dataclass(frozen=True, eq=False)
+class TracedTree:
+    """One tree, or what `clicks` added to one. Its centrelines are among the object's trees."""
+
+    scene: Scene
+    clicks: TreeClicks
+    mask: Mask
+    certificate: Certificate
+
+    @classmethod
+    def of(cls, scene: Scene, clicks: TreeClicks, result: "TreeTrace") -> "TracedTree":
+        return cls(scene, clicks, Mask.of_voxels(result.voxels), Certificate.of(result.latest()))
+
+    @property
+    def method(self) -> str:
+        return "trace"
+
+
+Step: TypeAlias = Cut | Traced | TracedTree
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +196,7 @@ class Record:
     """How an object came about. Its voxels are in the project's labels.
 
     Attributes:
-        steps: one for a cut, one a leg for a traced tree, those of its parts for a merged object, none if painted.
+        steps: one for each solve or trace that added to it or to its merged parts, and none if painted.
         trees: its centrelines, in voxels of the full image.
         notes: for the program that made it: numbers, text, arrays, and tuples and dicts of those.
         elsewhere: the steps and notes of each further frame in which it was solved from prompts.

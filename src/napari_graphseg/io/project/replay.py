@@ -10,7 +10,7 @@ from ...monitor import Monitor
 from ...settings import Settings
 from .case import Case, read_case
 from .project import Project
-from .records import VERSION, Cut, Frame, ImageInfo, Record, Step, Traced
+from .records import VERSION, Cut, Frame, ImageInfo, Record, Step, Traced, TracedTree
 
 
 def find_image(project: Project, path: Path | None = None, axes: str | None = None) -> None:
@@ -80,10 +80,14 @@ class Replay:
 def _again(step: Step, case: Case, frame: Frame, monitor: Monitor | None) -> Step:
     from ...segmenter import Segmenter  # These load numba.
     from ...tracing.tracer import trace
+    from ...tracing.tree_tracer import TreeTracer
 
     scene, channels = step.scene, case.fingerprints(frame)
     pixels, _, channel_axis = case.pixels(frame, [channels.index(channel) for channel in scene.channels])
     if isinstance(step, Traced):
         return Traced.of(scene, step.clicks, trace(pixels, step.clicks, scene.spacing, channel_axis, monitor=monitor))
+    if isinstance(step, TracedTree):
+        tree = TreeTracer(pixels, scene.spacing, channel_axis).trace(step.clicks, monitor)
+        return TracedTree.of(scene, step.clicks, tree)
     result = Segmenter(pixels, scene.spacing, channel_axis, **step.settings).solve(step.prompts, monitor)
     return Cut.of(scene, step.prompts, Settings(**step.settings), result, step.label)

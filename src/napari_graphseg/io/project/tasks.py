@@ -6,13 +6,17 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from ...errors import InputError
 from ...grid import corners
 from ...monitor import Monitor
 from ...prompts import Occupied, Outline
 from ...segmenter import Segmenter
 from ...settings import Settings
+from ...tracing.growth import TreeClicks
 from ...tracing.tracer import trace
+from ...tracing.tree import Tree
 from ..classes import LabelClass, read_classes, write_classes
 from ..prompt_groups import Task
 from .class_list import folder_list, new_class, reconciled
@@ -53,6 +57,8 @@ def solve_task(project: Project, task: Task, monitor: Monitor | None = None) -> 
     frame = _frame(project, task)
     pixels, scene = project.case.pixels(frame), project.case.scene(frame)
     try:
+        if isinstance(task.clicks, TreeClicks):
+            return {1: project.tree_candidate(task.clicks, frame, monitor)}
         if task.clicks is not None:
             step = Traced.of(scene, task.clicks, trace(pixels.pixels, task.clicks, *pixels[1:], monitor=monitor))
             return {1: Candidate((step,), trees=(step.tree(frame),))}
@@ -79,7 +85,7 @@ def accept_task(
         if id in project and project.set_of(id) != label_set:
             problems.append(f"{task.where}: The id {id} is used in another label set. Give each object its own.")
         elif (mask := candidate.steps and candidate.steps[0].mask) and mask - project.occupied(frame, mask, label_set):
-            trees = candidate.trees and (*(project.record(id).trees if id in project else ()), *candidate.trees)
+            trees = candidate.trees and (*_trees_kept(project, id, task, candidate.trees[0]), *candidate.trees)
             value = _value_of(target.label_class, project.classes)
             project.accept([replace(candidate, id=id, name=target.name, trees=trees)], frame, value, label_set)
         elif id not in project:
@@ -105,6 +111,15 @@ def tasks_like(project: Project, task: Task, count: int, monitor: Monitor | None
         )
         for id, match in enumerate(matches[:count], project.next_id)
     ]
+
+
+def _trees_kept(project: Project, id: int, task: Task, new: Tree) -> list[Tree]:
+    """The object's trees, but for the one that the new tree continues, and so holds already."""
+    trees = list(project.record(id).trees) if id in project else []
+    rivals = [tree for tree in trees if tree.frame == new.frame]
+    if rivals and isinstance(task.clicks, TreeClicks) and task.clicks.base is not None:
+        trees.remove(min(rivals, key=lambda tree: np.linalg.norm(tree.points[tree.root] - new.points[new.root])))
+    return trees
 
 
 def _frame(project: Project, task: Task) -> Frame:

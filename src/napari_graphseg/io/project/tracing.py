@@ -3,51 +3,90 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...errors import InputError
 from ...grid import Array
 from ...monitor import Monitor
-from ...result import Result
-from ...tracing.growth import SLIP, Click, Grower, Growth, Kind, certificate, distance_to
+from ...tracing.growth import DOUBTFUL as DOUBTFUL
+from ...tracing.growth import SLIP, Kind, TreeClicks, distance_to, sample_voxels
 from ...tracing.tree import Tree
 from .case import Case
 from .marks import ENCLOSING, Mark
 from .project import Project
-from .prompt_kinds import MEND_CLICKS
-from .records import Candidate, Frame, Traced
+from .prompt_kinds import ARBOR_CLICKS, MEND_CLICKS, PRUNE_CLICKS, PRUNE_DOUBTFUL_CLICKS
+from .records import Candidate, Frame, TracedTree
+from .tree_space import TreeSpace
+
+if TYPE_CHECKING:
+    from ...tracing.tracer import Trace
+    from ...tracing.tree_result import TreeTrace
+    from ...tracing.tree_tracer import TreeTracer
+
+_KINDS = {
+    MEND_CLICKS.name: Kind.MEND,
+    ARBOR_CLICKS.name: Kind.ARBOR,
+    PRUNE_CLICKS.name: Kind.PRUNE,
+    PRUNE_DOUBTFUL_CLICKS.name: Kind.PRUNE_DOUBTFUL,
+}
 
 
-def clicks_of(mark: Mark, shape: Sequence[int]) -> Iterator[Click]:
+def clicks_of(mark: Mark, shape: Sequence[int]) -> Iterator[tuple[Array, Kind]]:
     """Raises `InputError` if the mark says nothing about a filament."""
     if mark.kind in ENCLOSING:
         raise InputError(f"A {mark.kind} cannot be traced. Draw a path or a line along the filament.")
     voxels = np.rint(mark.points).astype(int)
     if ((voxels < 0) | (voxels >= shape)).any():
         raise InputError(f"That {mark.kind} lies outside the image. Put it on a filament.")
-    for index, voxel in enumerate(voxels.tolist()):
-        yield Click(tuple(voxel), Kind.MEND if mark.use == MEND_CLICKS.name else Kind.ONWARD if index else Kind.FREE)
+    for index, voxel in enumerate(voxels):
+        yield voxel, _KINDS.get(mark.use, Kind.ONWARD if index else Kind.FREE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TreeAnswer:
-    """`tree` is in voxels of the full image. `base` is the project's tree that it continues, and its object if any."""
+    """The tree that some marks make.
+
+    Attributes:
+        base: the project's tree that it continues, and its object if any.
+        tree: in voxels of the full image.
+        result: None until something has been traced.
+        is_anchored: whether the last click was on the tree, so that the next branch starts there.
+    """
 
     marks: tuple[Mark, ...]
     frame: Frame
     base: tuple[int | None, Tree] | None
-    growth: Growth
+    clicks: TreeClicks
     tree: Tree | None
-    result: Result | None
+    result: "TreeTrace | None"
+    is_anchored: bool
     seconds: float
+
+    @property
+    def voxels(self) -> Array:
+        """The mask, (m, ndim), in the level's voxels."""
+        return self.clicks.voxels[:0] if self.result is None else self.result.voxels
+
+    @property
+    def doubts(self) -> Array:
+        """For each node of `tree`."""
+        return np.zeros(len(self.tree.points) if self.tree else 0) if self.result is None else self.result.doubts
+
+    @property
+    def traces(self) -> tuple["Trace", ...]:
+        """One a branch, in the level's voxels. The one nearest to the latest click is last."""
+        branches, click = self.result.branches if self.result else [], self.clicks.voxels[-1]
+        return tuple(sorted(branches, key=lambda branch: -np.linalg.norm(branch.path - click, axis=1).min()))
 
     def accept(self, project: Project, label_class: int = 0, label_set: int = 0) -> int:
         """Returns the id. A tree that was continued keeps its own."""
-        if not self.growth.legs or self.tree is None:
+        if self.result is None or self.tree is None:
             raise InputError("There is nothing to accept yet. Click farther along the filament.")
-        scene = project.case.scene(self.frame)
-        steps = tuple(Traced.of(scene, leg.through, leg.trace) for leg in self.growth.legs)
+        step = TracedTree.of(project.case.scene(self.frame), self.clicks, self.result)
         id, former = self.base or (None, None)
 
         def others(trees: Sequence[Tree]) -> list[Tree]:
@@ -55,7 +94,7 @@ class TreeAnswer:
 
         with project.transaction():
             kept = others(project.record(id).trees) if id is not None and id in project else []
-            candidate = Candidate(steps, id=id, trees=(*kept, self.tree))
+            candidate = Candidate((step,), id=id, trees=(*kept, self.tree))
             (accepted,) = project.accept([candidate], self.frame, label_class, label_set)
             if id is None and former is not None:
                 project.set_loose_trees(others(project.loose_trees()))
@@ -67,33 +106,42 @@ class TreeSolver:
 
     def __init__(self, case: Case, frame: Frame) -> None:
         self.case, self.frame = case, frame
-        pixels, spacing, channel_axis = case.pixels(frame)
-        self._shape = case.level.spatial_shape
-        self._spacing = np.array(spacing or (1.0,) * len(self._shape))
-        self._coarseness: Array = np.divide(case.image.spatial_shape, self._shape)
-        self._grower = Grower(pixels, self._spacing.tolist(), channel_axis)
+        self._pixels, self._shape = case.pixels(frame), case.level.spatial_shape
+        spacing = np.array(self._pixels.spacing or (1.0,) * len(self._shape))
+        self._spacing: Array = spacing / spacing.min()
+        self._voxels = TreeSpace(self._shape, np.ones(len(spacing)), np.divide(case.image.spatial_shape, self._shape))
 
     def answer(self, marks: tuple[Mark, ...], trees: Sequence[tuple[int | None, Tree]], monitor: Monitor) -> TreeAnswer:
-        """If the first click is on one of the project's `trees`, that is continued."""
+        """The first click is the root. If it is on one of the project's `trees`, that is continued."""
         began = time.perf_counter()
-        clicks = [click for mark in marks for click in clicks_of(mark, self._shape)]
-        point, reach = self._spacing * clicks[0].voxel, SLIP * self._spacing.min()
-        base = None
-        for known in trees:
-            if known[1].frame == self.frame and (distance := distance_to(self._to_level(known[1]), point)[0]) <= reach:
-                base, reach = known, distance
-        growth = self._grower.grow(clicks, base and self._to_level(base[1]), base and base[1], monitor)
-        tree = growth.tree and self._from_level(growth.tree)
-        result = certificate(growth) if growth.legs else None
-        return TreeAnswer(marks, self.frame, base, growth, tree, result, time.perf_counter() - began)
+        voxels, kinds = zip(*(click for mark in marks for click in clicks_of(mark, self._shape)), strict=True)
+        clicks, base = TreeClicks(np.array(voxels), tuple(kind.value for kind in kinds)), None
+        if known := [own for own in trees if own[1].frame == self.frame]:
+            placed = [self._voxels.placed(tree) for _, tree in known]
+            distances = [distance_to(tree.scaled(self._spacing), voxels[0] * self._spacing)[0] for tree in placed]
+            nearest = int(np.argmin(distances))
+            if distances[nearest] <= SLIP:
+                clicks, base = replace(clicks, base=placed[nearest]), known[nearest]
+            else:
+                clicks = replace(clicks, hints=tuple(map(tuple, sample_voxels(placed[nearest], self._shape).tolist())))
+        result = self._tracer.grow(clicks, monitor)
+        tree = (base and base[1]) if result is None else replace(self._voxels.stored(result.tree), frame=self.frame)
+        seconds = time.perf_counter() - began
+        return TreeAnswer(marks, self.frame, base, clicks, tree, result, self._tracer.is_anchored, seconds)
 
-    def _to_level(self, tree: Tree) -> Tree:
-        """From voxels of the full image to the unit of the spacing, measured from the level's first voxel."""
-        return replace(tree, points=tree.points - (self._coarseness - 1) / 2).scaled(self._spacing / self._coarseness)
+    def route_to(self, voxel: ArrayLike, monitor: Monitor) -> Array | None:
+        """What a click on this voxel of the level would add to the last answer, in voxels of the full image.
 
-    def _from_level(self, tree: Tree) -> Tree:
-        tree = tree.scaled(self._coarseness / self._spacing)
-        return replace(tree, points=tree.points + (self._coarseness - 1) / 2, frame=self.frame)
+        There may be no points. It does little work, and returns None if that was not enough: call it again.
+        """
+        points = self._tracer.route_to(np.rint(voxel).astype(int), monitor)
+        return None if points is None else (points + 0.5) * self._voxels.coarseness - 0.5
+
+    @cached_property
+    def _tracer(self) -> "TreeTracer":
+        from ...tracing.tree_tracer import TreeTracer  # Loads numba, so not on the window's thread.
+
+        return TreeTracer(*self._pixels)
 
 
 def _is_same(tree: Tree, other: Tree) -> bool:
