@@ -7,7 +7,7 @@ from pictures import BRANCH, FORK, FORKED, ROOT, TIP, TRUNK, TWIG, dice, photogr
 from napari_graphseg.io.project import prompt_kinds
 from napari_graphseg.io.swc import read_swc
 from napari_graphseg.io.swc_placing import Coordinates
-from napari_graphseg.tracing import tracer as tracing
+from napari_graphseg.tracing import tree_tracer
 from napari_graphseg.ui import precompile, warmup
 from napari_graphseg.ui.layers.own_layers import Use
 from napari_graphseg.ui.menus import swc_layers
@@ -18,15 +18,15 @@ TRUNK_LENGTH, BRANCH_LENGTH = 102, 32 * 2**0.5
 
 @pytest.fixture
 def traced(monkeypatch):
-    """The clicks of each call to `trace`."""
+    """The path of each branch that is cut."""
     warmup.stage(precompile.trace, 2).result()  # It traces too.
-    calls, trace = [], tracing.trace
+    calls, trace = [], tree_tracer.trace_along
 
-    def counting(image, points, *arguments, **options):
-        calls.append(points)
-        return trace(image, points, *arguments, **options)
+    def counting(evidence, path, *arguments):
+        calls.append(path)
+        return trace(evidence, path, *arguments)
 
-    monkeypatch.setattr(tracing, "trace", counting)
+    monkeypatch.setattr(tree_tracer, "trace_along", counting)
     return calls
 
 
@@ -34,7 +34,7 @@ def forks(tree):
     return tree.points[np.bincount(tree.parents[1:], minlength=len(tree.points)) > 1]
 
 
-def test_clicks_extend_and_branch_and_each_leg_is_traced_once(tracer, traced):
+def test_clicks_extend_and_branch_and_each_branch_is_cut_once(tracer, traced):
     tracer.open(FORKED, scale=(0.5, 0.5), units="um")
     assert tracer.controller.tools.current is prompt_kinds.TRACE_CLICK
     tracer.add(CLICKS, ROOT, (40, 40), TIP)
@@ -62,14 +62,13 @@ def test_a_branch_starts_where_it_leaves_the_tree(tracer):
     assert np.abs(forks(tracer.controller.trees[0]) - FORK).max() <= 3
 
 
-def test_one_click_mends_a_wrong_turn_and_leaves_other_legs_alone(tracer, traced):
+def test_one_click_mends_a_wrong_turn(tracer):
     arch = tubes(TRUNK.shape, ((40, 30), (14, 50)), ((14, 50), (40, 70)))
     tracer.open(photograph(TRUNK | arch))
     tracer.add(CLICKS, ROOT, (40, 84), TIP)
     assert tracer.preview[40, 50] and not tracer.preview[14, 50]
     tracer.add("mend clicks", (14, 50))
     assert tracer.preview[14, 50] and not tracer.preview[40, 50] and tracer.preview[40, 100]
-    assert [len(points) for points in traced[:3]] == [2, 2, 3]
     tracer.do("undo")
     assert tracer.preview[40, 50] and not tracer.preview[14, 50]
 

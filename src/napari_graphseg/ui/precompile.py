@@ -42,6 +42,10 @@ def segment(ndim: int, method: str, *extras: str) -> None:
 
 def trace(ndim: int) -> None:
     gs.trace(_cube(ndim), [(1,) * ndim, (18,) * ndim]).tighten(TIGHTEN_SECONDS)
+    gs.trace(_cube(ndim), [(8,) * ndim, (12,) * ndim]).alternative()
+    gs.trace_tree(_cube(ndim), (10,) * ndim, [(18,) * ndim])
+    with suppress(gs.InputError):  # No filament may lead on from there.
+        gs.trace_tree(_cube(ndim), (10,) * ndim)
 
 
 def cosegment(ndim: int, method: str) -> None:

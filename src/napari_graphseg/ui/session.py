@@ -16,6 +16,8 @@ from .controllers.planes import PlanesController
 from .controllers.segment import SegmentController
 from .controllers.trace import TraceController
 from .controllers.tracking import TrackingController
+from .controllers.trees import TreesController
+from .layers.figures import Figure
 from .status import Status
 from .tools import Tools
 from .worker import Post
@@ -32,12 +34,22 @@ class Session:
         self.tools = Tools(workspace)
         self.segment, self.trace = SegmentController(workspace, self.tools), TraceController(workspace, self.tools)
         self.objects, self.files = ObjectsController(workspace, self.tools), FilesController(workspace)
+        self.trees = TreesController(workspace, self.tools, self.trace)
         self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)
         self.planes, self.contrast = PlanesController(workspace, self.tools), ContrastController(workspace, self.tools)
         self.objects.visited.connect(self.planes.return_to_sliders)
         self.masks = MasksController(workspace, lambda: self.loop.status)
         self.cases = CasesController(workspace, self.files, self.masks)
-        self._working = self.segment, self.trace, self.tracking, self.cosegment, self.files, self.masks, self.cases
+        self._working = (
+            self.segment,
+            self.trace,
+            self.trees,
+            self.tracking,
+            self.cosegment,
+            self.files,
+            self.masks,
+            self.cases,
+        )
         self._controllers: list[Controller] = [*self._working, self.objects, self.planes, self.contrast]
         self.message = Status()
         for controller in self._controllers:
@@ -59,7 +71,15 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        return self.cases.lister.busy or any(controller.worker.busy for controller in self._working)
+        helpers = self.cases.lister, self.trees.lister, self.trace.live.worker
+        return any(worker.busy for worker in (*helpers, *(controller.worker for controller in self._working)))
+
+    def figures(self) -> list[Figure]:
+        """What is drawn over the canvas. It is hidden with the centrelines' layer."""
+        shown = self.workspace.shown
+        if shown is None or (shown.centrelines is not None and not shown.centrelines.visible):
+            return []
+        return [*self.trace.figures(), *self.trees.figures(), *shown.figures]
 
     def _on_status(self, status: Status) -> None:
         self.message = status

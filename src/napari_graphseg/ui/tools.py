@@ -17,7 +17,7 @@ from .connections import Connections
 from .layers.geometry import layer_to_image, viewer_to_image
 from .layers.own_layers import OUTLINE, Use, layer_for, made_for
 from .layers.picking import middle_of_first_run, most_visible, ray_through, rays_around, sample
-from .status import CUT_KEY
+from .status import CUT_KEY, PRUNE_KEY
 from .sync.watchers import ClicksWatcher, Item
 from .workspace import Workspace
 
@@ -27,11 +27,25 @@ AIM_PIXELS = 5  # How far from a thin filament a click in the 3D view may be.
 MISSED = "That click missed the image. Click on the object."
 
 CUT = Tool("Cut", "Draw a line across an accepted object, to part it there.", "add_path", CUT_KEY)
+# A click with one of these points at an accepted tree, and a drag moves the view.
+CHOOSE_BRANCH = Tool("Choose a branch", "Click a branch, to see its measurements under Branches.", "pan_zoom")
+PRUNE = Tool("Prune", "Click a branch, to remove it and all beyond it.", "pan_zoom", PRUNE_KEY)
+SHORTEN = Tool("Shorten", "Click where a branch should end, to remove all beyond.", "pan_zoom")
+CUT_TREE = Tool("Cut a tree", "Click a tree, to make what lies beyond a tree of its own.", "pan_zoom")
+JOIN = Tool("Join", "Click the tree that keeps its root, and then the one to hang on it there.", "pan_zoom")
+REROOT = Tool("Re-root", "Click where a tree's root should be.", "pan_zoom")
+REROUTE = Tool("Reroute", "Click the two ends of the wrong stretch, and then the true path.", "pan_zoom")
+NEURITES = {
+    Tool("Set soma", "Click the soma.", "pan_zoom"): "soma",
+    Tool("Set axon", "Click a branch, to make it and all beyond it axon.", "pan_zoom"): "axon",
+    Tool("Set dendrite", "Click a branch, to make it and all beyond it dendrite.", "pan_zoom"): "dendrite",
+}
+TREE_TOOLS = (CHOOSE_BRANCH, PRUNE, SHORTEN, CUT_TREE, JOIN, REROOT, REROUTE, *NEURITES)
 FIRST_TOOLS = {SEGMENT: BOX, TRACE: kinds.TRACE_CLICK}
 
 
 def _layer_of(tool: Tool) -> Use:
-    return Use.BOXES if tool is CUT else layer_for(KIND_OF[tool])
+    return Use.BOXES if tool is CUT else Use.CLICKS if tool in TREE_TOOLS else layer_for(KIND_OF[tool])
 
 
 def _says_background(kind: kinds.PromptKind, is_right: bool) -> bool:
@@ -48,6 +62,7 @@ class Tools:
     changed = Signal()
     picked = Signal(int, bool)  # A click on an accepted object, and whether it is to be added to the selection.
     picked_at = Signal(object)  # Where that was, in the image's data coordinates.
+    pointed = Signal(object, object)  # One of `TREE_TOOLS`, and where it was clicked, likewise.
     windowed = Signal(float, float)  # A drag that adjusts the contrast, in pixels to the right and down.
     cut = Signal(tuple, object)  # The frame of a line that was drawn to cut, and its vertices.
 
@@ -84,12 +99,12 @@ class Tools:
     @property
     def draws(self) -> bool:
         """Whether a drag with the tool in hand makes a shape or a stroke."""
-        return (tool := self.current) is not None and (tool is CUT or KIND_OF[tool].layer != "points")
+        return (tool := self.current) is not None and _layer_of(tool) is not Use.CLICKS
 
     def choose(self, tool: Tool) -> None:
         workspace, self._chosen = self._workspace, tool
         if tool is not CUT:
-            workspace.do(lambda: workspace.choose_task(KIND_OF[tool].task))
+            workspace.do(lambda: workspace.choose_task(TRACE if tool in TREE_TOOLS else KIND_OF[tool].task))
         try:
             workspace.source()
             if workspace.is_prepared or _layer_of(tool) is not Use.BOXES:  # Or it would freeze; it comes by itself.
@@ -123,6 +138,9 @@ class Tools:
             return
         if not workspace.source().contains(place[None])[0]:
             raise InputError(MISSED)
+        if tool in TREE_TOOLS:
+            self.pointed.emit(tool, place)
+            return
         kind, is_box = KIND_OF[tool], KIND_OF[tool].layer == "shapes"
         is_first = is_box and not is_right and not workspace.prompts.marks[SEGMENT]
         if is_first and (id := self.object_at(place)) and (adds or workspace.project.set_of(id) == workspace.label_set):
@@ -157,6 +175,10 @@ class Tools:
             workspace.prompts.watchers[workspace.layer(Use.BOXES)].draw([shape])
         return places
 
+    def filament_at(self, position: Array, direction: Array | None) -> Array:
+        """Where a click of a trace would land, in the image's data coordinates."""
+        return self._pick(position, direction if self._viewer.dims.ndisplay == 3 else None, False, True)
+
     def object_at(self, place: Array) -> int | None:
         """The accepted object at a place in the image's data coordinates, in the highest set that has one there."""
         source, project = self._workspace.source(), self._workspace.project
@@ -176,7 +198,7 @@ class Tools:
 
     def _arm(self, tool: Tool | None) -> None:
         watcher = self._workspace.prompts.watchers.get(self._viewer.layers.selection.active)
-        if isinstance(watcher, ClicksWatcher) and tool is not None:
+        if isinstance(watcher, ClicksWatcher) and tool in KIND_OF:
             watcher.arm(KIND_OF[tool].name)
         elif watcher is not None and tool is CUT:
             watcher.intercept = self._on_cut
@@ -245,6 +267,9 @@ class Tools:
         """Runs just before the active layer handles the same click."""
         workspace, tool, layer = self._workspace, self.current, self._viewer.layers.selection.active
         if tool is None or tool is CUT:
+            return
+        if tool in TREE_TOOLS:
+            self.click_at(self.filament_at(position, direction))
             return
         kind, in_3d = KIND_OF[tool], self._viewer.dims.ndisplay == 3
         flips = tool is BOX and layer is workspace.find(Use.BOXES)

@@ -52,6 +52,13 @@ class FilesController(Background):
 
         self._export("the table", path, write)
 
+    def export_branches(self, path: Path, overwrite: bool = False) -> None:
+        def write(project: Project, _: Monitor) -> list[Path]:
+            project.export_branches(path, overwrite)
+            return [path]
+
+        self._export("the branches", path, write)
+
     def export(self, what: str, work: Callable[[Monitor], T], report: Callable[[T], str]) -> None:
         """While the annotator works on."""
         if self.worker.busy:

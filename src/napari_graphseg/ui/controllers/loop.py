@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from ...errors import InputError
 from ...io.project import Change, Mark, Project
@@ -136,7 +136,7 @@ class Loop(Controller, Generic[A]):
     def take_better(self) -> None:
         """Preview the mask with a lower energy that tightening the bound came across."""
         if self.answer is not None and self.answer.result is not None and self.answer.result.better is not None:
-            self._on_answer(replace(self.answer, result=self.answer.result.better))
+            self._on_answer(_with_result(self.answer, self.answer.result.better))
 
     def _check(self, mark: Mark, shape: Sequence[int]) -> object:
         """Raise `InputError` for a mark that cannot be used."""
@@ -200,7 +200,7 @@ class Loop(Controller, Generic[A]):
 
     def _on_answer(self, answer: A) -> None:
         self._present(answer)
-        result, post = answer.result, self.workspace.post
+        post = self.workspace.post
         if self.workspace.find(Use.CLICKS) is None:
             post(partial(post, self._make_clicks_layer))  # After the repaint.
         if self._is_sealed:
@@ -215,7 +215,12 @@ class Loop(Controller, Generic[A]):
         elif self._next is not None:
             action, self._next = self._next, None
             self.workspace.do(action)
-        elif result is not None and result.prover is not None and not result.is_optimal:
+        else:
+            self._follow_up(answer)
+
+    def _follow_up(self, answer: A) -> None:
+        """Use the time until the next gesture."""
+        if (result := answer.result) is not None and result.prover is not None and not result.is_optimal:
             self._on_progress(Progress("Tightening the bound"))
             self.worker.submit(partial(result.tighten, TIGHTEN_SECONDS), partial(self._on_bound, None))
 
@@ -238,7 +243,7 @@ class Loop(Controller, Generic[A]):
 
     def _on_bound(self, progress: Progress | None, result: Result) -> None:
         if self.answer is not None:
-            self.answer = replace(self.answer, result=result)
+            self.answer = _with_result(self.answer, result)
         self._set(replace(self.status, progress=progress, result=result, course=self._course_to(result)))
 
     def _on_progress(self, progress: Progress) -> None:
@@ -269,3 +274,8 @@ class Loop(Controller, Generic[A]):
 
     def _clear_preview(self) -> None:
         self.workspace.clear_preview()
+
+
+def _with_result(answer: A, result: Any) -> A:
+    """`result` comes from the answer's own, and so is of its kind."""
+    return replace(answer, result=result)

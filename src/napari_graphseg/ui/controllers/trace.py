@@ -2,30 +2,51 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from ...errors import InputError
+from ...grid import Array
 from ...io.project import Mark, Project
 from ...io.project.marks import latest_frame
-from ...io.project.prompt_kinds import TRACE
-from ...io.project.tracing import TreeAnswer, TreeSolver, clicks_of
-from ...io.swc import read_swc
-from ...io.swc_placing import Coordinates, trees_over
+from ...io.project.prompt_kinds import ARBOR_CLICKS, MEND_CLICKS, PRUNE_DOUBTFUL_CLICKS, TRACE, PromptKind
+from ...io.project.records import Frame
+from ...io.project.tracing import DOUBTFUL, TreeAnswer, TreeSolver, clicks_of
+from ...io.swc_placing import Coordinates
 from ...monitor import Monitor
+from ...result import Result
 from ...tracing.tree import Tree
 from .. import precompile, warmup
-from ..layers.navigation import frame_on_show
-from ..status import ACCEPT_KEY, Status, count
+from ..layers import figures
+from ..layers.axes import Role
+from ..layers.figures import Figure, part_figure, path_figure
+from ..layers.navigation import frame_on_show, show_voxel
+from ..status import ACCEPT_KEY, ARBOR_KEY, LOOK_KEY, PRUNE_DOUBTFUL_KEY, READING_KEY, Status, count
 from ..tools import Tools
 from ..workspace import Workspace
+from .live_route import LiveRoute
 from .loop import Loop
 
+if TYPE_CHECKING:
+    from ...tracing.alternative import Alternative
+    from ...tracing.tracer import Trace
+    from ...tracing.tree_result import TreeTrace
+
+T = TypeVar("T")
+LIKELY_GOOD = 0.5  # The least estimated Dice of a branch that is not flagged.
+
 BEGIN = "Click where a filament begins."
-STARTED = "Now click farther along the filament, or at its end."
+STARTED = f"Now click farther along the filament, or at its end. {ARBOR_KEY}\xa0proposes the whole tree."
 ANCHORED = "The next click is traced from this point of the tree."
 GO_ON = f"Click to go on or to add a branch. After a wrong turn, right-click the true path. {ACCEPT_KEY}\xa0accepts."
+DOUBTS = (
+    f"Orange branches are doubtful: {PRUNE_DOUBTFUL_KEY}\xa0prunes them. Click missing tips. {ACCEPT_KEY}\xa0accepts."
+)
 
 
 class TraceController(Loop[TreeAnswer]):
@@ -34,7 +55,18 @@ class TraceController(Loop[TreeAnswer]):
     def __init__(self, workspace: Workspace, tools: Tools) -> None:
         super().__init__(workspace, tools)
         self.growing: Tree | None = None  # The tree on show that is not accepted yet.
+        self.live = LiveRoute(workspace, tools)
+        self.weakest: list[Trace] = []  # The branches of the answer, the least trusted first.
+        self.other: Alternative | None = None  # The best other route for the branch that was clicked or visited last.
+        self._is_compared = False  # Whether that has been looked for.
+        self._turn = -1  # Which of `weakest` was visited last.
+        self._taken = ""  # The uid of the mend that chose another route.
         self._solver: TreeSolver | None = None
+        self._solver_turn = Lock()  # The live route uses the solver too, in small steps.
+
+    def close(self) -> None:
+        super().close()
+        self.live.close()
 
     @property
     def trees(self) -> list[Tree]:
@@ -48,11 +80,97 @@ class TraceController(Loop[TreeAnswer]):
 
     def measurements(self) -> str:
         trees = self.trees
-        lines = [] if self.growing is None or not trees else [f"This tree:\n{self._describe(trees[-1:])}"]
-        if len(trees) > len(lines):
-            heading = "1 tree" if len(trees) == 1 else f"All {len(trees):,} trees"
-            lines.append(f"{heading}:\n{self._describe(trees)}")
+        if self.growing is not None and trees:
+            return f"This tree: {self._describe(trees[-1:])}"
+        return f"{count(len(trees), 'tree')}: {self._describe(trees)}" if trees else ""
+
+    @property
+    def needs_check(self) -> bool:
+        return bool(self.weakest) and _trust(self.weakest[0]) < LIKELY_GOOD
+
+    def estimate(self) -> str:
+        """How far the answer can be trusted, which the bound does not tell."""
+        if self.answer is None or self.answer.result is None or (dice := self.answer.result.expected_dice) is None:
+            return ""
+        lines = [f"Estimate, not proof: {'check this' if self.needs_check else 'likely good'} (Dice about {dice:.2f})"]
+        if self.other is not None:
+            lines.append(f"Another route (blue) costs {self.other.margin:.0%} more")
+        elif self._is_compared:
+            lines.append("No other route of a like cost was found")
         return "\n".join(lines)
+
+    def figures(self) -> list[Figure]:
+        if (answer := self.answer) is None:
+            return []
+        drawn = [] if answer.tree is None else [part_figure(figures.DOUBTFUL, answer.tree, answer.doubts >= DOUBTFUL)]
+        if self.other is not None:
+            drawn.append(path_figure(figures.OTHER_ROUTE, answer.frame, self.in_full(self.other.path)))
+        if self.weakest:
+            branch = self.weakest[max(self._turn, 0)]
+            drawn.append(path_figure(figures.WEAKEST, answer.frame, self.in_full(branch.path[branch.weakest])))
+        return [*drawn, *filter(None, [self.live.figure])]
+
+    def in_full(self, voxels: Array) -> Array:
+        """From voxels of the annotated level to those of the full image."""
+        source = self.workspace.source()
+        full: Array = (voxels + 0.5) * source.coarseness[source.axes(Role.SPACE)] - 0.5
+        return full
+
+    def mark(self, kind: PromptKind, frame: Frame, voxel: Array, name: str) -> Mark:
+        """Add a click that was made by other means than the trace tool, as an undo step with this name."""
+        mark = Mark(kind.name, "click", frame, np.array([voxel], float))
+        self.workspace.project.set_marks(self.task, [*self.marks, mark], name)
+        return mark
+
+    def propose(self) -> None:
+        """Grow the whole arbor from the first click."""
+        if not self.marks:
+            raise InputError(f"Click the tree's root first. {ARBOR_KEY} then proposes the rest.")
+        root = latest_frame(self.marks)[0]
+        self.mark(ARBOR_CLICKS, root.frame, root.points[0], "propose the whole tree")
+
+    @property
+    def has_doubts(self) -> bool:
+        return self.answer is not None and bool((self.answer.doubts >= DOUBTFUL).any())
+
+    def prune_doubtful(self) -> None:
+        if self.answer is None and self.marks:
+            self.when_solved(self.prune_doubtful)
+        elif not self.has_doubts:
+            raise InputError(f"No branch is marked as doubtful. Those that {ARBOR_KEY} proposes can be.")
+        else:
+            root = latest_frame(self.marks)[0]
+            self.mark(PRUNE_DOUBTFUL_CLICKS, root.frame, root.points[0], "prune the doubtful branches")
+
+    def next_route(self) -> None:
+        """Take the best other route or, straight after that, go back to the first."""
+        if self.marks and self.marks[-1].uid == self._taken:
+            self.workspace.project.set_marks(self.task, self.marks[:-1], "go back to the first route")
+        elif (answer := self.answer) is None and self.marks:
+            self.when_solved(self.next_route)
+        elif answer is None or answer.result is None:
+            raise InputError(f"Trace a branch first. {READING_KEY} then takes its best other route.")
+        elif not self._is_compared:
+            self.run("Looking for another route…", self._comparison(answer.result), self._on_wanted_route)
+        elif self.other is None:
+            raise InputError("No other route of a like cost was found. Right-click the true path.")
+        else:
+            self._taken = self.mark(MEND_CLICKS, answer.frame, np.array(self.other.via), "take the other route").uid
+
+    def look(self) -> None:
+        """Go to the weakest stretch of the next least trusted branch."""
+        if self.answer is None and self.marks:
+            self.when_solved(self.look)
+        elif self.answer is None or not self.weakest:
+            raise InputError(f"Trace a branch first. {LOOK_KEY} then goes to its weakest stretch.")
+        else:
+            self._turn = (self._turn + 1) % len(self.weakest)
+            stretch = self.weakest[self._turn].path[self.weakest[self._turn].weakest]
+            show_voxel(self.workspace.viewer, self.workspace.source(), self.answer.frame, stretch[len(stretch) // 2])
+            self.other, self._is_compared = None, False
+            self._follow_up(self.answer)
+            place = f"Weak stretch {self._turn + 1} of {len(self.weakest)} is red."
+            self.tell(f"{place} If it is wrong, right-click the true path. {LOOK_KEY}\xa0goes on.")
 
     def save(self, path: Path, overwrite: bool = False) -> None:
         """Write every tree, accepted or not."""
@@ -60,12 +178,12 @@ class TraceController(Loop[TreeAnswer]):
         self.tell(f"Saved {count(len(self.trees), 'tree')} as {path.name}. {GO_ON if self.marks else BEGIN}")
 
     def load(self, path: Path, coordinates: Coordinates = Coordinates.AUTOMATIC) -> None:
-        """Add a file's trees to the project."""
+        """Add a file's trees to the project, with their masks."""
         project, frame = self.workspace.project, frame_on_show(self.workspace.viewer, self.workspace.source())
-        trees, coordinates = trees_over(project.case.image, read_swc(path), project.image.frames, frame, coordinates)
-        loaded = f"{count(len(trees), 'tree')} from {path.name}"
-        project.set_loose_trees([*project.loose_trees(), *trees], f"load {loaded}")
-        self.tell(f"Loaded {loaded}, read in {coordinates}. Click a tree to continue it.")
+        label_class, label_set = self.workspace.label_class, self.workspace.label_set
+        ids, coordinates = project.load_swc(path, frame, coordinates, label_class, label_set)
+        loaded = f"{count(len(ids), 'tree')} from {path.name}"
+        self.tell(f"Loaded {loaded}, read in {coordinates}. Click a tree to continue it, or choose an edit.")
 
     def _check(self, mark: Mark, shape: Sequence[int]) -> object:
         return list(clicks_of(mark, shape))
@@ -77,16 +195,64 @@ class TraceController(Loop[TreeAnswer]):
         marks = latest_frame(self.marks)
         if self._solver is None or (self._solver.case, self._solver.frame) != (project.case, marks[-1].frame):
             self._solver = TreeSolver(project.case, marks[-1].frame)
-        return partial(self._solver.answer, marks, self.workspace.project_layers().trees)
+        solver, trees = self._solver, self.workspace.project_layers().trees
+
+        def work(monitor: Monitor) -> TreeAnswer:
+            answer = solver.answer(marks, trees, monitor)
+            if answer.result is not None:
+                _trust(answer.result)  # It is kept, with that of each branch, so the window need not compute it.
+            return answer
+
+        return partial(self._in_turn, work)
+
+    def _in_turn(self, work: Callable[..., T], *arguments: object) -> T:
+        with self._solver_turn:
+            return work(*arguments)
+
+    def _comparison(self, result: "TreeTrace") -> "Callable[[Monitor], Alternative | None]":
+        """Of the branch that was visited, or else of the one nearest the last click."""
+        last = self.marks[-1].points[-1]
+        nearest = min(
+            result.branches, key=lambda branch: np.linalg.norm(branch.path[1:] - last, axis=1).min(initial=np.inf)
+        )
+        return partial(self._in_turn, (nearest if self._turn < 0 else self.weakest[self._turn]).alternative)
+
+    def _follow_up(self, answer: TreeAnswer) -> None:
+        tighten = super()._follow_up
+
+        def on_compared(other: "Alternative | None") -> None:
+            self._on_compared(other)
+            tighten(answer)
+
+        if answer.result is not None:
+            self._set(replace(self.status, progress=None))
+            self.worker.submit(self._comparison(answer.result), on_compared)
+
+    def _on_compared(self, other: "Alternative | None") -> None:
+        self.other, self._is_compared = other, True
+        self._set(replace(self.status, progress=None))
+
+    def _on_wanted_route(self, other: "Alternative | None") -> None:
+        self._on_compared(other)
+        self.workspace.do(self.next_route)
+
+    def _drop_answer(self) -> None:
+        super()._drop_answer()
+        self.live.follow(None)
+        self.weakest, self.other, self._is_compared, self._turn = [], None, False, -1
 
     def _show(self, answer: TreeAnswer) -> Status:
-        growth = answer.growth
-        if growth.legs:
-            self.workspace.preview().show_voxels(self.workspace.source().indices(answer.frame, growth.voxels))
+        if len(answer.voxels):
+            self.workspace.preview().show_voxels(self.workspace.source().indices(answer.frame, answer.voxels))
         else:
             self.workspace.clear_preview()
         self._show_growing(answer.tree, answer.base and answer.base[1])
-        return Status(STARTED if growth.tree is None else ANCHORED if growth.is_anchored else GO_ON)
+        assert self._solver is not None
+        self.live.follow((answer.frame, partial(self._in_turn, self._solver.route_to)))
+        self.weakest = [] if answer.result is None else sorted(answer.result.branches, key=_trust)
+        if self.has_doubts:
+            return Status(DOUBTS)
+        return Status(STARTED if answer.tree is None else ANCHORED if answer.is_anchored else GO_ON)
 
     def _keep(self, answer: TreeAnswer, project: Project) -> str:
         with project.transaction():
@@ -119,6 +285,10 @@ class TraceController(Loop[TreeAnswer]):
 
     def _first_step(self) -> str:
         return BEGIN
+
+
+def _trust(result: Result) -> float:
+    return result.expected_dice or 0.0
 
 
 def _figure(value: float) -> str:

@@ -13,9 +13,8 @@ from ...grid import Array
 from ...io.project import Change, Project
 from ...io.swc import swc_in
 from ...tracing.tree import Tree
+from ..layers.figures import BRANCH_COLOURS, Figure, colour_numbers, topology
 from ..layers.own_layers import (
-    CENTRELINE_COLOUR,
-    GROWING_COLOUR,
     SWC,
     Use,
     add_layer,
@@ -37,6 +36,7 @@ class ProjectLayers:
 
     Attributes:
         trees: the project's, each with the id of its object if it has one.
+        figures: the topology of the trees on show.
         label_class: that of objects which are begun with napari's brush.
         is_compared: whether `comparison` has just found no unseen writes, so that `flush` need not look for any.
     """
@@ -49,6 +49,7 @@ class ProjectLayers:
         self.syncs: dict[int, LabelSync] = {}
         self.centrelines: Vectors | None = None
         self.trees = project.trees()
+        self.figures: list[Figure] = []
         self.label_class = 0
         self.is_compared = False
         self._growing: tuple[Tree | None, Tree | None] = None, None
@@ -124,7 +125,7 @@ class ProjectLayers:
         if layer is None or layer not in self.layers:
             return
         if (label_set := self.set_of(layer)) is None:
-            self.centrelines = None
+            self.centrelines, self.figures = None, []
         else:
             with suppress(InputError):
                 self.flush()
@@ -265,9 +266,10 @@ class ProjectLayers:
         is_empty = not any(map(len, parts))
         layer.data = no_vectors(layer.ndim) if is_empty else np.concatenate(parts)
         if not is_empty:
-            accepted = len(layer.data) - (0 if self._growing[0] is None else len(parts[-1]))
-            colours = transform_color([CENTRELINE_COLOUR, GROWING_COLOUR])
-            layer.edge_color = colours[(np.arange(len(layer.data)) >= accepted).astype(int)]
+            # The vectors come once for each channel.
+            numbers = [np.resize(colour_numbers(tree), len(part)) for tree, part in zip(trees, parts, strict=True)]
+            layer.edge_color = transform_color(BRANCH_COLOURS)[np.concatenate(numbers)]
+        self.figures = list(topology(trees))
         image = self.project.case.image
         layer.metadata[SWC] = swc_in(trees, image.measurable().voxel_size, image.measurable().unit)
 

@@ -16,12 +16,13 @@ from .. import status as keys
 from ..connections import Connections
 from ..layers.own_layers import Use, is_own
 from ..session import Session
-from ..tools import CUT, FIRST_TOOLS
+from ..tools import CUT, FIRST_TOOLS, PRUNE
+from .branches import BranchPage
 from .cases import CaseChooser
 from .classes import ClassList
 from .cosegment import CosegmentPanel
 from .display import DisplayMenu
-from .drawing import SegmentPanel, TracePanel, tool_button
+from .drawing import SegmentPanel, tool_button
 from .files import FileMenu
 from .guides import Guides
 from .image_panel import ImagePanel
@@ -31,6 +32,8 @@ from .parts import MainThread, button, column, labelled, line_height, row, scrol
 from .planes import SideViews
 from .readout import Messages
 from .settings import SettingsPanel
+from .sketch import Sketch
+from .tracing import TracePanel
 from .tracking import TrackingPanel
 
 
@@ -60,6 +63,7 @@ FOLD_HELP = {
     "Layers": "What your other layers are used for",
     "Shape": "Connect, star, template, one piece and tight box",
     "Method": "The method and its settings",
+    "Branches": "The branches of the accepted trees, a Sholl plot, and the profile along a branch",
     "Keys": "What each key does",
 }
 MORE_KEYS = (
@@ -104,6 +108,7 @@ class Dock(Container[Any]):
                 session.objects.listed,
                 session.segment.configured,
                 session.cases.listed,
+                session.trees.sketched,
             ),
             *(workspace.noted, workspace.edited, workspace.changed, viewer.dims.events.point, viewer.dims.events.order),
         ):
@@ -146,6 +151,7 @@ class Dock(Container[Any]):
         self.cases = CaseChooser(session)
         self.sides = SideViews(self.viewer, session)
         self.guides = Guides(session, lambda: self.sides.is_shown)
+        self.sketch, self.branches = Sketch(session), BranchPage(session, self.files)
         self.sides.toggled.connect(self.guides.renew)
         self.display = DisplayMenu(session, self.sides)
         self.messages = Messages(session, self.files.save_project, self._stop)
@@ -165,8 +171,8 @@ class Dock(Container[Any]):
         self.accept.native.setStyleSheet("font-weight: bold")
         self.classes, self.objects = ClassList(session, self.keys), ObjectList(session)
         self.settings, self.key_help = SettingsPanel(session.segment, self.tool_buttons), text()
-        pages = self.image_panel.axes, self.image_panel.layers, self.settings.shape, self.settings.method, self.key_help
-        self._pages: dict[str, Widget] = dict(zip(FOLD_HELP, pages, strict=True))
+        pages = self.image_panel.axes, self.image_panel.layers, self.settings.shape, self.settings.method
+        self._pages: dict[str, Widget] = dict(zip(FOLD_HELP, (*pages, self.branches.view, self.key_help), strict=True))
         self.folds = {
             title: button(title, words, partial(self.choose_fold, title)) for title, words in FOLD_HELP.items()
         }
@@ -201,7 +207,7 @@ class Dock(Container[Any]):
 
     def _bind_keys(self) -> None:
         session, workspace = self.session, self.workspace
-        tools = [tool for tool in (*KIND_OF, CUT) if tool.key and tool.key != keys.SWITCH_KEY]
+        tools = [tool for tool in (*KIND_OF, CUT, PRUNE) if tool.key and tool.key != keys.SWITCH_KEY]
         at_once: Keys = {tool.key: (tool.title.lower(), partial(session.tools.choose, tool)) for tool in tools}
         at_once[keys.SWITCH_KEY] = "switch between object and background, or trace and mend", session.tools.switch
         in_turn: Keys = {
@@ -212,7 +218,8 @@ class Dock(Container[Any]):
             **self.objects.keys,
         }
         for mode, panel in self.panels.items():
-            in_turn |= {key: (words, partial(self._in_mode, mode, act)) for key, (words, act) in panel.keys.items()}
+            for key, (words, _) in panel.keys.items():
+                in_turn.setdefault(key, (words, partial(self._in_mode, mode, key)))
         self.keys |= at_once | {key: (words, partial(workspace.do, act)) for key, (words, act) in in_turn.items()}
         self.keys["Delete"] = "delete the selected objects", self._delete
         self.key_help.value = "\n".join([*(f"{key}: {words}" for key, (words, _) in self.keys.items()), *MORE_KEYS])
@@ -236,10 +243,11 @@ class Dock(Container[Any]):
                 actions[free_key(own.key, self.keys)] = partial(self.workspace.do, choose)
         self._class_keys.bind(self.viewer, actions)
 
-    def _in_mode(self, mode: str, action: Callable[[], object]) -> None:
-        if mode != self.mode:
+    def _in_mode(self, mode: str, key: str) -> None:
+        """A key that the mode on show does not have leads to `mode`."""
+        if key not in self.panels[self.mode].keys:
             self.choose_mode(mode)
-        action()
+        self.panels[self.mode].keys[key][1]()
 
     def _delete(self) -> None:
         layer = self.viewer.layers.selection.active
@@ -254,6 +262,7 @@ class Dock(Container[Any]):
             *(panel.controller for panel in self.panels.values()),
             self.session.files,
             self.session.masks,
+            self.session.trees,
             self.session.cases,
         ):
             if controller.status is self.session.message:
@@ -294,7 +303,12 @@ class Dock(Container[Any]):
             self._set_mode(workspace.task)
         self._is_stale = False
         if self.guides.parentWidget() is None and (canvas := self._canvas()) is not None:
+            self.sketch.lay_over(canvas)
             self.guides.lay_over(canvas)
+        self.sketch.renew()
+        for title, is_traced in (("Shape", False), ("Method", False), ("Branches", True)):
+            self.folds[title].native.setVisible(is_traced == (self.mode == TRACE) or title == self.fold)
+        self.branches.show(self.fold == "Branches")
         if self._is_rearranged:
             self._show_arrangement()
         first, tool = FIRST_TOOLS[workspace.task], session.tools.current
@@ -365,6 +379,7 @@ class Dock(Container[Any]):
                 bindings.release()
             self.sides.shut_down()
             self.guides.shut_down()
+            self.sketch.shut_down()
             self.session.close()
 
 

@@ -1,24 +1,20 @@
-"""The tool areas for segmenting and for tracing."""
+"""The tool area for segmenting."""
 
 from functools import partial
 
 from magicgui.widgets import Label, PushButton, SpinBox
-from qtpy.QtCore import Qt
 
-from ...io.project.prompt_kinds import KIND_OF, SEGMENT, TRACE, Tool
-from ...io.swc_placing import Coordinates
+from ...io.project.prompt_kinds import KIND_OF, SEGMENT, Tool
 from .. import status as keys
 from ..layers.own_layers import Use
 from ..session import Session
-from .files import FileMenu
 from .keys import Keys
-from .parts import Chooser, button, checkbox, column, row, set_quietly, text
+from .parts import Chooser, button, checkbox, column, row, set_quietly
 from .readout import Readout
 
 SEVERAL_HELP = "Each box or click begins another object, and touching ones are parted. All are accepted together."
 REFINE_HELP = "Start from a Labels layer or a probability map. It stands, except where your prompts say otherwise."
 DEPTH_HELP = "The first and the last slice of the box. A second box on another slice also sets them."
-COORDINATES_HELP = "What a loaded file's numbers are. Automatic follows its header, or else what fits the image."
 
 
 def tool_button(session: Session, tool: Tool) -> PushButton:
@@ -103,28 +99,3 @@ class SegmentPanel:
 
     def _on_depth(self) -> None:
         self._workspace.do(partial(self.controller.set_depth, self.first_slice.value, self.last_slice.value + 1))
-
-
-class TracePanel:
-    def __init__(self, session: Session, buttons: dict[Tool, PushButton], files: FileMenu) -> None:
-        self.controller, do = session.trace, session.workspace.do
-        self.keys: Keys = {}
-        self._measured: object = None
-        self.measurements, self.readout = text(), Readout(session.trace)
-        self.measurements.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        choices = [(choice.value, choice) for choice in Coordinates]
-        self.coordinates = Chooser(choices, Coordinates.AUTOMATIC, lambda _: None, tooltip=COORDINATES_HELP)
-        self.save = button("Save SWC…", "Save every tree on show, accepted or not", partial(do, files.save_swc))
-        load = partial(do, lambda: files.load_swc(self.coordinates.value))
-        self.load = button("Load SWC…", "Add a file's trees to the centrelines", load)
-        tools = [buttons[tool] for tool, kind in KIND_OF.items() if kind.task == TRACE]
-        self.view = column(
-            row(*tools), row(self.save, self.load, self.coordinates), self.measurements, self.readout.view
-        )
-
-    def show(self) -> None:
-        trees, shown = self.controller.trees, self.controller.workspace.shown
-        self.save.enabled = bool(trees)
-        if (measured := (trees, shown and shown.project.image)) != self._measured:
-            self._measured, self.measurements.value = measured, self.controller.measurements().replace(":\n", ": ")
-        self.readout.show()

@@ -45,6 +45,7 @@ class FileMenu:
             "trees": None,
             "Save SWC…": self.save_swc,
             "Load SWC…": self.load_swc,
+            "Export branches…": self.export_branches,
             "folder": None,
             "Previous case": partial(session.cases.step, -1),
             "Next case": partial(session.cases.step, 1),
@@ -119,6 +120,12 @@ class FileMenu:
     def load_swc(self, coordinates: Coordinates = Coordinates.AUTOMATIC) -> None:
         if path := ask_to_open(self.view, "Load SWC", self._proposal("").parent, SWC_FILES):
             self._session.trace.load(path, coordinates)
+
+    def export_branches(self) -> None:
+        if not self._workspace.project_layers().trees:
+            raise InputError("There are no branches to export. Trace a tree, and accept it.")
+        if path := ask_to_save(self.view, "Export the branches", self._proposal("_branches"), {"CSV": ".csv"}):
+            self._session.files.export_branches(path, overwrite=True)
 
     def _proposal(self, ending: str) -> Path:
         """It has no dot, so that the dialog adds the chosen format's suffix."""

@@ -1,17 +1,16 @@
 """The crosshair and the patient's sides, as they are drawn over every view."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QWidget
 
-from ..connections import Connections
 from ..layers.orientation import Plane
 from ..session import Session
+from .overlay import Overlay
 
 PLANE_COLOURS = ("#ff6b5e", "#62d26f", "#5cb3ff")  # Of each plane's name, and of its line in the other views.
 LETTER_COLOUR = "#ffe9a8"
@@ -34,16 +33,13 @@ class Drawn(NamedTuple):
     colours: Sequence[str] = ()
 
 
-class Guides(QWidget):  # type: ignore[misc]
+class Guides(Overlay):
     """Lies over napari's canvas. napari's own crosshair follows only the mouse, and its texts slow every repaint."""
 
     def __init__(self, session: Session, has_crosshair: Callable[[], bool]) -> None:
         super().__init__()
         self._session, self._has_crosshair = session, has_crosshair
         self.drawn = Drawn()
-        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        self.setStyleSheet("background: transparent")
-        self._connections = Connections()
         viewer = session.workspace.viewer
         camera = viewer.scene.camera.events
         for signal in (
@@ -51,19 +47,6 @@ class Guides(QWidget):  # type: ignore[misc]
             *(camera.zoom, camera.center, camera.orientation, viewer.dims.events.ndisplay),
         ):
             self._connections.add(signal, self.renew)
-
-    def lay_over(self, canvas: QWidget) -> None:
-        self.setParent(canvas)
-        self.resize(canvas.size())
-        canvas.installEventFilter(self)
-        self.drawn = Drawn()
-        self.renew()
-
-    def shut_down(self) -> None:
-        self._connections.close()
-        with suppress(RuntimeError):  # Qt has deleted the window already.
-            self.hide()
-            self.deleteLater()
 
     def renew(self, _: object = None) -> None:
         planes = self._session.planes
@@ -76,11 +59,6 @@ class Guides(QWidget):  # type: ignore[misc]
             self.drawn = drawn
             self.setVisible(any(drawn))
             self.update()
-
-    def eventFilter(self, canvas: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Resize:
-            self.resize(canvas.size())
-        return False
 
     def paintEvent(self, _: QEvent) -> None:
         letters, caption, crosshair, colours = self.drawn

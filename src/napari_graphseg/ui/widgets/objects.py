@@ -57,6 +57,7 @@ class ObjectList:
             "Grow": later(objects.grow, 1),
             "Shrink": later(objects.grow, -1),
             "Fill holes": later(objects.fill_holes),
+            "Make a tree of it": later(session.trees.make_trees),
             "examples": None,
             "Find more like this": later(segment.find_more),
             "Use its shape": later(segment.take_shape),

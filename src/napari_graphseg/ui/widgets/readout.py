@@ -69,11 +69,9 @@ class Messages:
         project = None if workspace.shown is None else workspace.shown.project
         trouble = f"Not saved. {project.trouble}" if project and project.trouble else ""
         _say(self.warning, trouble or (offer.words if offer else project.remark if project else ""), PROBLEM)
-        _say(
-            self.message,
-            status.message if status.is_problem else status.message + hint,
-            PROBLEM if status.is_problem else ADVICE,
-        )
+        caveat = "" if status.result is None else status.result.caveat
+        words = status.message if status.is_problem else f"{caveat}\n{status.message}{hint}".lstrip()
+        _say(self.message, words, PROBLEM if status.is_problem or caveat else ADVICE)
         _say(self.news, workspace.news, NEWS)
         self._urgent.native.setVisible(bool(self.warning.value))
         _say(self.question, self._masks.offer, ADVICE)
@@ -163,8 +161,8 @@ def _certificate(status: Status) -> str:
     if result is None:
         return ""
     *figures, verdict = result.readout().replace(": ", "\xa0").replace(" (", "\xa0(", 1).splitlines()
-    if energy is None:
-        return f"{', '.join(figures)}\n{verdict} ({status.seconds * 1000:,.0f}\xa0ms)"
+    if energy is None:  # An estimate is kept apart from the proof.
+        return f"{', '.join(figures[:3])}\n{verdict} ({status.seconds * 1000:,.0f}\xa0ms)"
     if math.isinf(energy):
         said = "it goes against a prompt or beyond the solved region, so the bound does not cover it"
     elif result.lower_bound is None:
