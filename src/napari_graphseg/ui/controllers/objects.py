@@ -26,6 +26,7 @@ from .base import Controller
 if TYPE_CHECKING:
     from ...io.table import Row
 
+MOST_OUTLINES = 200  # Objects. Of a larger selection, only the latest get an outline.
 MOST_OUTLINED = 2**25  # Voxels in the boxes of the selected objects. Further ones get no outline.
 MASK_STYLES = ("filled", "outlined", "hidden")
 
@@ -210,7 +211,7 @@ class ObjectsController(Controller):
             return
         source, budget = shown.source, MOST_OUTLINED
         plane = axes_on_show(self.workspace.viewer, source)
-        for id in self.workspace.selection:
+        for id in self.workspace.selection[-MOST_OUTLINES:]:
             for frame, mask in shown.project.masks(id).items():
                 if (budget := budget - math.prod(extent(region := mask.region))) < 0:
                     return
