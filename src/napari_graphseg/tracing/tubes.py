@@ -12,7 +12,7 @@ from .tree import Tree
 
 MOST_VOXELS = 2**25  # In the tube of one tree.
 MOST_ROWS, ROWS_AT_ONCE = 2**28, 2**21  # Rows of voxels in the balls that make it up.
-CELL = 16  # Voxels along the side of a cube that is given to one tree whole, where all others are far.
+CELL = 16  # Voxels along the side of a cube that is passed over whole, where the offshoot is far.
 
 
 def densified(tree: Tree, spacing: Array, shape: Sequence[int]) -> tuple[Tree, Array]:
@@ -49,26 +49,20 @@ def claimed(
 ) -> tuple[Array, Array]:
     """The voxels that belong to `offshoot` and not to the others, and for each whether it is within their radii too.
 
-    A voxel belongs to the node with the least distance² - radius², so a twig takes no wedge out of its trunk. That is
-    the nearest node once each is lifted along one more axis. The offshoot's root is a node of the others.
+    A voxel belongs to the node with the least power, distance² - radius², so a twig takes no wedge out of its trunk.
+    The offshoot's root is a node of the others.
     """
     own, *rest = (densified(tree, spacing, shape)[0] for tree in (offshoot, *others))
-    widest = max(np.abs(tree.radii).max() for tree in (own, *rest))
-
-    def lifted(tree: Tree) -> Array:
-        return np.column_stack([tree.points, np.sqrt(widest**2 - tree.radii.clip(0) ** 2)])
-
-    mine, theirs = KDTree(lifted(own)[own.parents >= 0]), KDTree(np.concatenate([*map(lifted, rest)]))
-
-    def distances(places: Array) -> tuple[Array, Array]:
-        level = np.column_stack([places * spacing, np.zeros(len(places))])
-        return mine.query(level)[0], theirs.query(level)[0]
-
+    mine = _Balls(own.points[own.parents >= 0], own.radii[own.parents >= 0])
+    theirs = _Balls(np.concatenate([tree.points for tree in rest]), np.concatenate([tree.radii for tree in rest]))
     cells, cell_of = np.unique(np.ravel_multi_index(tuple(voxels.T // CELL), shape), return_inverse=True)
-    near, far = distances(np.transpose(np.unravel_index(cells, shape)) * CELL + (CELL - 1) / 2)
+    centres = (np.transpose(np.unravel_index(cells, shape)) * CELL + (CELL - 1) / 2) * spacing
+    # These are distances in a space with one more axis, so within a cell they change by less than its size.
+    lift = max(tree.radii.max() for tree in (own, *rest)) ** 2
+    near, far = (np.sqrt((balls.power(centres) + lift).clip(0)) for balls in (mine, theirs))
     voxels = voxels[(near - far <= CELL * np.linalg.norm(spacing))[cell_of]]
-    near, far = distances(voxels)
-    return voxels[near < far], far[near < far] <= widest * (1 + 1e-9)
+    near, far = mine.power(voxels * spacing), theirs.power(voxels * spacing)
+    return voxels[near < far], far[near < far] <= 1e-9 * lift
 
 
 def divided(
@@ -87,6 +81,25 @@ def divided(
         if len(piece.parents) > 1 or len(tree.parents) == 1:
             parts[int(sides[root])].append(piece)
     return parts
+
+
+class _Balls:
+    """The ball with the least power is the nearest, once each is lifted along one more axis by what its radius lacks.
+
+    Balls of very different sizes are searched apart, since a high lift makes all of them about equally near.
+    """
+
+    def __init__(self, centres: Array, radii: Array) -> None:
+        squares, self._groups = radii.clip(0) ** 2, []
+        is_wide = squares > 4 * np.median(squares)
+        for chosen in filter(np.any, (is_wide, ~is_wide)):
+            largest = squares[chosen].max()
+            lifted = np.column_stack([centres[chosen], np.sqrt(largest - squares[chosen])])
+            self._groups.append((KDTree(lifted, compact_nodes=False, balanced_tree=False), largest))
+
+    def power(self, points: Array) -> Array:
+        level = np.column_stack([points, np.zeros(len(points))])
+        return np.asarray(np.min([balls.query(level)[0] ** 2 - largest for balls, largest in self._groups], axis=0))
 
 
 def _ranges(starts: Array, stops: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from ...grid import Array
 from ...monitor import Monitor
 from ...prompts import as_voxels
 from ...tracing import editing, morphometry
-from ...tracing.tree import Tree
+from ...tracing.tree import SOMA, Tree
 from ..swc import read_swc
 from ..swc_placing import Coordinates, trees_over
 from .masks import Mask
@@ -122,7 +122,7 @@ class TreeCommands(ObjectCommands):
                 lost = np.array([editing.branch_start(tree, spot.node)])
             elif not len(lost := np.flatnonzero(tree.parents == node)):
                 raise InputError("There is nothing beyond that tip. Choose a place farther from it.")
-            if len((kept := editing.pruned(tree, lost)).parents) == 1 and tree.types[tree.root] != editing.SOMA:
+            if len((kept := editing.pruned(tree, lost)).parents) == 1 and tree.types[tree.root] != SOMA:
                 raise InputError("Nothing would be left of that tree. Delete it instead, or prune from a place on it.")
             self._replace_tree(spot, kept)
             self._redraw(spot, lost=editing.offshoot(tree, lost))
@@ -280,7 +280,7 @@ class TreeCommands(ObjectCommands):
         """In the unit of the spacing."""
         if len(as_voxels(place, "A place", 1)) != len(self.image.shape):
             raise InputError(f"A place in this image has {len(self.image.shape)} coordinates.")
-        return np.asarray(place, float) * self.image.scene.spacing
+        return np.asarray(place, float) * np.array(self.image.scene.spacing)
 
     def _spots(self, place: ArrayLike, frame: Frame | int) -> list[Spot]:
         """One on each tree of the frame, the nearest first."""
