@@ -22,6 +22,7 @@ class Scene(NamedTuple):
     truth: np.ndarray
     loudest: float  # the noise in which its filaments can just be seen
     backdrop: np.ndarray  # the darkest and the brightest background behind them
+    spacing: np.ndarray
 
 
 def sometimes(rng, chance, low, high):
@@ -136,8 +137,8 @@ def background(rng, canvas, radius):
     return light
 
 
-def generate(rng, ndim):
-    shape, spacing = np.array(SCENE[ndim]), np.ones(ndim)
+def generate(rng, ndim, shape=None):
+    shape, spacing = np.array(shape or SCENE[ndim]), np.ones(ndim)
     if rng.random() < (0.1 if ndim == 2 else 0.75):
         spacing[0] = rng.uniform(1, 2 if ndim == 2 else 6)
     canvas, grower = Canvas(rng, -spacing / 2, (shape - 0.5) * spacing, shape), Grower(rng, shape * spacing)
@@ -182,7 +183,7 @@ def generate(rng, ndim):
         light *= np.exp(rng.normal(0, sometimes(rng, 0.2, 0.03, 0.2), (shape[0], 1, 1)))
     loudest = 0.36 * min(math.hypot(grower.radius, blur), 4) ** 0.5
     backdrop = np.quantile(behind[inside] if inside.any() else behind, [0.1, 0.9])
-    return Scene(light.astype(np.float32), truth.astype(np.float16), loudest, backdrop)
+    return Scene(light.astype(np.float32), truth.astype(np.float16), loudest, backdrop, spacing)
 
 
 def photograph(rng, light, loudest, backdrop):

@@ -102,7 +102,7 @@ def test_the_other_route_is_offered_taken_and_left(tracer):
     tracer.add(CLICKS, ROOT, TIP)
     trace = tracer.controller
     first, second = (top, bottom) if tracer.preview[19:23, 60].any() else (bottom, top)
-    assert "likely good" in trace.estimate() and f"costs {trace.other.margin:.0%} more" in trace.estimate()
+    assert "likely good" in trace.estimate() and f"costs {trace.other.margin:.1%} more" in trace.estimate()
     assert passes(drawn(tracer, figures.OTHER_ROUTE), second)
     for expected, left in ((second, first), (first, second)):
         tracer.do("next_route")

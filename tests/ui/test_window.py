@@ -15,7 +15,22 @@ from napari.layers import Image, Labels, Points, Shapes, Vectors
 from napari.utils.key_bindings import coerce_keybinding
 from napari.utils.shortcuts import default_shortcuts
 from npe2 import PluginManifest
-from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, VOLUME, dice, photograph, tubes
+from pictures import (
+    BALL,
+    DISCS,
+    FORK,
+    FORKED,
+    LEFT,
+    LEFT_BOX,
+    RIGHT,
+    RIGHT_BOX,
+    ROOT,
+    TWIG,
+    VOLUME,
+    dice,
+    photograph,
+    tubes,
+)
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QInputDialog, QScrollArea
@@ -24,7 +39,9 @@ from napari_graphseg import Settings
 from napari_graphseg.io.project import class_list, places, prompt_kinds
 from napari_graphseg.io.project.solving import Solver
 from napari_graphseg.settings import METHODS
+from napari_graphseg.tracing.tree import Tree
 from napari_graphseg.ui import status
+from napari_graphseg.ui.layers import figures
 from napari_graphseg.ui.layers.axes import Role
 from napari_graphseg.ui.layers.own_layers import OUTLINE, Use
 from napari_graphseg.ui.widgets import classes, files
@@ -436,9 +453,54 @@ def test_tracing_a_dark_tube_in_the_3d_view(open_window, monkeypatch, tmp_path):
     assert dice(hand.objects, tube) > 0.6 and float(cells(hand.dock.objects.table, "length")[0]) > 50
     for name in ("ask_to_save", "ask_to_open"):
         monkeypatch.setattr(files, name, lambda *_: tmp_path / "tube.swc")
-    hand.push(hand.dock.trace.save)
-    hand.push(hand.dock.trace.load)
+    hand.pick(hand.dock.trace.swc, "Save SWC…")
+    hand.pick(hand.dock.trace.swc, "Load SWC…")
     assert len(hand.controller.trees) == 2
+
+
+def test_a_tree_is_previewed_proposed_edited_and_measured(open_window):
+    hand = open_window(FORKED, "Trace", scale=(0.5, 0.5), translate=(9, -4))
+    dock = hand.dock
+    hand.click(ROOT)
+    for place in (FORK, TWIG):
+        hand.qtbot.mouseMove(hand.canvas.native, hand.pixel(place))
+        hand.qtbot.wait(30)
+    hand.qtbot.waitUntil(lambda: figures.LIVE in dict(dock.sketch.in_view()))
+    hand.press("e", SHIFT)
+    hand.press("w", SHIFT)
+    assert dock.mode == "trace" and "Weak stretch 1" in hand.message and "not proof" in dock.trace.estimate.value
+    assert "Dice" not in dock.trace.readout.certificate.value and scrolled(dock) == [0, 0]
+    hand.press("g")
+    hand.viewer.reset_view()
+    hand.push(dock.folds["Branches"])
+    hand.click_cell(dock.branches.table, 0)
+    assert dock.branches.counts.value.startswith("1 tree, 2 tips, 1 fork") and scrolled(dock) == [0, 0]
+    assert dock.branches.sholl.curve[:, 1].max() == 2 and dock.native.isAncestorOf(dock.branches.profile)
+    hand.viewer.reset_view()
+    hand.press("c", SHIFT)
+    hand.click((24, 76))
+    assert len(cells(dock.branches.table, "length")) == 1 and not hand.controller.marks
+
+
+def test_figures_lie_where_napari_draws_in_every_view(open_window):
+    hand = open_window(VOLUME, "Trace", scale=(2, 1, 0.5), translate=(5, 9, -4))
+    root, camera, dims = (16, 10, 40), hand.viewer.scene.camera, hand.viewer.dims
+    hand.project.add_trees([Tree(np.array([root, (9, 30, 9)], float), np.ones(2), np.array([-1, 0]), np.zeros(2, int))])
+    for owner, name, value in (
+        (dims, "point", hand.workspace.image.data_to_world(root)),
+        (camera, "orientation2d", ("up", "right")),
+        (dims, "order", (1, 2, 0)),
+        (dims, "ndisplay", 3),
+        (camera, "angles", (10, 20, 30)),
+        (camera, "orientation2d", ("down", "right")),
+        (camera, "perspective", 30),
+    ):
+        setattr(owner, name, value)
+        hand.settle()
+        expected = hand.pixel(root)
+        assert dict(hand.dock.sketch.in_view())[figures.ROOT][0, 0] == pytest.approx(
+            (expected.y(), expected.x()), abs=2
+        )
 
 
 def test_several_objects_are_accepted_and_one_is_reopened(open_window):

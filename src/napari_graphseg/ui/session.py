@@ -79,7 +79,7 @@ class Session:
         shown = self.workspace.shown
         if shown is None or (shown.centrelines is not None and not shown.centrelines.visible):
             return []
-        return [*self.trace.figures(), *self.trees.figures(), *shown.figures]
+        return [*shown.figures, *self.trace.figures(), *self.trees.figures()]
 
     def _on_status(self, status: Status) -> None:
         self.message = status

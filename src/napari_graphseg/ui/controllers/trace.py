@@ -9,6 +9,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ...errors import InputError
 from ...grid import Array
@@ -20,6 +21,7 @@ from ...io.project.tracing import DOUBTFUL, TreeAnswer, TreeSolver, clicks_of
 from ...io.swc_placing import Coordinates
 from ...monitor import Monitor
 from ...result import Result
+from ...tracing.centreline import smoothed
 from ...tracing.tree import Tree
 from .. import precompile, warmup
 from ..layers import figures
@@ -58,6 +60,7 @@ class TraceController(Loop[TreeAnswer]):
         self.live = LiveRoute(workspace, tools)
         self.weakest: list[Trace] = []  # The branches of the answer, the least trusted first.
         self.other: Alternative | None = None  # The best other route for the branch that was clicked or visited last.
+        self._detour: Figure | None = None  # Where that leaves the tree.
         self._is_compared = False  # Whether that has been looked for.
         self._turn = -1  # Which of `weakest` was visited last.
         self._taken = ""  # The uid of the mend that chose another route.
@@ -94,7 +97,7 @@ class TraceController(Loop[TreeAnswer]):
             return ""
         lines = [f"Estimate, not proof: {'check this' if self.needs_check else 'likely good'} (Dice about {dice:.2f})"]
         if self.other is not None:
-            lines.append(f"Another route (blue) costs {self.other.margin:.0%} more")
+            lines.append(f"Another route (blue) costs {self.other.margin:.1%} more")
         elif self._is_compared:
             lines.append("No other route of a like cost was found")
         return "\n".join(lines)
@@ -103,8 +106,8 @@ class TraceController(Loop[TreeAnswer]):
         if (answer := self.answer) is None:
             return []
         drawn = [] if answer.tree is None else [part_figure(figures.DOUBTFUL, answer.tree, answer.doubts >= DOUBTFUL)]
-        if self.other is not None:
-            drawn.append(path_figure(figures.OTHER_ROUTE, answer.frame, self.in_full(self.other.path)))
+        if self._detour is not None:
+            drawn.append(self._detour)
         if self.weakest:
             branch = self.weakest[max(self._turn, 0)]
             drawn.append(path_figure(figures.WEAKEST, answer.frame, self.in_full(branch.path[branch.weakest])))
@@ -167,7 +170,7 @@ class TraceController(Loop[TreeAnswer]):
             self._turn = (self._turn + 1) % len(self.weakest)
             stretch = self.weakest[self._turn].path[self.weakest[self._turn].weakest]
             show_voxel(self.workspace.viewer, self.workspace.source(), self.answer.frame, stretch[len(stretch) // 2])
-            self.other, self._is_compared = None, False
+            self.other, self._detour, self._is_compared = None, None, False
             self._follow_up(self.answer)
             place = f"Weak stretch {self._turn + 1} of {len(self.weakest)} is red."
             self.tell(f"{place} If it is wrong, right-click the true path. {LOOK_KEY}\xa0goes on.")
@@ -230,6 +233,10 @@ class TraceController(Loop[TreeAnswer]):
 
     def _on_compared(self, other: "Alternative | None") -> None:
         self.other, self._is_compared = other, True
+        if other is not None and self.growing is not None:
+            route = path_figure(figures.OTHER_ROUTE, self.growing.frame, self.in_full(smoothed(other.path)))
+            distances, nodes = KDTree(self.growing.points).query(route.points[:, 0])
+            self._detour = route._replace(points=route.points[distances > self.growing.radii[nodes] + 1])
         self._set(replace(self.status, progress=None))
 
     def _on_wanted_route(self, other: "Alternative | None") -> None:
@@ -239,7 +246,8 @@ class TraceController(Loop[TreeAnswer]):
     def _drop_answer(self) -> None:
         super()._drop_answer()
         self.live.follow(None)
-        self.weakest, self.other, self._is_compared, self._turn = [], None, False, -1
+        self.weakest, self._turn = [], -1
+        self.other, self._detour, self._is_compared = None, None, False
 
     def _show(self, answer: TreeAnswer) -> Status:
         if len(answer.voxels):

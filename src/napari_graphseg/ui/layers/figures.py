@@ -15,8 +15,8 @@ from .navigation import axes_on_show, frame_on_show
 from .source import Source
 
 NEARBY_SLICES = 4  # On each side of the one on show.
-# No red, orange or white: those mark doubt and the chosen branch.
-BRANCH_COLOURS = ("#39ff88", "#4da3ff", "#e066ff", "#26e0d0", "#b5e61d", "#9d8cff", "#ff8fd0")
+# None is like the preview's yellow, or one of the styles below.
+BRANCH_COLOURS = ("#39ff88", "#2f7bff", "#ff2fd0", "#00b050", "#9d5cff")
 
 
 class Style(NamedTuple):
@@ -28,7 +28,7 @@ class Style(NamedTuple):
     is_everywhere: bool = False
 
 
-ROOT, FORK, TIP = Style("#ffffff", 10, "square"), Style("#ffffff", 6, "disc"), Style("#ffffff", 7, "ring")
+ROOT, FORK, TIP = Style("#ffffff", 10, "square"), Style("#ffffff", 5, "disc"), Style("#ffffff", 6, "ring")
 LIVE, OTHER_ROUTE = Style("#ffffff", 2, "dashes", True), Style("#00e5ff", 2, "dashes", True)
 CHOSEN, PENDING = Style("#ffffff", 3, is_everywhere=True), Style("#ff9d00", 14, "ring", True)
 DOUBTFUL, WEAKEST = Style("#ff9d00", 3, is_everywhere=True), Style("#ff2020", 5, is_everywhere=True)

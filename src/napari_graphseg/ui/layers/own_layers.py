@@ -134,7 +134,7 @@ def _build(use: Use, source: Source) -> Layer:
     width = side * source.coarseness[-1] / SIDE_IN_LINE_WIDTHS
     if use is Use.CENTRELINES:
         common |= {"name": f"{source.image.name} centrelines", "blending": "translucent_no_depth", "opacity": 1}
-        width = float(np.clip(width * 0.7, 0.4, 1.5))
+        width = float(np.clip(width, 0.4, 1.5))
         return Vectors(no_vectors(ndim), ndim=ndim, vector_style="line", edge_width=width, **common)
     if use is Use.BOXES:
         layer = Shapes(ndim=ndim, opacity=0.9, **common)

@@ -171,8 +171,9 @@ class Dock(Container[Any]):
         self.accept.native.setStyleSheet("font-weight: bold")
         self.classes, self.objects = ClassList(session, self.keys), ObjectList(session)
         self.settings, self.key_help = SettingsPanel(session.segment, self.tool_buttons), text()
-        pages = self.image_panel.axes, self.image_panel.layers, self.settings.shape, self.settings.method
-        self._pages: dict[str, Widget] = dict(zip(FOLD_HELP, (*pages, self.branches.view, self.key_help), strict=True))
+        pages: list[Widget] = [self.image_panel.axes, self.image_panel.layers, self.settings.shape]
+        pages += [self.settings.method, self.branches.view, self.key_help]
+        self._pages: dict[str, Widget] = dict(zip(FOLD_HELP, pages, strict=True))
         self.folds = {
             title: button(title, words, partial(self.choose_fold, title)) for title, words in FOLD_HELP.items()
         }
@@ -181,6 +182,7 @@ class Dock(Container[Any]):
             control.native.setStyleSheet("QPushButton:!checked:!hover { background: transparent }")
         self._tool_area = scrolling(*(panel.view for panel in self.panels.values()))
         self._lists, self._fold_area = column(self.classes.view, self.objects.view), scrolling(*pages)
+        self.branches.view.native.parentWidget().layout().setStretchFactor(self.branches.view.native, 1)
         self._lists.native.layout().setStretch(0, 2)
         self._lists.native.layout().setStretch(1, 3)
         top = labelled("Image", self.image_panel.chooser), self.cases.view, self.files.view

@@ -12,16 +12,21 @@ from ..session import Session
 from ..tools import TREE_TOOLS
 from .files import FileMenu
 from .keys import Keys
-from .parts import Chooser, button, column, line_height, menu, row, text
+from .parts import button, column, line_height, menu, row, text
 from .readout import Readout
 
-COORDINATES_HELP = "What a loaded file's numbers are. Automatic follows its header, or else what fits the image."
+SWC_HELP = "Save every tree on show, or load a file's trees. Its header, or else what fits the image, tells its unit."
+LOADS = {
+    "Load SWC…": Coordinates.AUTOMATIC,
+    "Load SWC in physical units…": Coordinates.PHYSICAL,
+    "Load SWC in voxels…": Coordinates.VOXELS,
+}
 ESTIMATE_HELP = (
     "Estimated from how clearly the image shows a filament along the route. Unlike the bound, it proves nothing.\n"
     "“Check this” means that at least one branch looks weak.\n"
     "The other route is for the last branch clicked or visited."
 )
-CHECK_STYLE = "QLabel { background: rgba(255, 140, 0, 50) }"
+ESTIMATE_STYLE = "QLabel {{ padding: 0 0 0 3px; margin: 0; background: rgba(255, 140, 0, {}) }}"
 
 
 class TracePanel:
@@ -44,39 +49,36 @@ class TracePanel:
             for tool in TREE_TOOLS
         }
         self.edit = menu("Edit", "Prune, cut, join, re-root or reroute accepted trees, and name their parts", edits)
+        self.edit.native.setCheckable(True)
         self._measured: object = None
         self.measurements, self.estimate, self.readout = text(), text(), Readout(controller)
         self.measurements.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.measurements.native.setWordWrap(False)
+        self.measurements.native.setStyleSheet(ESTIMATE_STYLE.format(0))
         self.estimate.tooltip = ESTIMATE_HELP
         self.estimate.native.setFixedHeight(2 * line_height() + 2)
         self.estimate.native.setAlignment(Qt.AlignmentFlag.AlignTop)
-        choices = [(choice.value, choice) for choice in Coordinates]
-        self.coordinates = Chooser(choices, Coordinates.AUTOMATIC, lambda _: None, tooltip=COORDINATES_HELP)
-        self.save = button("Save SWC…", "Save every tree on show, accepted or not", partial(do, files.save_swc))
-        load = partial(do, lambda: files.load_swc(self.coordinates.value))
-        self.load = button("Load SWC…", "Add a file's trees as objects, with masks", load)
+        loads = {title: partial(do, partial(files.load_swc, way)) for title, way in LOADS.items()}
+        self.swc = menu("SWC", SWC_HELP, {"Save SWC…": partial(do, files.save_swc), **loads})
         tools = [buttons[tool] for tool, kind in KIND_OF.items() if kind.task == TRACE]
-        self._files = row(self.save, self.load, self.coordinates)
         self.view = column(
-            row(*tools, self.arbor, self.edit),
+            row(*tools, self.arbor, self.edit, self.swc),
             row(self.prune, self.candidate, self.uncertainty),
             self.measurements,
             self.estimate,
             self.readout.view,
-            self._files,
         )
 
     def show(self) -> None:
         controller, tool = self.controller, self._tools.current
         trees, shown = controller.trees, controller.workspace.shown
-        self.save.enabled = self.edit.enabled = bool(trees)
+        self.edit.enabled = bool(trees)
         self.arbor.enabled, self.prune.enabled = bool(controller.marks), controller.has_doubts
         self.candidate.enabled = self.uncertainty.enabled = bool(controller.weakest)
-        self.edit.text = f"{tool.title if tool is not None and tool in TREE_TOOLS else 'Edit'} ▾"
+        self.edit.native.setChecked(tool in TREE_TOOLS)
         if (measured := (trees, shown and shown.project.image)) != self._measured:
             self._measured, self.measurements.value = measured, controller.measurements()
         self.estimate.value = controller.estimate()
-        if (style := CHECK_STYLE if controller.needs_check else "") != self.estimate.native.styleSheet():
+        if (style := ESTIMATE_STYLE.format(70 if controller.needs_check else 0)) != self.estimate.native.styleSheet():
             self.estimate.native.setStyleSheet(style)
         self.readout.show()
