@@ -12,12 +12,14 @@ from .features import CENTRE, RADIUS
 
 BINNINGS = (2, 4, 8)  # tried where the image as it is does not suit
 # The radii, in bins, at which a binning suits a filament. A thinner one would have shown at a finer binning.
-NARROW, WIDE = 2.0, {2: 6.0, 3: 4.5}
-CLEAR = 0.5  # the chance of a centreline at which a click is taken to show one
+NARROW, WIDE = 2.0, {2: 6.0, 3: 4.0}
+THINNEST = 1.2  # bins; a swelling at one click must not make a thin filament at another thinner than this
+CLEAR = 0.6  # the chance of a centreline at which a click is taken to show one
 RIVAL = 0.3  # the other polarity is traced too if its chance at the clicks is this share of the likelier one's
+BLIND = 0.05  # a channel whose chance at the clicks is below this share of the best one's is left out
 CLICK_SLIP = 1.5  # bins by which a click may miss a thin filament
 LEAST_CHANCE = 0.01
-SURVEY_WINDOW = {2: (32, 32), 3: (8, 24, 24)}
+SURVEY_WINDOW = {2: (32, 32), 3: (16, 24, 24)}
 CLICKS_EXAMINED = 4
 
 
@@ -62,19 +64,21 @@ def examine(volume: Volume, clicks: Array) -> list[Evidence]:
     survey = _choose_binning(volume, clicks)
     chances = np.exp(np.log(survey.chances).mean(axis=1))
     # Each channel counts by how clearly it shows the filament, in units of its own noise.
-    weights = np.array([[1], [-1]]) * (chances / chances.max(axis=1, keepdims=True)) ** 2 / survey.noises
+    shares = (chances / chances.max(axis=1, keepdims=True) - BLIND).clip(0)
+    weights = np.array([[1], [-1]]) * np.sqrt(shares) / survey.noises
     best = chances.max(axis=1)
     return [Evidence(survey.image, weights[side]) for side in np.argsort(-best) if best[side] >= RIVAL * best.max()]
 
 
 def _choose_binning(volume: Volume, clicks: Array) -> _Survey:
-    """The finest binning that suits the widest filament that a click clearly shows."""
+    """The finest binning that suits the widest filament that a click clearly shows, and does not lose the thinnest."""
     chosen = survey = _survey(BinnedImage(volume, 1), clicks)
-    unsettled = clicks
+    unsettled, thinnest = clicks, np.inf
     for binning in BINNINGS:
         radii = survey.clear_radii()
         unsettled = unsettled[(radii == 0) | (radii > WIDE[volume.ndim])]
-        if not len(unsettled):
+        thinnest = radii[radii > 0].min(initial=thinnest / survey.image.binning) * survey.image.binning
+        if not len(unsettled) or thinnest < THINNEST * binning:
             break
         survey = _survey(BinnedImage(volume, binning), unsettled)
         if (survey.clear_radii() > NARROW).any():
