@@ -7,8 +7,8 @@ import sys
 
 import numpy as np
 from canvas import Canvas
+from episodes import slack
 from painter import Painter
-from scenes import slack
 from scipy import ndimage as ndi
 from shapes import log_uniform, random_shape
 from styles import STYLES, collage

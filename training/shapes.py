@@ -132,17 +132,82 @@ def jointed(rng, ndim) -> Shape:
     return union(parts, 0.02)
 
 
+def branched(rng, ndim) -> Shape:
+    """A tree of tapering branches, which may spring from a body."""
+    girth, has_body = float(log_uniform(rng, 0.07, 0.2)), rng.random() < 0.6
+    parts = [ellipsoid(rng, ndim, radius=rng.uniform(0.25, 0.55))] if has_body else []
+    tips = [(np.zeros(ndim), way, girth) for way in directions(rng, rng.integers(2, 5), ndim)]
+    while tips and len(parts) < 12:
+        root, way, radius = tips.pop(0)
+        end = root + way * rng.uniform(0.35, 0.65)
+        parts.append(capsule(root, end, radius, 0.75 * radius))
+        if np.linalg.norm(end) < 0.9:
+            for turn in way + 0.8 * directions(rng, rng.integers(1, 3), ndim):
+                tips.append((end, turn / np.linalg.norm(turn), max(0.75 * radius, 0.05)))
+    return union(parts, rng.uniform(0.015, 0.06))
+
+
+def sheet(rng, ndim) -> Shape:
+    """A curved plate of uneven thickness."""
+    normal, across = directions(rng, 2, ndim)
+    outline, half = ellipsoid(rng, ndim, radius=1.2, thinnest=0.6), float(log_uniform(rng, 0.07, 0.22))
+    bowl, fold, wedge = rng.normal(0, (0.35, 0.5, 0.3)).tolist()
+
+    def depth(x):
+        height = normal @ x + bowl * ((x**2).sum(0) - 0.5) + fold * ((across @ x) ** 2 - 0.3)
+        return np.minimum(half * (1 + wedge * (across @ x)) - np.abs(height), outline(x))
+
+    return depth
+
+
+def hollow(rng, ndim) -> Shape:
+    """Shells, cups and pipes."""
+    body, wall = KINDS[rng.integers(4)](rng, ndim), rng.uniform(0.1, 0.3)
+    shift, opening = 0.5 * wall * rng.random() * directions(rng, 1, ndim).T, directions(rng, 1, ndim)[0]
+    low, high = np.where(rng.random(2) < 0.45, rng.uniform(0.1, 0.6, 2), 9).tolist()
+    return lambda x: np.minimum.reduce([body(x), wall - body(x + shift), opening @ x + low, high - opening @ x])
+
+
+def ragged(rng, ndim) -> Shape:
+    """A body with bays and outgrowths on several scales."""
+    body, frequencies = KINDS[rng.integers(4)](rng, ndim), log_uniform(rng, 3, 16, (14, 1))
+    waves = np.float32(directions(rng, 14, ndim) * frequencies)
+    heights, phases = np.float32(rng.uniform(0.1, 0.3) / frequencies.T**0.8), np.float32(rng.uniform(0, 7, (14, 1)))
+    return lambda x: body(x) + (heights @ np.sin(waves @ x + phases))[0]
+
+
+def tube(rng, ndim) -> Shape:
+    """A long, slender vessel, which often runs along the first axis."""
+    way = directions(rng, 1, ndim)[0] + np.eye(ndim)[0] * rng.choice([0, 2, 5])
+    joints = np.outer(np.linspace(-1.2, 1.2, 5), way / np.linalg.norm(way))
+    joints += np.outer([-1, 0.3, 0.7, 0.3, -1], directions(rng, 1, ndim)[0]) * log_uniform(rng, 0.03, 0.5)
+    radii = (log_uniform(rng, 0.1, 0.3) * np.exp(rng.normal(0, 0.1, 5))).tolist()
+    return union([capsule(*joints[n : n + 2], *radii[n : n + 2]) for n in range(4)], 0.01)
+
+
+def arched(rng, ndim) -> Shape:
+    """A body with a handle, from which spurs stand out."""
+    ahead, side = np.linalg.qr(rng.normal(size=(ndim, ndim)) + rng.choice([0, 9]) * np.eye(ndim)[::-1])[0].T[:2]
+    radius, girth = rng.uniform(0.3, 0.5), rng.uniform(0.08, 0.16)
+    joints = [0.25 * ahead + radius * (np.cos(a) * ahead + np.sin(a) * side) for a in np.linspace(-2.4, 2.4, 5)]
+    parts = [ellipsoid(rng, ndim, -0.5 * ahead, rng.uniform(0.45, 0.7), 0.6)]
+    parts += [capsule(*joints[n : n + 2], girth, girth) for n in range(4)]
+    for joint in rng.permutation(joints)[: rng.integers(4)]:
+        parts.append(capsule(joint, 1.6 * joint + 0.3 * directions(rng, 1, ndim)[0], girth, 0.7 * girth))
+    return union(parts, 0.03)
+
+
 def flattened(rng, ndim, shape) -> Shape:
     way, factor = directions(rng, 1, ndim), rng.uniform(1.2, 2.2)
     matrix = np.float32(np.eye(ndim) + (factor - 1) * way.T @ way)
     return lambda x: shape(matrix @ x) / factor**0.5
 
 
-KINDS = (ellipsoid, rod, polytope, lobed, bitten, bent, limbed, winding, jointed)
+KINDS = (ellipsoid, rod, polytope, lobed, bitten, bent, limbed, winding, jointed, branched, sheet, hollow, ragged, tube, arched)
 
 
 def random_shape(rng, ndim, odds, roughness) -> Shape:
-    """`odds` has an entry for each of KINDS."""
-    kind = KINDS[rng.choice(len(KINDS), p=np.divide(odds, sum(odds)))]
+    """`odds` are those of the first KINDS."""
+    kind = KINDS[rng.choice(len(odds), p=np.divide(odds, sum(odds)))]
     shape = flattened(rng, ndim, kind(rng, ndim)) if rng.random() < 0.3 else kind(rng, ndim)
     return warped(rng, ndim, shape, rng.uniform(0.1, 1) * roughness)

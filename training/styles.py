@@ -11,10 +11,11 @@ from shapes import directions, ellipsoid
 
 # How often each of shapes.KINDS is drawn.
 ROUND = (12, 2, 2, 1.5, 1, 0.7, 0.2, 0.5, 0.1)
-ORGANELLES = (5, 3, 1, 1, 0.5, 2, 0.3, 4, 0.3)
+ORGANELLES = (5, 3, 1, 1, 0.5, 2, 0.3, 4, 0.3, 0.5, 0.5, 0, 0, 2)
 CELLS = (3, 1.5, 6, 2, 1, 1.5, 1, 1.5, 0.3)
-ORGANS = (2, 1, 2.5, 2, 6, 2, 1, 4, 0.2)
-THINGS = (1.5, 0.7, 2.5, 2, 1, 1, 4, 1.5, 5)
+ORGANS = (2, 1, 2.5, 2, 6, 2, 1, 4, 0.2, 0, 0.5, 0.3, 2, 1.5)
+THINGS = (1.5, 0.7, 2.5, 2, 1, 1, 4, 1.5, 5, 1, 0.3, 0.2, 0.7, 0.2, 0.5)
+INTRICATE = (0, 0, 0, 0, 0.5, 0, 1, 1, 1, 4, 2, 2, 3, 3, 2)
 
 
 def plain(p: Painter):
@@ -147,6 +148,8 @@ def relief(p: Painter):
         return slope / (slope.std() + 1e-6)
 
     p.image += lit(marks) if p.chance(0.5) else marks / (marks.std() + 1e-6)
+    if p.chance(0.4):  # phase contrast: dark where a cell is thin, in a bright halo
+        p.image += p.between(2, 12) * (canvas.blur(height, p.between(0.05, 0.25) / canvas.spacing) - height)
     p.image += p.between(0.05, 1.5) * lit(height) + rng.normal(0, 1.2) * height + p.grain(0.03, 0.3, 0.03, 0.8)
     return p.finish(rng.uniform(0.2, 0.8), p.between(0.04, 0.4))
 
@@ -189,6 +192,8 @@ def tissue(p: Painter):
         body = body + p.cover(core, 0.03) * p.tint(0.7) * rng.normal(0, 0.5)
     if p.chance(0.45):
         body = body + p.spots(p.between(0.06, 0.25), rng.uniform(1.3, 2.2)) * rng.normal(0, 0.7)
+    if p.chance(0.15):  # bone, or a lesion whose rim takes up contrast
+        body = body + p.between(0.4, 3) * p.band(rough - 0.03, p.between(0.03, 0.1), rng.uniform(0, 0.6))
     p.paint(p.cover(rough, p.between(0.003, 0.1)), body)
     p.image += p.between(0.01, 0.25) * canvas.noise(1.2)
     return p.finish(rng.uniform(0.2, 0.9), p.between(0.015, 0.25))
@@ -329,5 +334,12 @@ STYLES = (
     Style(tissue, ORGANS, 0.35, 0.15, 24, {2: 7, 3: 33}),
     Style(crowded, ORGANS, 0.35, 0.05, 36, {2: 3, 3: 22}),
     Style(echo, ROUND, 0.12, 0.0, 60, {2: 4, 3: 2}),
+    Style(plain, INTRICATE, 0.2, 0.25, 32, {2: 2, 3: 2}, 0.0),
+    Style(glowing, INTRICATE, 0.25, 0.12, 36, {2: 5, 3: 8}),
+    Style(stained, INTRICATE, 0.25, 0.75, 40, {2: 3, 3: 1}),
+    Style(walled, INTRICATE, 0.25, 0.0, 40, {2: 3, 3: 3}),
+    Style(relief, INTRICATE, 0.3, 0.0, 70, {2: 5, 3: 0}),
+    Style(tissue, INTRICATE, 0.25, 0.15, 36, {2: 3, 3: 16}),
+    Style(crowded, INTRICATE, 0.25, 0.05, 36, {2: 1, 3: 6}),
     Style(collage, THINGS, 0.35, 0.85, 70, {2: 31, 3: 4}),
 )

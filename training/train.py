@@ -1,32 +1,39 @@
-"""Train the network of the default method on generated scenes, and write its weights as plain arrays.
+"""Train the network of the default method, and write its weights as plain arrays.
 
-A scene is shown several times: first with its box or first click, then with the network's last answer and,
-mostly, one more click where that answer was wrong.
+The same command goes on from its last checkpoint. A run is fixed by its options, whether or not it is interrupted.
 """
 
 import argparse
+import collections
 import copy
+import functools
 import time
 from pathlib import Path
 
 import numpy as np
 import torch
 from episodes import Episode
-from scenes import generate
+from mosaics import mosaic
+from real import cutout, read_sets
+from scenes import single
 from torch import nn
 from torch.nn import functional
-from unet import LEVELS, Layer, Level, export
+from unet import LEVELS, Level, export, fold, load
 
-from napari_graphseg.learned.features import FEATURES, inputs
+from napari_graphseg.learned.features import FEATURES
 
 BATCH = {2: 16, 3: 6}
-LIVE_SCENES = {2: 1500, 3: 400}
-RESTART = 0.3  # the chance that a scene's prompts are dropped after a showing
-REPLACE = 0.55  # the chance that a new scene then takes its place
+LIVE_EPISODES = 20  # batches
+# For each source of scenes: its share of the episodes, and how many episodes a scene serves.
+SOURCES = {2: {"single": (0.62, 3), "mosaic": (0.2, 12), "real": (0.18, 1)}, 3: {"single": (0.6, 6), "mosaic": (0.36, 24), "real": (0.04, 1)}}
+LIVE_SCENES = 40  # of each source
+MUON_RATE, ADAM_RATE = 0.003, 0.0006
+WARM_UP, COOLING_SHARE = 100, 0.5  # steps, and the share of the run over which the rates fall to nothing
+CHECKPOINT_STEPS = 250
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum whose steps are orthogonalised by Newton-Schulz iteration, for kernels of any rank."""
+    """Momentum whose steps are orthogonalised by Newton-Schulz iteration, and scaled to each filter's first size."""
 
     def __init__(self, parameters):
         super().__init__(parameters, {"lr": 0.0})
@@ -35,14 +42,16 @@ class Muon(torch.optim.Optimizer):
     def step(self):
         (group,) = self.param_groups
         for parameter in group["params"]:
-            momentum = self.state[parameter].setdefault("momentum", torch.zeros_like(parameter))
-            momentum.lerp_(parameter.grad, 0.07)
-            x = parameter.grad.lerp(momentum, 0.93).reshape(len(parameter), -1)
+            if not (state := self.state[parameter]):
+                sizes = parameter.flatten(1).norm(dim=1, keepdim=True)
+                state.update(momentum=torch.zeros_like(parameter), sizes=(sizes + sizes.mean()) / 2)
+            state["momentum"].lerp_(parameter.grad, 0.07)
+            x = parameter.grad.lerp(state["momentum"], 0.93).flatten(1) * state["sizes"]
             x = x / (x.norm() + 1e-9)
             for _ in range(4):
                 gram = x @ x.T
                 x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            parameter.mul_(1 - 0.03 * group["lr"]).sub_(x.reshape(parameter.shape), alpha=group["lr"])
+            parameter.mul_(1 - 0.03 * group["lr"]).sub_((x * state["sizes"]).reshape(parameter.shape), alpha=group["lr"])
 
 
 def losses(logits, truth, allowed):
@@ -51,71 +60,99 @@ def losses(logits, truth, allowed):
     area = truth.sum(axes)
     entropy = (functional.binary_cross_entropy_with_logits(logits, truth, reduction="none") * allowed).sum(axes)
     probability = logits.sigmoid() * allowed
-    dice = 2 * (probability * truth).sum(axes) / (probability.sum(axes) + area + 1)
-    return 0.5 * entropy / (area + 0.08 * truth[0].numel()) + 1 - dice, dice, probability
+    dice = (2 * (probability * truth).sum(axes) + 1) / (probability.sum(axes) + area + 1)
+    return 0.5 * entropy / (area + 0.08 * truth[0].numel()) + 1 - dice, dice
+
+
+def episode_maker(ndim, seed, real):
+    """A function that begins the nth episode. Scenes are dear, so each serves several episodes that lie close."""
+    makers = {"single": functools.partial(single, ndim=ndim), "mosaic": functools.partial(mosaic, ndim=ndim)}
+    if real:
+        makers["real"] = functools.partial(cutout, sets=read_sets(real, ndim))
+    names, odds = list(makers), np.array([SOURCES[ndim][name][0] for name in makers])
+
+    @functools.lru_cache(20 * LIVE_SCENES)
+    def scene(source, number):
+        return makers[names[source]](np.random.default_rng([seed, source, number]))
+
+    def begin(rng, count):
+        source = rng.choice(len(names), p=odds / odds.sum())
+        share, uses = SOURCES[ndim][names[source]]
+        return names[source], Episode(rng, scene(source, int(count * share / uses) + rng.integers(LIVE_SCENES)))
+
+    return begin
+
+
+def answers(rng, network, features):
+    """The network's logits for a batch, which it sees mirrored, turned and with other hues."""
+    ndim, last = features.ndim - 2, -1 - rng.integers(2)
+    flips = [axis for axis in range(-ndim, 0) if rng.random() < 0.5]
+    features[:, 2:4] *= torch.from_numpy(rng.choice(np.float32([-1, 1]), (len(features), 2, *[1] * ndim)))
+    x = features.flip(flips).transpose(-1, last).contiguous(memory_format=layout(ndim))
+    return network(x)[:, 0].transpose(-1, last).flip(flips)
+
+
+def layout(ndim):
+    return torch.channels_last if ndim == 2 else torch.channels_last_3d
 
 
 def train(options):
-    ndim, rng = options.ndim, np.random.default_rng(options.seed)
+    ndim, begin = options.ndim, episode_maker(options.ndim, options.seed, options.real)
     torch.manual_seed(options.seed)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    layout = torch.channels_last if ndim == 2 else torch.channels_last_3d
-    network = Level(ndim, FEATURES, 1, LEVELS[ndim]).to(memory_format=layout)
+    network = fold(Level(ndim, FEATURES, 1, LEVELS[ndim])).to(memory_format=layout(ndim))
     if options.start:
-        network.load_state_dict(torch.load(options.start))
+        load(network, options.start)
     average = copy.deepcopy(network)
-    kernels = [module[0].weight for module in network.modules() if isinstance(module, Layer)]
-    rest = [p for p in network.parameters() if all(p is not kernel for kernel in kernels)]
-    optimisers = {Muon(kernels): 0.012, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): 0.004}
-    episodes, scores, began = [], [], time.process_time()
-    for step in range(1, options.steps + 1):
-        while len(episodes) < min(LIVE_SCENES[ndim], BATCH[ndim] * (8 + step // 3)):
-            episodes.append(Episode.begin(rng, generate(rng, ndim)))
-        chosen = rng.choice(len(episodes), BATCH[ndim], replace=False)
-        batch = [episodes[index] for index in chosen]
-        flips = [axis for axis in range(-ndim, 0) if rng.random() < 0.5]
-        last = -1 - rng.integers(2)
-        x = torch.from_numpy(np.stack([inputs(e.scene.picture, e.scene.box, e.seeds, e.previous) for e in batch]))
-        x[:, 2:4] *= torch.from_numpy(rng.choice(np.float32([-1, 1]), (len(batch), 2, *[1] * ndim)))
-        logits = network(x.flip(flips).transpose(-1, last).contiguous(memory_format=layout))
-        truth = torch.from_numpy(np.stack([e.scene.truth for e in batch]))
-        allowed = torch.from_numpy(np.stack([e.scene.box > -0.9 for e in batch]))
-        loss, dice, probability = losses(logits[:, 0].transpose(-1, last).flip(flips), truth, allowed)
+    kernels = {name: p for name, p in network.named_parameters() if p.ndim > 1 and not name.endswith("up.weight")}
+    rest = [p for name, p in network.named_parameters() if name not in kernels]
+    optimisers = {Muon(kernels.values()): MUON_RATE, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): ADAM_RATE}
+    parts, checkpoint = [network, average, *optimisers], options.output.with_suffix(".pt")
+    rng, done, begun, episodes = np.random.default_rng(options.seed), 0, 0, []
+    if checkpoint.exists():
+        states, rng, done, begun, episodes = torch.load(checkpoint, weights_only=False)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
+    scores = collections.defaultdict(list)
+    for step in range(done + 1, options.steps + 1):
+        while len(episodes) < LIVE_EPISODES * BATCH[ndim]:
+            episodes.append(begin(rng, begun))
+            begun += 1
+        batch = [episodes[index] for index in rng.choice(len(episodes), BATCH[ndim], replace=False)]
+        shown = zip(*(episode.show(rng) for _, episode in batch), strict=True)
+        features, truth, allowed = (torch.from_numpy(np.stack(arrays)) for arrays in shown)
+        logits = answers(rng, network, features)
+        loss, dice = losses(logits, truth, allowed)
         network.zero_grad()
         loss.mean().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        rate = min(step / 60, 1) * np.interp(step, [0, options.steps], options.rates)
         for optimiser, peak in optimisers.items():
-            optimiser.param_groups[0]["lr"] = float(peak * rate)
+            cooling = (1 - step / options.steps) / COOLING_SHARE
+            optimiser.param_groups[0]["lr"] = peak * min(step / WARM_UP, 1, cooling)
             optimiser.step()
         if step % 5 == 0:
-            for mean, value in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-                if mean.is_floating_point():
-                    mean.lerp_(value, max(0.025, 25 / (step + 20)))
-        for index, episode, answer, score in zip(
-            chosen, batch, probability.detach().numpy(), dice.tolist(), strict=True
-        ):
-            scores.append((min(episode.showings, 3), score))
-            if rng.random() < RESTART:
-                episodes[index] = Episode.begin(rng, generate(rng, ndim) if rng.random() < REPLACE else episode.scene)
-            else:
-                episode.advance(rng, answer.copy())
-        if step % 250 == 0 or step == options.steps:
-            showings, values = np.transpose(scores)
-            means = " ".join(f"{values[showings == n].mean():.3f}" for n in np.unique(showings))
-            print(f"step {step}, {time.process_time() - began:.0f} s, soft Dice by showing: {means}", flush=True)
-            scores = []
-            torch.save(average.state_dict(), options.output.with_suffix(".pt"))
+            for mean, value in zip(average.parameters(), network.parameters(), strict=True):
+                mean.data.lerp_(value.data, max(0.025, 25 / (step + 20)))
+        for (source, episode), answer, score in zip(batch, logits.detach().numpy(), dice.tolist(), strict=True):
+            scores[source if episode.plan[0] == "first" else episode.plan[0]].append(score)
+            episode.advance(answer.copy())
+        episodes = [(source, episode) for source, episode in episodes if episode.plan]
+        if step % CHECKPOINT_STEPS == 0 or step == options.steps:
+            means = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in sorted(scores.items()))
+            print(f"step {step}, {time.process_time():.0f} s, soft Dice: {means}", flush=True)
+            scores.clear()
+            torch.save(([part.state_dict() for part in parts], rng, step, begun, episodes), checkpoint.with_suffix(".part"))
+            checkpoint.with_suffix(".part").replace(checkpoint)
             export(average, options.output)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ndim", type=int, choices=(2, 3))
-    parser.add_argument("output", type=Path, help="the .npz file to write; a .pt checkpoint goes beside it")
+    parser.add_argument("output", type=Path, help="the .npz file to write; the .pt checkpoint goes beside it")
     parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--rates", type=float, nargs=2, default=(1, 0.02), help="first and last share of the peak rate")
-    parser.add_argument("--start", type=Path, help="a checkpoint to go on from")
+    parser.add_argument("--start", type=Path, help="the .npz weights to begin with, instead of random ones")
+    parser.add_argument("--real", type=Path, help="a folder of real images to mix in, as real.py describes")
     parser.add_argument("--seed", type=int, default=0)
     train(parser.parse_args())

@@ -1,6 +1,9 @@
 """The network in PyTorch. napari_graphseg.learned.network runs what `export` writes."""
 
+import copy
+
 import numpy as np
+import torch
 from torch import nn
 
 # Channels, and residual layers before and after the visit to the next level, from the finest level to the coarsest.
@@ -44,13 +47,24 @@ class Level(nn.Module):
         return self.up(x)
 
 
+def fold(network):
+    """Put in each Layer's place the plain convolution that it amounts to. The parameters then have `export`'s names."""
+    for parent in list(network.modules()):
+        for name, layer in list(parent.named_children()):
+            if isinstance(layer, Layer):
+                layer[0].weight, layer[0].bias = (nn.Parameter(part.detach()) for part in layer.folded())
+                setattr(parent, name, layer[0])
+    return network
+
+
+def load(network, path):
+    """Give a folded network the weights that `export` wrote."""
+    with np.load(path) as arrays:
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
 def export(network, path):
-    arrays = {}
-    for name, module in network.named_modules():
-        if isinstance(module, Layer):
-            arrays[f"{name}.weight"], arrays[f"{name}.bias"] = module.folded()
-        elif name.endswith("up"):
-            arrays[f"{name}.weight"], arrays[f"{name}.bias"] = module.weight, module.bias
+    arrays = fold(copy.deepcopy(network)).state_dict()
     np.savez_compressed(
         path, **{name: array.detach().contiguous().numpy().astype(np.float16) for name, array in arrays.items()}
     )

@@ -35,14 +35,16 @@ class Lens:
         self.grid = grid
         self._picture = describe(_on_grid(patch, grid))
         self._box = resample(box, grid)
-        self._is_allowed = self._box > -0.9
+        self.is_allowed = self._box > -0.9
+
+    def features(self, seeds: Array, logits: Array | None) -> Array:
+        return inputs(self._picture, self._box, seeds, None if logits is None else expit(logits) * self.is_allowed)
 
     def ask(self, seeds: Array, logits: Array | None, turn: int) -> Array:
         """One pass. Each turn sees another mirror image, so that the network's chance errors do not add up."""
         axes = range(-len(self.grid), 0)
         mirrored = [(), tuple(axes), (-1,), tuple(axes[:-1])][turn % 4]
-        previous = None if logits is None else expit(logits) * self._is_allowed
-        features = np.flip(inputs(self._picture, self._box, seeds, previous), mirrored)
+        features = np.flip(self.features(seeds, logits), mirrored)
         answer: Array = np.flip(trained(len(self.grid))(features)[0], mirrored)
         return answer
 
@@ -51,7 +53,7 @@ class Lens:
         for turn in range(1, passes):
             logits = (logits + self.ask(seeds, logits, turn)) / 2
         # The annotator says that there is an object, so the likeliest place is taken even if it is unlikely.
-        return logits + max(0.0, LEAST_PEAK - float(logits[self._is_allowed].max(initial=-20)))
+        return logits + max(0.0, LEAST_PEAK - float(logits[self.is_allowed].max(initial=-20)))
 
     def seed_maps(self, strokes: Sequence[Seeds], size: Sequence[int]) -> Array:
         """The cells with background seeds and those with object seeds. In a cell that has both, the later wins."""
