@@ -102,7 +102,11 @@ class Episode:
     def __init__(self, rng, scene):
         number, ndim = rng.choice(len(scene.odds), p=scene.odds / scene.odds.sum()), scene.labels.ndim
         order = rng.permutation(ndim) if rng.random() < 0.12 else np.arange(ndim)
-        image, labels, spacing = scene.image.transpose(0, *order + 1), scene.labels.transpose(order), scene.spacing[order]
+        image, labels, spacing = (
+            scene.image.transpose(0, *order + 1),
+            scene.labels.transpose(order),
+            scene.spacing[order],
+        )
         seen = field_of_view(rng, labels == number)
         image, labels = image[:, *seen], labels[seen]
         truth, self.prompt, self.strokes = labels == number, rng.choice(PROMPTS, p=PROMPT_ODDS[ndim, scene.is_wide]), []
@@ -110,7 +114,9 @@ class Episode:
             point, (start, stop) = deep_point(rng, np.float32(truth), 0.8), corners(bounding_region(truth))
             centre = point + 0.5 if rng.random() < 0.6 else (start + stop) / 2
             reach = ((stop - start) * spacing).max() * log_uniform(rng, 0.35, 1.9) / spacing + 1
-            region = region_around(np.minimum(centre - reach, point), np.maximum(centre + reach, point + 1), 0, truth.shape)
+            region = region_around(
+                np.minimum(centre - reach, point), np.maximum(centre + reach, point + 1), 0, truth.shape
+            )
             self.box, self.strokes = np.zeros(extent(region), np.float32), [Seeds(local(point[None], region), 1)]
         elif self.prompt == "flat box":
             region, self.box = flat_box(rng, truth, spacing)
@@ -122,12 +128,16 @@ class Episode:
             is_accepted = rng.random(labels.max() + 1) < rng.uniform(0.3, 1.5)
             self.box[is_accepted[labels] & (labels > 0) & (labels != number)] = -1
         if rng.random() < 0.35:
-            self.pixels = ((self.pixels - self.pixels.min()) / (np.ptp(self.pixels) + 1e-9)) ** float(log_uniform(rng, 0.6, 1.7))
+            self.pixels = ((self.pixels - self.pixels.min()) / (np.ptp(self.pixels) + 1e-9)) ** float(
+                log_uniform(rng, 0.6, 1.7)
+            )
         if rng.random() < 0.05:
             self.pixels = -self.pixels
         self.plan = ["first"] + ["again"] * rng.choice(3, p=[0.4, 0.45, 0.15])
         if self.prompt != "flat box":
-            self.plan += ["closer"] * (rng.random() < 0.35) + ["click"] * rng.choice(list(CLICK_COUNTS), p=list(CLICK_COUNTS.values()))
+            self.plan += ["closer"] * (rng.random() < 0.35) + ["click"] * rng.choice(
+                list(CLICK_COUNTS), p=list(CLICK_COUNTS.values())
+            )
         self.whole = self.view(whole_region(self.truth.shape), self.box)
         self.crop, self.logits, self.last = None, None, None
 
@@ -146,7 +156,9 @@ class Episode:
             else:
                 centre, share = self.click(rng), log_uniform(rng, 0.3, 1.3)
             if share < 1:
-                half = np.maximum(share * log_uniform(rng, 0.85, 1.2, len(shape)) * shape, 2 * GRID[len(shape)][0] / 7) / 2
+                half = (
+                    np.maximum(share * log_uniform(rng, 0.85, 1.2, len(shape)) * shape, 2 * GRID[len(shape)][0] / 7) / 2
+                )
                 centre = np.clip(centre, np.minimum(half, shape - half), np.maximum(half, shape - half))
                 self.crop = region_around(centre, centre, half, shape)
         crop = self.crop or whole_region(shape)

@@ -66,4 +66,6 @@ def single(rng, ndim) -> Scene:
     channels = rng.choice([2, 3], p=[0.15, 0.85] if ndim == 2 else [0.6, 0.4]) if rng.random() < style.coloured else 1
     painter = Painter(canvas, depth, channels)
     image = style.paint(painter).astype(np.float32)
-    return Scene(image, np.where(truth, 1, 2 * painter.others).astype(np.int16), np.array([0, 1.0]), canvas.spacing, is_wide)
+    return Scene(
+        image, np.where(truth, 1, 2 * painter.others).astype(np.int16), np.array([0, 1.0]), canvas.spacing, is_wide
+    )

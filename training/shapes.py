@@ -203,7 +203,23 @@ def flattened(rng, ndim, shape) -> Shape:
     return lambda x: shape(matrix @ x) / factor**0.5
 
 
-KINDS = (ellipsoid, rod, polytope, lobed, bitten, bent, limbed, winding, jointed, branched, sheet, hollow, ragged, tube, arched)
+KINDS = (
+    ellipsoid,
+    rod,
+    polytope,
+    lobed,
+    bitten,
+    bent,
+    limbed,
+    winding,
+    jointed,
+    branched,
+    sheet,
+    hollow,
+    ragged,
+    tube,
+    arched,
+)
 
 
 def random_shape(rng, ndim, odds, roughness) -> Shape:

@@ -23,35 +23,53 @@ from unet import LEVELS, Level, export, fold, load
 from napari_graphseg.learned.features import FEATURES
 
 BATCH = {2: 16, 3: 6}
-LIVE_EPISODES = 20  # batches
+LIVE_EPISODES = 30  # batches
 # For each source of scenes: its share of the episodes, and how many episodes a scene serves.
-SOURCES = {2: {"single": (0.62, 3), "mosaic": (0.2, 12), "real": (0.18, 1)}, 3: {"single": (0.6, 6), "mosaic": (0.36, 24), "real": (0.04, 1)}}
+SOURCES = {
+    2: {"single": (0.62, 2), "mosaic": (0.2, 8), "real": (0.18, 1)},
+    3: {"single": (0.67, 3), "mosaic": (0.3, 12), "real": (0.03, 1)},
+}
 LIVE_SCENES = 40  # of each source
-MUON_RATE, ADAM_RATE = 0.003, 0.0006
-WARM_UP, COOLING_SHARE = 100, 0.5  # steps, and the share of the run over which the rates fall to nothing
+MUON_RATE, ADAM_RATE = 0.002, 0.0005
+WARM_UP, COOLING_SHARE = 50, 0.7  # steps, and the share of the run over which the rates fall to nothing
 CHECKPOINT_STEPS = 250
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum whose steps are orthogonalised by Newton-Schulz iteration, and scaled to each filter's first size."""
+    """Momentum whose steps are orthogonalised by Newton-Schulz iteration, for the kernels of convolutions.
 
-    def __init__(self, parameters):
-        super().__init__(parameters, {"lr": 0.0})
+    Steps are scaled to each filter's first size, and taken about the layer's mean input, so that they leave its mean
+    output alone. That does the work of batch normalisation, at less cost.
+    """
+
+    def __init__(self, layers):
+        super().__init__([layer.weight for layer in layers], {"lr": 0.0})
+        self.layers = layers
+        for layer in layers:
+            layer.register_forward_pre_hook(self.watch)
+
+    @torch.no_grad()
+    def watch(self, layer, arguments):
+        weight, state = layer.weight, self.state[layer.weight]
+        mean = arguments[0].movedim(1, -1).flatten(0, -2)[::7].mean(0).repeat_interleave(weight[0, 0].numel())
+        if not state:
+            sizes = weight.flatten(1).norm(dim=1, keepdim=True)
+            state.update(momentum=torch.zeros(weight.flatten(1).shape), sizes=(sizes + sizes.mean()) / 2, mean=mean)
+        state["mean"].lerp_(mean, 0.05)
 
     @torch.no_grad()
     def step(self):
-        (group,) = self.param_groups
-        for parameter in group["params"]:
-            if not (state := self.state[parameter]):
-                sizes = parameter.flatten(1).norm(dim=1, keepdim=True)
-                state.update(momentum=torch.zeros_like(parameter), sizes=(sizes + sizes.mean()) / 2)
-            state["momentum"].lerp_(parameter.grad, 0.07)
-            x = parameter.grad.lerp(state["momentum"], 0.93).flatten(1) * state["sizes"]
+        for layer in self.layers:
+            state = self.state[layer.weight]
+            gradient = layer.weight.grad.flatten(1) - torch.outer(layer.bias.grad, state["mean"])
+            x = gradient.lerp(state["momentum"].lerp_(gradient, 0.07), 0.93) * state["sizes"]
             x = x / (x.norm() + 1e-9)
             for _ in range(4):
                 gram = x @ x.T
                 x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            parameter.mul_(1 - 0.03 * group["lr"]).sub_((x * state["sizes"]).reshape(parameter.shape), alpha=group["lr"])
+            x *= self.param_groups[0]["lr"] * state["sizes"]
+            layer.weight -= x.reshape(layer.weight.shape)
+            layer.bias += x @ state["mean"]
 
 
 def losses(logits, truth, allowed):
@@ -105,9 +123,9 @@ def train(options):
     if options.start:
         load(network, options.start)
     average = copy.deepcopy(network)
-    kernels = {name: p for name, p in network.named_parameters() if p.ndim > 1 and not name.endswith("up.weight")}
-    rest = [p for name, p in network.named_parameters() if name not in kernels]
-    optimisers = {Muon(kernels.values()): MUON_RATE, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): ADAM_RATE}
+    layers = [module for module in network.modules() if isinstance(module, nn.Conv2d | nn.Conv3d)]
+    rest = [p for p in network.parameters() if all(p is not layer.weight for layer in layers)]
+    optimisers = {Muon(layers): MUON_RATE, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): ADAM_RATE}
     parts, checkpoint = [network, average, *optimisers], options.output.with_suffix(".pt")
     rng, done, begun, episodes = np.random.default_rng(options.seed), 0, 0, []
     if checkpoint.exists():
@@ -142,7 +160,9 @@ def train(options):
             means = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in sorted(scores.items()))
             print(f"step {step}, {time.process_time():.0f} s, soft Dice: {means}", flush=True)
             scores.clear()
-            torch.save(([part.state_dict() for part in parts], rng, step, begun, episodes), checkpoint.with_suffix(".part"))
+            torch.save(
+                ([part.state_dict() for part in parts], rng, step, begun, episodes), checkpoint.with_suffix(".part")
+            )
             checkpoint.with_suffix(".part").replace(checkpoint)
             export(average, options.output)
 

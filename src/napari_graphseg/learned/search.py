@@ -5,21 +5,24 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage as ndi
 
 from ..grid import Array, Region, bounding_region, corners, extent, region_around, whole_region, within
 from ..monitor import Monitor
-from ..prompts import Seeds
+from ..prompts import Occupied, Seeds
 from ..terms.marks import Marks, local
 from ..terms.volume import Volume, normalise
 from .features import GRID, MARGIN
 from .resample import resample
-from .view import Lens, cells_of, strokes_in, strokes_key
+from .view import Lens, cells_of, pieces_holding, strokes_in, strokes_key
 
 FIRST_REACH = 10.0  # finest voxels from the centre of the first view to its side
 GROWTH, MAX_VIEWS = 1.6, 10
 SURE_NATS = 1.5
-ENOUGH = 0.8  # the stability at which the search ends
+ENOUGH = 0.7  # the stability at which the search ends
+WIDER_SHARE = 0.95  # of its stability, that a view keeps for each narrower one before it
+CUT_OFF_SHARE = 0.5  # of its stability, that an object loses if the view ends at its widest
+FEWEST_PEERS = 3  # accepted objects in sight, before their size counts
+SIZE_RATIO = 2.0  # being this many times wider than the largest of them halves the stability
 ROOM = 0.85  # from the centre of the region that is solved to its side, in sizes of the object
 RIM = 0.08  # the share of the region, on each side, in which an object seed starts a new search
 DEPTH_REACH = 1.0  # from a flat box to the end of the first view, in widths of the box
@@ -47,23 +50,43 @@ class Sighting(NamedTuple):
         shared = np.count_nonzero(self.cells & wider.cells[np.ix_(*places.T)])
         ratio = math.prod(extent(wider.region)) / math.prod(extent(self.region))
         overlap = 2 * shared / (np.count_nonzero(self.cells) + ratio * np.count_nonzero(wider.cells))
-        return float(overlap * math.sqrt(self.confidence * wider.confidence))
+        return float(overlap * self.confidence * wider.confidence)
+
+    def cut_off(self, shape: Sequence[int]) -> float:
+        """The object's largest section on a side of the view where the image goes on, as a share of its widest."""
+        shares = [0.0]
+        for axis, (span, size) in enumerate(zip(self.region, shape, strict=True)):
+            areas = np.moveaxis(self.cells, axis, 0).reshape(self.cells.shape[axis], -1).sum(axis=1)
+            shares += (areas[[0, -1]][[span.start > 0, span.stop < size]] / areas.max()).tolist()
+        return max(shares)
 
 
 def search_region(
-    volume: Volume, marks: Marks, monitor: Monitor, fits: Callable[[Region], bool], known: dict[bytes, Region]
+    volume: Volume, marks: Marks, monitor: Monitor, fits: Callable[[Region], bool], known: dict[object, Sighting]
 ) -> Region:
     """A region that holds the seeded object with room to spare. It stays put until an object seed nears its side.
 
-    `known` keeps the searches of the last call, to save repeating them.
+    `known` keeps the views of the last call, to save repeating them.
     """
     earlier, region = known.copy(), whole_region(volume.shape)
     known.clear()
+
+    def look(view: Region, strokes: list[Seeds]) -> tuple[Sighting, float]:
+        monitor.check()
+        layers = [np.asarray(p.labels[_thinned(view)]) for p in marks.prompts if isinstance(p, Occupied)]
+        barred = np.any(layers, axis=0) if layers else None
+        key = repr(view), strokes_key(strokes), barred is None or np.packbits(barred).tobytes()
+        seen = known[key] = earlier.get(key) or sight_seeded(volume, view, strokes, barred)
+        return seen, _plausibility(seen, layers, volume.shape)
+
     strokes, core = strokes_in(marks, region), region_around(0, 0, 0, volume.shape)
     for count, stroke in enumerate(strokes, 1):
         if stroke.label and len(local(stroke.points, core)) < len(stroke.points):
-            key = strokes_key(strokes[:count])
-            region = known[key] = earlier.get(key) or _search(volume, strokes[:count], monitor, fits)
+            points = np.concatenate([given.points for given in strokes[:count] if given.label])
+            low, high = points.min(axis=0), points.max(axis=0) + 1
+            views = _widening(volume, low, high, fits)
+            start, stop = _most_stable(look(view, strokes[:count]) for view in views).bounds()
+            region = _around(volume, np.minimum(start, low), np.maximum(stop, high), ROOM)
             (start, stop), rim = corners(region), np.ceil(RIM * np.array(extent(region)))
             core = region_around(start + rim * (start > 0), stop - rim * (stop < volume.shape), 0, volume.shape)
     return region
@@ -83,12 +106,14 @@ def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor) -> R
     return region_around(start, stop, across * max(1, round(DEPTH_SLACK * (end - first))), volume.shape)
 
 
-def _search(volume: Volume, strokes: list[Seeds], monitor: Monitor, fits: Callable[[Region], bool]) -> Region:
-    points = np.concatenate([stroke.points for stroke in strokes if stroke.label])
-    low, high = points.min(axis=0), points.max(axis=0) + 1
-    regions = _widening(volume, low, high, fits)
-    start, stop = _most_stable((sight_seeded(volume, region, strokes) for region in regions), monitor).bounds()
-    return _around(volume, np.minimum(start, low), np.maximum(stop, high), ROOM)
+def _plausibility(seen: Sighting, layers: list[Array], shape: Sequence[int]) -> float:
+    """From 0 to 1: less for an object that the view cuts off, or that dwarfs the accepted ones in these labels of it."""
+    plausibility = 1 - CUT_OFF_SHARE * seen.cut_off(shape)
+    shares = [count / layer.size for layer in layers for count in np.unique(layer[layer != 0], return_counts=True)[1]]
+    if len(shares) >= FEWEST_PEERS:
+        excess = math.log(seen.cells.mean() / max(shares), SIZE_RATIO) / len(shape)
+        plausibility *= 0.5 ** (max(excess, 0) ** 2)
+    return plausibility
 
 
 def _around(volume: Volume, start: Array, stop: Array, room: float, growth: float = 1) -> Region:
@@ -107,15 +132,15 @@ def _widening(volume: Volume, start: Array, stop: Array, fits: Callable[[Region]
         yield (last := region)
 
 
-def _most_stable(sightings: Iterator[Sighting], monitor: Monitor) -> Sighting:
-    best = last = next(sightings)
+def _most_stable(sightings: Iterator[tuple[Sighting, float]]) -> Sighting:
+    """Of ever wider sightings, each with its plausibility. Too small an answer is sooner mended than a flood."""
+    best = last = next(sightings)[0]
     record = 0.0
-    for sighting in sightings:
-        monitor.check()
-        stability = last.stability(sighting)
-        if stability > record:
-            best, record = sighting, stability
-        if stability >= ENOUGH:
+    for count, (sighting, plausibility) in enumerate(sightings):
+        stability = last.stability(sighting) * plausibility
+        if (score := stability * WIDER_SHARE**count) > record:
+            best, record = sighting, score
+        if stability >= ENOUGH or record >= WIDER_SHARE ** (count + 1):
             break
         last = sighting
     return best
@@ -127,10 +152,12 @@ def _thinned(region: Region) -> Region:
     return tuple(slice(s.start + step // 2, s.stop, step) for s, step in zip(region, steps, strict=True))
 
 
-def sight_seeded(volume: Volume, region: Region, strokes: Sequence[Seeds]) -> Sighting:
-    lens = Lens(volume.patch(_thinned(region)), np.zeros(GRID[volume.ndim]), GRID[volume.ndim])
+def sight_seeded(volume: Volume, region: Region, strokes: Sequence[Seeds], barred: Array | None = None) -> Sighting:
+    """`barred` is where other objects lie in the region, at any resolution."""
+    box = np.zeros(GRID[volume.ndim]) if barred is None else np.negative(barred, dtype=np.int8)
+    lens = Lens(volume.patch(_thinned(region)), box, GRID[volume.ndim])
     seeds = lens.seed_maps([Seeds(local(s.points, region), s.label) for s in strokes], extent(region))
-    logits = lens.first_answer(seeds, passes=2)
+    logits = np.where(lens.is_allowed, lens.first_answer(seeds, passes=2), -np.inf)
     points = np.concatenate([local(stroke.points, region) for stroke in strokes if stroke.label])
     return _piece(region, logits, tuple(cells_of(points, extent(region), lens.grid).T))
 
@@ -154,9 +181,6 @@ def _sight_through(volume: Volume, region: Region, flat: Region, axis: int) -> S
 
 def _piece(region: Region, logits: Array, anchors: tuple[Any, ...]) -> Sighting:
     """The parts of the network's mask that hold the cells `anchors`."""
-    cells = logits > 0
-    cells[anchors] = True
-    pieces = ndi.label(cells)[0]
-    cells = np.isin(pieces, pieces[anchors])
+    cells = pieces_holding(logits > 0, anchors)
     sure, possible = np.count_nonzero(cells & (logits > SURE_NATS)), np.count_nonzero(logits > -SURE_NATS)
     return Sighting(region, cells, int(sure) / max(1, int(possible)))

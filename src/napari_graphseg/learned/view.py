@@ -1,7 +1,7 @@
-"""The network's answers about one region of an image, as the prompts arrive one by one."""
+"""The network's first answer about one region of an image."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -16,16 +16,12 @@ from .network import trained
 from .resample import resample
 
 FIRST_PASSES = 4
-# A region with more voxels than this grid along its second longest axis gets one more pass on it.
+# A region with more voxels than one of these grids along its second longest axis gets one more pass on it.
 FINE_GRID = {2: (128, 128), 3: (48, 48, 48)}
-FINE_SHARE = 0.7
-# How far a stroke changes the answer, in sides of the region: further if it is long, or lies deep in an error.
-LEAST_REACH, REACH_PER_DEPTH, MOST_REACH = 0.16, 6.0, 0.7
-FADING_SHARE = 0.6  # of the reach
-# Of a long list of strokes, at least this many of the last are shown one at a time, and the others at once.
-REPLAYED = 16
+FINEST_GRID = {2: (224, 224), 3: (64, 64, 64)}
+GRID_STEP = 16  # the network takes grids whose sides are multiples of this
+FINE_SHARE = 0.7  # of a finer pass's change
 LEAST_PEAK = 2.0  # nats
-SETTLED_NATS, LEAST_CHANGE = 3.0, 0.3
 
 
 class Lens:
@@ -63,67 +59,29 @@ class Lens:
         return np.stack([labels == 0, labels == 1])
 
 
-class _Answer(NamedTuple):
-    key: bytes
-    coarse: Array
-    fine: Array
+def first_logits(patch: Patch, box: Array, strokes: Sequence[Seeds]) -> Array:
+    """The log odds of object at each voxel of a patch, from the opening prompts.
 
-
-class View:
-    """Gives the log odds of object on a grid over a patch, and remembers them after each stroke.
-
-    `box` is as for `features.inputs`, and strokes are in the patch's coordinates.
+    `box` is as for `features.inputs`, and the strokes are in the patch's coordinates.
     """
+    size, grid = box.shape, GRID[box.ndim]
+    lens = Lens(patch, box, grid)
+    logits = lens.first_answer(lens.seed_maps(strokes, size), FIRST_PASSES)
+    for turn, finer in enumerate((FINE_GRID[box.ndim], FINEST_GRID[box.ndim])):
+        if sorted(size)[-2] > finer[0]:
+            sides = np.clip(np.add(size, np.negative(size) % GRID_STEP), grid, finer)
+            lens = Lens(patch, np.minimum(box, 0), tuple(sides.tolist()))
+            logits = resample(logits, lens.grid)
+            logits = logits + FINE_SHARE * (lens.ask(lens.seed_maps(strokes, size), logits, turn) - logits)
+    return resample(logits, size)
 
-    def __init__(self, patch: Patch, box: Array) -> None:
-        self._size, ndim = box.shape, box.ndim
-        self._is_fenced = box.max() > 0
-        self._coarse = Lens(patch, box, GRID[ndim])
-        self._fine = Lens(patch, box, FINE_GRID[ndim]) if sorted(box.shape)[-2] > FINE_GRID[ndim][0] else None
-        self._answers: list[_Answer] = []
 
-    def logits(self, strokes: Sequence[Seeds]) -> list[Array]:
-        """The answer to the opening prompts, and that after each later stroke."""
-        opening = max(0, len(strokes) // REPLAYED - 1) * REPLAYED
-        if not self._is_fenced:
-            opening = max(opening, next((n for n, stroke in enumerate(strokes, 1) if stroke.label), 0))
-        keys = [strokes_key(strokes[:opening]), *(strokes_key([stroke]) for stroke in strokes[opening:])]
-        for turn, key in enumerate(keys):
-            if turn == len(self._answers) or self._answers[turn].key != key:
-                del self._answers[turn:]
-                self._answers.append(_Answer(key, *self._answer(strokes[: opening + turn], turn)))
-        return [answer.fine for answer in self._answers[: len(keys)]]
-
-    def _answer(self, strokes: Sequence[Seeds], turn: int) -> tuple[Array, Array]:
-        seeds = self._coarse.seed_maps(strokes, self._size)
-        if not turn:
-            coarse = self._coarse.first_answer(seeds, FIRST_PASSES)
-            return coarse, self._sharpened(coarse, strokes, turn)
-        last = self._answers[-1]
-        coarse = self._near(strokes[-1], last.coarse, self._coarse.ask(seeds, last.coarse, turn))
-        if self._fine is None:
-            return coarse, coarse
-        fine = self._near(strokes[-1], last.fine, self._sharpened(coarse, strokes, turn))
-        # Changes that cannot move the boundary are left out: the fewer there are, the sooner the flow is mended.
-        is_settled = np.minimum(np.abs(fine), np.abs(last.fine)) * (fine * last.fine > 0) > SETTLED_NATS
-        return coarse, np.where(is_settled | (np.abs(fine - last.fine) < LEAST_CHANGE), last.fine, fine)
-
-    def _sharpened(self, coarse: Array, strokes: Sequence[Seeds], turn: int) -> Array:
-        if self._fine is None:
-            return coarse
-        logits = resample(coarse, self._fine.grid)
-        logits += FINE_SHARE * (self._fine.ask(self._fine.seed_maps(strokes, self._size), logits, turn) - logits)
-        return logits
-
-    def _near(self, stroke: Seeds, old: Array, new: Array) -> Array:
-        """`old`, moved to `new` around the stroke and only in its favour, so that a correction spoils nothing else."""
-        cells = cells_of(stroke.points, self._size, old.shape)
-        distance = _distance(cells, old.shape) / len(old)
-        depth = distance[(old > 0) == stroke.label].min(initial=1)
-        reach = min(LEAST_REACH + REACH_PER_DEPTH * depth + np.ptp(cells, axis=0).max() / len(old), MOST_REACH)
-        change = (np.maximum if stroke.label else np.minimum)(new - old, 0)
-        blend: Array = old + ((1 - distance / reach) / FADING_SHARE).clip(0, 1).astype(np.float32) * change
-        return blend
+def pieces_holding(mask: Array, anchors: Array | tuple[Any, ...]) -> Array:
+    """The cells that the index `anchors` picks, and the parts of `mask` that are joined to them."""
+    mask = mask.copy()
+    mask[anchors] = True
+    pieces = ndi.label(mask)[0]
+    return np.isin(pieces, pieces[anchors])
 
 
 def cells_of(points: Array, size: Sequence[int], grid: tuple[int, ...]) -> Array:
@@ -149,18 +107,6 @@ def strokes_in(marks: Marks, region: Region) -> list[Seeds]:
 
 def _flat(points: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(np.ravel_multi_index(tuple(points.T), shape))
-
-
-def _distance(cells: Array, grid: tuple[int, ...]) -> Array:
-    distance: Array
-    if len(cells) == 1:
-        offsets = zip(np.indices(grid, sparse=True), cells[0], strict=True)
-        distance = np.sqrt(sum((axis - at) ** 2 for axis, at in offsets))
-    else:
-        unmarked = np.ones(grid, bool)
-        unmarked[tuple(cells.T)] = False
-        distance = ndi.distance_transform_edt(unmarked)
-    return distance
 
 
 def _on_grid(patch: Patch, grid: tuple[int, ...]) -> Array:

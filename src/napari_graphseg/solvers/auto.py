@@ -6,10 +6,11 @@ import numpy as np
 
 from ..energy import Energy, quantise
 from ..grid import Array, Region, corners, extent, region_around
+from ..learned.corrections import Corrections
 from ..learned.features import GRID, MARGIN
 from ..learned.resample import resample
 from ..learned.search import search_depth, search_region
-from ..learned.view import Lens, View, strokes_in
+from ..learned.view import Lens, first_logits, strokes_in, strokes_key
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from .job import Fit, Job
@@ -17,8 +18,8 @@ from .scene import edge_weights, size_of
 
 MAX_NATS = 6.0
 COLOUR_WEIGHT, MAX_COLOUR_NATS = 1.0, 3.0
-EDGE_FLOOR, EDGE_STRENGTH = 0.05, 0.5  # nats, for each voxel along a cell's side
-PULL_NATS, PULL_CELLS = 8.0, 3.0
+EDGE_FLOOR, EDGE_STRENGTH = 0.02, 0.2  # nats, for each voxel along a cell's side
+PULL_NATS, PULL_CELLS = 8.0, 1.5
 EXPECTED_NATS, NEAR_PASSES = 1.0, 3
 HEEDED_NATS = 1.5  # a seed that the costs favour by less than this gets a pull
 
@@ -28,7 +29,15 @@ def fit(job: Job) -> Fit:
 
 
 def fit_in(job: Job, region: Region) -> Fit:
-    return _sharpened(job, region, _view(job, region).logits(strokes_in(job.marks, region)))
+    patch, box, strokes = job.patch(region), _box(job, region), strokes_in(job.marks, region)
+    opening = 0 if job.marks.fences else next((n for n, stroke in enumerate(strokes, 1) if stroke.label), 0)
+    key = region, bool(job.marks.fences), np.packbits(box < 0).tobytes(), strokes_key(strokes[:opening])
+
+    def begin() -> Corrections:
+        logits = _coloured(job, region, first_logits(patch, box, strokes[:opening]))
+        return Corrections(patch, box, job.volume.spacing, logits)
+
+    return _energy(job, region, job.memo("corrections", key, begin).logits(strokes, opening, job.monitor))
 
 
 def fit_near(job: Job, expected: Callable[[Region], Array]) -> Fit:
@@ -39,16 +48,12 @@ def fit_near(job: Job, expected: Callable[[Region], Array]) -> Fit:
     logits = EXPECTED_NATS * (2 * resample(expected(region), lens.grid) - 1)
     for turn in range(NEAR_PASSES):
         logits += (lens.ask(seeds, logits, turn) - logits) / (turn + 1)
-    return _sharpened(job, region, [logits])
+    return _energy(job, region, _coloured(job, region, resample(logits, extent(region))))
 
 
-def _sharpened(job: Job, region: Region, answers: list[Array]) -> Fit:
+def _energy(job: Job, region: Region, logits: Array) -> Fit:
     patch, size, side, spacing = job.patch(region), extent(region), GRID[job.volume.ndim][0], job.volume.spacing
-    costs = resample(-answers[-1], size)
-    if max(size) > side:
-        # Fitted to the first answer alone, so that a click changes nothing far from it.
-        first = answers[0]
-        costs += job.memo("colours", (region, first.tobytes()), lambda: _colour_costs(job, region, first))
+    costs = np.negative(logits)
     np.clip(costs, -MAX_NATS, MAX_NATS, out=costs)
     # Where the network has not heeded a seed, the cut would otherwise take that voxel alone.
     job.pull(costs, patch.pixels, region, PULL_CELLS * size_of(region, spacing) / side, PULL_NATS, HEEDED_NATS)
@@ -69,12 +74,6 @@ def _region(job: Job) -> Region:
     return region_around(*corners(bounds), MARGIN[job.volume.ndim] * np.array(extent(bounds)), job.volume.shape)
 
 
-def _view(job: Job, region: Region) -> View:
-    patch, box = job.patch(region), _box(job, region)
-    key = region, bool(job.marks.fences), np.packbits(box < 0).tobytes()
-    return job.memo("view", key, lambda: View(patch, box))
-
-
 def _box(job: Job, region: Region) -> Array:
     """-1 where the object cannot lie; elsewhere 1 if it has a fence, and else 0."""
     barred = job.marks.occupied(region)
@@ -83,12 +82,14 @@ def _box(job: Job, region: Region) -> Array:
     return np.where(barred, np.int8(-1), np.int8(bool(job.marks.fences)))
 
 
-def _colour_costs(job: Job, region: Region, logits: Array) -> Array:
-    """Histograms of the network's mask and of the rest. They count for more, the more detail its grid has lost."""
-    patch, size = job.patch(region), extent(region)
-    is_object = (resample(logits, size) > 0) & job.marks.inside(region)
+def _coloured(job: Job, region: Region, logits: Array) -> Array:
+    """Add histograms of the network's mask and the rest. They count for more, the more detail its grid has lost."""
+    patch, lost = job.patch(region), 1 - GRID[logits.ndim][0] / max(logits.shape)
+    if lost <= 0:
+        return logits
+    is_object = (logits > 0) & job.marks.inside(region)
     costs = histogram_costs(grid_bins(patch.pixels), is_object, ~is_object).clip(-MAX_COLOUR_NATS, MAX_COLOUR_NATS)
-    costs *= COLOUR_WEIGHT * (1 - GRID[len(size)][0] / max(size))
+    costs *= COLOUR_WEIGHT * lost
     if patch.missing is not None:
         costs[patch.missing] = 0
-    return costs
+    return np.subtract(logits, costs, dtype=np.float32)
