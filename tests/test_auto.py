@@ -1,8 +1,13 @@
 """What the default method does beyond the rules that every method keeps."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scenes import Recording, ball, box_around, dice, photograph
+from scipy import ndimage as ndi
+from scipy.spatial import KDTree
+from skimage.segmentation import find_boundaries
 
 import napari_graphseg as gs
 
@@ -123,3 +128,78 @@ def test_a_flat_box_is_deepened_to_the_object(axis, thickness, depth):
     assert deep == gs.Box(np.insert([8, 8], axis, first), np.insert([43, 43], axis, end))
     assert truth[first:end].sum() > 0.98 * truth.sum()
     assert end - first < 1.6 * truth.any(axis=(1, 2)).sum()
+
+
+def cell_mosaic(shape, width):
+    """Labels of cells that fill the image, and an image of their bright walls."""
+    random = np.random.default_rng(0)
+    sites = np.stack(np.meshgrid(*(np.arange(width / 2, size, width) for size in shape)), -1).reshape(-1, len(shape))
+    sites += random.uniform(-0.25, 0.25, sites.shape) * width
+    labels = 1 + KDTree(sites).query(np.moveaxis(np.indices(shape), 0, -1))[1]
+    walls = ndi.gaussian_filter(find_boundaries(labels).astype(float), 0.8)
+    return labels, walls + random.normal(0, 0.1, shape)
+
+
+@pytest.mark.parametrize("shape", [(110, 110), (66, 66, 66)])
+def test_a_cell_among_others_with_bright_walls(shape):
+    labels, image = cell_mosaic(shape, 22)
+    middle = tuple(size // 2 for size in shape)
+    truth = labels == labels[middle]
+    assert dice(gs.segment(image, [box_around(truth, 3)]).mask, truth) > 0.88
+    assert dice(gs.segment(image, [gs.Seeds([middle])]).mask, truth) > 0.8
+
+
+def test_a_branched_object():
+    truth = np.zeros((60, 60, 60), bool)
+    for tip in ((6, 8, 10), (52, 12, 30), (30, 53, 8), (40, 45, 53)):
+        for centre in np.linspace((30, 30, 30), tip, 20):
+            truth |= ball(truth.shape, centre, 3.5)
+    assert dice(gs.segment(photograph(truth, 0.2), [box_around(truth, 2)]).mask, truth) > 0.85
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_a_click_at_the_boundary_changes_only_its_neighbourhood(ndim):
+    truth = ball((70,) * ndim, 35, 28)
+    segmenter, box = gs.Segmenter(photograph(truth, 0.8)), box_around(truth)
+    before = segmenter.solve([box]).mask
+    point = np.argwhere(before)[0]
+    changed = np.argwhere(segmenter.solve([box, gs.Seeds([point], 0)]).mask != before)
+    assert len(changed)
+    assert np.linalg.norm(changed - point, axis=1).max() < 12
+
+
+def test_no_click_of_a_long_run_changes_the_far_side():
+    truth = ball((120, 120), 60, 45)
+    segmenter, prompts = gs.Segmenter(photograph(truth, 0.8)), [box_around(truth)]
+    first = segmenter.solve(prompts).mask
+    prompts += [gs.Seeds([point], 0) for point in np.argwhere(first & ~ndi.binary_erosion(first))[:40]]
+    last = segmenter.solve(prompts).mask
+    assert last.sum() <= first.sum() - 40
+    np.testing.assert_array_equal(last[60:], first[60:])
+
+
+def test_a_click_in_a_gap_among_accepted_objects_does_not_flood():
+    labels = np.zeros((300, 300), int)
+    for number, centre in enumerate(itertools.product(range(20, 300, 52), repeat=2), 1):
+        labels[ball(labels.shape, centre, 9)] = number
+    result = gs.segment(photograph(labels > 0), [gs.Seeds([(150, 150)]), gs.Occupied(labels)])
+    assert result.mask.sum() < 0.1 * labels.size
+
+
+def test_a_search_is_repeated_when_the_accepted_objects_change():
+    labels, image = cell_mosaic((110, 110), 22)
+    segmenter, click = gs.Segmenter(image), gs.Seeds([(55, 55)])
+    segmenter.solve([click, gs.Occupied(np.zeros_like(labels))])
+    prompts = [click, gs.Occupied(labels * (labels != labels[55, 55]))]
+    warm, cold = segmenter.solve(prompts), gs.segment(image, prompts)
+    assert (warm.region, warm.energy) == (cold.region, cold.energy)
+
+
+def test_a_flat_box_among_touching_nuclei_gets_the_whole_depth():
+    shape, spacing = (40, 60, 60), (2, 1, 1)
+    centres = itertools.product((10, 20, 30), (10, 30, 50), (10, 30, 50))
+    nuclei = np.any([ball(shape, centre, 9.5, spacing) for centre in centres], axis=0)
+    image = photograph(ndi.gaussian_filter(nuclei.astype(float), 1))
+    deep = gs.Segmenter(image, spacing).deepen(gs.Box((20, 19, 19), (21, 42, 42)), 0)
+    assert 12 <= deep.start[0] <= 16
+    assert 25 <= deep.stop[0] <= 29

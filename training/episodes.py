@@ -81,6 +81,13 @@ def flat_box(rng, truth, spacing):
     return (depth, rows, columns), share * rectangle + (1 - share) * (rectangle - 1) / 4
 
 
+def beyond_a_plane(rng, truth):
+    """A half of space that holds up to two thirds of the object."""
+    normal = rng.normal(size=truth.ndim) + rng.choice([0, -20, 20]) * np.eye(truth.ndim)[rng.integers(truth.ndim)]
+    height = np.tensordot(normal, np.indices(truth.shape), 1)
+    return height > np.quantile(height[truth], rng.uniform(0.33, 0.85))
+
+
 def deep_point(rng, signed, carelessness):
     """The deepest voxel where `signed` is not 0, or a fairly deep one."""
     bounds = region_around(*corners(bounding_region(signed != 0)), 1, signed.shape)
@@ -127,6 +134,10 @@ class Episode:
         if self.prompt != "flat box" and rng.random() < (0.25 if self.prompt == "click" else 0.08):
             is_accepted = rng.random(labels.max() + 1) < rng.uniform(0.3, 1.5)
             self.box[is_accepted[labels] & (labels > 0) & (labels != number)] = -1
+        if self.prompt == "box" and rng.random() < 0.08:  # a part of a clump was accepted as an object of its own
+            part = beyond_a_plane(rng, self.truth)
+            self.box[part & (self.truth | (rng.random() < 0.5))] = -1
+            self.truth &= ~part
         if rng.random() < 0.35:
             self.pixels = ((self.pixels - self.pixels.min()) / (np.ptp(self.pixels) + 1e-9)) ** float(
                 log_uniform(rng, 0.6, 1.7)

@@ -147,7 +147,7 @@ def train(options):
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         for optimiser, peak in optimisers.items():
             cooling = (1 - step / options.steps) / COOLING_SHARE
-            optimiser.param_groups[0]["lr"] = peak * min(step / WARM_UP, 1, cooling)
+            optimiser.param_groups[0]["lr"] = options.rate * peak * min(step / WARM_UP, 1, cooling)
             optimiser.step()
         if step % 5 == 0:
             for mean, value in zip(average.parameters(), network.parameters(), strict=True):
@@ -174,5 +174,6 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--start", type=Path, help="the .npz weights to begin with, instead of random ones")
     parser.add_argument("--real", type=Path, help="a folder of real images to mix in, as real.py describes")
+    parser.add_argument("--rate", type=float, default=1, help="a factor on the learning rates")
     parser.add_argument("--seed", type=int, default=0)
     train(parser.parse_args())

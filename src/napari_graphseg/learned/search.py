@@ -18,7 +18,7 @@ from .view import Lens, cells_of, pieces_holding, strokes_in, strokes_key
 FIRST_REACH = 10.0  # finest voxels from the centre of the first view to its side
 GROWTH, MAX_VIEWS = 1.6, 10
 SURE_NATS = 1.5
-ENOUGH = 0.7  # the stability at which the search ends
+ENOUGH = 0.65  # the stability at which the search ends
 WIDER_SHARE = 0.95  # of its stability, that a view keeps for each narrower one before it
 CUT_OFF_SHARE = 0.5  # of its stability, that an object loses if the view ends at its widest
 FEWEST_PEERS = 3  # accepted objects in sight, before their size counts
@@ -26,6 +26,7 @@ SIZE_RATIO = 2.0  # being this many times wider than the largest of them halves 
 ROOM = 0.85  # from the centre of the region that is solved to its side, in sizes of the object
 RIM = 0.08  # the share of the region, on each side, in which an object seed starts a new search
 DEPTH_REACH = 1.0  # from a flat box to the end of the first view, in widths of the box
+WAIST_SHARE = 0.5  # of the largest section on both sides of it, below which a section parts two objects
 DEPTH_SLACK = 0.1  # of the object's depth, on each side
 
 
@@ -107,7 +108,7 @@ def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor) -> R
 
 
 def _plausibility(seen: Sighting, layers: list[Array], shape: Sequence[int]) -> float:
-    """From 0 to 1: less for an object that the view cuts off, or that dwarfs the accepted ones in these labels of it."""
+    """From 0 to 1: less for an object that the view cuts off, or that dwarfs the accepted ones in `layers`."""
     plausibility = 1 - CUT_OFF_SHARE * seen.cut_off(shape)
     shares = [count / layer.size for layer in layers for count in np.unique(layer[layer != 0], return_counts=True)[1]]
     if len(shares) >= FEWEST_PEERS:
@@ -176,7 +177,17 @@ def _sight_through(volume: Volume, region: Region, flat: Region, axis: int) -> S
     logits = lens.first_answer(lens.seed_maps([], GRID[3]), passes=3)
     likeliest = np.unravel_index(np.where(box >= 0.8 * box.max(), logits, -np.inf).argmax(), GRID[3])
     found = _piece(region, np.where(box > -0.9, logits, -np.inf), likeliest)
+    areas, drawn = found.cells.sum(axis=(1, 2)), int(likeliest[0])
+    found.cells[drawn + _before_waist(areas[drawn:]) :] = False
+    found.cells[: drawn + 1 - _before_waist(areas[drawn::-1])] = False
     return found._replace(cells=np.moveaxis(found.cells, 0, axis))
+
+
+def _before_waist(areas: Array) -> int:
+    """How many of these sections come before the first waist, where one object touches the next."""
+    around = np.minimum(np.maximum.accumulate(areas), np.maximum.accumulate(areas[::-1])[::-1])
+    is_waist = (areas < WAIST_SHARE * around) & (areas <= np.append(areas[1:], 0))
+    return int(is_waist.argmax()) if is_waist.any() else len(areas)
 
 
 def _piece(region: Region, logits: Array, anchors: tuple[Any, ...]) -> Sighting:
