@@ -21,11 +21,12 @@ PROMPT_ODDS = {
     (3, True): (0.47, 0.01, 0, 0.01, 0.39, 0.12),
 }
 CLICK_COUNTS = {0: 0.62, 1: 0.15, 2: 0.12, 4: 0.075, 12: 0.025, 30: 0.01}
+MISS_SHARE = 0.2  # of first clicks, where the ground is empty: they hit nothing, and the answer is nothing
 
 
 def slack(rng, ndim):
     """The gap below and above the object on each axis, as a share of its size."""
-    low, high = [(0, 0), (0, 0.16), (0, 0.28), (0.1, 0.45)][rng.choice(4, p=[0.06, 0.7, 0.16, 0.08])]
+    low, high = [(0, 0), (0, 0.16), (0, 0.28), (0.1, 0.45)][rng.choice(4, p=[0.06, 0.79, 0.1, 0.05])]
     return rng.uniform(low, high, (2, ndim))
 
 
@@ -117,8 +118,12 @@ class Episode:
         seen = field_of_view(rng, labels == number)
         image, labels = image[:, *seen], labels[seen]
         truth, self.prompt, self.strokes = labels == number, rng.choice(PROMPTS, p=PROMPT_ODDS[ndim, scene.is_wide]), []
+        may_miss = self.prompt == "click" and scene.is_ground_empty and rng.random() < MISS_SHARE
+        misses = np.argwhere(~ndi.maximum_filter(labels > 0, 3)) if may_miss else []
         if self.prompt == "click":
             point, (start, stop) = deep_point(rng, np.float32(truth), 0.8), corners(bounding_region(truth))
+            if len(misses):
+                point, truth = rng.choice(misses), np.zeros_like(truth)
             centre = point + 0.5 if rng.random() < 0.6 else (start + stop) / 2
             reach = ((stop - start) * spacing).max() * log_uniform(rng, 0.35, 1.9) / spacing + 1
             region = region_around(
@@ -145,7 +150,7 @@ class Episode:
         if rng.random() < 0.05:
             self.pixels = -self.pixels
         self.plan = ["first"] + ["again"] * rng.choice(3, p=[0.4, 0.45, 0.15])
-        if self.prompt != "flat box":
+        if self.prompt != "flat box" and not len(misses):
             self.plan += ["closer"] * (rng.random() < 0.35) + ["click"] * rng.choice(
                 list(CLICK_COUNTS), p=list(CLICK_COUNTS.values())
             )

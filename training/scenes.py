@@ -6,7 +6,7 @@ import numpy as np
 from canvas import Canvas
 from painter import Painter
 from shapes import block, log_uniform, random_shape
-from styles import STYLES
+from styles import STYLES, glowing, plain
 
 from napari_graphseg.grid import bounding_region, corners
 
@@ -24,6 +24,7 @@ class Scene(NamedTuple):
     odds: np.ndarray  # how often each label, from 0 up, is asked for
     spacing: np.ndarray
     is_wide: bool  # whether it shows enough round its objects for prompts that do not tell their size
+    is_ground_empty: bool = False  # whether nothing that is unlabelled could be taken for an object
 
 
 def extent_of(rng, shape, ndim):
@@ -59,13 +60,14 @@ def single(rng, ndim) -> Scene:
             canvas.misalign(rng.uniform(0, 0.04))
         depth = canvas.depth(shape)
         truth = depth > 0
-        if rng.random() < 0.4:  # people draw a little beside the edge
+        if rng.random() < 3 * style.sloppiness:  # people draw well round an edge that fades
+            truth = depth > -rng.uniform(0.05, 0.22)
+        elif rng.random() < 0.4:  # or a little beside it
             truth = depth + style.sloppiness * (rng.normal(0, 0.7) + canvas.noise(rng.uniform(0.25, 0.7))) > 0
         if truth.sum() >= 30:
             break
     channels = rng.choice([2, 3], p=[0.15, 0.85] if ndim == 2 else [0.6, 0.4]) if rng.random() < style.coloured else 1
     painter = Painter(canvas, depth, channels)
     image = style.paint(painter).astype(np.float32)
-    return Scene(
-        image, np.where(truth, 1, 2 * painter.others).astype(np.int16), np.array([0, 1.0]), canvas.spacing, is_wide
-    )
+    labels = np.where(truth, 1, 2 * painter.others).astype(np.int16)
+    return Scene(image, labels, np.array([0, 1.0]), canvas.spacing, is_wide, style.paint in (glowing, plain))

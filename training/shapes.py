@@ -197,6 +197,15 @@ def arched(rng, ndim) -> Shape:
     return union(parts, 0.03)
 
 
+def webbed(rng, ndim) -> Shape:
+    """A cell that has spread on glass: a few tips, blunt or sharp, with hollow arcs between them."""
+    ways, girth = directions(rng, rng.integers(2, 7), ndim), rng.uniform(0.12, 0.4)
+    ways[1] = 0.4 * ways[1] - 0.8 * ways[0]
+    tips = ways * rng.uniform(0.5, 1.25, (len(ways), 1))
+    parts = [capsule(0.15 * tip, tip, girth, float(log_uniform(rng, 0.02, 0.3))) for tip in tips]
+    return union(parts, rng.uniform(0.04, 0.11))
+
+
 def flattened(rng, ndim, shape) -> Shape:
     way, factor = directions(rng, 1, ndim), rng.uniform(1.2, 2.2)
     matrix = np.float32(np.eye(ndim) + (factor - 1) * way.T @ way)
@@ -219,6 +228,7 @@ KINDS = (
     ragged,
     tube,
     arched,
+    webbed,
 )
 
 

@@ -15,7 +15,9 @@ ORGANELLES = (5, 3, 1, 1, 0.5, 2, 0.3, 4, 0.3, 0.5, 0.5, 0, 0, 2)
 CELLS = (3, 1.5, 6, 2, 1, 1.5, 1, 1.5, 0.3)
 ORGANS = (2, 1, 2.5, 2, 6, 2, 1, 4, 0.2, 0, 0.5, 0.3, 2, 1.5)
 THINGS = (1.5, 0.7, 2.5, 2, 1, 1, 4, 1.5, 5, 1, 0.3, 0.2, 0.7, 0.2, 0.5)
-INTRICATE = (0, 0, 0, 0, 0.5, 0, 1, 1, 1, 4, 2, 2, 3, 3, 2)
+INTRICATE = (0, 0, 0, 0, 0.5, 0, 1, 1, 1, 4, 2, 2, 3, 3, 2, 1)
+SPREAD = (1.5, 1, 2, 0.5, 1, 0.7, 1, 0.7, 0, 0.5, 0, 0, 1, 0.5, 0, 10)
+ELONGATED = (1, 2, 1, 1, 2, 3, 0.3, 5, 0, 0, 1.5, 0, 1, 1.5)
 
 
 def plain(p: Painter):
@@ -51,6 +53,9 @@ def glowing(p: Painter):
     if p.channels > 1 and p.chance(0.5):
         p.image[rng.integers(p.channels)] = np.abs(p.grain(0.2, 1, 0.1, 0.6)) * (1 - rng.random() * p.cover(p.target))
     image = p.finish(rng.uniform(0.2, 1.1), p.between(0.01, 0.25) * np.sqrt(np.abs(p.image) + rng.uniform(0.02, 0.5)))
+    if p.chance(0.2):  # few photons
+        photons = p.between(5, 50)
+        image = rng.poisson(image.clip(0) * photons) / photons
     return np.minimum(image, rng.uniform(0.6, 1.2)) if p.chance(0.12) else image
 
 
@@ -152,6 +157,45 @@ def relief(p: Painter):
         p.image += p.between(2, 12) * (canvas.blur(height, p.between(0.05, 0.25) / canvas.spacing) - height)
     p.image += p.between(0.05, 1.5) * lit(height) + rng.normal(0, 1.2) * height + p.grain(0.03, 0.3, 0.03, 0.8)
     return p.finish(rng.uniform(0.2, 0.8), p.between(0.04, 0.4))
+
+
+def phase(p: Painter):
+    """Phase contrast: a cell is dark where it is thicker than its surroundings, and has a halo where it is steep."""
+    canvas, rng = p.canvas, p.rng
+    height, marks = np.zeros((2, *canvas.shape), np.float32)
+    granules = p.spots(p.between(0.025, 0.06), rng.uniform(1.2, 2.2)) * step(canvas.noise(0.4)) * rng.uniform(0, 1)
+    pattern, inset = p.grain(0.03, 0.15, 0.025, 0.1) - granules, rng.uniform(0, 1.5) * canvas.voxel
+    rise = p.between(0.03, 0.25) * np.exp(rng.uniform(0.4, 1.2) * canvas.noise(0.5))
+    for depth in [*p.neighbours(rng.choice([0, 1, 2, 3, 4]), SPREAD), p.target]:
+        alpha, inside = p.cover(depth - inset), (depth - inset).clip(0)
+        body = p.between(0.05, 0.4) + (1 - np.exp(-inside / rise)) * np.exp(0.35 * canvas.noise(0.4))
+        height += alpha * body * p.between(0.6, 1.6)
+        marks += alpha * (pattern * (0.3 + body) - marks)
+        if p.chance(0.7):
+            nucleus = p.cover(canvas.blur(inside, 0.12 / canvas.spacing) - rng.uniform(0.5, 0.75) * inside.max(), 0.02)
+            marks += alpha * nucleus * (rng.uniform(0, 0.4) - 0.8 * p.spots(0.06, 1.5) - 0.7 * marks)
+    relative = height - rng.uniform(0.8, 1) * canvas.blur(height, p.between(0.04, 0.25) / canvas.spacing)
+    relative /= relative.std() + 1e-6
+    p.image += p.between(0.25, 1.2) * (-relative).clip(0) - 0.7 * np.tanh(p.between(0.4, 1.5) * relative.clip(0))
+    p.image += marks + p.grain(0.01, 0.07, 0.04, 0.8)
+    return np.minimum(p.finish(rng.uniform(0.4, 1.2), p.between(0.01, 0.08)), rng.uniform(1, 3))
+
+
+def folded(p: Painter):
+    """Folds and layers of three tissues. The object is of one of them, and merges with its like on some sides."""
+    canvas, rng = p.canvas, p.rng
+    above = p.sign() * p.between(0.4, 1.2) * p.tint()
+    below = above * p.sign(0.2) * p.between(0.5, 1.8) * p.tint()
+    wrapping = np.sin(p.target * rng.uniform(5, 14) + 1.5 * canvas.noise(0.9)) * np.exp(p.target.clip(None, 0) / 0.5)
+    field = canvas.noise(p.between(0.25, 0.7)) + rng.uniform(0, 1.5) * wrapping
+    p.image += above * step(3 * (field - rng.uniform(-0.4, 0.6))) + below * step(3 * (-field - rng.uniform(0.6, 1.5)))
+    for level in (above, below):
+        thickness = p.between(0.05, 0.25) * (rng.uniform(0, 1) + canvas.noise(p.between(0.5, 1)) + canvas.ramp())
+        p.paint(p.cover(p.target + thickness.clip(None, 0.3)) * step(thickness / 0.03), level)
+    seam = canvas.lines(0.6, 0.04) * step(canvas.noise(0.5)) * rng.uniform(0, 0.6) * (above if p.chance(0.5) else below)
+    p.paint(p.cover(p.target, p.between(0.005, 0.06)), rng.normal(0, 0.08) + seam)
+    p.image += p.grain(0.02, 0.12, 0.08, 0.5) + p.between(0.01, 0.15) * canvas.noise(1.2)
+    return p.finish(rng.uniform(0.4, 1), p.between(0.03, 0.2))
 
 
 def tissue(p: Painter):
@@ -326,13 +370,13 @@ class Style(NamedTuple):
 
 STYLES = (
     Style(plain, CELLS, 0.2, 0.25, 16, {2: 5, 3: 3}, 0.0, 0.25),
-    Style(glowing, ROUND, 0.2, 0.12, 13, {2: 15, 3: 20}, 0.06),
+    Style(glowing, ROUND, 0.2, 0.12, 13, {2: 15, 3: 28}, 0.06),
     Style(stained, ROUND, 0.25, 0.75, 20, {2: 10, 3: 2}, 0.07),
     Style(walled, CELLS, 0.3, 0.0, 20, {2: 14, 3: 6}, 0.03),
-    Style(partial(walled, is_organelle=True), ORGANELLES, 0.25, 0.0, 30, {2: 8, 3: 19}),
+    Style(partial(walled, is_organelle=True), ORGANELLES, 0.25, 0.0, 30, {2: 8, 3: 15}),
     Style(relief, CELLS, 0.3, 0.0, 60, {2: 10, 3: 1}),
-    Style(tissue, ORGANS, 0.35, 0.15, 24, {2: 7, 3: 33}),
-    Style(crowded, ORGANS, 0.35, 0.05, 36, {2: 3, 3: 22}),
+    Style(tissue, ORGANS, 0.35, 0.15, 24, {2: 7, 3: 28}),
+    Style(crowded, ORGANS, 0.35, 0.05, 36, {2: 3, 3: 18}),
     Style(echo, ROUND, 0.12, 0.0, 60, {2: 4, 3: 2}),
     Style(plain, INTRICATE, 0.2, 0.25, 32, {2: 2, 3: 2}, 0.0),
     Style(glowing, INTRICATE, 0.25, 0.12, 36, {2: 5, 3: 8}),
@@ -341,5 +385,7 @@ STYLES = (
     Style(relief, INTRICATE, 0.3, 0.0, 70, {2: 5, 3: 0}),
     Style(tissue, INTRICATE, 0.25, 0.15, 36, {2: 3, 3: 16}),
     Style(crowded, INTRICATE, 0.25, 0.05, 36, {2: 1, 3: 6}),
-    Style(collage, THINGS, 0.35, 0.85, 70, {2: 31, 3: 4}),
+    Style(phase, SPREAD, 0.25, 0.0, 36, {2: 15, 3: 0}, 0.03),
+    Style(folded, ELONGATED, 0.3, 0.05, 28, {2: 4, 3: 20}),
+    Style(collage, THINGS, 0.35, 0.85, 70, {2: 31, 3: 3}),
 )

@@ -18,7 +18,7 @@ from real import cutout, read_sets
 from scenes import single
 from torch import nn
 from torch.nn import functional
-from unet import LEVELS, Level, export, fold, load
+from unet import LEVELS, Level, export, fold, grow
 
 from napari_graphseg.learned.features import FEATURES
 
@@ -26,13 +26,14 @@ BATCH = {2: 16, 3: 6}
 LIVE_EPISODES = 30  # batches
 # For each source of scenes: its share of the episodes, and how many episodes a scene serves.
 SOURCES = {
-    2: {"single": (0.62, 2), "mosaic": (0.2, 8), "real": (0.18, 1)},
-    3: {"single": (0.67, 3), "mosaic": (0.3, 12), "real": (0.03, 1)},
+    2: {"single": (0.66, 4), "mosaic": (0.2, 16), "real": (0.14, 1)},
+    3: {"single": (0.6, 6), "mosaic": (0.38, 30), "real": (0.02, 1)},
 }
-LIVE_SCENES = 40  # of each source
+LIVE_SCENES = 400  # of each source
 MUON_RATE, ADAM_RATE = 0.002, 0.0005
 WARM_UP, COOLING_SHARE = 50, 0.7  # steps, and the share of the run over which the rates fall to nothing
-CHECKPOINT_STEPS = 250
+LEAST_FILTER = 0.7  # the size that steps are scaled to, for a filter that begins as nothing
+CHECKPOINT_STEPS = 500
 
 
 class Muon(torch.optim.Optimizer):
@@ -51,9 +52,9 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def watch(self, layer, arguments):
         weight, state = layer.weight, self.state[layer.weight]
-        mean = arguments[0].movedim(1, -1).flatten(0, -2)[::7].mean(0).repeat_interleave(weight[0, 0].numel())
+        mean = arguments[0].movedim(1, -1).flatten(0, -2)[::7].float().mean(0).repeat_interleave(weight[0, 0].numel())
         if not state:
-            sizes = weight.flatten(1).norm(dim=1, keepdim=True)
+            sizes = weight.flatten(1).norm(dim=1, keepdim=True).clamp(min=LEAST_FILTER)
             state.update(momentum=torch.zeros(weight.flatten(1).shape), sizes=(sizes + sizes.mean()) / 2, mean=mean)
         state["mean"].lerp_(mean, 0.05)
 
@@ -63,11 +64,11 @@ class Muon(torch.optim.Optimizer):
             state = self.state[layer.weight]
             gradient = layer.weight.grad.flatten(1) - torch.outer(layer.bias.grad, state["mean"])
             x = gradient.lerp(state["momentum"].lerp_(gradient, 0.07), 0.93) * state["sizes"]
-            x = x / (x.norm() + 1e-9)
+            x = (x / (x.norm() + 1e-9)).bfloat16()
             for _ in range(4):
                 gram = x @ x.T
                 x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            x *= self.param_groups[0]["lr"] * state["sizes"]
+            x = x * (self.param_groups[0]["lr"] * state["sizes"])
             layer.weight -= x.reshape(layer.weight.shape)
             layer.bias += x @ state["mean"]
 
@@ -83,20 +84,21 @@ def losses(logits, truth, allowed):
 
 
 def episode_maker(ndim, seed, real):
-    """A function that begins the nth episode. Scenes are dear, so each serves several episodes that lie close."""
+    """A function that begins the nth episode. Scenes are dear, so each serves several episodes."""
     makers = {"single": functools.partial(single, ndim=ndim), "mosaic": functools.partial(mosaic, ndim=ndim)}
     if real:
         makers["real"] = functools.partial(cutout, sets=read_sets(real, ndim))
     names, odds = list(makers), np.array([SOURCES[ndim][name][0] for name in makers])
 
-    @functools.lru_cache(20 * LIVE_SCENES)
+    @functools.lru_cache(5 * LIVE_SCENES)
     def scene(source, number):
         return makers[names[source]](np.random.default_rng([seed, source, number]))
 
     def begin(rng, count):
         source = rng.choice(len(names), p=odds / odds.sum())
         share, uses = SOURCES[ndim][names[source]]
-        return names[source], Episode(rng, scene(source, int(count * share / uses) + rng.integers(LIVE_SCENES)))
+        newest = 20 + int(count * share / uses)
+        return names[source], Episode(rng, scene(source, rng.integers(max(newest - LIVE_SCENES, 0), newest)))
 
     return begin
 
@@ -107,7 +109,8 @@ def answers(rng, network, features):
     flips = [axis for axis in range(-ndim, 0) if rng.random() < 0.5]
     features[:, 2:4] *= torch.from_numpy(rng.choice(np.float32([-1, 1]), (len(features), 2, *[1] * ndim)))
     x = features.flip(flips).transpose(-1, last).contiguous(memory_format=layout(ndim))
-    return network(x)[:, 0].transpose(-1, last).flip(flips)
+    with torch.autocast("cpu", torch.bfloat16):
+        return network(x)[:, 0].float().transpose(-1, last).flip(flips)
 
 
 def layout(ndim):
@@ -121,7 +124,7 @@ def train(options):
     torch.set_flush_denormal(True)
     network = fold(Level(ndim, FEATURES, 1, LEVELS[ndim])).to(memory_format=layout(ndim))
     if options.start:
-        load(network, options.start)
+        grow(network, options.start)
     average = copy.deepcopy(network)
     layers = [module for module in network.modules() if isinstance(module, nn.Conv2d | nn.Conv3d)]
     rest = [p for p in network.parameters() if all(p is not layer.weight for layer in layers)]

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 # Channels, and residual layers before and after the visit to the next level, from the finest level to the coarsest.
-LEVELS = {2: [(24, 1, 1), (32, 2, 2), (48, 2, 2), (64, 3, 0)], 3: [(16, 1, 1), (32, 1, 2), (48, 3, 0)]}
+LEVELS = {2: [(32, 1, 1), (48, 2, 2), (64, 2, 2), (96, 4, 0)], 3: [(24, 1, 1), (48, 2, 2), (64, 4, 0)]}
 
 
 class Layer(nn.Sequential):
@@ -61,6 +61,19 @@ def load(network, path):
     """Give a folded network the weights that `export` wrote."""
     with np.load(path) as arrays:
         network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
+def grow(network, path):
+    """As `load`, for weights that may be narrower or shallower. What is new has no say in the answer at first."""
+    with np.load(path) as arrays, torch.no_grad():
+        for name, parameter in network.named_parameters():
+            if name not in arrays:
+                parameter.zero_()
+                continue
+            old = torch.from_numpy(arrays[name])
+            outputs = int(name.endswith("up.weight"))  # a transposed convolution has them on its second axis
+            parameter.narrow(outputs, 0, old.shape[outputs]).zero_()
+            parameter[tuple(map(slice, old.shape))] = old
 
 
 def export(network, path):

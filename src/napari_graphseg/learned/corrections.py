@@ -24,8 +24,10 @@ LEAST_SHARE, SIDE_PER_DEPTH, LEAST_VOXEL_SHARE = 0.4, 5.0, 0.28
 FADING_SHARE = 0.15  # of the crop, on each side
 LEAST_CHANGE = 0.15  # in probability, for a cell to count as part of the error
 # The nats by which the network must favour a change: see `_margin`.
-TRUST_NATS, FAR_NATS, SHALLOW_NATS, SHALLOW_FAR_NATS = 0.5, 0.5, 0.7, 0.3
+TRUST_NATS, FAR_NATS, SHALLOW_NATS, SHALLOW_FAR_NATS = 0.5, 0.5, 2.0, 0.1
 KEPT_SHARE, MOST_KEPT_NATS = 0.25, 3.0
+SHALLOW_DEPTH = 1.5  # finest voxels: a click that is less deep moves the boundary by one voxel at most
+HEEDED_NATS = 1.5  # a seed that the log odds favour by this much needs no bias round it
 
 
 class _Undo(NamedTuple):
@@ -77,7 +79,12 @@ class Corrections:
         has_moved = (sign * (expit(new) - expit(old)) > LEAST_CHANGE) & lens.is_allowed
         share = self._fading(crop) * ndi.maximum_filter(pieces_holding(has_moved, tuple(cells.T)), 3)
         gain = np.maximum(sign * (resample(new, size) - self._logits[crop]), 0)
-        return crop, gain * resample(sign * share, size)
+        gain *= resample(share, size)
+        if depth < SHALLOW_DEPTH:
+            favour, marked = sign * self._logits[crop], tuple(local(points, crop).T)
+            gain *= ndi.binary_dilation(favour > 0)
+            gain[marked] = np.maximum(gain[marked], 2 * HEEDED_NATS - favour[marked])
+        return crop, sign * gain
 
     def _depth(self, point: Array, sign: int) -> float:
         """How far the point lies inside an error, in finest voxels."""

@@ -22,6 +22,7 @@ FINEST_GRID = {2: (224, 224), 3: (64, 64, 64)}
 GRID_STEP = 16  # the network takes grids whose sides are multiples of this
 FINE_SHARE = 0.7  # of a finer pass's change
 LEAST_PEAK = 2.0  # nats
+BOX_FILL, MOST_FILL_NATS = 0.8, 2.0  # an object spans about this share of its box, which counts for up to so much
 
 
 class Lens:
@@ -47,9 +48,20 @@ class Lens:
     def first_answer(self, seeds: Array, passes: int) -> Array:
         logits = self.ask(seeds, None, 0)
         for turn in range(1, passes):
-            logits = (logits + self.ask(seeds, logits, turn)) / 2
+            logits = (logits + self.ask(seeds, self._filling(logits), turn)) / 2
+        logits = self._filling(logits)
         # The annotator says that there is an object, so the likeliest place is taken even if it is unlikely.
         return logits + max(0.0, LEAST_PEAK - float(logits[self.is_allowed].max(initial=-20)))
+
+    def _filling(self, logits: Array) -> Array:
+        """Raised, if the mask falls well short of the box's sides, so that it takes in the doubtful parts."""
+        inside = self._box > 0.5
+        if not inside.any():
+            return logits
+        boxed, axes = np.where(inside, logits, -np.inf), set(range(logits.ndim))
+        peaks = [boxed.max(axis=tuple(axes - {axis})) for axis in axes]
+        needed = -np.quantile(np.concatenate([peak[peak > -np.inf] for peak in peaks]), 1 - BOX_FILL)
+        return logits + float(np.clip(needed, 0, MOST_FILL_NATS))
 
     def seed_maps(self, strokes: Sequence[Seeds], size: Sequence[int]) -> Array:
         """The cells with background seeds and those with object seeds. In a cell that has both, the later wins."""

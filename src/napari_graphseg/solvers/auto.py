@@ -6,7 +6,7 @@ import numpy as np
 
 from ..energy import Energy, quantise
 from ..grid import Array, Region, corners, extent, region_around
-from ..learned.corrections import Corrections
+from ..learned.corrections import HEEDED_NATS, Corrections
 from ..learned.features import GRID, MARGIN
 from ..learned.resample import resample
 from ..learned.search import search_depth, search_region
@@ -18,10 +18,9 @@ from .scene import edge_weights, size_of
 
 MAX_NATS = 6.0
 COLOUR_WEIGHT, MAX_COLOUR_NATS = 1.0, 3.0
-EDGE_FLOOR, EDGE_STRENGTH = 0.02, 0.2  # nats, for each voxel along a cell's side
+EDGE_FLOOR, EDGE_STRENGTH = 0.01, 0.1  # nats, for each voxel along a cell's side
 PULL_NATS, PULL_CELLS = 8.0, 1.5
 EXPECTED_NATS, NEAR_PASSES = 1.0, 3
-HEEDED_NATS = 1.5  # a seed that the costs favour by less than this gets a pull
 
 
 def fit(job: Job) -> Fit:
