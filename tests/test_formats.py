@@ -16,6 +16,8 @@ def test_the_manifest_agrees_with_the_table():
     (reader,) = (each for each in offers["readers"] if each["command"].endswith(".read_image"))
     (writer,) = (each for each in offers["writers"] if each["command"].endswith(".write_labels"))
     offered = [s for format in FORMATS if format.read and format.is_offered_to_napari for s in format.suffixes]
+    outlines = [f for f in FORMATS if f.read_segments and not f.suffixes[0].endswith(tuple(offered))]
+    offered += {s for format in outlines for s in format.suffixes + format.read_only_suffixes} - {".json"}
     assert set(reader["filename_patterns"]) == {f"*{suffix.removeprefix('.ome')}" for suffix in offered}
     assert sorted(writer["filename_extensions"]) == sorted(LABEL_SUFFIXES)
 
