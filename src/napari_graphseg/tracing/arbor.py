@@ -11,19 +11,22 @@ from scipy.spatial import KDTree
 
 from ..grid import Array
 from ..monitor import Monitor
-from .evidence import Evidence
+from .evidence import BinnedImage, Evidence
 from .features import RADIUS
 from .flood import CLEAR_TOLL, Flood
+from .profile import NARROW, WIDE
 from .route import Reached
+from .soma import Soma
 
 COVER, COVER_MARGIN = 1.3, 1.5  # A branch covers this many radii around it, and this many bins more.
-SHORTEST = 2.0  # bins of centreline that a branch must show beyond what is covered
+SHORTEST = 2.0  # bins of sure centreline that a branch must show beyond what is covered
 # A branch is as likely false as true if it shows this many bins of sure centreline, or lies beyond a gap of this cost.
 DOUBTFUL_LENGTH, DOUBTFUL_GAP = 4.0, 300.0
+TWIG_SHARE, TRUNK_SHARE = 0.25, 0.05  # of an arbor's length: its thinnest and its thickest parts
 
 
 class Branch(NamedTuple):
-    """The bins, (n, ndim), from the root to a tip, and a doubt from 0 to 1 for each that no earlier branch has."""
+    """The bins, (n, ndim), from the root to a tip, and a doubt from 0 to 1 for each, which counts where no earlier branch runs."""
 
     path: Array
     doubts: Array
@@ -36,9 +39,9 @@ class Arbor(NamedTuple):
     is_whole: bool
 
 
-def propose_arbor(evidence: Evidence, root: Array, monitor: Monitor) -> Arbor:
+def propose_arbor(evidence: Evidence, root: Array, soma: Soma | None, monitor: Monitor) -> Arbor:
     """`root` is a bin. Each branch comes after the one that it leaves."""
-    flood, image = Flood(evidence, root), evidence.image
+    flood, image = Flood(evidence, root, soma), evidence.image
     states, tolls = _towards_centrelines(*flood.spread(monitor))
     is_clear = tolls <= CLEAR_TOLL
     if not is_clear.any():
@@ -52,6 +55,8 @@ def propose_arbor(evidence: Evidence, root: Array, monitor: Monitor) -> Arbor:
     neighbours, parents = KDTree(points), states.parents.tolist()
     is_taken = states.parents == np.arange(len(points))
     is_covered, branches = is_taken.copy(), []
+    if soma is not None:
+        is_covered |= soma.holds(image, states.bins)
     for tip in np.flatnonzero(is_clear)[np.argsort(-costs[is_clear], kind="stable")].tolist():
         if is_covered[tip]:
             continue
@@ -64,24 +69,41 @@ def propose_arbor(evidence: Evidence, root: Array, monitor: Monitor) -> Arbor:
         # What lies beyond a gap must be longer than the gap, or it is a speck.
         gains = np.cumsum(np.where(is_clear[rows], lengths, -lengths * (1 - CLEAR_TOLL / tolls[rows])))
         count = gains.argmax() + 1
-        is_covered[tip] = True
-        if gains.max() < SHORTEST:
+        is_covered[tip], own = True, rows[:count]
+        supports = lengths[:count] / tolls[own]
+        if min(gains.max(), supports.sum()) < SHORTEST:
             continue
-        own = rows[:count]
         is_taken[own] = True
         is_covered[np.concatenate(neighbours.query_ball_point(points[own], reaches[own]))] = True
-        doubts = _doubts(lengths[:count] / tolls[own], prices[own] - CLEAR_TOLL * steps[own])
+        doubts = _doubts(supports, prices[own] - CLEAR_TOLL * steps[own])[steps[own] > 0]
         path = states.path_to(own[-1])
-        doubts = np.maximum.accumulate(doubts)[steps[own] > 0]
-        branches.append(Branch(path, np.pad(doubts, (len(path) - len(doubts), 0))))
+        # A graft may start a little before the branch's own bins.
+        branches.append(Branch(path, np.pad(doubts, (len(path) - len(doubts), 0), "edge")))
     return Arbor(branches, not flood.is_full)
+
+
+def refined_for_twigs(evidence: Evidence, root: Array, soma: Soma | None, monitor: Monitor) -> Evidence:
+    """Evidence in finer bins, if those that suit the trunk at the voxel `root` are too coarse for what it leads to."""
+    while (image := evidence.image).binning > 1:
+        branches = propose_arbor(evidence, root // image.factors, soma, monitor).branches
+        if not branches:
+            break
+        bins = np.unique(np.concatenate([branch.path for branch in branches]), axis=0)
+        thin, thick = np.exp(np.quantile(evidence.at(bins)[RADIUS], [TWIG_SHARE, 1 - TRUNK_SHARE]))
+        if thin >= NARROW or thick > WIDE[image.ndim]:
+            break
+        evidence = Evidence(BinnedImage(image.volume, image.binning // 2), evidence.weights)
+    return evidence
 
 
 def _doubts(supports: Array, excesses: Array) -> Array:
     """For each step of a branch, from the centreline that it shows and what it costs beyond a clear one's price."""
     gaps = ndi.label(excesses > 0)[0]
     costs = np.bincount(gaps, excesses.clip(0))[gaps]
-    doubts: Array = np.maximum(0.5 ** (supports.sum() / DOUBTFUL_LENGTH), 1 - 0.5 ** (costs / DOUBTFUL_GAP))
+    beyond_gaps = np.maximum.accumulate(1 - 0.5 ** (costs / DOUBTFUL_GAP))
+    # What is too short to stand alone shares the doubt of what follows, so that pruning leaves no stub.
+    enough = min(np.searchsorted(np.cumsum(supports), DOUBTFUL_LENGTH), len(supports) - 1)
+    doubts: Array = np.maximum(beyond_gaps, max(beyond_gaps[enough], 0.5 ** (supports.sum() / DOUBTFUL_LENGTH)))
     return doubts
 
 

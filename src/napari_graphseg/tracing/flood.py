@@ -12,10 +12,12 @@ from ..monitor import Monitor
 from ..native import kernel
 from .evidence import Evidence
 from .route import ARRIVED, TOO_DEAR, Reached, Search, _extended, _in_3d, _Queue, _settle, _state, _States
+from .soma import Soma
 
 MOST_STATES = 12_000_000  # The flood ends for good when its tiles hold this many.
 STEPS_A_TURN = 10_000  # A turn of work is this many states, or one tile.
 CLEAR_TOLL = 3.0  # Up to here a state is on a centreline.
+SOMA_TOLL = 4.0  # the most within a soma, so that all its filaments are about as near
 # `spread` drops a route whose last WINDOW steps cost more than WIDEST_GAP bins of sure centreline.
 WINDOW, WIDEST_GAP = 20, 900.0
 ROUND = 100.0  # bins of sure centreline between those checks
@@ -26,7 +28,8 @@ NOWHERE = np.full(3, -1)
 class Flood(Search):
     """The cheapest routes from `start`, in bins."""
 
-    def __init__(self, evidence: Evidence, start: Array) -> None:
+    def __init__(self, evidence: Evidence, start: Array, soma: Soma | None = None) -> None:
+        self._soma = soma
         super().__init__(evidence, start, Monitor())
         self.is_full = False
 
@@ -77,6 +80,13 @@ class Flood(Search):
                 free = float(costs.min(initial=ceiling))
             _drop_strays(self._states, self._queue, free, WIDEST_GAP * unit)
         return self.reached(), self._states.toll[self._settled()]
+
+    def _load(self, index: Array) -> None:
+        super()._load(index)
+        if self._soma is not None:
+            states = np.arange((self._used - 1) * self._slot_size, self._used * self._slot_size)
+            states = states[self._soma.holds(self._evidence.image, self._bins(states)[:, -self._ndim :])]
+            self._states.toll[states] = np.minimum(self._states.toll[states], SOMA_TOLL)
 
     def _settled(self) -> Array:
         return np.flatnonzero(self._states.is_settled[: self._used * self._slot_size])

@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..grid import Array
 from ..monitor import Monitor
 from ..terms.volume import Volume
-from .arbor import propose_arbor
+from .arbor import propose_arbor, refined_for_twigs
 from .centreline import rasterise, smoothed, voxel_path
 from .corridor import radii_along
 from .evidence import Evidence
@@ -23,6 +23,7 @@ from .flood import Flood
 from .growth import DOUBTFUL, SLIP, Growth, Kind, TreeClicks, distance_to, sample_voxels
 from .profile import CLEAR, examine, snap
 from .route import Search
+from .soma import Soma, find_soma
 from .tracer import follow, trace_along
 from .tree import Tree
 from .tree_result import Leg, TreeTrace
@@ -91,6 +92,7 @@ class TreeTracer:
 
     def __init__(self, image: Any, spacing: ArrayLike | None = None, channel_axis: int | None = None) -> None:
         self._volume = Volume(image, spacing, channel_axis)
+        self._somas: dict[Hashable, Soma | None] = {}
         self._choices: dict[Hashable, _Grower] = {}
         self._growers: dict[Hashable, _Grower] = {}
         self._last: tuple[_Grower, _Progress] | None = None
@@ -111,8 +113,9 @@ class TreeTracer:
         self._check(clicks.voxels)
         self._last = None
         monitor.report("Finding the routes", 0)
-        grower = self._grower_for(clicks, monitor)
-        progress = grower.grow(clicks, monitor)
+        soma = self._soma_of(clicks)
+        grower = self._grower_for(clicks, soma, monitor)
+        progress = grower.grow(clicks, soma, monitor)
         self._last = grower, progress
         legs = grower.cut(progress.growth, monitor)
         return TreeTrace.of(progress.growth, legs, progress.caveat) if legs else None
@@ -140,32 +143,44 @@ class TreeTracer:
             name, point = f"Tip {outside[0]}" if outside[0] else "The root", tuple(voxels[outside[0]].tolist())
             raise InputError(f"{name}, at {point}, lies outside the image, of shape {shape}. Move it inside.")
 
-    def _grower_for(self, clicks: TreeClicks, monitor: Monitor) -> "_Grower":
+    def _soma_of(self, clicks: TreeClicks) -> Soma | None:
+        root = clicks.voxels[0] if clicks.base is None else clicks.base.points[clicks.base.root]
+        voxel = np.rint(root).astype(int).clip(0, np.subtract(self._volume.shape, 1))
+        return _kept(self._somas, voxel.tobytes(), lambda: find_soma(self._volume, voxel), KEPT_EVIDENCE)
+
+    def _grower_for(self, clicks: TreeClicks, soma: Soma | None, monitor: Monitor) -> "_Grower":
         """Polarity and width are settled by the first stretch, or by all tips if those were given at once."""
         first, kinds = clicks.voxels[:1], np.array(clicks.kinds[1:], str)
         tips = np.unique(clicks.voxels[1:][kinds == Kind.TIP], axis=0)
         if not len(tips) and len(kinds) and kinds[0] in (Kind.FREE, Kind.ONWARD):
             tips = clicks.voxels[1:2]
         tips = tips[np.argsort(np.linalg.norm((tips - first) * self._volume.spacing, axis=1), kind="stable")]
+        if soma is not None:
+            first = np.array(soma.exits[: 1 if len(tips) else None])
         own = np.vstack([first, tips])
+        is_lone = not len(tips) and clicks.base is None
+        is_proposed = is_lone and Kind.ARBOR in clicks.kinds
         if clicks.base is not None:
             own = np.vstack([first, sample_voxels(clicks.base, self._volume.shape)])
 
         def choose() -> _Grower:
-            evidence = self._choose_evidence(own, clicks.hints, monitor)
+            evidence = self._choose_evidence(own, is_lone, clicks.hints, monitor)
+            if is_proposed:
+                evidence = refined_for_twigs(evidence, clicks.voxels[0], soma, monitor)
             evidence = Evidence(evidence.image, evidence.weights / np.abs(evidence.weights).max())
             key = evidence.image.binning, evidence.weights.tobytes()
             return _kept(self._growers, key, lambda: _Grower(evidence), KEPT_EVIDENCE)
 
-        return _kept(self._choices, (own.tobytes(), clicks.hints), choose, KEPT_EVIDENCE)
+        key = own.tobytes(), clicks.voxels[0].tobytes(), is_lone, is_proposed, clicks.hints
+        return _kept(self._choices, key, choose, KEPT_EVIDENCE)
 
-    def _choose_evidence(self, own: Array, hints: Sequence[Sequence[int]], monitor: Monitor) -> Evidence:
+    def _choose_evidence(self, own: Array, is_lone: bool, hints: Sequence[Sequence[int]], monitor: Monitor) -> Evidence:
         candidates = examine(self._volume, own)
         if hints and (len(candidates) > 1 or snap(candidates[0], own[0]).chance < CLEAR):
             candidates = examine(self._volume, np.vstack([own, hints]))
         if len(candidates) == 1:
             return candidates[0]
-        if len(own) > 1:
+        if not is_lone:
             return follow(candidates, own[[0, len(own) // 2]], monitor)[0]
 
         def promise(evidence: Evidence) -> float:
@@ -183,23 +198,25 @@ class _Grower:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._image, self._spacing = evidence, evidence.image, evidence.image.volume.spacing
         self._root = np.zeros(evidence.image.ndim, int)
+        self._soma: Soma | None = None
         self._floods: dict[Hashable, Flood] = {}
         self._lines: dict[Hashable, _Line] = {}
         self._legs: dict[Hashable, Leg] = {}
         self._origin: Hashable = None
         self._done: list[tuple[Hashable, _Progress]] = []
 
-    def grow(self, clicks: TreeClicks, monitor: Monitor) -> _Progress:
+    def grow(self, clicks: TreeClicks, soma: Soma | None, monitor: Monitor) -> _Progress:
         """Only the clicks from the first that has changed are worked through."""
-        base, first = clicks.base, clicks.voxels[0]
+        base, first, self._soma = clicks.base, clicks.voxels[0], soma
         if base is None:
-            self._root = snap(self._evidence, first).bin
+            found = snap(self._evidence, first)
+            self._root = found.bin if soma is None or found.chance >= CLEAR else first // self._image.factors
             line = self._line(self._root[None])
             start = Growth.of(Tree(line.points, line.radii, np.array([-1]), np.array([0])))
         else:
             start = Growth.of(base.scaled(self._spacing), 1.5 * math.hypot(*self._spacing))
             self._root = self._bin_of(start.points[start.tree.root])
-        origin = tuple(values.tobytes() for values in (start.points, start.radii, start.parents, start.types))
+        origin = soma, *(values.tobytes() for values in (start.points, start.radii, start.parents, start.types))
         if origin != self._origin:
             self._origin, self._done = origin, []
         progress = _Progress(start, self._root)
@@ -237,7 +254,7 @@ class _Grower:
     def _click(self, progress: _Progress, voxel: Array, kind: str, monitor: Monitor) -> _Progress:
         point, step = voxel * self._spacing, replace(progress, waiting=(), is_anchored=False)
         if kind == Kind.ARBOR:
-            growth, arbor = self._grown(progress), propose_arbor(self._evidence, self._root, monitor)
+            growth, arbor = self._grown(progress), propose_arbor(self._evidence, self._root, self._soma, monitor)
             for branch in arbor.branches:
                 monitor.check()
                 growth = growth.grafted(*self._line(branch.path, branch.doubts), self._spacing)[0]
@@ -322,7 +339,8 @@ class _Grower:
         return _kept(self._lines, (start.tobytes(), goal.tobytes()), search, KEPT_ROUTES)
 
     def _flood(self, start: Array) -> Flood:
-        return _kept(self._floods, start.tobytes(), lambda: Flood(self._evidence, start), KEPT_FLOODS)
+        key = start.tobytes(), self._soma
+        return _kept(self._floods, key, lambda: Flood(self._evidence, start, self._soma), KEPT_FLOODS)
 
     def _ceiling(self, start: Array, goal: Array) -> float:
         return FLOOD_COST * self._image.binning + FLOOD_TOLL * math.hypot(*(goal - start) * self._image.spacing)
