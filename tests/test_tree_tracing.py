@@ -61,7 +61,10 @@ def test_the_arbor_is_proposed_from_a_root_even_off_the_middle_of_a_soma(spacing
     mask, tree = drawn(spacing)
     image = sign * photograph(mask | ball(mask.shape, tree.points[0], soma, spacing))
     root = tree.points[0] + soma / 3 * (np.arange(mask.ndim) == mask.ndim - 1)
-    assert_covers(gs.trace_tree(image, root, spacing=spacing), tree)
+    result = gs.trace_tree(image, root, spacing=spacing)
+    assert_covers(result, tree)
+    weakest = np.concatenate([result.weakest_of(branch) for branch in result.branches])
+    assert np.linalg.norm((weakest - tree.points[0]) * spacing, axis=1).min() >= soma
 
 
 def test_a_thick_trunk_is_no_soma_and_does_not_hide_its_twigs():

@@ -26,7 +26,7 @@ TWIG_SHARE, TRUNK_SHARE = 0.25, 0.05  # of an arbor's length: its thinnest and i
 
 
 class Branch(NamedTuple):
-    """The bins, (n, ndim), from the root to a tip, and a doubt from 0 to 1 for each, which counts where no earlier branch runs."""
+    """The bins, (n, ndim), from the root to a tip, and a doubt for each, which counts where no earlier branch runs."""
 
     path: Array
     doubts: Array

@@ -14,6 +14,7 @@ from ..monitor import Monitor
 from ..result import Result
 from .evidence import Evidence
 from .growth import Growth
+from .soma import Soma
 from .tracer import Trace
 from .tree import Tree
 
@@ -41,6 +42,7 @@ class TreeTrace(Result):
         doubts: (n,) from 0 to 1 for a proposed branch, never less than the parent's; 0 on the way to a given tip.
         length: in the unit of `spacing`.
         tree: the same nodes as a `Tree`, with radii in voxels.
+        soma: the cell body that the root lies in, if any. The mask holds only the routes through it.
     """
 
     nodes: Array = field(repr=False)
@@ -49,10 +51,11 @@ class TreeTrace(Result):
     doubts: Array = field(repr=False)
     length: float
     tree: Tree = field(repr=False)
+    soma: Soma | None = field(repr=False)
     legs: Sequence[Leg] = field(repr=False)
 
     @classmethod
-    def of(cls, growth: Growth, legs: Sequence[Leg], caveat: str = "") -> "TreeTrace":
+    def of(cls, growth: Growth, legs: Sequence[Leg], soma: Soma | None, caveat: str = "") -> "TreeTrace":
         traces = [leg.trace for leg in legs]
         volume, region = traces[0].evidence.image.volume, enclosing(trace.region for trace in traces)
         energy, tree = sum(trace.energy for trace in traces), growth.tree.scaled(1 / volume.spacing)
@@ -85,6 +88,7 @@ class TreeTrace(Result):
             doubts=growth.doubts,
             length=growth.tree.length * volume.finest,
             tree=tree,
+            soma=soma,
             legs=legs,
         ).latest()
 
@@ -102,6 +106,14 @@ class TreeTrace(Result):
         """(m, ndim), the mask as a list."""
         flat = np.concatenate([np.ravel_multi_index(tuple(trace.voxels.T), self.shape) for trace in self.branches])
         return np.transpose(np.unravel_index(np.unique(flat), self.shape))
+
+    def weakest_of(self, branch: Trace) -> Array:
+        """The voxels, (n, ndim), of a branch where a filament shows least. None is expected in the soma."""
+        image = self.evidence.image
+        if self.soma is not None:
+            outside = branch.path[~self.soma.holds(image, branch.path // image.factors)]
+            branch = replace(branch, path=outside) if len(outside) > 1 else branch
+        return branch.path[branch.weakest]
 
     def latest(self) -> "TreeTrace":
         """With the bound as far as it has been tightened."""

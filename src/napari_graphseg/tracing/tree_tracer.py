@@ -118,7 +118,7 @@ class TreeTracer:
         progress = grower.grow(clicks, soma, monitor)
         self._last = grower, progress
         legs = grower.cut(progress.growth, monitor)
-        return TreeTrace.of(progress.growth, legs, progress.caveat) if legs else None
+        return TreeTrace.of(progress.growth, legs, soma, progress.caveat) if legs else None
 
     def route_to(self, voxel: Array, monitor: Monitor) -> Array | None:
         """What a click there would add to the last tree, as voxels (n, ndim), of which there may be none.

@@ -97,7 +97,8 @@ class TraceController(Loop[TreeAnswer]):
             return ""
         lines = [f"Estimate, not proof: {'check this' if self.needs_check else 'likely good'} (Dice about {dice:.2f})"]
         if self.other is not None:
-            lines.append(f"Another route (blue) costs {self.other.margin:.1%} more")
+            excess = f"{self.other.margin:.1%}" if self.other.margin > 0 else "no"
+            lines.append(f"Another route (blue) costs {excess} more")
         elif self._is_compared:
             lines.append("No other route of a like cost was found")
         return "\n".join(lines)
@@ -109,8 +110,7 @@ class TraceController(Loop[TreeAnswer]):
         if self._detour is not None:
             drawn.append(self._detour)
         if self.weakest:
-            branch = self.weakest[max(self._turn, 0)]
-            drawn.append(path_figure(figures.WEAKEST, answer.frame, self.in_full(branch.path[branch.weakest])))
+            drawn.append(path_figure(figures.WEAKEST, answer.frame, self.in_full(self._weak_stretch())))
         return [*drawn, *filter(None, [self.live.figure])]
 
     def in_full(self, voxels: Array) -> Array:
@@ -168,7 +168,7 @@ class TraceController(Loop[TreeAnswer]):
             raise InputError(f"Trace a branch first. {LOOK_KEY} then goes to its weakest stretch.")
         else:
             self._turn = (self._turn + 1) % len(self.weakest)
-            stretch = self.weakest[self._turn].path[self.weakest[self._turn].weakest]
+            stretch = self._weak_stretch()
             show_voxel(self.workspace.viewer, self.workspace.source(), self.answer.frame, stretch[len(stretch) // 2])
             self.other, self._detour, self._is_compared = None, None, False
             self._follow_up(self.answer)
@@ -187,6 +187,11 @@ class TraceController(Loop[TreeAnswer]):
         ids, coordinates = project.load_swc(path, frame, coordinates, label_class, label_set)
         loaded = f"{count(len(ids), 'tree')} from {path.name}"
         self.tell(f"Loaded {loaded}, read in {coordinates}. Click a tree to continue it, or choose an edit.")
+
+    def _weak_stretch(self) -> Array:
+        """Of the branch that was visited last, or else of the least trusted."""
+        assert self.answer is not None and self.answer.result is not None
+        return self.answer.result.weakest_of(self.weakest[max(self._turn, 0)])
 
     def _check(self, mark: Mark, shape: Sequence[int]) -> object:
         return list(clicks_of(mark, shape))
