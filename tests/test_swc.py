@@ -34,7 +34,7 @@ def test_the_ways_to_write_one_tree(read, text):
     assert tree.points.tolist() == [[0, 0, 0], [0, 4, 3], [12, 4, 3], [0, 8, 6]]
     assert tree.parents.tolist() == [-1, 0, 1, 1] and tree.types.tolist() == [1, 3, 3, 3]
     assert tree.length == 22
-    assert tree.mean_radius == pytest.approx((5 * 1.5 + 12 * 1 + 5 * 0.75) / 22)
+    assert tree.mean_radius == pytest.approx((5 * 1 + 12 * 1 + 5 * 0.75) / 22)  # The soma's does not count.
 
 
 def test_a_round_trip_keeps_trees_frames_and_calibration(read, tmp_path):

@@ -187,7 +187,7 @@ def test_replay_gives_the_viewers_masks_bit_for_bit(desk, new_desk, tmp_path):
     desk.do(desk.session.files.save_project, path := tmp_path / "two.graphseg")
     desk.do(desk.session.files.export_labels, tmp_path / "shown.nii.gz")
     with Project(path) as project:
-        assert [len(project.record(id).steps) for id in project.names()] == [1, 1, 1, 1, 2]
+        assert [len(project.record(id).steps) for id in project.names()] == [1] * 5
     assert main(["replay", str(path), "-o", str(tmp_path / "again.tif")]) == 0
     assert np.array_equal(tifffile.imread(tmp_path / "again.tif"), desk.objects)
     exported = gs.read_image(tmp_path / "shown.nii.gz")

@@ -102,7 +102,7 @@ def _doubts(supports: Array, excesses: Array) -> Array:
     costs = np.bincount(gaps, excesses.clip(0))[gaps]
     beyond_gaps = np.maximum.accumulate(1 - 0.5 ** (costs / DOUBTFUL_GAP))
     # What is too short to stand alone shares the doubt of what follows, so that pruning leaves no stub.
-    enough = min(np.searchsorted(np.cumsum(supports), DOUBTFUL_LENGTH), len(supports) - 1)
+    enough = min(int(np.searchsorted(np.cumsum(supports), DOUBTFUL_LENGTH)), len(supports) - 1)
     doubts: Array = np.maximum(beyond_gaps, max(beyond_gaps[enough], 0.5 ** (supports.sum() / DOUBTFUL_LENGTH)))
     return doubts
 

@@ -280,7 +280,8 @@ class TreeCommands(ObjectCommands):
         """In the unit of the spacing."""
         if len(as_voxels(place, "A place", 1)) != len(self.image.shape):
             raise InputError(f"A place in this image has {len(self.image.shape)} coordinates.")
-        return np.asarray(place, float) * np.array(self.image.scene.spacing)
+        point: Array = np.asarray(place, float) * np.array(self.image.scene.spacing)
+        return point
 
     def _spots(self, place: ArrayLike, frame: Frame | int) -> list[Spot]:
         """One on each tree of the frame, the nearest first."""
