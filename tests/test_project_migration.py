@@ -61,20 +61,26 @@ def check_whole(project, name):
             check_frame(project, record.in_frame(tuple(there["frame"])), there)
 
 
+def proof_of(certificate):
+    fields = asdict(certificate)
+    assert fields.pop("expected_dice") is None  # Format 1 held no estimate.
+    return fields
+
+
 def check_frame(project, record, wanted):
     account = project.account(record, record.frame)
     found = account.mask.count, [*account.methods], account.is_edited, account.gap
     assert found == (wanted["voxels"], wanted["methods"], wanted["edited"], wanted["gap"])
     assert len(record.notes.get("marks", ())) == len(wanted["marks"])
     for step, own in zip(record.steps, wanted["steps"], strict=True):
-        assert (step.mask.count, asdict(step.certificate)) == (own["voxels"], own["certificate"])
+        assert (step.mask.count, proof_of(step.certificate)) == (own["voxels"], own["certificate"])
         if isinstance(step, Cut):
             kinds = [type(prompt).__name__ for prompt in step.prompts]
             assert (kinds, step.settings, step.label) == (own["prompts"], own["settings"], own["label"])
         else:
             assert (step.clicks.tolist(), step.length) == (own["clicks"], own["length"])
     inferred = {
-        (station.axis, station.slice): (own.method, own.way, own.doubt, own.certificate and asdict(own.certificate))
+        (station.axis, station.slice): (own.method, own.way, own.doubt, own.certificate and proof_of(own.certificate))
         for (_, station), own in project.inferred(record.id, record.frame).items()
     }
     assert inferred == {

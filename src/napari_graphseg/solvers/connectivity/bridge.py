@@ -36,7 +36,7 @@ class Bridge(NamedTuple):
     def in_gap(self, origin: Array, mask: Array) -> "Bridge":
         """The part that a mask lacks, in the coordinates of that mask, which begins at `origin`."""
         path = self.path - origin
-        is_kept = ((path >= 0) & (path < mask.shape)).all(axis=1)
+        is_kept = np.asarray(((path >= 0) & (path < mask.shape)).all(axis=1))
         is_kept[is_kept] = ~mask[tuple(path[is_kept].T)]
         return Bridge(path[is_kept], self.radii[is_kept], lambda voxels: self.chances(voxels + origin))
 
@@ -78,4 +78,4 @@ def background_crossed(link: Link, bridge: Bridge, mask: Array, unlinked: Array)
         return 0
     toll[tuple(added.T)] = bridge.chances(added) < PLAIN
     paths = cheapest_paths(toll, link.sources, np.ones(mask.ndim), targets=link.targets[mask[tuple(link.targets.T)]])
-    return round(paths.cost[tuple(paths.reached)])
+    return round(float(paths.cost[tuple(paths.reached)]))
