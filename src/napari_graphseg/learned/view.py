@@ -22,7 +22,8 @@ FINEST_GRID = {2: (224, 224), 3: (64, 64, 64)}
 GRID_STEP = 16  # the network takes grids whose sides are multiples of this
 FINE_SHARE = 0.7  # of a finer pass's change
 LEAST_PEAK = 2.0  # nats
-BOX_FILL, MOST_FILL_NATS = 0.8, 2.0  # an object spans about this share of its box, which counts for up to so much
+BOX_FILL = 0.82  # an object spans about this share of each side of its box
+FILL_NATS, MOST_FILL_NATS = 25.0, 2.0  # what spanning the whole box is worth, and the most that is paid towards it
 
 
 class Lens:
@@ -54,14 +55,15 @@ class Lens:
         return logits + max(0.0, LEAST_PEAK - float(logits[self.is_allowed].max(initial=-20)))
 
     def _filling(self, logits: Array) -> Array:
-        """Raised, if the mask falls well short of the box's sides, so that it takes in the doubtful parts."""
+        """Raised, if doubtful parts would bring the mask much nearer to the box's sides. A clear edge stays put."""
         inside = self._box > 0.5
         if not inside.any():
             return logits
         boxed, axes = np.where(inside, logits, -np.inf), set(range(logits.ndim))
         peaks = [boxed.max(axis=tuple(axes - {axis})) for axis in axes]
-        needed = -np.quantile(np.concatenate([peak[peak > -np.inf] for peak in peaks]), 1 - BOX_FILL)
-        return logits + float(np.clip(needed, 0, MOST_FILL_NATS))
+        rises = np.linspace(0, MOST_FILL_NATS, 9)
+        fills = (np.concatenate([peak[peak > -np.inf] for peak in peaks]) > -rises[:, None]).mean(axis=1)
+        return logits + float(rises[np.argmax(FILL_NATS * np.minimum(fills, BOX_FILL) - rises)])
 
     def seed_maps(self, strokes: Sequence[Seeds], size: Sequence[int]) -> Array:
         """The cells with background seeds and those with object seeds. In a cell that has both, the later wins."""
