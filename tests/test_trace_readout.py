@@ -71,6 +71,12 @@ def test_a_gap_is_the_weakest_stretch_and_lowers_the_estimate():
     assert clear.expected_dice - 0.1 > gapped.expected_dice > blank.expected_dice > 0
 
 
+def test_filaments_close_beside_a_trace_lower_the_estimate():
+    alone = filaments(0)
+    bundle = alone | np.roll(alone, 5, axis=0) | np.roll(alone, -5, axis=0)
+    assert gs.trace(photograph(bundle), ENDS).expected_dice < gs.trace(photograph(alone), ENDS).expected_dice - 0.1
+
+
 def test_the_estimate_is_shown_as_one_and_stored():
     trace, disc = gs.trace(photograph(filaments(0)), ENDS), ball((40, 40), (20, 20), 9)
     assert f"estimated Dice: {trace.expected_dice:.2f} (not proven)" in trace.readout()

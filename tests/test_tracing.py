@@ -85,6 +85,13 @@ def test_a_dark_vessel_is_not_taken_for_its_bright_reflex():
     assert dice(result.mask, truth) > 0.7
 
 
+def test_the_other_polarity_is_tried_when_the_clicks_tell_the_wrong_one():
+    wrong = evidence.Evidence(evidence.BinnedImage(Volume(IMAGE), 1), np.array([-1.0]))
+    course = tracer.follow([wrong], np.array(ENDS), gs.Monitor())
+    assert course.evidence.weights[0] > 0
+    assert TRUTH[tuple(course.bins().T)].all()
+
+
 def test_a_route_keeps_straight_on_at_crossings():
     turn = np.linspace(0, np.pi, 99)
     bend = np.stack([30 - 11 * np.sin(turn), 40 - 11 * np.cos(turn)], axis=1)

@@ -40,7 +40,7 @@ class Grower:
 
     def __init__(self, rng, extent):
         self.rng, self.extent, self.ndim = rng, extent, len(extent)
-        self.radius = log_uniform(rng, 0.5, 2.5) if rng.random() < 0.55 else log_uniform(rng, 1.5, WIDEST[self.ndim])
+        self.radius = log_uniform(rng, 0.5, 2.5) if rng.random() < 0.52 else log_uniform(rng, 1.8, WIDEST[self.ndim])
         self.bend = log_uniform(rng, 0.008, 0.13)
         self.kinks = rng.choice([0, 0.03, 0.15], p=[0.55, 0.3, 0.15])
         self.wiggle = log_uniform(rng, 0.3, 1.8) * (rng.random() < 0.4)
@@ -88,9 +88,38 @@ class Grower:
             inside = np.flatnonzero(((parent.points > 0) & (parent.points < self.extent)).all(axis=1)[1:])
             if inside.size:
                 curves.append(self.branch(parent, rng.choice(inside)))
-        if rng.random() < 0.15:
+        if rng.random() < 0.12:
             curves.append(self.companion(curves[0], radius))
+        elif rng.random() < 0.08 and radius < 2.5:
+            curves += [self.strand(curves[0], radius) for _ in range(rng.integers(1, 4))]
         return curves
+
+    def star(self):
+        """Curves that leave one point in different directions, as processes leave a cell body."""
+        rng, centre, curves = self.rng, self.rng.uniform(0.2, 0.8, self.ndim) * self.extent, []
+        for heading in directions(rng, rng.integers(2, 6), self.ndim):
+            if all(heading @ (curve.points[1] - centre) < 1 for curve in curves):
+                radius = min(self.radius, 3) * log_uniform(rng, 0.6, 1.4)
+                points = self.line(centre, heading, self.extent.max() * rng.uniform(0.4, 1), radius)
+                curves.append(self.curve(points, radius, np.exp(rng.normal(0, self.variety))))
+        return curves
+
+    def strand(self, other, radius):
+        """A curve in a bundle with another, which it crosses, joins and leaves."""
+        rng, places = self.rng, np.arange(len(other.points))
+        sway = np.transpose([wave(rng, places, log_uniform(rng, 10, 35)) for _ in range(self.ndim)])
+        points = other.points + radius * log_uniform(rng, 1, 4) * sway
+        return self.curve(points, radius * log_uniform(rng, 0.6, 1.2), other.contrast * log_uniform(rng, 0.4, 1.2))
+
+    def spines(self, parent):
+        """Stubs along a curve, each with a head."""
+        rng, count = self.rng, min(len(parent.points) // 4, 30)
+        for place, heading in zip(
+            rng.integers(len(parent.points), size=count), directions(rng, count, self.ndim), strict=True
+        ):
+            reach = np.linspace(0, parent.radii[place] + rng.uniform(2, 8), 5)[:, None]
+            radii = np.array([0.6, 0.6, 0.6, 0.8, 1.4]) * log_uniform(rng, 0.7, 1.6)
+            yield Curve(parent.points[place] + reach * heading, radii, parent.contrast * log_uniform(rng, 0.3, 1))
 
     def branch(self, parent, place):
         rng, share = self.rng, log_uniform(self.rng, 0.25, 1.1)

@@ -42,9 +42,11 @@ class Painter:
         self.flicker, self.swelling = sometimes(rng, 0.75, 0.1, 0.7), sometimes(rng, 0.6, 0.05, 0.3)
         self.beads, self.gaps = sometimes(rng, 0.35, 0.01, 0.12), sometimes(rng, 0.3, 0.005, 0.04)
         self.reflex, self.halo = (
-            sometimes(rng, 0.45 if self.ndim == 2 else 0.3, 0.25, 1.0),
+            sometimes(rng, 0.45 if self.ndim == 2 else 0.3, 0.3, 1.15),
             sometimes(rng, 0.12, 0.1, 0.5),
         )
+        self.is_hollow = rng.random() < 0.12  # its reflex is as wide as the inside of a hypha or a stained wall
+        self.glitter = np.exp(sometimes(rng, 0.6, 0.1, 0.5) * canvas.noise(rng.uniform(1, 4)).ravel())
         self.shadow = sometimes(rng, 0.1, 0.15, 0.7) * rng.normal(0, 0.7, 3)
         self.ragged = sometimes(rng, 0.35, 0.08, 0.35) * canvas.noise(rng.uniform(1, 3)).ravel()
         self.grain = np.exp(sometimes(rng, 0.35, 0.1, 0.5) * canvas.noise(rng.uniform(0.7, 2.5)).ravel())
@@ -74,8 +76,14 @@ class Painter:
         flat = step((edge - distance) / 0.8) / step(edge / 0.8)
         profile = flat + self.roundness * (np.exp(-0.69 * relative**2.5) - flat)
         if self.reflex and rng.random() < 0.75:
-            stripe = np.exp(-((relative / rng.uniform(0.25, 0.6)) ** 2))
-            profile *= 1 - self.reflex * rng.uniform(0.6, 1) * step(radius - 2.4) * stripe
+            aside = np.linalg.norm(
+                offset * self.spacing / edge[:, None] - rng.normal(0, 0.08, 3) * (self.shape > 1), axis=1
+            )
+            stripe = (
+                step((0.6 - relative) / 0.25) if self.is_hollow else np.exp(-((aside / rng.uniform(0.2, 0.55)) ** 2))
+            )
+            strength = np.exp(0.25 * wave(rng, np.arange(len(radii)), 8))[place.astype(int)] * self.glitter[voxels]
+            profile *= 1 - (self.reflex * rng.uniform(0.6, 1) * strength).clip(0, 1.2) * step(radius - 2.4) * stripe
         flank = np.exp(-(((distance - 1.25 * edge - 1) / (0.25 * edge + 0.8)) ** 2))
         profile -= flank * (self.halo + offset @ self.shadow / (distance + 0.5))
         new, old = contrast * profile * self.grain[voxels], self.light[polarity, voxels]
@@ -96,6 +104,31 @@ class Painter:
             aligned = (np.cos(np.arctan2(dy, dx) - ANGLES) ** 2)[:, np.rint(place).astype(int)]
             truth[ORIENTATION] = np.maximum(truth[ORIENTATION], step((aligned - 0.7) / 0.2) * step(4 * near - 1.6))
         self.truth[polarity][:, voxels] = truth
+
+    def cell(self, canvas, curves):
+        """A body that tapers into curves from one point. Their centrelines run on through it, and not round its rim."""
+        rng, size = self.rng, log_uniform(self.rng, 4, 15 if self.ndim == 2 else 9)
+        depth = np.full(self.light.shape[1], -9.0)
+        for curve in curves:
+            self.paint(curve, 0)
+            points = np.pad(curve.points, [(0, 0), (3 - self.ndim, 0)])
+            radii = size * np.exp(-np.linalg.norm(points - points[0], axis=1) / (size * log_uniform(rng, 0.6, 2.2)))
+            count = np.count_nonzero(radii > 0.7) + 1
+            voxels, place, distance, _ = surroundings(points[:count], radii, self.shape, self.spacing, self.slab)
+            depth[voxels] = np.maximum(depth[voxels], np.interp(place, np.arange(len(radii)), radii) - distance)
+        inside, core = step(depth / log_uniform(rng, 1, 3)), step((depth - 2.5) / 2)
+        body = log_uniform(rng, 0.35, 2.5) * cytoplasm(rng, canvas, depth.reshape(canvas.shape) / size).ravel()
+        self.light[0] += inside * (body - rng.uniform(0.7, 1) * self.light[0])
+        truth = self.truth[0]
+        truth[MASK] = np.maximum(truth[MASK], 0.8 * core)
+        truth[RADIUS] = np.maximum(truth[RADIUS], np.where(core > 0, np.log(depth.clip(1, 6)), -9))
+
+
+def cytoplasm(rng, canvas, depth):
+    """The uneven light of a cell, near 1, with a nucleus or a bright rim. `depth` is 1 at its middle."""
+    nucleus = step((depth + 0.12 * canvas.noise(6) - rng.uniform(0.2, 0.6)) / rng.uniform(0.1, 0.4))
+    texture = rng.uniform(0, 0.2) * canvas.noise(log_uniform(rng, 1.5, 8))
+    return np.exp(texture) * (1 + rng.uniform(-0.55, 0.4) * nucleus)
 
 
 def blobs(rng, canvas, count, radius):
@@ -132,6 +165,10 @@ def background(rng, canvas, radius):
         if strength := sometimes(rng, chance, 0.3, 3.5):
             spots = blobs(rng, canvas, int(log_uniform(rng, 1, count)), log_uniform(rng, *size))
             light += rng.choice([-1, 1], p=[0.35, 0.65]) * strength * spots
+    if strength := sometimes(rng, 0.15, 0.3, 2.5):
+        # Flat cells of any outline, whose rims are no filaments.
+        depth = canvas.noise(log_uniform(rng, 10, 28)) - rng.uniform(0.4, 1.2)
+        light += strength * step(depth / rng.uniform(0.08, 0.4)) * cytoplasm(rng, canvas, depth)
     if strength := sometimes(rng, 0.3, 0.3, 4):
         light += strength * step(border(rng, canvas) / log_uniform(rng, 0.7, 6))
     return light
@@ -149,8 +186,17 @@ def generate(rng, ndim, shape=None):
         sigmas[0] = max(min(sigmas[0] * rng.uniform(1, 3.5), 2), rng.uniform(0.2, 0.8))
     painter = Painter(rng, canvas, spacing, sigmas * spacing)
     trees = int(log_uniform(rng, 1, 2 + 9 / max(1, grower.radius) / (1 + grower.forks / 2))) * (rng.random() > 0.03)
-    for curve in (curve for _ in range(trees) for curve in grower.tree()):
+    if grower.radius < 2 and grower.forks < 5 and rng.random() < 0.12:
+        trees += rng.integers(4, 12)  # a mesh
+    if trees and grower.radius < 4 and rng.random() < (0.25 if ndim == 2 else 0.12):
+        painter.cell(canvas, grower.star())
+        trees //= 2
+    curves = [curve for _ in range(trees) for curve in grower.tree()]
+    for curve in curves:
         painter.paint(curve, 0)
+    if curves and rng.random() < 0.04:
+        for spine in grower.spines(curves[0]):
+            painter.paint(spine, 0, 0.5)
     if rng.random() < 0.15:
         for curve in Grower(rng, shape * spacing).tree():
             painter.paint(curve, 1)
@@ -198,6 +244,10 @@ def photograph(rng, light, loudest, backdrop):
         base = log_uniform(rng, 0.02, 1)
         noise *= np.sqrt((light.clip(0) + base) / (0.7 + base + spread))
     image = light + level * noise
+    if rng.random() < 0.05:
+        # A scanning probe or beam gives each line its own offset.
+        lines = rng.normal(0, rng.uniform(0.03, 0.2), image.shape[-1])
+        image += lines if rng.random() < 0.5 else lines[:, None]
     if rng.random() < 0.1:
         image += rng.uniform(0.5, 2) * (image - ndi.uniform_filter(image, 5, axes=(-2, -1)))
     if rng.random() < 0.2:

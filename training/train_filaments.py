@@ -10,43 +10,27 @@ import torch
 from filament_scenes import generate, photograph
 from torch import nn
 from torch.nn import functional
-from unet import Layer, Level, export
+from train import Muon, layout
+from unet import Level, export, fold, load
 
 from napari_graphseg.tracing.features import CENTRE, FEATURES, MASK, ORIENTATION, OUTPUTS, RADIUS, features
+from napari_graphseg.tracing.profile import SURVEY_WINDOW
 
 LEVELS = {2: [(24, 1, 1), (32, 1, 2), (48, 3, 0)], 3: [(16, 1, 1), (32, 1, 1), (32, 1, 0)]}
 WINDOW = {2: (64, 64), 3: (16, 40, 40)}
 BATCH = {2: 12, 3: 4}
 LIVE_SCENES = {2: 2000, 3: 800}
 NEW_SCENES = {2: 2, 3: 1}  # at each step; a scene costs more to make than to learn from, so it is shown several times
-INVERTED = 0.12  # these teach that a reflex, or the gap between two dark filaments, is no bright filament
+SURVEY_STEPS = 6  # one step in so many shows the small windows in which clicks are examined
+MUON_RATE, ADAM_RATE = 0.002, 0.0005
+INVERTED = 0.15  # these teach that a reflex, or the gap between two dark filaments, is no bright filament
 
 
-class Muon(torch.optim.Optimizer):
-    """Momentum whose steps are orthogonalised by Newton-Schulz iteration, for kernels of any rank."""
-
-    def __init__(self, parameters):
-        super().__init__(parameters, {"lr": 0.0})
-
-    @torch.no_grad()
-    def step(self):
-        (group,) = self.param_groups
-        for parameter in group["params"]:
-            momentum = self.state[parameter].setdefault("momentum", torch.zeros_like(parameter))
-            momentum.lerp_(parameter.grad, 0.07)
-            x = parameter.grad.lerp(momentum, 0.93).reshape(len(parameter), -1)
-            x = x / (x.norm() + 1e-9)
-            for _ in range(4):
-                gram = x @ x.T
-                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            parameter.mul_(1 - 0.03 * group["lr"]).sub_(x.reshape(parameter.shape), alpha=group["lr"])
-
-
-def show(rng, scene):
+def show(rng, scene, window):
     """A window of a scene, turned, photographed and perhaps inverted: the network's input and its truth."""
     ndim = scene.light.ndim
-    corner = rng.integers(np.subtract(scene.light.shape, WINDOW[ndim]) + 1)
-    crop = tuple(slice(start, start + size) for start, size in zip(corner, WINDOW[ndim], strict=True))
+    corner = rng.integers(np.subtract(scene.light.shape, window) + 1)
+    crop = tuple(slice(start, start + size) for start, size in zip(corner, window, strict=True))
     is_inverted = rng.random() < INVERTED
     light, truth, order = scene.light[crop], scene.truth[int(is_inverted), :, *crop], np.arange(OUTPUTS[ndim])
     for axis in range(-ndim, 0):
@@ -87,21 +71,21 @@ def train(options):
     torch.manual_seed(options.seed)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    layout = torch.channels_last if ndim == 2 else torch.channels_last_3d
-    network = Level(ndim, FEATURES, OUTPUTS[ndim], LEVELS[ndim]).to(memory_format=layout)
+    network = fold(Level(ndim, FEATURES, OUTPUTS[ndim], LEVELS[ndim])).to(memory_format=layout(ndim))
     nn.init.constant_(network.up.bias[: MASK + 1], -3)
     if options.start:
-        network.load_state_dict(torch.load(options.start))
+        load(network, options.start)
     average = copy.deepcopy(network)
-    kernels = [module[0].weight for module in network.modules() if isinstance(module, Layer)]
-    rest = [p for p in network.parameters() if all(p is not kernel for kernel in kernels)]
-    optimisers = {Muon(kernels): 0.012, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): 0.004}
-    scenes, history, began = [generate(rng, ndim) for _ in range(10 * BATCH[ndim])], [], time.process_time()
+    layers = [module for module in network.modules() if isinstance(module, nn.Conv2d | nn.Conv3d)]
+    rest = [p for p in network.parameters() if all(p is not layer.weight for layer in layers)]
+    optimisers = {Muon(layers): MUON_RATE, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): ADAM_RATE}
+    scenes, history, began = [generate(rng, ndim) for _ in range(25 * BATCH[ndim])], [], time.process_time()
     for step in range(1, options.steps + 1):
         scenes = scenes[-LIVE_SCENES[ndim] :] + [generate(rng, ndim) for _ in range(NEW_SCENES[ndim])]
-        batch = [show(rng, scenes[index]) for index in rng.integers(len(scenes), size=BATCH[ndim])]
+        window, count = (WINDOW[ndim], BATCH[ndim]) if step % SURVEY_STEPS else (SURVEY_WINDOW[ndim], 2 * BATCH[ndim])
+        batch = [show(rng, scenes[index], window) for index in rng.integers(len(scenes), size=count)]
         x, truth = (torch.from_numpy(np.stack(part)).float() for part in zip(*batch, strict=True))
-        parts = losses(network(x.contiguous(memory_format=layout)).contiguous(), truth)
+        parts = losses(network(x.contiguous(memory_format=layout(ndim))).contiguous(), truth)
         network.zero_grad()
         parts.sum().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -110,23 +94,21 @@ def train(options):
             optimiser.param_groups[0]["lr"] = float(peak * rate)
             optimiser.step()
         if step % 5 == 0:
-            for mean, value in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-                if mean.is_floating_point():
-                    mean.lerp_(value, max(0.025, 25 / (step + 20)))
+            for mean, value in zip(average.parameters(), network.parameters(), strict=True):
+                mean.data.lerp_(value.data, max(0.025, 25 / (step + 20)))
         history.append(parts.tolist())
         if step % 250 == 0 or step == options.steps:
             means = np.mean(history[-250:], axis=0).round(3)
             print(f"step {step}, {time.process_time() - began:.0f} s, losses {means}", flush=True)
-            torch.save(average.state_dict(), options.output.with_suffix(".pt"))
             export(average, options.output)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ndim", type=int, choices=(2, 3))
-    parser.add_argument("output", type=Path, help="the .npz file to write; a .pt checkpoint goes beside it")
+    parser.add_argument("output", type=Path, help="the .npz file to write")
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--rates", type=float, nargs=2, default=(1, 0.02), help="first and last share of the peak rate")
-    parser.add_argument("--start", type=Path, help="a checkpoint to go on from")
+    parser.add_argument("--start", type=Path, help="the .npz weights to begin with, instead of random ones")
     parser.add_argument("--seed", type=int, default=0)
     train(parser.parse_args())

@@ -19,7 +19,7 @@ SURE = 4.0  # nats; the network's evidence for or against a voxel counts up to t
 # Beyond this many radii, a voxel's cost rises by OVERHANG nats a bin, which keeps side branches out.
 REACH, OVERHANG = 1.3, 4.0
 EDGE_NATS = 0.25
-NEAR_ROUTE = 0.7  # nats for any voxel of the corridor, since the network does not know that a filament was clicked
+NEAR_ROUTE = 1.1  # nats for any voxel of the corridor, since the network does not know that a filament was clicked
 
 
 class Corridor(NamedTuple):

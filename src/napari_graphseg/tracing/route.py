@@ -22,7 +22,7 @@ from .features import CENTRE, MASK, ORIENTATION
 POWER = 2
 CENTRE_SUPPORT, MASK_SUPPORT, LEAST_SUPPORT = 0.75, 0.28, 0.08
 # The toll is divided by the cubed chance of the state's orientation, which counts as 1 from SURE on.
-SURE, LEAST_ALIGNMENT = 0.8, 0.05
+SURE, LEAST_ALIGNMENT = 0.8, 0.1
 # A change of orientation costs a bin of route, and this many for the difference in toll, which a smooth bend has not.
 TURN = 5.0
 STEPS_BETWEEN_CHECKS = 10_000

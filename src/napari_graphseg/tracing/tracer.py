@@ -27,13 +27,16 @@ from .alternative import Alternative, second_route
 from .centreline import path_length, voxel_path
 from .confidence import expected_dice, weakest_stretch
 from .corridor import Corridor, corridor_radius, fit_corridor, radii_along
-from .evidence import Evidence
-from .profile import Snap, examine, snap
+from .evidence import BinnedImage, Evidence
+from .features import RADIUS
+from .profile import NARROW, Snap, examine, snap
 from .route import Route, Search
 
 # A route is cut into pieces with boxes of about this many voxels, so that time grows with its length alone.
 PIECE_VOXELS = 250_000
 CLICK_WEIGHT = 20.0  # bins of route that a nat of evidence at a click is worth, in choosing the polarity
+DOUBTFUL_TOLL = 3.0  # a route that costs so many times its length does not lie on a clear filament
+COARSER_ALLOWANCE = 1.15  # a wide filament's course may cost this much more at twice the binning, and still be taken
 MAX_CLICKS = 10_000
 
 
@@ -81,6 +84,21 @@ class Trace(Result):
         return replace(self, draw=lambda: region_labels, voxels=voxels, energy=energy, better=None)
 
 
+class Course(NamedTuple):
+    """The routes from each click to the next. `cost` is theirs, and more for clicks that show little."""
+
+    evidence: Evidence
+    legs: list[Route]
+    cost: float
+
+    def bins(self) -> Array:
+        return np.concatenate([self.legs[0].path[:1], *(leg.path[1:] for leg in self.legs)])
+
+    def radius(self) -> float:
+        """The median, in bins."""
+        return math.exp(np.median(self.evidence.at(self.bins())[RADIUS]))
+
+
 class _Piece(NamedTuple):
     corridor: Corridor
     constrained: Constrained
@@ -100,10 +118,10 @@ def trace(
     volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
     clicks = _check_clicks(points, volume.shape)
     monitor.report("Finding the route", 0)
-    evidence, legs = follow(examine(volume, clicks), clicks, monitor)
-    bins = np.concatenate([legs[0].path[:1], *(leg.path[1:] for leg in legs)])
-    path, places = voxel_path(evidence, bins)
-    return trace_along(evidence, path, places[np.cumsum([0, *(len(leg.path) - 1 for leg in legs)])], monitor)
+    course = _from_afar(follow(examine(volume, clicks), clicks, monitor), clicks, monitor)
+    path, places = voxel_path(course.evidence, course.bins())
+    stops = places[np.cumsum([0, *(len(leg.path) - 1 for leg in course.legs)])]
+    return trace_along(course.evidence, path, stops, monitor)
 
 
 def trace_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor) -> Trace:
@@ -139,22 +157,44 @@ def trace_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor)
     )
 
 
-def follow(candidates: list[Evidence], clicks: Array, monitor: Monitor) -> tuple[Evidence, list[Route]]:
-    """The evidence in which the route through the clicks is cheapest, and that route from each click to the next."""
-    best, ceiling = (candidates[0], list[Route]()), math.inf
-    for evidence in candidates:
-        snaps, legs = [snap(evidence, click) for click in clicks], list[Route]()
-        cost = -CLICK_WEIGHT * evidence.image.binning * sum(math.log(s.chance) for s in snaps)
-        for start, goal in itertools.pairwise(snaps):
-            monitor.report("Finding the route", len(legs) / (len(clicks) - 1))
-            leg = _join(evidence, start, goal, ceiling - cost, monitor)
-            if leg is None:
-                break
-            legs.append(leg)
-            cost += leg.cost
-        else:
-            best, ceiling = (evidence, legs), cost
+def follow(candidates: list[Evidence], clicks: Array, monitor: Monitor) -> Course:
+    """The cheapest course through the clicks in any candidate, or else a far cheaper one of opposite polarity."""
+    best = _course(candidates[0], clicks, math.inf, monitor)
+    assert best is not None
+    for evidence in candidates[1:]:
+        best = _course(evidence, clicks, best.cost, monitor) or best
+    # Clicks on a reflex, or between two filaments, can all tell the wrong polarity.
+    length = path_length(best.bins() * best.evidence.image.spacing)
+    if len(candidates) == 1 and sum(leg.cost for leg in best.legs) > DOUBTFUL_TOLL * length:
+        inverted = Evidence(best.evidence.image, -best.evidence.weights)
+        best = _course(inverted, clicks, best.cost / DOUBTFUL_TOLL, monitor) or best
     return best
+
+
+def _from_afar(course: Course, clicks: Array, monitor: Monitor) -> Course:
+    """The course at twice the binning, if as clear and wider there: a wide filament may pass for two thin ones."""
+    image = course.evidence.image
+    if image.ndim == 3 or course.radius() < NARROW:
+        return course
+    coarser = Evidence(BinnedImage(image.volume, 2 * image.binning), course.evidence.weights)
+    # From afar, a click on a thin branch may snap to its trunk.
+    if any(math.dist(snap(coarser, click).bin, coarser.image.to_bins(click)) > NARROW for click in clicks):
+        return course
+    other = _course(coarser, clicks, COARSER_ALLOWANCE * course.cost, monitor)
+    return other if other is not None and 2 * other.radius() > course.radius() else course
+
+
+def _course(evidence: Evidence, clicks: Array, ceiling: float, monitor: Monitor) -> Course | None:
+    snaps, legs = [snap(evidence, click) for click in clicks], list[Route]()
+    cost = -CLICK_WEIGHT * evidence.image.binning * sum(math.log(s.chance) for s in snaps)
+    for start, goal in itertools.pairwise(snaps):
+        monitor.report("Finding the route", len(legs) / (len(clicks) - 1))
+        leg = _join(evidence, start, goal, ceiling - cost, monitor)
+        if leg is None:
+            return None
+        legs.append(leg)
+        cost += leg.cost
+    return Course(evidence, legs, cost)
 
 
 def _join(evidence: Evidence, start: Snap, goal: Snap, ceiling: float, monitor: Monitor) -> Route | None:
