@@ -186,6 +186,12 @@ def test_a_click_in_a_gap_among_accepted_objects_does_not_flood():
     assert result.mask.sum() < 0.1 * labels.size
 
 
+@pytest.mark.parametrize("point", [(150, 150), (100, 122)])
+def test_a_click_that_hits_nothing_takes_little(point):
+    truth = ball((300, 300), 100, 15)
+    assert gs.segment(photograph(truth), [gs.Seeds([point])]).mask.sum() < 2 * truth.sum()
+
+
 def test_a_search_is_repeated_when_the_accepted_objects_change():
     labels, image = cell_mosaic((110, 110), 22)
     segmenter, click = gs.Segmenter(image), gs.Seeds([(55, 55)])

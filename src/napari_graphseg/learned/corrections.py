@@ -22,10 +22,10 @@ PASSES = 2
 # grid's side in voxels.
 LEAST_SHARE, SIDE_PER_DEPTH, LEAST_VOXEL_SHARE = 0.4, 5.0, 0.28
 FADING_SHARE = 0.15  # of the crop, on each side
-LEAST_CHANGE = 0.15  # in probability, for a cell to count as part of the error
+LEAST_CHANGE = 0.08  # in probability, for a cell to count as part of the error
 # The nats by which the network must favour a change: see `_margin`.
-TRUST_NATS, FAR_NATS, SHALLOW_NATS, SHALLOW_FAR_NATS = 0.5, 0.5, 2.0, 0.1
-KEPT_SHARE, MOST_KEPT_NATS = 0.25, 3.0
+TRUST_NATS, FAR_NATS, SHALLOW_NATS, SHALLOW_FAR_NATS = 0.8, 0.3, 3.0, 0.1
+KEPT_SHARE, MOST_KEPT_NATS = 0.15, 3.0
 SHALLOW_DEPTH = 1.5  # finest voxels: a click that is less deep moves the boundary by one voxel at most
 HEEDED_NATS = 1.5  # a seed that the log odds favour by this much needs no bias round it
 

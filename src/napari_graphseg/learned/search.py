@@ -19,6 +19,8 @@ FIRST_REACH = 10.0  # finest voxels from the centre of the first view to its sid
 GROWTH, MAX_VIEWS = 1.6, 10
 SURE_NATS = 1.5
 ENOUGH = 0.65  # the stability at which the search ends
+# If no view is this stable, the click is taken to have missed, and the first view stands. Volumes leave more doubt.
+LEAST_STABILITY = {2: 0.08, 3: 0.01}
 WIDER_SHARE = 0.95  # of its stability, that a view keeps for each narrower one before it
 CUT_OFF_SHARE = 0.5  # of its stability, that an object loses if the view ends at its widest
 FEWEST_PEERS = 3  # accepted objects in sight, before their size counts
@@ -27,7 +29,7 @@ ROOM = 0.85  # from the centre of the region that is solved to its side, in size
 RIM = 0.08  # the share of the region, on each side, in which an object seed starts a new search
 DEPTH_REACH = 1.0  # from a flat box to the end of the first view, in widths of the box
 WAIST_SHARE = 0.5  # of the largest section on both sides of it, below which a section parts two objects
-DEPTH_SLACK = 0.1  # of the object's depth, on each side
+DEPTH_SLACK = 0.15 # of the object's depth, on each side
 
 
 class Sighting(NamedTuple):
@@ -136,7 +138,7 @@ def _widening(volume: Volume, start: Array, stop: Array, fits: Callable[[Region]
 def _most_stable(sightings: Iterator[tuple[Sighting, float]]) -> Sighting:
     """Of ever wider sightings, each with its plausibility. Too small an answer is sooner mended than a flood."""
     best = last = next(sightings)[0]
-    record = 0.0
+    record = LEAST_STABILITY[best.cells.ndim]
     for count, (sighting, plausibility) in enumerate(sightings):
         stability = last.stability(sighting) * plausibility
         if (score := stability * WIDER_SHARE**count) > record:

@@ -51,7 +51,9 @@ class Lens:
         for turn in range(1, passes):
             logits = (logits + self.ask(seeds, self._filling(logits), turn)) / 2
         logits = self._filling(logits)
-        # The annotator says that there is an object, so the likeliest place is taken even if it is unlikely.
+        if seeds[1].any():  # a click may have missed
+            return logits
+        # A box says that there is an object, so the likeliest place is taken even if it is unlikely.
         return logits + max(0.0, LEAST_PEAK - float(logits[self.is_allowed].max(initial=-20)))
 
     def _filling(self, logits: Array) -> Array:
