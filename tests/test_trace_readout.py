@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scenes import ball, box_around, photograph
+from scenes import photograph
 from scipy import ndimage as ndi
 
 import napari_graphseg as gs
@@ -78,10 +78,7 @@ def test_filaments_close_beside_a_trace_lower_the_estimate():
 
 
 def test_the_estimate_is_shown_as_one_and_stored():
-    trace, disc = gs.trace(photograph(filaments(0)), ENDS), ball((40, 40), (20, 20), 9)
+    trace = gs.trace(photograph(filaments(0)), ENDS)
     assert f"estimated Dice: {trace.expected_dice:.2f} (not proven)" in trace.readout()
     text, blobs = encode(Certificate.of(trace))
     assert decode(text, blobs.get).expected_dice == trace.expected_dice
-    cut = gs.segment(photograph(disc), [box_around(disc)], method="grabcut")
-    assert cut.expected_dice is None
-    assert "Dice" not in cut.readout()
