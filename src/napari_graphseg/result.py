@@ -15,6 +15,8 @@ from .grid import Array, Region
 if TYPE_CHECKING:
     from .monitor import Monitor
 
+LIKELY_GOOD = 0.85  # The least expected Dice of a mask that is not put up for checking.
+
 
 class Doubt(NamedTuple):
     """Where a result is least certain.
@@ -44,7 +46,8 @@ class Result:
         trivial_energy: that of the seeds alone, if `score` cannot tell because other images' masks change too.
         prover: takes this result, seconds and a monitor, and returns it with a better bound.
         doubter: computes `doubt`.
-        estimator: computes `expected_dice`.
+        judge: computes `estimates` from labels inside `region`.
+        estimator: computes `expected_dice`, where there is no judge.
         caveat: in words, a reason to look at the mask that the bound does not show.
         better: a result with a lower energy that `tighten` came across.
     """
@@ -61,6 +64,7 @@ class Result:
     trivial_energy: float | None = field(default=None, repr=False)
     prover: "Callable[[Result, float, Monitor | None], Result] | None" = field(default=None, repr=False)
     doubter: "Callable[[Monitor | None], Doubt] | None" = field(default=None, repr=False)
+    judge: Callable[[Array], dict[int, float]] | None = field(default=None, repr=False)
     estimator: Callable[[], float] | None = field(default=None, repr=False)
     caveat: str = field(default="", repr=False)
     better: "Result | None" = field(default=None, repr=False)
@@ -100,8 +104,20 @@ class Result:
 
     @cached_property
     def expected_dice(self) -> float | None:
-        """An estimate, from 0 to 1, of how well a person's mask would agree. None where nothing is known."""
+        """An estimate, from 0 to 1, of how well a person's mask would agree. None where nothing is known.
+
+        Of several objects, it is the mean of their `estimates`. It is computed when it is first asked for.
+        """
+        if self.judge is not None:
+            return sum(self.estimates.values()) / max(1, len(self.estimates))
         return None if self.estimator is None else self.estimator()
+
+    @cached_property
+    def estimates(self) -> dict[int, float]:
+        """The expected Dice of each object, by its label. Empty where nothing is known."""
+        if self.judge is not None:
+            return self.judge(self.region_labels)
+        return {} if self.expected_dice is None else {1: self.expected_dice}
 
     @property
     def verdict(self) -> str:
@@ -118,12 +134,17 @@ class Result:
             return f"{proven}% of this connection's cost is proven necessary, {self.scope}"
         return f"at least {proven}% of the best possible gain is reached, {self.scope}"
 
-    def readout(self) -> str:
+    def proof(self) -> str:
         """The certificate as lines of text."""
         bound = "none" if self.lower_bound is None else f"{self.lower_bound:,.0f}"
         gap = "none" if self.gap is None else f"{self.gap:,.0f} ({self.relative_gap:.1%})"
-        estimate = "" if self.expected_dice is None else f"estimated Dice: {self.expected_dice:.2f} (not proven)\n"
-        return f"energy: {self.energy:,.0f}\nlower bound: {bound}\ngap: {gap}\n{estimate}{self.verdict}"
+        return f"energy: {self.energy:,.0f}\nlower bound: {bound}\ngap: {gap}\n{self.verdict}"
+
+    def readout(self) -> str:
+        """The certificate, with the estimate on a line of its own before the verdict."""
+        *figures, verdict = self.proof().splitlines()
+        estimate = [] if self.expected_dice is None else [f"estimated Dice: {self.expected_dice:.2f} (not proven)"]
+        return "\n".join([*figures, *estimate, verdict])
 
     def tighten(self, seconds: float = 2, monitor: "Monitor | None" = None) -> "Result":
         """The same mask with the best bound found in about `seconds`, or until `monitor` is cancelled."""

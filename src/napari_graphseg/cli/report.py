@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ..monitor import Monitor
+from ..result import LIKELY_GOOD
 
 
 class Exit(IntEnum):
@@ -39,6 +40,10 @@ def describe(facts: dict[str, Any]) -> list[str]:
         parts.append(f"{found['voxels']:,} voxels")
         if found["length"] is not None:
             parts.append(f"{found['length']:,.1f} {found['unit']} long")
+        if (dice := found["expected_dice"]) is not None:
+            # A filament's Dice is low even where its route is right.
+            advice = " (check this)" if dice < LIKELY_GOOD and found["length"] is None else ""
+            parts.append(f"estimated Dice {dice:.2f}{advice}")
         if found["gap"] is not None:
             parts.append(f"gap {found['gap']:,.0f}")
         verdicts = dict.fromkeys(certificate["verdict"] for certificate in found["certificates"])

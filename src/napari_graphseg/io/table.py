@@ -19,7 +19,7 @@ from .image import SPACE, Image
 
 Cell: TypeAlias = int | float | str | None
 
-_MILLILITRES = {"mm": 1e-3, "cm": 1.0}  # In the cube of each unit that medical volumes have.
+MILLILITRES = {"mm": 1e-3, "cm": 1.0}  # In the cube of each unit that medical volumes have.
 _AXIS_COLUMNS = {2: ("axis_major", "axis_minor"), 3: ("axis_major", "axis_intermediate", "axis_minor")}
 _MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
@@ -65,6 +65,8 @@ class Row:
         container: the id of the object that this one lies in.
         tips, forks: of its trees.
         case: its name, in the table of a folder.
+        expected_dice: an estimate, unlike `gap`. Both are None once the voxels differ from those that were solved.
+        is_reviewed: whether a person has looked at these voxels.
     """
 
     id: int
@@ -95,11 +97,13 @@ class Row:
     tips: int | None = None
     forks: int | None = None
     case: str | None = None
+    expected_dice: float | None = None
+    is_reviewed: bool = False
 
     @property
     def volume_ml(self) -> float | None:
         """None unless this is a volume in mm or cm."""
-        return self.size * _MILLILITRES[self.unit] if len(self.centre) == 3 and self.unit in _MILLILITRES else None
+        return self.size * MILLILITRES[self.unit] if len(self.centre) == 3 and self.unit in MILLILITRES else None
 
     def cells(self) -> dict[str, Cell]:
         """The values by column, with None for an empty cell."""
@@ -132,6 +136,8 @@ class Row:
             },
             "method": self.method,
             "gap": self.gap,
+            "expected_dice": None if self.expected_dice is None else round(self.expected_dice, 3),
+            "reviewed": self.is_reviewed,
         }
 
 
@@ -189,7 +195,7 @@ def measure_blocks(
         name="",
         time=(time or 0) if "T" in image.axes else None,
         voxels=moments.number,
-        size=moments.number * measure.voxel_measure(edges),
+        size=moments.number * voxel_measure(image),
         centre=tuple(moments.mean.tolist()),
         centroid={letter: world[letter] + image.origin.get(letter, 0.0) for letter in SPACE if letter in space},
         means=tuple(each and float(each.moments.mean) for each in intensities),
@@ -205,6 +211,11 @@ def measure_blocks(
         touches_border=touches_border,
         axis_lengths=measure.axis_lengths(moments, edges) if shape else (),
     )
+
+
+def voxel_measure(image: Image) -> float:
+    """The area or the volume of a measurable image's voxel."""
+    return measure.voxel_measure(_edges(image))
 
 
 def unit_of(image: Image) -> str:

@@ -13,6 +13,7 @@ from ..terms.star import shadowed, star_parents
 from ..terms.superpixels import superpixel_groups
 from .connectivity.constraints import is_constrained, meet_constraints
 from .cut import Minimum
+from .estimate import Judge, is_learned
 from .job import Fit, Job
 from .prover import Prover
 from .uncertainty import doubt
@@ -20,9 +21,9 @@ from .uncertainty import doubt
 
 def certified_cut(job: Job, fit: Fit) -> Result:
     """The minimum of the fit's energy or, under connectivity constraints, a good mask that meets them."""
-    fit = with_shape_terms(job, fit)
+    judge, fit = Judge.of(job, fit, is_learned(job, fit)), with_shape_terms(job, fit)
     if not is_constrained(job):
-        return exact_result(job, fit, job.minimise(fit.energy))
+        return replace(exact_result(job, fit, job.minimise(fit.energy)), judge=judge)
     mask, constrained, joined, caveat = meet_constraints(job, fit.region, fit.energy)
     floor = joined.unconstrained.value
     result = exact_result(job, fit._replace(energy=constrained.energy), Minimum(mask, floor))
@@ -33,6 +34,7 @@ def certified_cut(job: Job, fit: Fit) -> Result:
         energy=constrained.evaluate(mask),
         unconstrained_energy=floor,
         prover=prover,
+        judge=judge,
         caveat=caveat,
     )
 
@@ -49,6 +51,7 @@ def exact_result(job: Job, fit: Fit, minimum: Minimum) -> Result:
         energy=energy.evaluate(minimum.mask),
         seeds=lambda: energy.hard == OBJECT,
         doubter=lambda monitor: doubt([(region, energy)], region, job.volume.spacing, monitor),
+        judge=Judge.of(job, fit),
     )
 
 

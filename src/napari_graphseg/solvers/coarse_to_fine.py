@@ -46,7 +46,8 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
     region, context = job.marks.bounds, _context(job)
     refuse_above(LIMIT_MEGAVOXELS, region, "mark a smaller region, or use a coarser level")
     coarse, strides = downsampled(job, context, 1e6 * min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
-    mask = solve_whole(coarse).mask
+    rough = solve_whole(coarse)
+    mask = rough.mask
     band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], strides)
     side = TILE[len(region)]
     starts = itertools.product(*(range(s.start, s.stop, side) for s in region))
@@ -74,6 +75,7 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
         score=lambda other: sum(band.energy(tile, Monitor()).evaluate(other[within(tile, region)]) for tile in tiles),
         energy=sum(energies),
         seeds=lambda: job.marks.seeded(region),
+        estimator=lambda: rough.expected_dice or 0.0,  # The band moves the boundary by less than the network can see.
     )
 
 

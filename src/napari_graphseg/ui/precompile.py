@@ -36,7 +36,7 @@ def segment(ndim: int, method: str, *extras: str) -> None:
     segmenter = gs.Segmenter(_cube(ndim), method=method)
     given = [gs.Box((4,) * ndim, (16,) * ndim), *(prompts[extra] for extra in extras)]
     with suppress(gs.InputError):  # Some do not go together, which the real solve will say.
-        segmenter.solve(given)
+        segmenter.solve(given).readout()  # The estimate runs the network, whatever the method.
         segmenter.solve(given).tighten(TIGHTEN_SECONDS)  # A second solve reuses the flow, as a correction does.
 
 

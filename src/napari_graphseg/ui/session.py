@@ -5,6 +5,7 @@ from psygnal import Signal
 
 from ..errors import InputError
 from ..io.project.prompt_kinds import TRACE
+from .controllers.assessment import AssessmentController
 from .controllers.base import Controller
 from .controllers.cases import CasesController
 from .controllers.contrast import ContrastController
@@ -18,6 +19,7 @@ from .controllers.trace import TraceController
 from .controllers.tracking import TrackingController
 from .controllers.trees import TreesController
 from .layers.figures import Figure
+from .layers.orientation import medical_file
 from .status import Status
 from .tools import Tools
 from .worker import Post
@@ -34,6 +36,7 @@ class Session:
         self.tools = Tools(workspace)
         self.segment, self.trace = SegmentController(workspace, self.tools), TraceController(workspace, self.tools)
         self.objects, self.files = ObjectsController(workspace, self.tools), FilesController(workspace)
+        self.assessment = AssessmentController(workspace, self.segment, self.objects)
         self.trees = TreesController(workspace, self.tools, self.trace)
         self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)
         self.planes, self.contrast = PlanesController(workspace, self.tools), ContrastController(workspace, self.tools)
@@ -50,7 +53,13 @@ class Session:
             self.masks,
             self.cases,
         )
-        self._controllers: list[Controller] = [*self._working, self.objects, self.planes, self.contrast]
+        self._controllers: list[Controller] = [
+            *self._working,
+            self.objects,
+            self.assessment,
+            self.planes,
+            self.contrast,
+        ]
         self.message = Status()
         for controller in self._controllers:
             controller.changed.connect(self._on_status)
@@ -70,8 +79,14 @@ class Session:
         return self.trace if self.workspace.task == TRACE else self.segment
 
     @property
+    def shows_patient(self) -> bool:
+        """Whether volumes are better given in millilitres."""
+        source = self.planes.source
+        return self.contrast.is_ct or (source is not None and medical_file(source) is not None)
+
+    @property
     def is_busy(self) -> bool:
-        helpers = self.cases.lister, self.trees.lister, self.trace.live.worker
+        helpers = self.cases.lister, self.trees.lister, self.trace.live.worker, self.assessment.worker
         return any(worker.busy for worker in (*helpers, *(controller.worker for controller in self._working)))
 
     def figures(self) -> list[Figure]:

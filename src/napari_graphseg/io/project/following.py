@@ -174,11 +174,16 @@ class Tracker:
 
     def _origins(self, ids: set[int], labels: Array, station: Station, step: "Step", way: int) -> dict[int, Inferred]:
         places, found = self._places(labels, station), self._places(step.labels, station)
-        certificate = None if step.result is None else Certificate.of(step.result)
-        scene, origins = self._case.scene(station.frame), {}
+        scene, origins, numbers = self._case.scene(station.frame), {}, {}
+        if step.result is not None:  # It numbers the objects in its own way.
+            inside = step.labels != 0
+            ids_found, firsts = np.unique(step.labels[inside], return_index=True)
+            numbers = dict(zip(ids_found.tolist(), step.result.labels[inside][firsts].tolist(), strict=True))
         for id in ids:
             own = places.get(id, _NOWHERE)
-            proof = certificate if len(own) == len(found.get(id, _NOWHERE)) else None  # Others may have kept some.
+            proof = None
+            if step.result is not None and len(own) == len(found.get(id, _NOWHERE)):  # Others may have kept some.
+                proof = Certificate.of(step.result, numbers.get(id, 0))
             seen = self._case.witnessed(scene, station.frame, mask_at(own, self.project.image.shape))
             origins[id] = Inferred(FOLLOWED, digest_of(own), proof, way, step.doubt, seen)
         return origins

@@ -58,7 +58,7 @@ class Account(NamedTuple):
     """An object in one frame.
 
     If it `is_edited`, the certificates are not about `mask`, and if it `is_stale`, not about the image as it is now.
-    Either way it has no `gap`.
+    Either way it has no `gap` and no `expected_dice`, which is otherwise the mean of its parts' estimates, by size.
     """
 
     mask: Mask
@@ -67,6 +67,7 @@ class Account(NamedTuple):
     is_edited: bool
     gap: float | None
     is_stale: bool = False
+    expected_dice: float | None = None
 
 
 def key_of(id: int, station: Station) -> str:
@@ -114,6 +115,7 @@ def account_for(
     """
     methods = [step.method for step in record.steps]
     certificates: list[Certificate | None] = [step.certificate for step in record.steps]
+    sizes = [step.mask.count for step in record.steps]
     is_edited = mask != record.solved
     found = [(step.scene, partial(getattr, step, "mask")) for step in record.steps]
     if is_edited and inferred and mask:
@@ -128,6 +130,7 @@ def account_for(
                 if digest_of(part) == origin.digest:
                     intact.append(part)
                     certificates.append(origin.certificate)
+                    sizes.append(len(part))
                     if origin.scene is not None:
                         found.append((origin.scene, partial(mask_at, part, shape)))
         is_edited = mask_at(places[~np.isin(places, np.concatenate(intact))], shape) != record.solved
@@ -136,4 +139,12 @@ def account_for(
         methods.append("edited" if methods else "painted")
     gaps = [None if certificate is None else certificate.gap for certificate in certificates]
     gap = None if is_edited or is_stale or None in gaps else float(sum(filter(None, gaps)))
-    return Account(mask, tuple(dict.fromkeys(methods)), tuple(filter(None, certificates)), is_edited, gap, is_stale)
+    dice = None if is_edited or is_stale else _mean_estimate(certificates, sizes)
+    proofs = tuple(filter(None, certificates))
+    return Account(mask, tuple(dict.fromkeys(methods)), proofs, is_edited, gap, is_stale, dice)
+
+
+def _mean_estimate(certificates: Sequence[Certificate | None], sizes: Sequence[int]) -> float | None:
+    parts = zip(certificates, sizes, strict=True)
+    known = [(own.expected_dice, size) for own, size in parts if own and own.expected_dice is not None and size]
+    return sum(dice * size for dice, size in known) / sum(size for _, size in known) if known else None

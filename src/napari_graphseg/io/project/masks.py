@@ -1,5 +1,6 @@
 """Sets of voxels that stay small however far apart the voxels lie."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -86,6 +87,13 @@ class Mask:
         for origin, block in self.blocks.items():
             values[within(block_at(origin), region)] = block[within(region, block_at(origin))]
         return values
+
+    def digest(self) -> str:
+        """Equal for equal masks."""
+        digest = hashlib.sha256()
+        for origin, block in sorted(self.blocks.items()):
+            digest.update(np.array(origin, "<i8").tobytes() + np.packbits(block).tobytes())
+        return digest.hexdigest()[:16]
 
     def __bool__(self) -> bool:
         return bool(self.blocks)

@@ -18,6 +18,7 @@ from .marks import Mark
 from .masks import Mask, ids_in
 from .records import Candidate, Frame, Record, Step, masks_in
 from .saving import Saving
+from .store import review_key
 from .tables import frame_key
 from .tree_space import shared_out
 
@@ -154,6 +155,15 @@ class ObjectCommands(Saving):
             for id in chosen:
                 name, frame, _ = self._row(id)
                 self._tables.put_row(id, (name, frame, value))
+
+    def mark_reviewed(self, ids: int | Iterable[int], frame: Frame | None = None, is_reviewed: bool = True) -> None:
+        """Note that a person has looked at the objects, in one frame or in all. It holds until their voxels change."""
+        chosen = _listed(ids)
+        with self.transaction(f"mark {_objects(chosen)} as {'reviewed' if is_reviewed else 'not reviewed'}"):
+            for id in chosen:
+                self._row(id)  # Raises if there is no such object.
+                for own, mask in self.masks(id, frame).items():
+                    self._tables.store(review_key(id, own), mask.digest() if is_reviewed else None)
 
     def delete(self, ids: int | Iterable[int]) -> None:
         """From every frame. The ids are not used again."""
@@ -316,6 +326,7 @@ class ObjectCommands(Saving):
     def _forget(self, id: int) -> None:
         self._tables.put_row(id, ("", "[]", 0))  # The row stays, so that the id is not used again.
         self._tables.clear([f"object/{id}", f"original/{id}", *self._tables.texts(f"inferred/{id}/")])
+        self._tables.clear(self._tables.texts(f"reviewed/{id}/"))
 
     def _check_not_reopened(self, *ids: int) -> None:
         key = self._tables.first("marks/segment/")

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 from .case import as_annotated, with_values_of
 from .importing import ImportCommands
 from .masks import Mask
+from .review import ReviewItem, ReviewQueue
 from .saving import PathLike
 from .tree_commands import TreeCommands
 from .tree_space import TreeSpace
@@ -240,6 +241,11 @@ class Project(ImportCommands, TreeCommands):
         for advance in tracker.advances(monitor or Monitor()):
             tracker.write(advance)
         return sorted(tracker.ids)
+
+    def review_queue(self) -> list[ReviewItem]:
+        """Each object and frame that awaits `mark_reviewed`, the least likely to be right first."""
+        self.history.catch_up()
+        return ReviewQueue(self).waiting()
 
     # Exports
 

@@ -95,7 +95,10 @@ class ImageInfo:
 
 @dataclass(frozen=True)
 class Certificate:
-    """The numbers and words of a `Result`, and the version of this package that found it."""
+    """The numbers and words of a `Result`, and the version of this package that found it.
+
+    `expected_dice` is kept with them, but is an estimate and no part of the proof.
+    """
 
     energy: float
     lower_bound: float | None
@@ -106,9 +109,10 @@ class Certificate:
     expected_dice: float | None = None
 
     @classmethod
-    def of(cls, result: Result) -> "Certificate":
+    def of(cls, result: Result, label: int | None = None) -> "Certificate":
+        """The proof is always that of the whole result. With `label`, the estimate is that one object's."""
         proof = result.energy, result.lower_bound, result.relative_gap, result.scope, result.verdict
-        return cls(*proof, VERSION, result.expected_dice)
+        return cls(*proof, VERSION, result.expected_dice if label is None else result.estimates.get(label))
 
     @property
     def gap(self) -> float | None:
@@ -133,7 +137,7 @@ class Cut:
     def of(cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result, label: int = 1) -> "Cut":
         """`prompts` came from `watch`, and were solved since."""
         mask = Mask.of_crop(result.region, result.region_labels == label)
-        return cls(scene, tuple(map(detach, prompts)), asdict(settings), label, mask, Certificate.of(result))
+        return cls(scene, tuple(map(detach, prompts)), asdict(settings), label, mask, Certificate.of(result, label))
 
     @property
     def method(self) -> str:
@@ -257,9 +261,9 @@ class Candidate:
         cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result
     ) -> dict[int, "Candidate"]:
         """One for each label of a result. `prompts` came from `watch`, and were solved since."""
-        given, certificate = tuple(map(detach, prompts)), Certificate.of(result)
+        given = tuple(map(detach, prompts))
         return {
-            label: cls((Cut(scene, given, asdict(settings), label, mask, certificate),))
+            label: cls((Cut(scene, given, asdict(settings), label, mask, Certificate.of(result, label)),))
             for label, mask in masks_in(result.region, result.region_labels).items()
         }
 

@@ -143,6 +143,12 @@ class Store:
         query = "SELECT id FROM objects WHERE class = ? AND id IN (SELECT id FROM holdings) ORDER BY id DESC LIMIT 1"
         return next((id for (id,) in self._database.read(query, value)), None)
 
+    def latest_alike(self, value: int, label_set: int, most: int) -> list[int]:
+        """The latest objects of a set that have the class of this value, or none for 0."""
+        query = """SELECT id FROM objects WHERE class = ? AND (SELECT label_set FROM holdings JOIN chunks
+            ON chunk = number WHERE holdings.id = objects.id LIMIT 1) = ? ORDER BY id DESC LIMIT ?"""
+        return [id for (id,) in self._database.read(query, value, label_set, most)]
+
     def set_of(self, id: int) -> int | None:
         query = "SELECT label_set FROM holdings JOIN chunks ON chunk = number WHERE id = ? LIMIT 1"
         return next((own for (own,) in self._database.read(query, id)), None)
@@ -207,6 +213,11 @@ class Store:
         """Whether its voxels differ from those that were solved, so that its certificates are not about them."""
         frames = {*self.frames_of(record.id), *(own.frame for own in record.by_frame)}
         return any(self.account(record, frame).is_edited for frame in frames)
+
+    def is_reviewed(self, id: int, frame: Frame = ()) -> bool:
+        """Whether a person has looked at the object's voxels in this frame, as they are now."""
+        digest = self._tables.load(review_key(id, frame))
+        return digest is not None and digest == self.mask(id, frame).digest()
 
     # The rest
 
@@ -277,6 +288,11 @@ class Store:
         # The image moved with the project, or else stayed behind.
         places = [Path(os.path.normpath(self.path.resolve().parent / relative)), Path(absolute)]
         return replace(info, path=next((place for place in places if place.exists()), places[0]))
+
+
+def review_key(id: int, frame: Frame) -> str:
+    """That of the document which holds the digest of the voxels that were reviewed."""
+    return f"reviewed/{int(id)}/{frame_key(frame)}"
 
 
 def image_document(image: ImageInfo, project: Path | None) -> tuple[str, dict[str, bytes]]:

@@ -192,7 +192,7 @@ class Tables:
             if not read("SELECT 1 FROM uses WHERE digest = ? LIMIT 1", digest):
                 write("DELETE FROM arrays WHERE digest = ?", digest)
         kind, _, rest = key.partition("/")
-        ids = {int(rest.partition("/")[0])} if kind in ("object", "inferred") else set()
+        ids = {int(rest.partition("/")[0])} if kind in ("object", "inferred", "reviewed") else set()
         self.journal.extend(Change(documents={key: None if old_text is None else (old_text, old_arrays)}, ids=ids))
 
     # Undo

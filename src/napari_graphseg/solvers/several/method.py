@@ -18,6 +18,7 @@ from ...result import Result
 from ...terms.marks import Marks, latest_seeds
 from ..certify import with_shape_terms
 from ..connectivity.constraints import is_constrained
+from ..estimate import Judge, is_learned
 from ..job import LIMIT_MEGAVOXELS, Fit, Job, Memo, refuse_above
 from ..prover import Advance, Prover
 from ..uncertainty import doubt
@@ -43,12 +44,16 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
     for label in memos.keys() - own_prompts.keys():
         del memos[label]
     done: list[int] = []
+    judges: dict[int, Judge] = {}
 
     def claim(label: int) -> Claim:
         marks = Marks(own_prompts[label], job.volume.shape)
         memo = memos.setdefault(label, Memo()) if is_interactive else Memo()
         own = replace(job, marks=marks, monitor=job.monitor.silent(), memo=memo)
-        region, energy, _ = with_shape_terms(own, fit(own))
+        fitted = fit(own)
+        # A followed object's costs favour the mask that was expected, and so say too little of its doubt.
+        judges[label] = Judge.of(own, fitted, is_interactive and is_learned(own, fitted))
+        region, energy, _ = with_shape_terms(own, fitted)
         if shared is not None and not marks.fences:
             energy = replace(energy, hard=np.where(shared.inside(region), energy.hard, np.int8(BACKGROUND)))
         alone = own.minimise(energy)
@@ -71,7 +76,14 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
         seeds=lambda: _paint(claims, [claim.energy.hard == OBJECT for claim in claims], region),
         prover=Prover(lambda _: map(Advance, ascend(claims, contested, Monitor()))),
         doubter=lambda monitor: doubt([(c.region, c.energy) for c in claims], region, job.volume.spacing, monitor),
+        judge=lambda labels: _estimates(judges, region, labels),
     )
+
+
+def _estimates(judges: dict[int, Judge], region: Region, labels: Array) -> dict[int, float]:
+    crops = {label: labels[within(judge.region, region)] for label, judge in sorted(judges.items())}
+    found = [label for label, crop in crops.items() if (crop == label).any()]
+    return dict(zip(found, in_parallel(lambda n: judges[n].expected_dice(crops[n], n), found), strict=True))
 
 
 def _share_out(marks: Marks) -> tuple[dict[int, list[Prompt]], Marks | None]:

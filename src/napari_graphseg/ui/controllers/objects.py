@@ -1,4 +1,4 @@
-"""The accepted objects: listing, selecting, classifying and editing them."""
+"""The accepted objects: listing, selecting, reviewing, classifying and editing them."""
 
 import math
 from bisect import bisect_left
@@ -14,11 +14,12 @@ from ...grid import Array, corners, extent
 from ...io.project import Change, Mask
 from ...io.project.export import rows_of
 from ...io.project.records import Frame
+from ...io.project.review import ReviewItem, ReviewQueue
 from ...io.prompt_shapes import rasterise
 from ..layers.geometry import viewer_to_image
 from ..layers.navigation import axes_on_show, frame_on_show, place_of_cursor, show_middle
 from ..layers.own_layers import Use
-from ..status import NEST_KEY, REOPEN_KEY, UNDO_KEY, count
+from ..status import NEST_KEY, REOPEN_KEY, REVIEW_KEY, UNDO_KEY, count
 from ..tools import FIRST_TOOLS, Tools
 from ..workspace import Workspace
 from .base import Controller
@@ -43,6 +44,9 @@ class ObjectsController(Controller):
         self.ids: list[int] = []
         self.mask_style = MASK_STYLES[0]
         self._rows: dict[int, Row | None] = {}
+        self.is_by_estimate = False
+        self._queue: ReviewQueue | None = None
+        self._under_review: ReviewItem | None = None
         self._outlined: object = None
         self._connections.add(workspace.edited, self._update)
         self._connections.add(workspace.changed, self._forget_rows)
@@ -62,10 +66,46 @@ class ObjectsController(Controller):
     def frame_count(self, id: int) -> int:
         return 0 if self.workspace.shown is None else len(self.workspace.shown.project.frames_of(id))
 
-    def go_to(self, id: int) -> None:
+    def sort(self, by_estimate: bool) -> None:
+        self.is_by_estimate = by_estimate
+        self.listed.emit()
+
+    def in_order(self) -> list[int]:
+        """The ids as they are listed: rising, or by the estimate in each object's first frame."""
+        if not self.is_by_estimate or self.workspace.shown is None:
+            return list(self.ids)
+        queue = self._review_queue()
+        return sorted(self.ids, key=lambda id: queue.items(id)[0].rank)
+
+    def review_next(self) -> None:
+        """Mark the object that this last went to as reviewed, and go to the first that waits."""
+        workspace, project, seen = self.workspace, self.workspace.project, self._under_review
+        if any(workspace.prompts.marks.values()):
+            raise InputError("An object is under way. Accept it or clear it first.")
+        if seen is not None and seen.id in project:
+            project.mark_reviewed(seen.id, seen.frame)
+        waiting = self._review_queue().waiting(self.ids)
+        self._under_review = item = waiting[0] if waiting else None
+        workspace.select([] if item is None else [item.id])
+        if item is None:
+            workspace.announce("Every object has been reviewed." if self.ids else "There are no objects to review.")
+            return
+        self.go_to(item.id, item.frame)
+        estimate = "no estimate" if item.expected_dice is None else f"estimated Dice {item.expected_dice:.2f}"
+        workspace.announce(
+            f"Reviewing {project.title(item.id)}: {estimate}, {len(waiting) - 1:,} more to go. "
+            f"{REOPEN_KEY} corrects it. {REVIEW_KEY} marks it as reviewed and goes on."
+        )
+
+    def mark_reviewed(self, is_reviewed: bool = True) -> None:
+        self.workspace.project.mark_reviewed(ids := self._selected(), is_reviewed=is_reviewed)
+        self._under_review = None
+        self._done(f"Marked {count(len(ids), 'object')} as {'reviewed' if is_reviewed else 'not reviewed'}.")
+
+    def go_to(self, id: int, frame: Frame | None = None) -> None:
         """Centre the view on the object's voxel that is nearest its centroid, in the nearest frame that has it."""
         workspace = self.workspace
-        frame = workspace.project.nearest_frame(id, self._frame())
+        frame = workspace.project.nearest_frame(id, self._frame() if frame is None else frame)
         show_middle(workspace.viewer, workspace.source(), frame, workspace.project.mask(id, frame).voxels())
         self.visited.emit()
 
@@ -146,6 +186,11 @@ class ObjectsController(Controller):
             sync.layer.visible = self.mask_style != "hidden"
         self.workspace.announce(f"The objects are {self.mask_style}.")
 
+    def _review_queue(self) -> ReviewQueue:
+        if self._queue is None or self._queue.project is not self.workspace.project:
+            self._queue = ReviewQueue(self.workspace.project)
+        return self._queue
+
     def _frame(self) -> Frame:
         return frame_on_show(self.workspace.viewer, self.workspace.source())
 
@@ -174,11 +219,15 @@ class ObjectsController(Controller):
         self.workspace.post(lambda: self.workspace.do(lambda: self.cut(frame, line)))
 
     def _forget_rows(self) -> None:
-        self._rows = {}
+        self._rows, self._queue = {}, None
         self.listed.emit()
 
     def _update(self, change: Change | None) -> None:
         project = None if self.workspace.shown is None else self.workspace.shown.project
+        if change is None:
+            self._queue = self._under_review = None
+        elif self._queue is not None:
+            self._queue.update(change)
         if change is None or project is None or change.is_foreign:
             self.ids, self._rows = list(project.names()) if project is not None else [], {}
         elif not (change.ids or change.touches("classes") or change.touches("sets")):

@@ -106,6 +106,7 @@ class Dock(Container[Any]):
                 session.said,
                 session.tools.changed,
                 session.objects.listed,
+                session.assessment.assessed,
                 session.segment.configured,
                 session.cases.listed,
                 session.trees.sketched,

@@ -2,7 +2,6 @@
 
 import html
 import math
-from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,7 +11,6 @@ from qtpy.QtWidgets import QInputDialog
 from ...errors import InputError
 from ...io.project import Project, places
 from .. import status as keys
-from ..layers.orientation import medical_file
 from ..session import Session
 from ..status import count, short_number
 from ..tools import CUT
@@ -24,11 +22,26 @@ if TYPE_CHECKING:
     from ...io.table import Row
 
 LEAST_ROWS = 2
-WIDTHS = {"id": 2.5, "area": 3.4, "volume": 3.9, "container": 2.5, "frames": 2.8, "length": 2.7, "gap": 2.4}
+ESTIMATE = "expected_dice"
+WIDTHS = {
+    "id": 2.1,
+    "area": 3.4,
+    "volume": 3.6,
+    "container": 2.5,
+    "frames": 2.8,
+    "length": 2.7,
+    "gap": 2,
+    ESTIMATE: 3.8,
+}
 POWERS = {"volume": "³", "area": "²", "length": ""}
 SETS_HELP = "The label set that new objects go to. Objects of different sets can nest or overlap."
 NEST_HELP = f"Go on in the label set above, so that the next object can lie inside another ({keys.NEST_KEY})"
 MASKS_HELP = f"Show the objects filled, outlined or not at all ({keys.MASKS_KEY})"
+REVIEW_HELP = f"Go to the object that is least likely to be right, of those not yet reviewed ({keys.REVIEW_KEY})"
+HEADER_HELP = (
+    "estimate: the likely Dice, which is not proven; ✓ once reviewed. Click it to list the least certain first.\n"
+    "gap: proven, and about the energy alone. An object that was edited has neither."
+)
 PROMINENT = "QPushButton { background: #e08a00; color: black; font-weight: bold }"
 
 
@@ -52,12 +65,16 @@ class ObjectList:
         self.merge = button("Merge", "Make the selected objects one", later(objects.merge))
         self.cut = button(CUT.title, f"{CUT.tooltip} ({CUT.key})", partial(session.tools.choose, CUT))
         self.cut.native.setCheckable(True)
+        self.review = button("Review", REVIEW_HELP, later(objects.review_next))
         entries = {
             "Split into pieces, or at necks": later(objects.split),
             "Grow": later(objects.grow, 1),
             "Shrink": later(objects.grow, -1),
             "Fill holes": later(objects.fill_holes),
             "Make a tree of it": later(session.trees.make_trees),
+            "review": None,
+            "Mark as reviewed": later(objects.mark_reviewed, True),
+            "Mark as not reviewed": later(objects.mark_reviewed, False),
             "examples": None,
             "Find more like this": later(segment.find_more),
             "Use its shape": later(segment.take_shape),
@@ -69,14 +86,17 @@ class ObjectList:
         self.table.setMinimumHeight((LEAST_ROWS + 1) * self.table.row_height + 4)
         self.table.selectionModel().selectionChanged.connect(self._on_selection)
         self.table.clicked.connect(self._on_selection)
+        self.table.horizontalHeader().sectionClicked.connect(self._on_header)
+        self.table.horizontalHeader().setToolTip(HEADER_HELP)
         self.place = text()
         self.place.native.setWordWrap(False)
         top = row(heading("Objects"), self.sets, self.set_menu, self.nest, self.masks, shares=(0, 1, 0, 0, 0))
-        self.view = column(top, row(self.reopen, self.delete, self.merge, self.cut, self.more), self.place)
+        self.view = column(top, row(self.reopen, self.delete, self.merge, self.cut, self.review, self.more), self.place)
         self.view.native.layout().insertWidget(1, self.table, stretch=1)
         self.keys: Keys = {
             keys.SELECT_KEY: ("select the object at the cursor too", lambda: objects.toggle(objects.under_cursor())),
             keys.REOPEN_KEY: ("reopen the object at the cursor", self._reopen_under_cursor),
+            keys.REVIEW_KEY: ("review: go to the next least certain object", objects.review_next),
             keys.NEST_KEY: ("nest: go to the label set above", segment.nest),
             keys.MASKS_KEY: ("fill, outline or hide the masks", objects.cycle_masks),
         }
@@ -84,14 +104,17 @@ class ObjectList:
     def show(self) -> None:
         workspace, table, before = self._workspace, self.table, self.ids
         project = None if workspace.shown is None else workspace.shown.project
-        self.ids, self._is_showing = list(self._objects.ids), True
+        self.ids, self._is_showing = self._objects.in_order(), True
         table.fill(len(self.ids), self._titles(project), WIDTHS)
-        if len(self.ids) > len(before) > 0 and table.verticalScrollBar().value() == table.verticalScrollBar().maximum():
+        is_at_end = table.verticalScrollBar().value() == table.verticalScrollBar().maximum()
+        if len(self.ids) > len(before) > 0 and is_at_end and not self._objects.is_by_estimate:
             table.scrollToBottom()  # The list follows new objects, unless it was scrolled away from its end.
-        table.select([bisect_left(self.ids, id) for id in workspace.selection])
+        numbers = {id: number for number, id in enumerate(self.ids)} if workspace.selection else {}
+        table.select([numbers[id] for id in workspace.selection if id in numbers])
         self._is_showing, chosen = False, len(workspace.selection)
         self.view.enabled = project is not None
         self.reopen.enabled, self.delete.enabled, self.merge.enabled = chosen == 1, chosen > 0, chosen > 1
+        self.review.enabled = bool(self.ids)
         self.cut.native.setChecked(self._session.tools.current is CUT)
         if (style := "" if self._session.segment.container is None else PROMINENT) != self.nest.native.styleSheet():
             self.nest.native.setStyleSheet(style)
@@ -106,16 +129,18 @@ class ObjectList:
         if project is None:
             return {"id": "id", "name": "name", "class": "class"}
         size = "volume" if len(project.image.shape) == 3 else "area"
-        first = self._objects.row(self.ids[0]) if self.ids else None
+        first = self._objects.row(self._objects.ids[0]) if self.ids else None
         wanted = {
             **dict.fromkeys(("id", "name", "class", size), True),
             "container": len(project.label_sets) > 1,
             "frames": math.prod(project.image.frames) > 1,
             "length": bool(self._workspace.shown and self._workspace.shown.trees),
+            ESTIMATE: True,
             "gap": True,
         }
         titles = {name: f"{first.unit}{POWERS[name]}" for name in POWERS} if first else {}
         titles |= {"container": "inside", "length": "length"}
+        titles[ESTIMATE] = "estimate▴" if self._objects.is_by_estimate else "estimate"
         if first is not None and self._in_millilitres(first):
             titles["volume"] = "mL"
         return {name: titles.get(name, name) for name in wanted if wanted[name]}
@@ -125,6 +150,9 @@ class ObjectList:
         if name in ("id", "frames"):
             return str(id if name == "id" else self._objects.frame_count(id))
         cell = None if (measured := self._objects.row(id)) is None else measured.cells().get(name)
+        if name == ESTIMATE and measured is not None:
+            figure = "" if measured.expected_dice is None else f"{measured.expected_dice:.2f}"
+            return f"{figure} ✓".strip() if measured.is_reviewed else figure
         if name == "volume" and measured is not None and self._in_millilitres(measured):
             cell = measured.volume_ml
         if isinstance(cell, float):
@@ -132,9 +160,11 @@ class ObjectList:
         return "" if cell is None else str(cell)
 
     def _in_millilitres(self, measured: "Row") -> bool:
-        source = self._session.planes.source
-        is_patient = self._session.contrast.is_ct or (source is not None and medical_file(source) is not None)
-        return is_patient and measured.volume_ml is not None
+        return self._session.shows_patient and measured.volume_ml is not None
+
+    def _on_header(self, section: int) -> None:
+        if (name := self.table.cells.names[section]) in ("id", ESTIMATE):
+            self._objects.sort(by_estimate=name == ESTIMATE and not self._objects.is_by_estimate)
 
     def _on_selection(self, *_: object) -> None:
         if self._is_showing:

@@ -1,4 +1,4 @@
-"""What the dock says: the next step, news, work that is unsaved or can be recovered, progress, and the certificate."""
+"""What the dock says: the next step, news, work that is unsaved or can be recovered, progress, and the readout."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,13 +17,18 @@ from ..status import Checkpoint, Status
 from .parts import button, column, line_height, row, scrolling, text
 
 PATIENCE_MS = 250  # Quicker work shows no progress bar, which would only flicker.
-MESSAGE_LINES, CERTIFICATE_LINES = 6, 3  # Kept free, so that what lies below stays where it is.
+MESSAGE_LINES = 6  # Kept free, so that what lies below stays where it is.
 ADVICE, PROBLEM, NEWS = "0, 150, 255", "255, 140, 0", "128, 128, 128"
 ENERGY_COLOUR, BOUND_COLOUR, GAP_COLOUR = QColor("#d08400"), QColor("#1a8fe8"), QColor(128, 128, 128, 60)
 CERTIFICATE_HELP = (
     "The energy scores the mask: lower is better. No mask that obeys the prompts scores below the bound.\n"
     "A gap of 0 proves that the mask has the lowest energy, not that it is anatomically right."
 )
+ESTIMATE_HELP = (
+    "How well a person's mask would probably agree with this one, from 0 to 1. It is an estimate, and proves nothing.\n"
+    "The usual size is that of the latest objects of the class."
+)
+LINE_STYLE = "QLabel {{ padding: 0 0 0 3px; margin: 0; background: rgba(255, 140, 0, {}) }}"
 
 
 class Messages:
@@ -92,26 +97,46 @@ class Messages:
 
 
 class Readout:
-    """The certificate of the preview."""
+    """The preview's gap in one line, below the lines `above`. The rest of the certificate is its tooltip."""
 
-    def __init__(self, loop: SegmentController | TraceController) -> None:
+    def __init__(self, loop: SegmentController | TraceController, *above: Label) -> None:
         self._loop = loop
         self.certificate, self.plot = text(), GapPlot()
-        self.certificate.native.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.certificate.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        for line in (*above, self.certificate):
+            line.native.setWordWrap(False)
+            line.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            line.native.setStyleSheet(LINE_STYLE.format(0))
         better_help = "Show the mask with a lower energy that was found"
         self.better = button("Better\nmask", better_help, partial(loop.workspace.do, loop.take_better))
-        self.view = row(self.certificate, self.better, shares=(1, 0))
+        lines = column(*above, self.certificate)
+        lines.native.layout().setSpacing(0)
+        self.view = row(lines, self.better, shares=(1, 0))
         self.view.native.layout().addWidget(self.plot)
-        self.view.native.setFixedHeight(CERTIFICATE_LINES * line_height() + 2)
-        self.certificate.native.setStyleSheet("QLabel { padding: 0 0 0 3px; margin: 0 }")
+        self.view.native.setFixedHeight(max(2, len(lines)) * line_height() + 2)
 
     def show(self) -> None:
         result = (status := self._loop.status).result
-        self.certificate.value = _certificate(status)
-        self.certificate.tooltip = f"{self.certificate.value}\n\n{CERTIFICATE_HELP}".strip()
+        self.certificate.value = _gap(status)
+        self.certificate.tooltip = f"{_certificate(status)}\n\n{CERTIFICATE_HELP}".strip()
         self.better.native.setVisible(result is not None and result.better is not None)
         self.plot.follow(status.course)
+
+
+class PreviewReadout(Readout):
+    """It leads with what the annotator acts on: the mask's size and its estimate."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self.measurements, self.estimate = session, text(), text()
+        super().__init__(session.segment, self.measurements, self.estimate)
+        self.estimate.tooltip = ESTIMATE_HELP
+
+    def show(self) -> None:
+        super().show()
+        assessment = self._session.assessment
+        self.measurements.value = assessment.measurements(self._session.shows_patient)
+        self.estimate.value, needs_check = assessment.estimate()
+        if (style := LINE_STYLE.format(70 if needs_check else 0)) != self.estimate.native.styleSheet():
+            self.estimate.native.setStyleSheet(style)
 
 
 class GapPlot(QWidget):  # type: ignore[misc]
@@ -156,17 +181,26 @@ def _say(label: Label, words: str, colour: str) -> None:
         label.native.setStyleSheet(style)
 
 
+def _gap(status: Status) -> str:
+    energy, result = status.edited_energy, status.result
+    if result is None:
+        return ""
+    if result.lower_bound is None:
+        return "Proof: none, as there is no bound"
+    if energy is not None:
+        gap = "the bound does not cover" if math.isinf(energy) else f"gap {energy - result.lower_bound:,.0f} with"
+        return f"Proof: {gap} your edit"
+    if result.is_optimal:
+        return "Proof: gap 0, so more computing cannot help"
+    return f"Proof: gap {result.gap:,.0f} ({result.relative_gap:.1%})"
+
+
 def _certificate(status: Status) -> str:
     energy, result = status.edited_energy, status.result
     if result is None:
         return ""
-    *figures, verdict = result.readout().replace(": ", "\xa0").replace(" (", "\xa0(", 1).splitlines()
-    if energy is None:  # An estimate is kept apart from the proof.
-        return f"{', '.join(figures[:3])}\n{verdict} ({status.seconds * 1000:,.0f}\xa0ms)"
-    if math.isinf(energy):
-        said = "it goes against a prompt or beyond the solved region, so the bound does not cover it"
-    elif result.lower_bound is None:
-        said = f"energy {energy:,.0f}"
-    else:
-        said = f"energy {energy:,.0f}, which is {energy - result.lower_bound:,.0f} above the bound"
-    return f"Your edit: {said}. Before it, {figures[0]}, {figures[2]}"
+    proof = f"{result.proof()} ({status.seconds * 1000:,.0f} ms)"
+    if energy is None:
+        return proof
+    said = "goes against a prompt or beyond the solved region" if math.isinf(energy) else f"has energy {energy:,.0f}"
+    return f"Your edit {said}. Before it:\n{proof}"
