@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import Cancelled, InputError
 from .monitor import Monitor, Progress
-from .prompts import Box, Connect, Occupied, Outline, Prior, Reading, Seeds, Star, Template
+from .prompts import Box, Connect, Edit, KnownSlice, Occupied, Outline, Prior, Reading, Seeds, Star, Template
 from .result import Result
 from .settings import Settings
 
@@ -26,8 +26,10 @@ __all__ = [
     "Box",
     "Cancelled",
     "Connect",
+    "Edit",
     "GridGraph",
     "InputError",
+    "KnownSlice",
     "Monitor",
     "Occupied",
     "Outline",

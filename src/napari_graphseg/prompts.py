@@ -36,6 +36,12 @@ def _as_point(coordinates: ArrayLike, what: str) -> tuple[int, ...]:
     return tuple(as_voxels(coordinates, what, 1).tolist())
 
 
+def _as_mask(mask: ArrayLike) -> Array:
+    inside = np.array(mask, dtype=bool)
+    inside.flags.writeable = False
+    return inside
+
+
 def _as_label(label: int, lowest: int) -> int:
     if not isinstance(label, Integral | np.bool_) or not lowest <= int(label) <= MAX_LABEL:
         raise InputError(f"The label must be a whole number from {lowest} to {MAX_LABEL:,}, not {label!r}.")
@@ -79,9 +85,7 @@ class Outline:
 
     def __init__(self, mask: ArrayLike, origin: ArrayLike | None = None, label: int | None = None) -> None:
         _freeze(self, label=None if label is None else _as_label(label, 1))
-        inside = np.array(mask, dtype=bool)
-        inside.flags.writeable = False
-        _freeze(self, mask=inside, origin=None if origin is None else _as_point(origin, "An outline's origin"))
+        _freeze(self, mask=_as_mask(mask), origin=None if origin is None else _as_point(origin, "An outline's origin"))
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -93,6 +97,46 @@ class Seeds:
 
     def __init__(self, points: ArrayLike, label: int = 1) -> None:
         _freeze(self, points=as_voxels(points, "Seeds", 2), label=_as_label(label, 0))
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Edit:
+    """Add the true voxels of `mask` to the object or, with the label 0, take them away. No other voxel changes.
+
+    The mask has the image's shape, or is a crop that begins at `origin`.
+    """
+
+    mask: Array
+    origin: tuple[int, ...] | None
+    label: int
+
+    def __init__(self, mask: ArrayLike, origin: ArrayLike | None = None, label: int = 1) -> None:
+        if _as_label(label, 0) > 1:
+            raise InputError(f"An edit's label must be 1, to add, or 0, to take away, not {label!r}.")
+        start = None if origin is None else _as_point(origin, "An edit's origin")
+        _freeze(self, mask=_as_mask(mask), origin=start, label=int(label))
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class KnownSlice:
+    """On the slice `index` across `axis` of a volume, the object is exactly `mask`, whatever is said later.
+
+    The flat mask has the slice's shape, or is a crop that begins at `origin`. It may be empty. Between parallel known
+    slices, their interpolated shape is evidence.
+    """
+
+    mask: Array
+    axis: int
+    index: int
+    origin: tuple[int, ...] | None
+
+    def __init__(self, mask: ArrayLike, axis: int, index: int, origin: ArrayLike | None = None) -> None:
+        if not (isinstance(axis, Integral) and isinstance(index, Integral) and axis in range(3)):
+            raise InputError(f"A known slice needs the axis 0, 1 or 2 and a whole index, not {axis!r} and {index!r}.")
+        start = None if origin is None else _as_point(origin, "A known slice's origin")
+        _freeze(self, mask=_as_mask(mask), axis=int(axis), index=int(index), origin=start)
+        if self.mask.ndim != 2 or len(start or (0, 0)) != 2:
+            raise InputError("A known slice's mask and origin must have two axes: those of the volume, less its axis.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,4 +232,4 @@ class Reading:
             raise InputError(f"A reading's rank must be a whole number from 0 up, not {self.rank!r}.")
 
 
-Prompt: TypeAlias = Box | Outline | Seeds | Occupied | Connect | Prior | Star | Template | Reading
+Prompt: TypeAlias = Box | Outline | Seeds | Edit | KnownSlice | Occupied | Connect | Prior | Star | Template | Reading

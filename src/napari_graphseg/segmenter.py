@@ -15,10 +15,11 @@ from .result import Result
 from .series import similar
 from .series.similar import Match
 from .settings import Settings
-from .solvers import auto, coarse_to_fine, grabcut, graphcut, guided, onecut, refine, several, template
+from .solvers import auto, coarse_to_fine, grabcut, graphcut, guided, onecut, refine, several, slices, template
 from .solvers.certify import certified_cut
 from .solvers.connectivity.constraints import is_constrained
 from .solvers.downsampling import offer_rough_answer
+from .solvers.edits import with_edits
 from .solvers.job import Fit, Job, Memo
 from .solvers.joint import method as joint
 from .solvers.proposals import readings
@@ -42,7 +43,8 @@ _SLOW = "graphcut", "onecut", "joint", "guided"
 
 
 def _fit(job: Job) -> Fit:
-    return refine.fit(job, _fit_without_prior) if job.marks.priors else _fit_without_prior(job)
+    fit = refine.fit(job, _fit_without_prior) if job.marks.priors else _fit_without_prior(job)
+    return slices.guided(job, fit) if job.marks.slices else fit
 
 
 def _fit_without_prior(job: Job) -> Fit:
@@ -51,9 +53,9 @@ def _fit_without_prior(job: Job) -> Fit:
 
 
 def _solve(job: Job) -> Result:
-    is_joint = job.settings.method == "joint" and not (job.marks.priors or job.marks.template)
+    is_joint = job.settings.method == "joint" and not (job.marks.priors or job.marks.template or job.marks.slices)
     result = joint.solve(job) if is_joint else certified_cut(job, _fit(job))
-    if result.region_labels.any() or job.marks.priors:
+    if result.region_labels.any() or job.marks.priors or job.marks.slices:
         return result
     # A box says that there is an object, even where none stands out.
     is_free = job.marks.hard(result.region) == FREE
@@ -66,10 +68,12 @@ def _solve(job: Job) -> Result:
 
 def _usual(job: Job) -> Result:
     if several.is_needed(job.marks):
+        if job.marks.edits or job.marks.slices:
+            raise InputError("Edits and known slices are for one object at a time. Use one label.")
         return several.solve(job, _fit)
     if coarse_to_fine.is_needed(job):
         return coarse_to_fine.solve(job, _solve)
-    if is_constrained(job) or job.marks.stars:
+    if is_constrained(job) or job.marks.stars or job.marks.edits or job.marks.slices:
         # Those are met last, so an early mask would break them.
         return _solve(replace(job, monitor=job.monitor.without_results()))
     if job.settings.method in _SLOW and job.marks.fences and not (job.marks.priors or job.marks.template):
@@ -112,7 +116,8 @@ class Segmenter:
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
         """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
         job = self._job(prompts, monitor)
-        return readings.solve(job, _usual) if readings.is_needed(job.marks) else refine.with_ids(job, _usual(job))
+        result = readings.solve(job, _usual) if readings.is_needed(job.marks) else refine.with_ids(job, _usual(job))
+        return with_edits(job.marks, result)
 
     def count_readings(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> int:
         """How many other readings `Reading` can choose from, of the prompts before the last one or else of all."""
@@ -134,7 +139,8 @@ class Segmenter:
         given = _listed(prompts)
         is_prompted = any(map(readings.marks_object, given))
         everywhere = [] if is_prompted else [Box(*corners(whole_region(self._volume.shape)))]
-        return readings.propose(self._job([*given, *everywhere], monitor), _usual, count, is_prompted)
+        job = self._job([*given, *everywhere], monitor)
+        return [with_edits(job.marks, result) for result in readings.propose(job, _usual, count, is_prompted)]
 
     def deepen(self, box: Box, axis: int, monitor: Monitor | None = None) -> Box:
         """Estimate how far along `axis` the object reaches whose box was drawn on one slice of a volume."""

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from hand import CONTROL, LEFT_BUTTON, PLAIN, RIGHT_BUTTON, SHIFT, Hand, cells
 from npe2 import PluginManifest
-from pictures import MARKERS, write_patient
+from pictures import MARKERS, VOLUME, write_patient
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QMouseEvent, QWheelEvent
 from qtpy.QtWidgets import QApplication
@@ -56,6 +56,21 @@ def drag(hand, widget, first, last, modifier=PLAIN):
     hand.qtbot.wait(30)
     hand.qtbot.mouseRelease(widget, LEFT_BUTTON, modifier, pos=last)
     rest(hand)
+
+
+def test_a_box_is_deepened_by_its_handle_and_a_slice_is_marked_right(open_file, tmp_path):
+    tifffile.imwrite(tmp_path / "ball.tif", VOLUME)
+    hand = open_file(tmp_path / "ball.tif")
+    hand.drag((15, 11, 19), (15, 33, 41))
+    view, before = rest(hand).dock.sides.views[0], hand.controller.answer.depth
+    drag(hand, view, pixel(view, np.array((before.stop - 0.5, 22, 30))), pixel(view, np.array((19.5, 22, 30))))
+    depth = hand.controller.answer.depth
+    assert (depth.start, depth.stop, depth.estimated) == (before.start, 20, False)
+    hand.press("y", SHIFT)
+    (known,) = hand.controller.marks[-1].stands_for
+    assert (known.axis, known.index) == (0, 15)
+    hand.push(hand.dock.segment.right)
+    assert len(hand.controller.marks) == 1
 
 
 def test_a_ct_is_seen_and_prompted_in_three_planes(open_file, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from skimage.measure import grid_points_in_poly
 
 from ..errors import InputError
 from ..grid import Array, Region, corners, extent, region_around
-from ..prompts import Box, Outline
+from ..prompts import Box, Edit, Outline
 
 TOLERANCE = 0.01  # Voxels. napari keeps vertices as float32.
 ELLIPSE_VERTICES = 96
@@ -113,6 +113,14 @@ def enclose(
     for across in {member.axis for member in members}:
         inside &= np.any([_silhouette(member, start, stop) for member in members if member.axis == across], axis=0)
     return Outline(inside, start), depth
+
+
+def area_of(flat: Flat, label: int) -> Edit:
+    """The edit that gives this label to what a shape encloses, on its own slice."""
+    start, stop = corners(flat.region)
+    if not (inside := _silhouette(flat, start, stop)).any():
+        raise InputError("That shape encloses no voxel. Draw it around what is to change.")
+    return Edit(inside, start, label)
 
 
 def _pairs(flats: Sequence[Flat]) -> Iterator[tuple[int, int]]:

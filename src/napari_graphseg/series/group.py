@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..grid import Array, corners, whole_region
 from ..monitor import Monitor
-from ..prompts import Box, Connect, Prior, Prompt, Reading, Star, Template
+from ..prompts import Box, Connect, Edit, KnownSlice, Prior, Prompt, Reading, Star, Template
 from ..settings import Settings
 from ..solvers.job import Job, Memo, refuse_above
 from ..solvers.proposals.readings import marks_object
@@ -90,7 +90,7 @@ class Group:
         whole = whole_region(volume.shape)
         refuse_above(Settings.max_megavoxels, whole, "crop it, or use a coarser level")
         for prompt in prompts:
-            if isinstance(prompt, Connect | Prior | Reading | Star | Template):
+            if isinstance(prompt, Connect | Edit | KnownSlice | Prior | Reading | Star | Template):
                 raise InputError(f"Cosegmentation takes boxes, outlines and seeds, not a {type(prompt).__name__}.")
             if (getattr(prompt, "label", None) or 0) > 1:
                 raise InputError("Cosegmentation finds one object an image. Use the labels 0 and 1 only.")

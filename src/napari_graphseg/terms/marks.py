@@ -8,7 +8,8 @@ import numpy as np
 from ..energy import BACKGROUND, OBJECT
 from ..errors import InputError
 from ..grid import Array, Region, bounding_region, corners, enclosing, extent, region_around, region_holding, within
-from ..prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
+from ..prompts import Box, Connect, Edit, KnownSlice, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
+from .slices import Section
 
 # Room that a box gains around an object seed outside it, as a share of its size.
 SEED_ROOM = 0.1
@@ -28,6 +29,7 @@ class Marks:
     Attributes:
         fences: the ROIs of boxes and outlines, clipped to the image and grown to hold the object seeds.
         strokes: the seed prompts in their order. Stars' centres and connections' ends count as object seeds.
+        edits, slices: what was set by hand. `hard` leaves these out, as the methods fit without them.
         connects: the connections, each with its name for messages.
         object_seeds, background_seeds: (n, ndim). Of two seeds on one voxel, only the later is kept.
     """
@@ -38,6 +40,8 @@ class Marks:
         self._occupied: list[Occupied] = []
         self.strokes: list[Seeds] = []
         self.connects: list[tuple[str, Connect]] = []
+        self.edits: dict[Edit, Roi] = {}
+        self.slices: list[Section] = []
         self.priors: list[Prior] = []
         self.stars: list[Star] = []
         self.template: Template | None = None
@@ -49,6 +53,10 @@ class Marks:
                 self.fences.append(self._outline(prompt, name))
             elif isinstance(prompt, Seeds):
                 self.strokes += [self._check_seeds(prompt, name)] if prompt.points.size else []
+            elif isinstance(prompt, Edit):
+                self.edits[prompt] = self._outline(prompt, name)
+            elif isinstance(prompt, KnownSlice):
+                self.slices.append(self._section(prompt, name))
             elif isinstance(prompt, Occupied):
                 self._check_shape(getattr(prompt.labels, "shape", ()), name)
                 self._occupied.append(prompt)
@@ -70,7 +78,9 @@ class Marks:
         self.object_seeds, self.background_seeds = points[labels != 0], points[labels == 0]
         self._drop_occupied_seeds()
         if not (self.fences or self.priors or len(self.object_seeds)):
-            raise InputError("Nothing marks the object. Draw a box around it, or click inside it.")
+            if not any(section.region for section in self.slices):
+                raise InputError("Nothing marks the object. Draw a box around it, or click inside it.")
+            self.fences.append(Roi(self._around_slices()))
         self._hold_object_seeds()
         for name, connect in self.connects:
             self._hold_ends(connect, name)
@@ -88,6 +98,11 @@ class Marks:
         ends = {end for _, connect in self.connects for end in (connect.a, connect.b)}
         clicks: Array = self.object_seeds[[tuple(seed) not in ends for seed in self.object_seeds.tolist()]]
         return clicks
+
+    def _around_slices(self) -> Region:
+        """A box with room for the object's voxels on the known slices, of which there must be one."""
+        bounds = enclosing(section.region for section in self.slices if section.region)
+        return region_around(*corners(bounds), np.maximum(SEED_ROOM * np.array(extent(bounds)), 2), self.shape)
 
     def inside(self, region: Region) -> Array:
         """Where in `region` the object may lie. Without ROIs that is all but its rim, unless the image ends there."""
@@ -143,7 +158,19 @@ class Marks:
             )
         return region
 
-    def _outline(self, outline: Outline, name: str) -> Roi:
+    def _section(self, known: KnownSlice, name: str) -> Section:
+        axis, index = known.axis, known.index
+        if len(self.shape) != 3 or index not in range(self.shape[axis]):
+            raise InputError(f"{name}: an image of shape {self.shape} has no slice {index} across axis {axis}.")
+        if known.origin is None and known.mask.shape != (flat := self.shape[:axis] + self.shape[axis + 1 :]):
+            raise InputError(f"{name} has shape {known.mask.shape}; give it the slice's shape, {flat}, or an origin.")
+        if not known.mask.any():
+            return Section(axis, index)
+        origin = np.insert(known.origin or (0, 0), axis, index)
+        region, voxels = self._outline(Outline(np.expand_dims(known.mask, axis), origin), name)
+        return Section(axis, index, region, np.asarray(voxels))
+
+    def _outline(self, outline: Outline | Edit, name: str) -> Roi:
         if outline.origin is None:
             self._check_shape(outline.mask.shape, name)
         origin = outline.origin or (0,) * len(self.shape)

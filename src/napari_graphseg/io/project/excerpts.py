@@ -50,8 +50,8 @@ class Excerpt:
 
 
 class _Watched:
-    def __init__(self, array: Sliceable, as_mask: bool) -> None:
-        self.array, self._as_mask = array, as_mask
+    def __init__(self, array: Sliceable) -> None:
+        self.array = array
         self._dtype = "bool"
         self._crops: dict[Ranges, Array] = {}
 
@@ -62,7 +62,7 @@ class _Watched:
     def __getitem__(self, region: Region) -> Array:
         if (wanted := ranges_of(region, self.shape)) in self._crops:
             return self._crops[wanted]
-        values = np.array(self.array[region], dtype=bool if self._as_mask else None)
+        values = np.array(self.array[region])
         self._dtype = values.dtype.name
         if values.any():
             values.flags.writeable = False
@@ -74,11 +74,14 @@ class _Watched:
 
 
 def watch(prompts: Iterable[Prompt]) -> list[Prompt]:
-    """The same prompts, made to remember what one solve reads of other objects and of priors."""
+    """The same prompts, made to remember what one solve reads of other objects and of priors.
+
+    The objects keep their ids, since a click heeds their sizes.
+    """
     return [
-        replace(prompt, labels=_Watched(prompt.labels, as_mask=True))
+        replace(prompt, labels=_Watched(prompt.labels))
         if isinstance(prompt, Occupied)
-        else replace(prompt, probability=_Watched(prompt.probability, as_mask=False))
+        else replace(prompt, probability=_Watched(prompt.probability))
         if isinstance(prompt, Prior)
         else prompt
         for prompt in prompts

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ...grid import Array
 from ...prompts import Box, Prompt, Seeds
+from .prompt_kinds import BOXES
 from .records import Frame
 
 ENCLOSING = ("rectangle", "ellipse", "polygon")
@@ -61,6 +62,11 @@ class Mark:
     reopens: Reopened | None = None
     review: Review | None = None
     uid: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def is_fence(self) -> bool:
+        """Whether the object lies within it."""
+        return self.kind in ENCLOSING and self.use == BOXES.name
 
 
 def latest_frame(marks: tuple[Mark, ...]) -> tuple[Mark, ...]:

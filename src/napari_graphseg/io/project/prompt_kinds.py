@@ -69,7 +69,15 @@ BOX = Tool(
     "add_rectangle",
     "Q",
 )
-LASSO = Tool("Lasso", "Draw loosely around the object.", "add_polygon_lasso", "J")
+LASSO = Tool(
+    "Lasso",
+    "Draw loosely around the object. With a preview on show, it adds just what it encloses.",
+    "add_polygon_lasso",
+    "J",
+)
+ERASING_LASSO = Tool(
+    "Erase lasso", "Takes just what it encloses from the preview, on this slice.", "add_polygon_lasso", "Shift+I"
+)
 OBJECT_CLICK = Tool("Object click", "Every click says object. W switches.", key="W")
 BACKGROUND_CLICK = Tool("Background click", "Every click says background.")
 OBJECT_BRUSH = Tool("Object brush", "Paint voxels that belong to the object.", "paint", "H", paint=1)
@@ -80,6 +88,11 @@ TRACE_CLICK = Tool("Trace", "Click along a filament, or at the end of a branch."
 MEND = Tool("Mend", "After a wrong turn, click the true path. A right click does the same.")
 
 BOXES = PromptKind("boxes", SEGMENT, "shapes", "#ffffff", (BOX, LASSO))
+ADDED_AREAS = PromptKind("added areas", SEGMENT, "shapes", OBJECT_COLOUR, begins=False, with_several=False)
+ERASED_AREAS = PromptKind(
+    "erased areas", SEGMENT, "shapes", BACKGROUND_COLOUR, (ERASING_LASSO,), value=0, begins=False, with_several=False
+)
+KNOWN_SLICES = PromptKind("slices marked right", SEGMENT, "shapes", "#4dff88", begins=False, with_several=False)
 OBJECT_CLICKS = PromptKind("object clicks", SEGMENT, "points", OBJECT_COLOUR, (OBJECT_CLICK,))
 BACKGROUND_CLICKS = PromptKind(
     "background clicks", SEGMENT, "points", BACKGROUND_COLOUR, (BACKGROUND_CLICK,), value=0, begins=False
@@ -119,6 +132,7 @@ KINDS = {
     kind.name: kind
     for kind in (
         *(BOXES, OBJECT_CLICKS, BACKGROUND_CLICKS, STROKES, CORRECTIONS, CONNECT_CLICKS, STAR_CENTRES),
+        *(ADDED_AREAS, ERASED_AREAS, KNOWN_SLICES),
         *(TRACE_CLICKS, MEND_CLICKS, ARBOR_CLICKS, PRUNE_CLICKS, PRUNE_DOUBTFUL_CLICKS, TRACE_PATHS),
     )
 }

@@ -7,12 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ...grid import Array, Region, Sliceable, corners, extent, region_around
-from ...prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
+from ...prompts import Box, Connect, Edit, KnownSlice, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
 from ...result import Result
 from ...settings import Settings
 from .marks import Mark, Reopened
 from .masks import Mask
-from .prompt_kinds import BACKGROUND_CLICKS, BOXES, CONNECT_CLICKS, OBJECT_CLICKS, STAR_CENTRES, STROKES, Options
+from .prompt_kinds import (
+    ADDED_AREAS,
+    BACKGROUND_CLICKS,
+    BOXES,
+    CONNECT_CLICKS,
+    ERASED_AREAS,
+    KNOWN_SLICES,
+    OBJECT_CLICKS,
+    STAR_CENTRES,
+    STROKES,
+    Options,
+)
 from .records import Cut, Frame, Record
 from .store import Store
 
@@ -36,7 +47,9 @@ def reopen(project: Store, id: int, frame: Frame) -> Reopening:
     if (cut := _only_cut(project, record, mask)) is not None:
         settings = Settings.known(cut.settings)
         tag = Reopened(id, as_solved=True)
-        return Reopening(tuple(_marks_for(cut.prompts, frame, tag)), settings, _options_for(cut.prompts, id))
+        return Reopening(
+            tuple(_marks_for(cut.prompts, frame, tag, project.image.shape)), settings, _options_for(cut.prompts, id)
+        )
     margin = np.maximum(BOX_ROOM * np.array(extent(mask.region)), LEAST_ROOM)
     room = Box(*corners(region_around(*corners(mask.region), margin, project.image.shape)))
     cuts = [step for step in record.steps if isinstance(step, Cut)]
@@ -47,7 +60,8 @@ def reopen(project: Store, id: int, frame: Frame) -> Reopening:
         if isinstance(prompt, Seeds) and np.allclose(cut.scene.spacing, project.image.scene.spacing)
     ]
     agreeing = [own for own in seeds if (_held(mask, own.points) == bool(own.label)).all()]
-    return Reopening(tuple(_marks_for([room, *agreeing], frame, Reopened(id, room))), Settings(), Options())
+    marks = _marks_for([room, *agreeing], frame, Reopened(id, room), project.image.shape)
+    return Reopening(tuple(marks), Settings(), Options())
 
 
 def given_for(project: Store, tag: Reopened, frame: Frame, is_as_solved: bool) -> tuple[Occupied | Prior, ...]:
@@ -67,6 +81,12 @@ def box_mark(box: Box, frame: Frame) -> Mark:
     vertices[:, -2:] = np.where([(0, 0), (0, 1), (1, 1), (1, 0)], np.maximum(stop - 1, start + 1)[-2:], start[-2:])
     depth = (box.start[0], box.stop[0]) if len(start) == 3 else None
     return Mark(BOXES.name, "rectangle", frame, vertices, depth=depth, stands_for=(box,))
+
+
+def slice_mark(known: KnownSlice, frame: Frame, shape: Sequence[int]) -> Mark:
+    """The line round a slice, which shows that it is marked right."""
+    ring = np.array([(0, 0), (0, 1), (1, 1), (1, 0), (0, 0)], float) * (np.delete(shape, known.axis) - 1)
+    return Mark(KNOWN_SLICES.name, "path", frame, np.insert(ring, known.axis, known.index, axis=1), stands_for=(known,))
 
 
 @dataclass(frozen=True)
@@ -113,7 +133,7 @@ class _Sifted:
 
     def __getitem__(self, region: Region) -> Array:
         found = self.labels[region]
-        return np.asarray((found != self.id) & (found != 0) if self.others else found == self.id)
+        return np.asarray(found * (found != self.id) if self.others else found == self.id)
 
 
 def _only_cut(project: Store, record: Record, mask: Mask) -> Cut | None:
@@ -153,7 +173,7 @@ def _options_for(prompts: Sequence[Prompt], id: int) -> Options:
     return options
 
 
-def _marks_for(prompts: Sequence[Prompt], frame: Frame, tag: Reopened) -> Iterator[Mark]:
+def _marks_for(prompts: Sequence[Prompt], frame: Frame, tag: Reopened, shape: Sequence[int]) -> Iterator[Mark]:
     marks: list[Mark] = []
     for prompt in prompts:
         match prompt:
@@ -165,6 +185,11 @@ def _marks_for(prompts: Sequence[Prompt], frame: Frame, tag: Reopened) -> Iterat
                 marks.append(Mark((OBJECT_CLICKS if label else BACKGROUND_CLICKS).name, "click", frame, points, label))
             case Seeds(points=points, label=label) if len(points):
                 marks.append(Mark(STROKES.name, "stroke", frame, points, label))
+            case Edit(label=label):
+                shown, kind = Outline(prompt.mask, prompt.origin), ADDED_AREAS if label else ERASED_AREAS
+                marks.append(replace(_outline_mark(shown, frame), use=kind.name, value=label, stands_for=(prompt,)))
+            case KnownSlice():
+                marks.append(slice_mark(prompt, frame, shape))
             case Connect():
                 exact = () if prompt.b is None else (prompt,)
                 marks.append(Mark(CONNECT_CLICKS.name, "click", frame, np.array([prompt.a]), stands_for=exact))
@@ -180,13 +205,14 @@ def _outline_mark(outline: Outline, frame: Frame) -> Mark:
     from skimage.measure import approximate_polygon, find_contours  # Slow to import.
 
     inside, origin = outline.mask, np.array(outline.origin or (0,) * outline.mask.ndim)
-    planes = inside.reshape(-1, *inside.shape[-2:])
+    axis = inside.shape.index(1) if inside.ndim == 3 and 1 in inside.shape else 0
+    planes = np.moveaxis(inside, axis, 0) if inside.ndim == 3 else inside[None]
     fullest = int(planes.sum(axis=(1, 2)).argmax())
     contour = max(find_contours(np.pad(planes[fullest], 1), 0.5), key=len) - 1
     simple = approximate_polygon(contour, 0.5)
     vertices = (simple if len(simple) > 3 else contour)[:-1]
     if len(vertices) < 3 or np.ptp(vertices, axis=0).min() < 2:
         return replace(box_mark(Box(origin, origin + inside.shape), frame), stands_for=(outline,))
-    points = origin + np.pad(vertices, ((0, 0), (inside.ndim - 2, 0)), constant_values=fullest)
-    depth = (int(origin[0]), int(origin[0]) + len(inside)) if inside.ndim == 3 else None
+    points = origin + (np.insert(vertices, axis, fullest, axis=1) if inside.ndim == 3 else vertices)
+    depth = (int(origin[axis]), int(origin[axis]) + len(planes)) if inside.ndim == 3 else None
     return Mark(BOXES.name, "polygon", frame, points, depth=depth, stands_for=(outline,))

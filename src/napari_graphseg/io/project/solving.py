@@ -12,15 +12,15 @@ import numpy as np
 from ...errors import InputError
 from ...grid import Array, Region, Sliceable, corners, extent, region_holding, within
 from ...monitor import Monitor
-from ...prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star
+from ...prompts import Box, Connect, Edit, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star
 from ...result import Result
 from ...settings import Settings
 from ..image import Frame as Pixels
-from ..prompt_shapes import Depth, Flat, enclose, flatten, group, rasterise
+from ..prompt_shapes import Depth, Flat, area_of, enclose, flatten, group, rasterise
 from .excerpts import watch
 from .marks import ENCLOSING, Mark, Reopened, latest_frame
 from .masks import Mask
-from .prompt_kinds import CORRECTIONS, KINDS, Options
+from .prompt_kinds import BOXES, CORRECTIONS, KINDS, STROKES, Options
 from .records import Candidate, Frame, Scene, masks_in
 from .reopening import Details, given_for
 from .store import Store
@@ -28,7 +28,7 @@ from .store import Store
 if TYPE_CHECKING:
     from ...segmenter import Segmenter
 
-Part: TypeAlias = Flat | Seeds | Connect | Star
+Part: TypeAlias = Flat | Edit | Seeds | Connect | Star
 
 
 def interpret(mark: Mark, shape: Sequence[int], options: Options) -> Part:
@@ -36,8 +36,11 @@ def interpret(mark: Mark, shape: Sequence[int], options: Options) -> Part:
     kind = KINDS[mark.use]
     if options.several and not kind.with_several:
         raise InputError(f"{kind.name.capitalize()} are for one object at a time. Untick “Several objects at once”.")
+    if mark.stands_for and isinstance(edit := mark.stands_for[0], Edit):
+        return edit
     if mark.kind in ENCLOSING:
-        return flatten(mark.kind, mark.points, shape, mark.depth)
+        flat = flatten(mark.kind, mark.points, shape, mark.depth)
+        return flat if kind is BOXES else area_of(flat, mark.value)
     return kind.prompt(rasterise(mark.kind, mark.points, shape), mark.value, options)
 
 
@@ -106,7 +109,7 @@ class Request:
         for mark in reversed(self.prompted):
             if mark.reading and mark.reading[0]:
                 return mark
-            if mark.kind in ENCLOSING:
+            if mark.is_fence:
                 break
         return self.prompted[-1]
 
@@ -213,7 +216,9 @@ class Solver:
         depth, numbering, reread = None, _Numbering(), request.reread if marks else None
         for mark, part in zip(marks, parts, strict=True):
             own: Sequence[Prompt] = mark.stands_for
-            if not isinstance(part, Flat):
+            if isinstance(part, Seeds) and mark.use == STROKES.name and not (own or options.several):
+                own = _without_growing(part, prompts)
+            elif not isinstance(part, Flat):
                 own = own or [part]
             elif own and part.axis is not None and mark.depth is not None:
                 depth = Depth(part.axis, *mark.depth, request.shape[part.axis], estimated=False)
@@ -273,6 +278,19 @@ class _Numbering:
     def _begin(self) -> int:
         self._count = self._latest = self._count + 1
         return self._count
+
+
+def _without_growing(stroke: Seeds, earlier: Sequence[Prompt]) -> list[Prompt]:
+    """Beyond the boxes, an object stroke adds just its own voxels: a larger box would change the whole mask."""
+    fences = [prompt for prompt in earlier if isinstance(prompt, Box | Outline)]
+    is_held = np.array([any(_holds(fence, voxel) for fence in fences) for voxel in stroke.points])
+    if not (fences and stroke.label) or is_held.all():
+        return [stroke]
+    beyond = stroke.points[~is_held]
+    origin = beyond.min(axis=0)
+    mask = np.zeros(np.ptp(beyond, axis=0) + 1, bool)
+    mask[tuple((beyond - origin).T)] = True
+    return [Seeds(stroke.points[is_held]), Edit(mask, origin)]
 
 
 def _holds(fence: Box | Outline, voxel: Array) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Region, enclosing, extent, within
-from ...prompts import Box, Connect, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
+from ...prompts import Box, Connect, KnownSlice, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
 from ...result import Result
 from ...terms.marks import Marks
 from .. import several
@@ -111,6 +111,8 @@ def propose(job: Job, solve_usual: Solve, count: int, is_prompted: bool) -> list
 def marks_object(prompt: Prompt) -> bool:
     if isinstance(prompt, Seeds):
         return bool(prompt.label and prompt.points.size)
+    if isinstance(prompt, KnownSlice):
+        return bool(prompt.mask.any())
     return isinstance(prompt, Box | Outline | Connect | Star)
 
 

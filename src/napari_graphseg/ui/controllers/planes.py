@@ -84,6 +84,14 @@ class PlanesController(Controller):
         """The voxel under the crosshair, in the image's data coordinates."""
         return self._snap(viewer_to_image(self.point, self._viewer, self._source.image))
 
+    @property
+    def slice_on_show(self) -> tuple[int, int]:
+        """The spatial axis that napari's canvas cuts across, and the index along it on the annotated level."""
+        if not self.has_sides or self._dims.ndisplay == 3 or (plane := self.main) is None or plane.normal is None:
+            raise InputError("Show a slice of a volume in the 2D view first.")
+        axis = list(self._source.axes(Role.SPACE)).index(plane.normal)
+        return axis, round(self._source.in_space(self.place)[axis])
+
     def move(self, place: Array) -> None:
         """Put the crosshair at a place in the image's data coordinates. The frame and the channel stay."""
         self._put(place, self._source.axes(Role.SPACE))

@@ -11,9 +11,9 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import corners, extent, region_holding
-from ...io.project import Change, Mark, Project
-from ...io.project.marks import ENCLOSING, Review
-from ...io.project.prompt_kinds import BOX, KINDS, SEGMENT, Options
+from ...io.project import Change, Mark, Project, gestures
+from ...io.project.marks import Review, latest_frame
+from ...io.project.prompt_kinds import BOX, ERASING_LASSO, KINDS, SEGMENT, Options
 from ...io.project.records import Frame
 from ...io.project.reopening import box_mark, reopen
 from ...io.project.solving import Answer, Request, Solver, footprint, interpret
@@ -24,7 +24,19 @@ from ...settings import Settings
 from .. import precompile, warmup
 from ..layers.navigation import bring_into_view, frame_on_show
 from ..layers.own_layers import OUTLINE, Use
-from ..status import ACCEPT_KEY, CLEAR_KEY, LOOK_KEY, NEST_KEY, READING_KEY, SKIP_KEY, UNDO_KEY, Status, count
+from ..status import (
+    ACCEPT_KEY,
+    CLEAR_KEY,
+    LOOK_KEY,
+    NEST_KEY,
+    NEXT_OBJECT_KEY,
+    READING_KEY,
+    RIGHT_KEY,
+    SKIP_KEY,
+    UNDO_KEY,
+    Status,
+    count,
+)
 from ..tools import Tools
 from ..workspace import Workspace
 from .loop import Loop
@@ -37,13 +49,18 @@ BEGIN_SEVERAL = "Click each object once, or drag a box around each."
 GO_ON = f"Click or box more objects. A right click says background. {ACCEPT_KEY}\xa0accepts them all."
 JUDGE = f"{ACCEPT_KEY} accepts it, {SKIP_KEY} skips it, clicks correct it, and {CLEAR_KEY}\xa0stops."
 EMPTY = "No object was found there. Click on the object."
+UNANSWERED = "That click found no clear object. Drag a box around it, or click nearer its middle."
+ANOTHER = f"Is that another object? {NEXT_OBJECT_KEY} accepts the preview as it was, and begins the next one there."
 LAST = "That was the last match."
 CHOICES = "choices"  # A note in the project: the settings, options, label set and class of the prompts under way.
 LARGEST_EXAMPLE = 2**25  # Voxels in the object's box.
 
 
 class SegmentController(Loop[Answer]):
-    """`container` is the accepted object that the first prompt lies in, while `nest` could make an object inside it."""
+    """`container` is the accepted object that the first prompt lies in, while `nest` could make an object inside it.
+
+    `finished` is the answer before the last marks, while they lie so far from it that `begin_next` is on offer.
+    """
 
     task, working = SEGMENT, "Finding the object…"
 
@@ -54,10 +71,12 @@ class SegmentController(Loop[Answer]):
         self.settings, self.options = Settings(), Options()
         self.solver = Solver()
         self.container: int | None = None
+        self.finished: Answer | None = None
         self._request: Request | None = None
         self._unedited: Answer | None = None  # The latest answer, so that an edit changes nothing else.
         self._tour: Tour | None = None
         self._connections.add(workspace.edited, self._recall_choices)
+        workspace.prompts.construe = self._construe
 
     @property
     def review(self) -> Review | None:
@@ -126,9 +145,34 @@ class SegmentController(Loop[Answer]):
 
     def set_depth(self, start: int, stop: int) -> None:
         """Give the latest box or outline the slices from `start` up to `stop`."""
-        if shapes := [mark for mark in self.marks if mark.kind in ENCLOSING]:
+        if shapes := [mark for mark in self.marks if mark.is_fence]:
             new = replace(shapes[-1], depth=(start, max(stop, start + 1)), reading=None, stands_for=())
             self.workspace.prompts.amend(self.workspace.project, "set the depth", shapes[-1], new)
+
+    def mark_slice(self, axis: int, index: int) -> None:
+        """Keep this slice of the preview as it is, whatever comes later; or, if it is kept already, let it go."""
+        project = self.workspace.project
+        if not self.marks:
+            raise InputError(f"Box or click an object first. {RIGHT_KEY} then keeps the slice on show as it is.")
+        if (known := gestures.known_slices(latest_frame(self.marks)).get((axis, index))) is not None:
+            self.workspace.prompts.retire(project, self.task, [known], "release a slice")
+        elif self.answer is None:
+            self.when_solved(partial(self.mark_slice, axis, index))
+        else:
+            marks = (*self.marks, gestures.mark_right(self.answer, axis, index))
+            project.set_marks(self.task, marks, "mark a slice right")
+
+    def begin_next(self) -> None:
+        """Accept the preview as it was before the last marks, which begin the next object. It is one undo step."""
+        if (finished := self.finished) is None:
+            raise InputError(f"{NEXT_OBJECT_KEY} is for a box or click far from the preview. {ACCEPT_KEY} accepts.")
+        project, done = self.workspace.project, {mark.uid for mark in finished.request.marks}
+        first, *later = (mark for mark in latest_frame(self.marks) if mark.uid not in done)
+        begun = {mark.uid: replace(mark, reopens=None) for mark in later} | {first.uid: gestures.as_beginning(first)}
+        with project.transaction("accept, and begin the next object"):
+            said = self._keep(finished, project)
+            project.set_marks(self.task, [begun.get(mark.uid, mark) for mark in project.marks(self.task)])
+        self.workspace.announce(said)
 
     # Find more like this: the matches of an accepted object become the preview, one after another
 
@@ -276,12 +320,22 @@ class SegmentController(Loop[Answer]):
         else:
             self.tell(f"No part of the preview is in doubt. Press {ACCEPT_KEY} to accept it.")
 
+    def _construe(self, mark: Mark, earlier: Sequence[Mark]) -> Mark:
+        erases = self.tools.current is ERASING_LASSO
+        if mark.kind == "polygon" and erases and not earlier:
+            raise InputError("There is no preview to erase from. Box or click an object first.")
+        if mark.kind == "polygon" and (erases or (not self.options.several and any(own.value for own in earlier))):
+            mark = gestures.as_area(mark, erases)
+        if gestures.is_overruled(mark, earlier):
+            raise InputError(f"That slice is marked right, so it stays as it is. {RIGHT_KEY} on it lets it change.")
+        return mark
+
     def _check(self, mark: Mark, shape: Sequence[int]) -> object:
         return interpret(mark, shape, self.options)
 
     def _drop_answer(self) -> None:
         super()._drop_answer()
-        self.container = None
+        self.container = self.finished = None
         if self._tour is not None:
             self._tour = None
             self.workspace.clear_preview(Use.UNCERTAINTY)
@@ -309,6 +363,7 @@ class SegmentController(Loop[Answer]):
         if self.workspace.selection:
             self.workspace.select(())
         if (known := self._unedited) is not None:
+            self.finished = known if gestures.may_begin_another(request, known) else None
             then, now = ((own.key, own.prompted, own.options, own.label_set) for own in (known.request, request))
             if then == now and request.marks != known.request.marks:
                 return lambda _: replace(known, request=request)
@@ -335,6 +390,12 @@ class SegmentController(Loop[Answer]):
             advice = f"Candidate {reading[0] + 1}{total}; {READING_KEY} shows the next. {advice}"
         if (reopened := request.reopened) is not None:
             advice = f"Object {reopened.id} is reopened. {advice} {CLEAR_KEY}\xa0leaves it as it was."
+        if slices := gestures.known_slices(request.marks):
+            advice = f"{advice} {count(len(slices), 'slice')} marked right."
+        if self.finished is not None:
+            advice = f"{ANOTHER} If it is the same object, just go on."
+        elif self.container is None and gestures.is_unanswered(answer):
+            return Status(UNANSWERED, True)
         if self.container is not None:
             inside = f"Those voxels belong to {project.title(self.container)}."
             advice = f"{inside} Press {NEST_KEY} to make an object inside it, in the label set above."

@@ -15,7 +15,7 @@ from ...errors import InputError
 from ...grid import Array
 from ...io.project import Change, Mark, Project
 from ...io.project.marks import ENCLOSING
-from ...io.project.prompt_kinds import KINDS, SEGMENT, TRACE
+from ...io.project.prompt_kinds import KINDS, KNOWN_SLICES, SEGMENT, TRACE
 from ..layers.axes import Role
 from ..layers.geometry import layer_to_image
 from ..layers.navigation import place_on_show
@@ -41,6 +41,7 @@ class PromptSync:
 
     Attributes:
         marks: the project's, by task.
+        construe: gives a new mark in the plugin's own layers the meaning that it has after the marks before it.
         checks: by task, what raises `InputError` for a mark that cannot be used, which then does not count.
     """
 
@@ -53,6 +54,7 @@ class PromptSync:
         self._viewer, self._ready, self._own_layer = viewer, ready, own_layer
         self.marks: dict[str, tuple[Mark, ...]] = {SEGMENT: (), TRACE: ()}
         self.checks: dict[str, Callable[[Mark, Sequence[int]], object]] = {}
+        self.construe: Callable[[Mark, Sequence[Mark]], Mark] = lambda mark, _: mark
         self.watchers: dict[Layer, Watcher] = {}
         self.can_draw = False  # Whether the plugin's layers can be made without a long wait.
         self._homes: dict[str, _Home] = {}  # By uid, also of marks that undo may bring back to the annotator's layers.
@@ -166,9 +168,10 @@ class PromptSync:
         lost = {owners[looks].pop() for looks in gone if owners[looks]}
         self._shown -= lost
         new, refused = [], []
+        former = [mark for mark in self.marks[SEGMENT] if mark.uid in lost]
         for item, places in come:
             try:
-                new.append(mark := self._mark(watcher, item, places, source))
+                new.append(mark := self._mark(watcher, item, places, source, former.pop(0) if former else None))
             except InputError as error:
                 refused.append((item, error))
             else:
@@ -195,7 +198,8 @@ class PromptSync:
             for task in self.marks:
                 project.set_marks(task, [mark for mark in project.marks(task) if mark.uid not in uids])
 
-    def _mark(self, watcher: Watcher, item: Item, places: Array, source: Source) -> Mark:
+    def _mark(self, watcher: Watcher, item: Item, places: Array, source: Source, former: Mark | None) -> Mark:
+        """`former` is the mark that it takes the place of, as when a shape is moved."""
         kind, frames = KINDS[item.use], source.frames_of(places)
         if ((frames[0] < 0) | (frames[0] >= source.frames)).any():
             raise InputError("The image has no such frame. Move the time slider onto the image.")
@@ -204,10 +208,15 @@ class PromptSync:
             raise InputError(f"That {item.kind} runs along the time axis. Show two spatial axes and draw it again.")
         value = watcher.value_of(item.paint) if isinstance(watcher, CorrectionsWatcher) else kind.value
         mark = Mark(item.use, item.kind, tuple(frames[0].tolist()), source.in_space(places[is_in_frame]), value)
+        others = [other for other in self.marks[kind.task] if other.frame == mark.frame]
+        if former is not None and isinstance(watcher, ShapesWatcher) and is_own(watcher.layer):
+            kept = former.stands_for if former.use == KNOWN_SLICES.name else ()
+            mark = replace(mark, use=former.use, value=former.value, stands_for=kept)
+        elif former is None and kind.task == SEGMENT and is_own(watcher.layer):
+            mark = self.construe(mark, others)
         if kind.task in self.checks:
             self.checks[kind.task](mark, source.spatial_shape)
         # It is about the same object as the marks before it.
-        others = [other for other in self.marks[kind.task] if other.frame == mark.frame]
         tag = next((replace(other.reopens, as_solved=False) for other in others if other.reopens), None)
         return replace(mark, reopens=tag, review=next((other.review for other in others if other.review), None))
 
@@ -239,4 +248,5 @@ def _item_for(mark: Mark, watcher: Watcher, source: Source, here: Array) -> Item
         voxels = voxels[((voxels >= 0) & (voxels < source.shape)).all(axis=1)]
         return Item(watcher.use, mark.kind, voxels, watcher.paint_for(mark.value))
     use = mark.use if isinstance(watcher, ClicksWatcher) else watcher.use
-    return Item(use, mark.kind, (places + 0.5) * source.coarseness - 0.5)
+    colour = KINDS[mark.use].colour if mark.use == KNOWN_SLICES.name else None
+    return Item(use, mark.kind, (places + 0.5) * source.coarseness - 0.5, colour=colour)

@@ -16,12 +16,13 @@ from ..layers.canvases import voxels_painted
 
 
 class Item(NamedTuple):
-    """A mark as its layer holds it. `paint` is the label of a stroke."""
+    """A mark as its layer holds it. `paint` is the label of a stroke, and `colour` that of a shape's edge."""
 
     use: str
     kind: str
     data: Array
     paint: int = 0
+    colour: str | None = None
 
     @property
     def looks(self) -> Hashable:
@@ -110,7 +111,8 @@ class Watcher:
 
 class ShapesWatcher(Watcher):
     def draw(self, items: Sequence[Item]) -> None:
-        self.layer.add([item.data for item in items], shape_type=[item.kind for item in items])
+        edges = [item.colour or self.layer.current_edge_color for item in items]
+        self.layer.add([item.data for item in items], shape_type=[item.kind for item in items], edge_color=edges)
 
     def _items(self) -> list[Item]:
         shapes = zip(self.layer.shape_type, self.layer.data, strict=True)

@@ -4,13 +4,13 @@ from functools import partial
 
 from magicgui.widgets import Label, PushButton, SpinBox
 
-from ...io.project.prompt_kinds import KIND_OF, SEGMENT, Tool
+from ...io.project.prompt_kinds import ERASING_LASSO, KIND_OF, SEGMENT, Tool
 from .. import status as keys
 from ..layers.own_layers import Use
 from ..session import Session
 from .keys import Keys
 from .parts import Chooser, button, checkbox, column, row, set_quietly
-from .readout import Readout
+from .readout import PreviewReadout
 
 SEVERAL_HELP = "Each box or click begins another object, and touching ones are parted. All are accepted together."
 REFINE_HELP = "Start from a Labels layer or a probability map. It stands, except where your prompts say otherwise."
@@ -44,6 +44,15 @@ class SegmentPanel:
             button(title, f"{words.capitalize()} ({key})", partial(do, action))
             for title, (key, (words, action)) in zip(titles, self.keys.items(), strict=True)
         )
+        next_words = "accept the preview as it was before a far box or click, which begins the next object"
+        right_words = "mark the slice on show as right, so that it stays and guides those near it; or release it"
+        self.keys[keys.NEXT_OBJECT_KEY] = next_words, controller.begin_next
+        self.keys[keys.RIGHT_KEY] = right_words, lambda: controller.mark_slice(*session.planes.slice_on_show)
+        self.next_object, self.right = (
+            button(title, f"{self.keys[key][0].capitalize()} ({key})", partial(do, self.keys[key][1]))
+            for title, key in (("Next object", keys.NEXT_OBJECT_KEY), ("Mark right", keys.RIGHT_KEY))
+        )
+        self.next_object.native.setStyleSheet("font-weight: bold")
         self.several = checkbox(
             "Several objects at once", SEVERAL_HELP, lambda on: do(partial(controller.choose, several=on))
         )
@@ -54,13 +63,24 @@ class SegmentPanel:
             end.tooltip = DEPTH_HELP
             end.changed.connect(self._on_depth)
         self.depth = row(self._depth_title, self.first_slice, self.last_slice)
-        self.readout = Readout(controller)
+        self._slices = row(self.depth, self.right, shares=(1, 0))
+        self.readout = PreviewReadout(session)
         tools = [buttons[tool] for tool, kind in KIND_OF.items() if kind.task == SEGMENT and not kind.extra]
+        tools.remove(erase := buttons[ERASING_LASSO])
+        erase.text, erase.tooltip = ERASING_LASSO.title, f"{ERASING_LASSO.tooltip} ({ERASING_LASSO.key})"  # For room.
         self.view = column(
             row(*(column(*tools[first : first + 2]) for first in range(0, len(tools), 2))),
-            row(self.candidate, self.uncertainty, self.more, self.skip, self.accept_all, shares=(2, 2, 2, 0, 0)),
-            row(self.several, self.refine),
-            self.depth,
+            row(
+                self.candidate,
+                self.uncertainty,
+                self.more,
+                self.next_object,
+                self.skip,
+                self.accept_all,
+                shares=(2, 2, 2, 2, 0, 0),
+            ),
+            row(erase, self.several, self.refine, shares=(0, 0, 1)),
+            self._slices,
             self.readout.view,
         )
 
@@ -70,9 +90,13 @@ class SegmentPanel:
         self.more.enabled = not controller.marks
         for control in (self.more, self.skip, self.accept_all):
             control.native.setVisible((control is self.more) == (controller.review is None))
+        self.next_object.native.setVisible(controller.finished is not None)
+        if controller.finished is not None:
+            self.more.native.hide()
+        self.right.enabled = bool(controller.marks)
         set_quietly(self.several, controller.options.several)
         self.readout.show()
-        self.depth.native.setVisible(workspace.shown is not None and len(workspace.shown.project.image.shape) == 3)
+        self._slices.native.setVisible(workspace.shown is not None and len(workspace.shown.project.image.shape) == 3)
         if (answer := controller.answer) is not None or not controller.marks:
             depth = None if answer is None else answer.depth
             self.depth.enabled = depth is not None

@@ -18,6 +18,7 @@ from ...io.project.marks import ENCLOSING
 from ...io.project.prompt_kinds import BOX, KINDS
 from ...monitor import Monitor
 from ..connections import Connections
+from ..layers.axes import Role
 from ..layers.navigation import places_of
 from ..layers.orientation import Plane, world_signs
 from ..layers.slices import Slice, Viewport, paint, slice_of
@@ -34,7 +35,7 @@ HELP = (
 )
 HEIGHT_SHARE = 0.34  # Of the window, at first.
 SOON_MS, LATER_MS = 10, 150  # Before a repaint: after a move, and after anything that the main view shows first.
-CLICK_PIXELS = 4
+CLICK_PIXELS, HANDLE_PIXELS = 4, 6
 WHEEL_STEP, WHEEL_ZOOM = 120, 1.2
 LOOKS = ("set_data", "visible", "opacity", "blending", "colormap", "contrast_limits", "gamma", "interpolation2d")
 Align, Button, Modifier = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
@@ -203,6 +204,7 @@ class SideView(QWidget):  # type: ignore[misc]
         self._path: list[tuple[float, float]] = []  # Of the drag under way.
         self._pointed: Array | None = None  # Where this view last put the crosshair.
         self._turned = 0
+        self._held: int | None = None  # The end of the box's depth that is being dragged.
         self.enlarge = button("", "Show this plane in the main view", self._enlarge)
         self.enlarge.native.setParent(self)
         self.enlarge.native.move(2, 2)
@@ -261,7 +263,8 @@ class SideView(QWidget):  # type: ignore[misc]
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for mark in self._session.loop.marks:
                 self._draw_mark(painter, viewport, mark)
-            if len(self._path) > 1:
+            self._draw_depth(painter, viewport)
+            if len(self._path) > 1 and self._held is None:
                 painter.setPen(Qt.GlobalColor.white)
                 painter.setBrush(Qt.BrushStyle.NoBrush)
                 if self._session.tools.current is BOX:
@@ -273,7 +276,10 @@ class SideView(QWidget):  # type: ignore[misc]
         self._session.workspace.viewer.status = HELP
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._path = [_pixel(event)]
+        self._path, self._held = [_pixel(event)], None
+        if (viewport := self._live) and event.button() == Button.LeftButton and (box := self._deep_box(viewport)):
+            apart = np.abs(viewport.pixels(_handles(*box)) - self._path[0]).max(axis=1)
+            self._held = int(apart.argmin()) if apart.min() <= HANDLE_PIXELS else None
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if (viewport := self._live) is None:
@@ -282,7 +288,7 @@ class SideView(QWidget):  # type: ignore[misc]
         if is_held and event.modifiers() & Modifier.ControlModifier:
             self._session.contrast.drag(*np.subtract(pixel, self._path[-1])[::-1])
             self._path = [pixel]
-        elif is_held and event.buttons() & Button.LeftButton and self._session.tools.draws:
+        elif is_held and event.buttons() & Button.LeftButton and (self._session.tools.draws or self._held is not None):
             self._path.append(pixel)
             self.update()
         elif is_held or event.modifiers() & Modifier.ShiftModifier:
@@ -296,7 +302,9 @@ class SideView(QWidget):  # type: ignore[misc]
         places, is_right = viewport.places(path), event.button() == Button.RightButton
         is_drag = np.linalg.norm(path - path[0], axis=1).max() >= DRAG_PIXELS
         try:
-            if (
+            if is_drag and self._held is not None:
+                self._drag_depth(self._held, places[-1])
+            elif (
                 event.button() == Button.MiddleButton
                 or tools.current is None
                 or (is_drag and (is_right or not tools.draws))
@@ -319,6 +327,41 @@ class SideView(QWidget):  # type: ignore[misc]
                 self._session.workspace.viewer.scene.camera.zoom *= WHEEL_ZOOM**steps
             else:
                 self._planes.step(viewport.plane, steps)
+
+    def _deep_box(self, viewport: Viewport) -> tuple[Array, int] | None:
+        """The two outer corners of the latest box, as places, and the axis of its depth, if that lies in this plane."""
+        source, segment = self._planes.source, self._session.segment
+        if source is None or self._session.loop is not segment or (answer := segment.answer) is None:
+            return None
+        fences, frame = [mark for mark in answer.request.marks if mark.is_fence], answer.request.frame
+        if (depth := answer.depth) is None or not fences or frame != tuple(source.frames_of(np.array(viewport.centre))):
+            return None
+        ends = np.array([fences[-1].points.min(axis=0), fences[-1].points.max(axis=0)], float)
+        ends[:, depth.axis] = depth.start - 0.5, depth.stop - 0.5
+        axis = int(source.axes(Role.SPACE)[depth.axis])
+        return (places_of(source, frame, ends), axis) if axis in viewport.plane.axes else None
+
+    def _draw_depth(self, painter: QPainter, viewport: Viewport) -> None:
+        if (box := self._deep_box(viewport)) is None:
+            return
+        ends, axis = box
+        if self._held is not None and len(self._path) > 1:
+            ends[self._held, axis] = viewport.places(np.array(self._path[-1]))[axis]
+        painter.setPen(QPen(Qt.GlobalColor.white, 1, Qt.PenStyle.DashLine))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        painter.drawRect(QRectF(*map(_point, viewport.pixels(ends))))
+        painter.setPen(Qt.GlobalColor.black)
+        painter.setBrush(Qt.GlobalColor.white)
+        for row, column in viewport.pixels(_handles(ends, axis)) - HANDLE_PIXELS / 2:
+            painter.drawRect(QRectF(column, row, HANDLE_PIXELS, HANDLE_PIXELS))
+
+    def _drag_depth(self, end: int, place: Array) -> None:
+        source, segment = self._planes.source, self._session.segment
+        if source is not None and segment.answer is not None and (depth := segment.answer.depth) is not None:
+            border = round(source.in_space(place)[depth.axis] + 0.5)
+            start = depth.start if end else min(max(border, 0), depth.stop - 1)
+            stop = min(border, depth.size) if end else depth.stop
+            self._session.workspace.do(partial(segment.set_depth, start, stop))
 
     def _point_at(self, place: Array) -> None:
         self._planes.move(place)
@@ -353,6 +396,11 @@ class SideView(QWidget):  # type: ignore[misc]
             painter.drawEllipse(points[0], CLICK_PIXELS, CLICK_PIXELS)
         else:
             painter.drawPolyline(QPolygonF(points + points[:1] if mark.kind in ENCLOSING else points))
+
+
+def _handles(ends: Array, axis: int) -> Array:
+    """The middles of a box's two faces across `axis`."""
+    return np.where(np.arange(ends.shape[1]) == axis, ends, ends.mean(axis=0))
 
 
 def _read_all(slices: list[dict[Layer, Slice]], known: dict[Slice, Any], monitor: Monitor) -> dict[Slice, Any]:
