@@ -136,7 +136,7 @@ def test_tracked_objects_keep_their_own_estimates():
     with gs.Project.create(None, frames) as project:
         project.track(0, 9 * CLEAR + 4 * (np.hypot(ROWS - 32, COLUMNS - 90) < 15))
         estimates = {(item.id, item.frame): item.expected_dice for item in project.review_queue()}
-        assert estimates[9, (0,)] is None and estimates[9, (1,)] > LIKELY_GOOD > estimates.get((4, (1,)), 0)
+        assert estimates[9, (0,)] is None and estimates[9, (1,)] > max(LIKELY_GOOD, estimates[4, (1,)])
 
 
 def test_a_size_is_unusual_only_far_outside_the_examples():

@@ -72,6 +72,7 @@ def test_a_row_reads_only_its_region_and_skips_missing_values(tmp_path):
         | {"channel_1": "DAPI", "mean_1": "2", "sd_1": "1", "min_1": "1", "max_1": "3", "sum_1": "4"}
         | dict.fromkeys(["channel_2", "mean_2", "sd_2", "min_2", "max_2", "sum_2"], "")
         | {"touches_border": "False", "unit": "µm", "method": "trace", "gap": "0"}
+        | {"expected_dice": "", "reviewed": "False"}
     ]
 
 

@@ -45,6 +45,7 @@ class Judge:
     Attributes:
         hard: the solve's constraints. The other objects are taken from these, since they may change afterwards.
         costs: the solve's, if they are the network's. Otherwise the network is shown the prompts anew.
+        has_box: whether a person has said how far the object reaches.
         known: what the network said, by the digest of all that it was shown other than the image.
     """
 
@@ -53,12 +54,13 @@ class Judge:
     region: Region
     hard: Array
     costs: Array | None
+    has_box: bool
     known: dict[bytes, float]
 
     @classmethod
     def of(cls, job: Job, fit: Fit, is_learned: bool = False) -> "Judge":
-        costs = fit.energy.unary if is_learned else None
-        return cls(job.volume, job.marks, fit.region, fit.energy.hard, costs, job.memo("estimates", None, dict))
+        costs, known = fit.energy.unary if is_learned else None, job.memo("estimates", None, dict[bytes, float])
+        return cls(job.volume, job.marks, fit.region, fit.energy.hard, costs, bool(job.marks.fences), known)
 
     def __call__(self, labels: Array) -> dict[int, float]:
         """The expected Dice of each label of the region."""
@@ -81,23 +83,22 @@ class Judge:
             region_around(start, stop, slack * (stop - start), self.volume.shape)
             for slack in (TIGHT_SLACK, LOOSE_SLACK)
         )
-        fitted, is_drawn = _View(self, labels, label, tight), bool(self.marks.fences)
+        fitted = _View(self, labels, label, tight)
         if self.costs is None:
-            prompted = _View(self, labels, label, self.marks.bounds if is_drawn else loose).loss()
+            prompted = _View(self, labels, label, self.marks.bounds if self.has_box else loose).loss()
         else:
             some = tuple(slice(None, None, step) for step in _steps(self.region))
             hard = self.hard[some]
             chances = np.where(hard == FREE, expit(self.costs[some] / -NAT), hard == OBJECT)
             prompted = _log_loss(chances, labels[some] == label)
-        spans = (stop - start) / extent(self.marks.bounds) if is_drawn else np.ones(1)
+        spans = (stop - start) / extent(self.marks.bounds) if self.has_box else np.ones(1)
         return {
             "constant": 1.0,
             "is a volume": labels.ndim - 2.0,
-            "has a box": float(is_drawn),
+            "has a box": float(self.has_box),
             "strokes": math.log1p(len(fitted.strokes)),
             "loss to the prompts' answer": prompted,
             "loss to a fresh box's answer": fitted.loss(),
-            "surface over size": fitted.log_surface(),
             "shortfall in the box": float(np.maximum(USUAL_SPAN - spans, 0).mean()),
         }
 
@@ -131,11 +132,6 @@ class _View:
             chances = expit(lens.ask(seeds, None, TURN)) * lens.is_allowed
             known[key] = _log_loss(chances, resample(self._mask, lens.grid))
         return known[key]
-
-    def log_surface(self) -> float:
-        """Of the mask's faces a voxel. Where it is high, a boundary that is a voxel off costs much Dice."""
-        faces = sum(np.count_nonzero(np.diff(self._mask, axis=axis)) / s.step for axis, s in enumerate(self._read))
-        return math.log(LEAST_LOSS + faces / max(1, np.count_nonzero(self._mask)))
 
     def _sampled(self, values: Array, region: Region) -> Array:
         """`values` lie on `region`. These are they at the voxels that are read, and 0 beyond the region."""

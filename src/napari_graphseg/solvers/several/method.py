@@ -51,8 +51,10 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
         memo = memos.setdefault(label, Memo()) if is_interactive else Memo()
         own = replace(job, marks=marks, monitor=job.monitor.silent(), memo=memo)
         fitted = fit(own)
-        # A followed object's costs favour the mask that was expected, and so say too little of its doubt.
-        judges[label] = Judge.of(own, fitted, is_interactive and is_learned(own, fitted))
+        if is_interactive:
+            judges[label] = Judge.of(own, fitted, is_learned(own, fitted))
+        else:  # A followed object's box and costs come from the mask that was expected, and so are no evidence for it.
+            judges[label] = replace(Judge.of(own, fitted), has_box=False)
         region, energy, _ = with_shape_terms(own, fitted)
         if shared is not None and not marks.fences:
             energy = replace(energy, hard=np.where(shared.inside(region), energy.hard, np.int8(BACKGROUND)))
