@@ -388,4 +388,5 @@ STYLES = (
     Style(phase, SPREAD, 0.25, 0.0, 36, {2: 15, 3: 0}, 0.03),
     Style(folded, ELONGATED, 0.3, 0.05, 28, {2: 4, 3: 20}),
     Style(collage, THINGS, 0.35, 0.85, 70, {2: 31, 3: 3}),
+    Style(plain, ROUND, 0.15, 0.1, 13, {2: 0, 3: 18}, 0.0),
 )
