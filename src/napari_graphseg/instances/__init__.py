@@ -1,0 +1,1 @@
+"""All the objects of one kind in an image."""
