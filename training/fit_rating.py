@@ -1,4 +1,4 @@
-"""Fit the small network that rates candidates, on the instance network's answers about scenes. Run it after training."""
+"""Fit the small network that rates candidates, on the instance network's answers. Run it after training."""
 
 import argparse
 from pathlib import Path
