@@ -18,6 +18,7 @@ from napari_graphseg.monitor import Monitor
 from napari_graphseg.terms.volume import Volume
 
 HIDDEN, STEPS = 24, 1500
+WRONG_DICE, RIGHT_DICE = 2 / 3, 0.85  # half an object has the first
 FEWEST_VOXELS = 20  # a smaller object is not one that anybody wants
 
 
@@ -61,7 +62,7 @@ def fit(options):
     x, dice = (torch.from_numpy(np.concatenate(part)).float() for part in zip(*found, strict=True))
     # Each scene counts about equally, however crowded.
     weights = torch.cat([torch.full((len(own),), 1 / (len(own) + 30)) for _, own in found])
-    truth = torch.stack([(dice > 2 / 3).float(), dice], dim=1)  # an overlap of a half, which can only match one object
+    truth = torch.stack([((dice - WRONG_DICE) / (RIGHT_DICE - WRONG_DICE)).clip(0, 1), dice], dim=1)
     network = torch.nn.Sequential(torch.nn.Linear(x.shape[1], HIDDEN), torch.nn.ReLU(), torch.nn.Linear(HIDDEN, 2))
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.03)
     for step in range(STEPS):

@@ -13,6 +13,7 @@ from ..native import kernel
 LEAST_OBJECT = 0.15  # the probability below which a cell belongs to no basin
 FAINTEST_WALL, SUREST_WALL = 0.06, 0.93  # no candidate ends at a fainter wall, or spans a surer one
 FEWEST_CELLS = 4
+CRUMB_SHARE, CRUMB_CELLS = 0.04, {2: 16, 3: 40}  # a crumb is under both
 
 # The columns of `Forest.sums`. A merge adds those before PEAK, and takes the greatest of the rest.
 CELLS, OBJECT, SURE, DEPTH, EDGE, FACES, FACE_EDGE, FACE_DEPTH, BORDER, PEAK, PEAK_OBJECT, CLEAREST = range(12)
@@ -39,7 +40,12 @@ class Forest:
     @cached_property
     def candidates(self) -> Array:
         """The nodes that could be objects."""
-        return np.flatnonzero((self.walls[:, 1] >= FAINTEST_WALL) & (self.sums[:, OBJECT] >= FEWEST_CELLS))
+        mass = self.sums[:, OBJECT]
+        is_whole = (self.walls[:, 1] >= FAINTEST_WALL) & (mass >= FEWEST_CELLS)
+        pairs = self.children[self.children[:, 0] >= 0]
+        # A node that its parent only adds a crumb to would be the same candidate twice.
+        is_whole[pairs] &= mass[pairs[:, ::-1]] > np.minimum(CRUMB_SHARE * mass[pairs], CRUMB_CELLS[self.basins.ndim])
+        return np.flatnonzero(is_whole)
 
     def basins_of(self, node: int) -> list[int]:
         waiting, found = [node], []
@@ -81,9 +87,9 @@ def grow_forest(maps: Array) -> Forest:
     steps = np.array(face_offsets(len(shape))) @ np.append(np.cumprod(shape[:0:-1])[::-1], 1)
     basins = np.full(len(inside), -1, np.int32)
     count = _climb(np.where(inside >= LEAST_OBJECT, depth - np.float32(0.2) * edge, np.float32(-9)), steps, basins)
-    sums = np.zeros((count, 12))
-    pairs, strengths = _measure(basins, inside, edge, depth, steps, sums)
-    pairs, contacts = np.unique(pairs, return_inverse=True)
+    sums, faces = np.zeros((count, 12)), np.empty((len(shape) * np.count_nonzero(basins >= 0), 3))
+    pairs, *strengths = faces[: _measure(basins, inside, edge, depth, steps, sums, faces)].T
+    pairs, contacts = np.unique(pairs.astype(np.int64), return_inverse=True)
     borders = np.transpose([np.bincount(contacts, weights, len(pairs)) for weights in (None, *strengths)])
     children, walls, sums = _merge(np.transpose(np.divmod(pairs, max(count, 1))), borders, sums)
     return Forest(basins.reshape(shape)[(slice(1, -1),) * len(shape)], maps[0], children, walls, sums)
@@ -147,11 +153,12 @@ def _climb(heights: Array, steps: Array, basins: Array) -> int:
 
 
 @kernel
-def _measure(basins: Array, inside: Array, edge: Array, depth: Array, steps: Array, sums: Array) -> tuple[Array, Array]:
-    """Fill `sums`. Returns each face between two basins, as first * len(sums) + second, and its edge and depth."""
-    pairs, edges, depths = [0 for _ in range(0)], [0.0 for _ in range(0)], [0.0 for _ in range(0)]
+def _measure(basins: Array, inside: Array, edge: Array, depth: Array, steps: Array, sums: Array, faces: Array) -> int:
+    """Fill `sums`, and count the `faces` between two basins: first * len(sums) + second, the edge and the depth."""
+    count = 0
     for cell in range(len(basins)):
-        if (basin := basins[cell]) < 0:
+        basin = basins[cell]
+        if basin < 0:
             continue
         row = sums[basin]
         row[CELLS] += 1
@@ -172,10 +179,6 @@ def _measure(basins: Array, inside: Array, edge: Array, depth: Array, steps: Arr
                 row[FACE_EDGE] += wall
                 row[FACE_DEPTH] += level
                 if basins[other] > basin:
-                    pairs.append(np.int64(basin) * len(sums) + basins[other])
-                    edges.append(wall)
-                    depths.append(level)
-    strengths = np.empty((2, len(pairs)))
-    for face in range(len(pairs)):
-        strengths[0, face], strengths[1, face] = edges[face], depths[face]
-    return np.array(pairs), strengths
+                    faces[count, 0], faces[count, 1], faces[count, 2] = basin * len(sums) + basins[other], wall, level
+                    count += 1
+    return count
