@@ -322,7 +322,7 @@ class Dock(Container[Any]):
         self.segment.show()
         room = self.segment.view.native.sizeHint().height(), self.segment.view.native.minimumSizeHint().width()
         self._tool_area.native.setFixedHeight(room[0] + 4)
-        self.native.setMinimumWidth(max(WIDTH * line_height(), room[1] + 8))
+        self.native.setMinimumWidth(max(WIDTH * line_height(), room[1] + 12))
         for mode, panel in self.panels.items():
             self.modes[mode].native.setChecked(mode == self.mode)
             panel.view.native.setVisible(mode == self.mode)

@@ -61,6 +61,7 @@ class SegmentPanel:
         for end in (self.first_slice, self.last_slice):
             end.native.setKeyboardTracking(False)
             end.tooltip = DEPTH_HELP
+            end.native.setStyleSheet("QAbstractSpinBox { min-width: 0; padding-left: 0; padding-right: 0 }")
             end.changed.connect(self._on_depth)
         self.depth = row(self._depth_title, self.first_slice, self.last_slice)
         self._slices = row(self.depth, self.right, shares=(1, 0))
