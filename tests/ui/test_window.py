@@ -76,12 +76,30 @@ def scrolled(dock):
     ]
 
 
+def test_sort_by_the_estimate_and_review(open_window):
+    hand = open_window(DISCS)
+    hand.accept_boxes(LEFT_BOX, ((2, 44), (12, 56)))
+    table = hand.dock.objects.table
+    header = table.horizontalHeader()
+    place = QPoint(header.sectionViewportPosition(table.cells.names.index("expected_dice")) + 12, 5)
+    hand.qtbot.mouseClick(header.viewport(), LEFT_BUTTON, pos=place)
+    hand.settle()
+    assert cells(table, "id") == ["2", "1"]
+    hand.press("j", SHIFT)
+    assert hand.workspace.selection == (2,) and table.selected == [0]
+    hand.push(hand.dock.objects.review)
+    assert table.selected == [1] and [cell.endswith("✓") for cell in cells(table, "expected_dice")] == [True, False]
+
+
 def test_box_correct_undo_and_accept(open_window):
     hand = open_window(DISCS, scale=(0.5, 0.5), translate=(40, -7), name="<b>discs</b>")
     hand.drag(*LEFT_BOX)
     assert dice(hand.preview, LEFT) > 0.8
+    readout = hand.dock.segment.readout
+    assert "gap 0" in readout.certificate.value and "Dice" not in readout.certificate.tooltip
     for words in ("energy", "lower bound", "gap", "optimal", "ms"):
-        assert words in hand.dock.segment.readout.certificate.value
+        assert words in readout.certificate.tooltip
+    assert readout.estimate.value.startswith("Estimate: likely good") and readout.measurements.value.endswith("1 piece")
 
     hand.click((30, 32))
     assert not hand.preview[30, 32]

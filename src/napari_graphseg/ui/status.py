@@ -15,7 +15,7 @@ FOLLOW_KEY, DOUBT_KEY, CUT_KEY, MASKS_KEY = "Shift+T", "Shift+D", "Shift+X", "Sh
 NEXT_OBJECT_KEY, RIGHT_KEY = "Shift+O", "Shift+Y"
 ARBOR_KEY, PRUNE_DOUBTFUL_KEY, PRUNE_KEY = "Shift+E", "Shift+S", "Shift+C"
 
-REVIEW_KEY = "Shift+I"
+REVIEW_KEY = "Shift+J"
 
 
 class Checkpoint(NamedTuple):

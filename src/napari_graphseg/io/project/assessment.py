@@ -10,6 +10,7 @@ from ...grid import bounding_region
 from .solving import Answer
 
 FEWEST_EXAMPLES, MOST_EXAMPLES = 3, 9  # Accepted objects, the latest, from which the usual size is taken.
+LARGEST_COUNTED = 2**26  # Voxels in the box of a preview whose pieces are counted, at four bytes each.
 UNUSUAL = 3.0  # Times larger than the largest of them, or smaller than the smallest.
 
 
@@ -18,7 +19,7 @@ class Assessment(NamedTuple):
 
     Attributes:
         sizes: the voxels of each object.
-        pieces: parts that touch no other, not even at a corner. None for several objects.
+        pieces: parts that touch no other, not even at a corner. None for several objects, or a huge one.
         slices: the first and the last across the axis that was asked for.
         expected_dice: of the least certain object. None if there is no estimate, or the preview was painted on.
     """
@@ -38,7 +39,8 @@ def assess(answer: Answer, axis: int = 0) -> Assessment | None:
         return None
     labels = labels[bounds := bounding_region(labels)]
     sizes = np.unique(labels[labels != 0], return_counts=True)[1] if labels.max() > 1 else [np.count_nonzero(labels)]
-    pieces = ndi.label(labels, np.ones((3,) * labels.ndim))[1] if len(sizes) == 1 else None
+    is_counted = len(sizes) == 1 and labels.size <= LARGEST_COUNTED
+    pieces = ndi.label(labels, np.ones((3,) * labels.ndim))[1] if is_counted else None
     slices = region[axis].start + bounds[axis].start, region[axis].start + bounds[axis].stop - 1
     dice = min(answer.result.estimates.values(), default=None) if edited_energy is None else None
     return Assessment(tuple(map(int, sizes)), pieces, slices, dice)
