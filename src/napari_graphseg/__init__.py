@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .io.images import read_image
     from .io.labels import write_labels
     from .io.project import Project
+    from .learning import Example, Model, learn, load_model
     from .segmenter import Segmenter, propose, segment
     from .series.cosegmentation import cosegment
     from .series.objects import Scorer, train_scorer
@@ -27,9 +28,11 @@ __all__ = [
     "Cancelled",
     "Connect",
     "Edit",
+    "Example",
     "GridGraph",
     "InputError",
     "KnownSlice",
+    "Model",
     "Monitor",
     "Occupied",
     "Outline",
@@ -48,6 +51,8 @@ __all__ = [
     "TreeTrace",
     "cosegment",
     "follow",
+    "learn",
+    "load_model",
     "propagate",
     "propose",
     "read_image",
@@ -64,6 +69,10 @@ _LAZY = {
     "read_image": ".io.images",
     "write_labels": ".io.labels",
     "Project": ".io.project",
+    "Example": ".learning",
+    "Model": ".learning",
+    "learn": ".learning",
+    "load_model": ".learning",
     "Segmenter": ".segmenter",
     "segment": ".segmenter",
     "propose": ".segmenter",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .energy import FREE
 from .errors import InputError
 from .grid import corners, whole_region
+from .learned.network import Level, Tuned, checked_model
 from .monitor import Monitor
 from .prompts import Box, Occupied, Outline, Prompt, Seeds
 from .result import Result
@@ -96,6 +97,7 @@ class Segmenter:
         spacing: the size of a voxel along each spatial axis, in any one unit.
         channel_axis: the axis that holds channels, if there is one.
         method, settings: see `Settings`.
+        model: from `learn` or `load_model`. It serves the default method, where the image is like its examples.
     """
 
     def __init__(
@@ -104,6 +106,8 @@ class Segmenter:
         spacing: ArrayLike | None = None,
         channel_axis: int | None = None,
         method: str = "auto",
+        *,
+        model: Tuned | None = None,
         **settings: Any,
     ) -> None:
         known = [setting.name for setting in fields(Settings)]
@@ -111,7 +115,7 @@ class Segmenter:
             raise InputError(f"There is no setting {name!r}. The settings are {', '.join(known)}.")
         self._volume = Volume(image, spacing, channel_axis)
         self._settings = Settings(method=method, **settings)
-        self._memo = Memo()
+        self._model, self._memo = checked_model(model), Memo()
 
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
         """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
@@ -150,7 +154,17 @@ class Segmenter:
 
     def _job(self, prompts: Iterable[Prompt], monitor: Monitor | None) -> Job:
         marks = Marks(_listed(prompts), self._volume.shape)
-        return Job(self._volume, marks, self._settings, monitor or Monitor(), self._memo, find_bridge)
+        network = self._network_for(marks)
+        memo = self._memo("solves", network, Memo)
+        return Job(self._volume, marks, self._settings, monitor or Monitor(), memo, find_bridge, network)
+
+    def _network_for(self, marks: Marks) -> Level | None:
+        """It is chosen at the box or else the first click, so that corrections do not change it."""
+        if not (marks.fences or len(marks.object_seeds)):
+            return None
+        clicks = [stroke.points for stroke in marks.strokes if stroke.label and not marks.fences]
+        voxel = clicks[0][0] if clicks else sum(corners(marks.bounds)) // 2
+        return self._memo("network", voxel.tolist(), lambda: self._model.network("masks", self._volume, voxel))
 
 
 def segment(
@@ -159,10 +173,12 @@ def segment(
     spacing: ArrayLike | None = None,
     channel_axis: int | None = None,
     method: str = "auto",
+    *,
+    model: Tuned | None = None,
     **settings: Any,
 ) -> Result:
     """`Segmenter(image, ...).solve(prompts)` in one call."""
-    return Segmenter(image, spacing, channel_axis, method, **settings).solve(prompts)
+    return Segmenter(image, spacing, channel_axis, method, model=model, **settings).solve(prompts)
 
 
 def propose(

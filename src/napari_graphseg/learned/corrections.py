@@ -13,6 +13,7 @@ from ..prompts import Seeds
 from ..terms.marks import local
 from ..terms.volume import Patch
 from .features import GRID
+from .network import Level
 from .resample import resample
 from .view import Lens, cells_of, pieces_holding, strokes_key
 
@@ -44,9 +45,9 @@ class Corrections:
     which is changed in place.
     """
 
-    def __init__(self, patch: Patch, box: Array, spacing: Array, logits: Array) -> None:
+    def __init__(self, patch: Patch, box: Array, spacing: Array, logits: Array, network: Level | None = None) -> None:
         self._patch, self._box, self._spacing, self._logits = patch, box, spacing, logits
-        self._grid = GRID[box.ndim]
+        self._grid, self._network = GRID[box.ndim], network
         self._history: list[_Undo] = []
 
     def logits(self, strokes: Sequence[Seeds], opening: int, monitor: Monitor) -> Array:
@@ -110,7 +111,7 @@ class Corrections:
         pixels, missing = self._patch
         # A part of a box says where the object is not, but nothing of where it is.
         box = self._box if extent(crop) == self._box.shape else np.minimum(self._box[crop], 0)
-        return Lens(Patch(pixels[:, *crop], None if missing is None else missing[crop]), box, self._grid)
+        return Lens(Patch(pixels[:, *crop], None if missing is None else missing[crop]), box, self._grid, self._network)
 
     def _fading(self, crop: Region) -> Array:
         """On the grid: 1 in the middle of the crop, falling to 0 at the sides that lie within the patch."""

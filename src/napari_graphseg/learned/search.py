@@ -12,6 +12,7 @@ from ..prompts import Occupied, Seeds
 from ..terms.marks import Marks, local
 from ..terms.volume import Volume, normalise
 from .features import GRID, MARGIN
+from .network import Level
 from .resample import resample
 from .view import Lens, cells_of, pieces_holding, strokes_in, strokes_key
 
@@ -63,7 +64,12 @@ class Sighting(NamedTuple):
 
 
 def search_region(
-    volume: Volume, marks: Marks, monitor: Monitor, fits: Callable[[Region], bool], known: dict[object, Sighting]
+    volume: Volume,
+    marks: Marks,
+    monitor: Monitor,
+    fits: Callable[[Region], bool],
+    known: dict[object, Sighting],
+    network: Level | None,
 ) -> Region:
     """A region that holds the seeded object with room to spare. It stays put until an object seed nears its side.
 
@@ -77,7 +83,7 @@ def search_region(
         layers = [np.asarray(p.labels[_thinned(view)]) for p in marks.prompts if isinstance(p, Occupied)]
         barred = np.any(layers, axis=0) if layers else None
         key = repr(view), strokes_key(strokes), barred is None or np.packbits(barred).tobytes()
-        seen = known[key] = earlier.get(key) or sight_seeded(volume, view, strokes, barred)
+        seen = known[key] = earlier.get(key) or sight_seeded(volume, view, strokes, barred, network)
         return seen, _plausibility(seen, layers, volume.shape)
 
     strokes, core = strokes_in(marks, region), region_around(0, 0, 0, volume.shape)
@@ -93,14 +99,14 @@ def search_region(
     return region
 
 
-def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor) -> Region:
+def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor, network: Level | None) -> Region:
     """`flat`, a box on one slice across `axis`, extended through the object that it frames."""
     across, size, (start, stop) = np.arange(3) == axis, np.array(extent(flat)), corners(flat)
     width = float((size * volume.spacing)[~across].max())
     for reach in DEPTH_REACH * width / volume.spacing[axis] * GROWTH ** np.arange(4):
         monitor.check()
         region = region_around(start, stop, np.where(across, reach + 1, MARGIN[3] * size), volume.shape)
-        first, end = _sight_through(volume, region, flat, axis).bounds()[:, axis]
+        first, end = _sight_through(volume, region, flat, axis, network).bounds()[:, axis]
         if (first > region[axis].start or first == 0) and (end < region[axis].stop or end == volume.shape[axis]):
             break
     start[axis], stop[axis] = min(start[axis], round(first)), max(stop[axis], round(end))
@@ -153,17 +159,19 @@ def _thinned(region: Region) -> Region:
     return tuple(slice(s.start + step // 2, s.stop, step) for s, step in zip(region, steps, strict=True))
 
 
-def sight_seeded(volume: Volume, region: Region, strokes: Sequence[Seeds], barred: Array | None = None) -> Sighting:
+def sight_seeded(
+    volume: Volume, region: Region, strokes: Sequence[Seeds], barred: Array | None = None, network: Level | None = None
+) -> Sighting:
     """`barred` is where other objects lie in the region, at any resolution."""
     box = np.zeros(GRID[volume.ndim]) if barred is None else np.negative(barred, dtype=np.int8)
-    lens = Lens(volume.patch(_thinned(region)), box, GRID[volume.ndim])
+    lens = Lens(volume.patch(_thinned(region)), box, GRID[volume.ndim], network)
     seeds = lens.seed_maps([Seeds(local(s.points, region), s.label) for s in strokes], extent(region))
     logits = np.where(lens.is_allowed, lens.first_answer(seeds, passes=2), -np.inf)
     points = np.concatenate([local(stroke.points, region) for stroke in strokes if stroke.label])
     return _piece(region, logits, tuple(cells_of(points, extent(region), lens.grid).T))
 
 
-def _sight_through(volume: Volume, region: Region, flat: Region, axis: int) -> Sighting:
+def _sight_through(volume: Volume, region: Region, flat: Region, axis: int, network: Level | None) -> Sighting:
     """The network knows flat boxes across its first axis only, so it is shown the volume with `axis` first."""
     # Each axis' share of each cell that the flat box covers.
     depth, rows, columns = (
@@ -173,7 +181,7 @@ def _sight_through(volume: Volume, region: Region, flat: Region, axis: int) -> S
     depth = np.reshape(depth / np.max(depth), (-1, 1, 1))
     rectangle = 2 * np.outer(rows, columns) - 1
     box = depth * rectangle + (1 - depth) * (rectangle - 1) / 4
-    lens = Lens(normalise(np.moveaxis(volume.read(_thinned(region)), 1 + axis, 1)), box, GRID[3])
+    lens = Lens(normalise(np.moveaxis(volume.read(_thinned(region)), 1 + axis, 1)), box, GRID[3], network)
     logits = lens.first_answer(lens.seed_maps([], GRID[3]), passes=3)
     likeliest = np.unravel_index(np.where(box >= 0.8 * box.max(), logits, -np.inf).argmax(), GRID[3])
     found = _piece(region, np.where(box > -0.9, logits, -np.inf), likeliest)

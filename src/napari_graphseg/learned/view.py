@@ -12,7 +12,7 @@ from ..prompts import Seeds
 from ..terms.marks import Marks, local
 from ..terms.volume import Patch
 from .features import GRID, describe, inputs
-from .network import trained
+from .network import Level, trained
 from .resample import resample
 
 FIRST_PASSES = 4
@@ -27,10 +27,10 @@ FILL_NATS, MOST_FILL_NATS = 25.0, 2.0  # what spanning the whole box is worth, a
 
 
 class Lens:
-    """A patch on one grid. `box` is as for `features.inputs`, at any resolution."""
+    """A patch on one grid. `box` is as for `features.inputs`, at any resolution. No `network` means the shipped."""
 
-    def __init__(self, patch: Patch, box: Array, grid: tuple[int, ...]) -> None:
-        self.grid = grid
+    def __init__(self, patch: Patch, box: Array, grid: tuple[int, ...], network: Level | None = None) -> None:
+        self.grid, self._network = grid, network or trained(len(grid))
         self._picture = describe(_on_grid(patch, grid))
         self._box = resample(box, grid)
         self.is_allowed = self._box > -0.9
@@ -43,7 +43,7 @@ class Lens:
         axes = range(-len(self.grid), 0)
         mirrored = [(), tuple(axes), (-1,), tuple(axes[:-1])][turn % 4]
         features = np.flip(self.features(seeds, logits), mirrored)
-        answer: Array = np.flip(trained(len(self.grid))(features)[0], mirrored)
+        answer: Array = np.flip(self._network(features)[0], mirrored)
         return answer
 
     def first_answer(self, seeds: Array, passes: int) -> Array:
@@ -73,18 +73,18 @@ class Lens:
         return np.stack([labels == 0, labels == 1])
 
 
-def first_logits(patch: Patch, box: Array, strokes: Sequence[Seeds]) -> Array:
+def first_logits(patch: Patch, box: Array, strokes: Sequence[Seeds], network: Level | None = None) -> Array:
     """The log odds of object at each voxel of a patch, from the opening prompts.
 
     `box` is as for `features.inputs`, and the strokes are in the patch's coordinates.
     """
     size, grid = box.shape, GRID[box.ndim]
-    lens = Lens(patch, box, grid)
+    lens = Lens(patch, box, grid, network)
     logits = lens.first_answer(lens.seed_maps(strokes, size), FIRST_PASSES)
     for turn, finer in enumerate((FINE_GRID[box.ndim], FINEST_GRID[box.ndim])):
         if sorted(size)[-2] > finer[0]:
             sides = np.clip(np.add(size, np.negative(size) % GRID_STEP), grid, finer)
-            lens = Lens(patch, np.minimum(box, 0), tuple(sides.tolist()))
+            lens = Lens(patch, np.minimum(box, 0), tuple(sides.tolist()), network)
             logits = resample(logits, lens.grid)
             logits = logits + FINE_SHARE * (lens.ask(lens.seed_maps(strokes, size), logits, turn) - logits)
     return resample(logits, size)

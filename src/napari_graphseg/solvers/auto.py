@@ -33,8 +33,8 @@ def fit_in(job: Job, region: Region) -> Fit:
     key = region, bool(job.marks.fences), np.packbits(box < 0).tobytes(), strokes_key(strokes[:opening])
 
     def begin() -> Corrections:
-        logits = _coloured(job, region, first_logits(patch, box, strokes[:opening]))
-        return Corrections(patch, box, job.volume.spacing, logits)
+        logits = _coloured(job, region, first_logits(patch, box, strokes[:opening], job.network))
+        return Corrections(patch, box, job.volume.spacing, logits, job.network)
 
     return _energy(job, region, job.memo("corrections", key, begin).logits(strokes, opening, job.monitor))
 
@@ -42,7 +42,7 @@ def fit_in(job: Job, region: Region) -> Fit:
 def fit_near(job: Job, expected: Callable[[Region], Array]) -> Fit:
     """For an object whose mask in any region is nearly known. That spares most of the network's passes."""
     region = _region(job)
-    lens = Lens(job.patch(region), _box(job, region), GRID[job.volume.ndim])
+    lens = Lens(job.patch(region), _box(job, region), GRID[job.volume.ndim], job.network)
     seeds = lens.seed_maps(strokes_in(job.marks, region), extent(region))
     logits = EXPECTED_NATS * (2 * resample(expected(region), lens.grid) - 1)
     for turn in range(NEAR_PASSES):
@@ -63,12 +63,14 @@ def _energy(job: Job, region: Region, logits: Array) -> Fit:
 
 def deepen(job: Job, axis: int) -> Region:
     """The box of an object whose outline on one slice across `axis` is the job's only fence."""
-    return search_depth(job.volume, job.marks.bounds, axis, job.monitor)
+    return search_depth(job.volume, job.marks.bounds, axis, job.monitor, job.network)
 
 
 def _region(job: Job) -> Region:
     if not job.marks.fences:
-        return search_region(job.volume, job.marks, job.monitor, job.fits, job.memo("searches", None, dict))
+        return search_region(
+            job.volume, job.marks, job.monitor, job.fits, job.memo("searches", None, dict), job.network
+        )
     bounds = job.marks.bounds
     return region_around(*corners(bounds), MARGIN[job.volume.ndim] * np.array(extent(bounds)), job.volume.shape)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from ..energy import Energy
 from ..errors import InputError
 from ..grid import Array, Region, extent
+from ..learned.network import Level
 from ..monitor import Monitor
 from ..settings import Settings
 from ..terms.marks import Marks, local
@@ -46,7 +47,7 @@ class Memo:
         self._entries: dict[str, tuple[object, Any]] = {}
 
     def __call__(self, name: str, key: object, compute: Callable[[], Value]) -> Value:
-        """`key` must hold all that `compute` depends on, other than the image and the settings."""
+        """`key` must hold all that `compute` depends on, other than the image, the settings and the network."""
         if name not in self._entries or self._entries[name][0] != key:
             self._entries.pop(name, None)
             self._entries[name] = key, compute()
@@ -61,6 +62,7 @@ class Job:
     monitor: Monitor
     memo: Memo
     find_bridge: FindBridge | None = None  # needed for connections
+    network: Level | None = None  # in place of the default method's own
 
     def fits(self, region: Region) -> bool:
         return math.prod(extent(region)) <= self.settings.max_megavoxels * 1e6

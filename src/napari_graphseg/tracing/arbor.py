@@ -92,7 +92,7 @@ def refined_for_twigs(evidence: Evidence, root: Array, soma: Soma | None, monito
         thin, thick = np.exp(np.quantile(evidence.at(bins)[RADIUS], [TWIG_SHARE, 1 - TRUNK_SHARE]))
         if thin >= NARROW or thick > WIDE[image.ndim]:
             break
-        evidence = Evidence(BinnedImage(image.volume, image.binning // 2), evidence.weights)
+        evidence = Evidence(BinnedImage(image.volume, image.binning // 2, image.network), evidence.weights)
     return evidence
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from ..grid import Array, Region, corners, extent, region_around, region_holding, within
-from ..learned.network import Level
+from ..learned.network import Level, read_weights
 from ..terms.volume import Volume
 from .features import OUTPUTS, features
 
@@ -18,9 +18,8 @@ HUGE = 1e100  # larger values count as missing, like NaN, so that sums of them c
 
 
 @functools.cache
-def _network(ndim: int) -> Level:
-    with np.load(Path(__file__).with_name(f"weights_{ndim}d.npz")) as arrays:
-        return Level(dict(arrays))
+def filament_network(ndim: int) -> Level:
+    return Level(read_weights(Path(__file__).with_name(f"weights_{ndim}d.npz")))
 
 
 class BinnedImage:
@@ -31,10 +30,12 @@ class BinnedImage:
         shape: in bins.
         spacing: a bin's size, in the image's finest voxels.
         axes: the order in which the network wants the axes.
+        network: the shipped one by default.
     """
 
-    def __init__(self, volume: Volume, binning: int) -> None:
+    def __init__(self, volume: Volume, binning: int, network: Level | None = None) -> None:
         self.volume, self.binning, self.ndim = volume, binning, volume.ndim
+        self.network = network or filament_network(volume.ndim)
         self.factors: Array = np.maximum(np.rint(binning / volume.spacing), 1).astype(int)
         self.shape: Array = -(-np.array(volume.shape) // self.factors)
         self.spacing: Array = volume.spacing * self.factors
@@ -60,7 +61,7 @@ class BinnedImage:
         """The network's channels, (n, channels, *size), for windows of (n, *size), where sizes are multiples of 8."""
         # Small windows go side by side, as each run of the network has a fixed cost.
         inputs = np.concatenate([features(window.transpose(self.axes)) for window in windows], axis=1)
-        answer = _network(self.ndim)(inputs)
+        answer = self.network(inputs)
         return answer.reshape(len(answer), len(windows), -1, *answer.shape[2:]).transpose(
             1, 0, *(2 + np.argsort(self.axes))
         )

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..grid import Array, corners, extent, region_holding
+from ..learned.network import Level
 from ..terms.volume import Volume
 from .evidence import BinnedImage, Evidence
 from .features import CENTRE, RADIUS
@@ -55,13 +56,13 @@ def snap(evidence: Evidence, click: Array) -> Snap:
     return Snap(bins[chances.argmax()], float(chances.max()))
 
 
-def examine(volume: Volume, clicks: Array) -> list[Evidence]:
+def examine(volume: Volume, clicks: Array, network: Level | None = None) -> list[Evidence]:
     """The evidence in the channels and at the binning that show the filament under the clicks, (n, ndim), best.
 
     If the clicks leave open whether it is bright or dark, the evidence for the less likely of the two follows.
     """
     clicks = clicks[np.unique(np.linspace(0, len(clicks) - 1, CLICKS_EXAMINED).round().astype(int))]
-    survey = _choose_binning(volume, clicks)
+    survey = _choose_binning(volume, clicks, network)
     chances = np.exp(np.log(survey.chances).mean(axis=1))
     # Each channel counts by how clearly it shows the filament, in units of its own noise.
     shares = (chances / chances.max(axis=1, keepdims=True) - BLIND).clip(0)
@@ -70,9 +71,9 @@ def examine(volume: Volume, clicks: Array) -> list[Evidence]:
     return [Evidence(survey.image, weights[side]) for side in np.argsort(-best) if best[side] >= RIVAL * best.max()]
 
 
-def _choose_binning(volume: Volume, clicks: Array) -> _Survey:
+def _choose_binning(volume: Volume, clicks: Array, network: Level | None) -> _Survey:
     """The finest binning that suits the widest filament that a click clearly shows, and does not lose the thinnest."""
-    chosen = survey = _survey(BinnedImage(volume, 1), clicks)
+    chosen = survey = _survey(BinnedImage(volume, 1, network), clicks)
     unsettled, thinnest = clicks, np.inf
     for binning in BINNINGS:
         radii = survey.clear_radii()
@@ -80,7 +81,7 @@ def _choose_binning(volume: Volume, clicks: Array) -> _Survey:
         thinnest = radii[radii > 0].min(initial=thinnest / survey.image.binning) * survey.image.binning
         if not len(unsettled) or thinnest < THINNEST * binning:
             break
-        survey = _survey(BinnedImage(volume, binning), unsettled)
+        survey = _survey(BinnedImage(volume, binning, network), unsettled)
         if (survey.clear_radii() > NARROW).any():
             chosen = survey
     return chosen if chosen.chances.shape[1] == len(clicks) else _survey(chosen.image, clicks)

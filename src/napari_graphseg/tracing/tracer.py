@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..grid import Array, Region, corners, enclosing, extent, face_connected, within
+from ..learned.network import Tuned, checked_model
 from ..monitor import Monitor
 from ..prompts import as_voxels
 from ..result import Result
@@ -112,13 +113,15 @@ def trace(
     spacing: ArrayLike | None = None,
     channel_axis: int | None = None,
     *,
+    model: Tuned | None = None,
     monitor: Monitor | None = None,
 ) -> Trace:
-    """Follow one filament through two or more clicks, (n, ndim), in their order. See `Segmenter` for the image."""
+    """Follow one filament through two or more clicks, (n, ndim), in their order. See `Segmenter` for the rest."""
     volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
     clicks = _check_clicks(points, volume.shape)
     monitor.report("Finding the route", 0)
-    course = _from_afar(follow(examine(volume, clicks), clicks, monitor), clicks, monitor)
+    network = checked_model(model).network("traces", volume, clicks[0])
+    course = _from_afar(follow(examine(volume, clicks, network), clicks, monitor), clicks, monitor)
     path, places = voxel_path(course.evidence, course.bins())
     stops = places[np.cumsum([0, *(len(leg.path) - 1 for leg in course.legs)])]
     return trace_along(course.evidence, path, stops, monitor)
@@ -176,7 +179,7 @@ def _from_afar(course: Course, clicks: Array, monitor: Monitor) -> Course:
     image = course.evidence.image
     if image.ndim == 3 or course.radius() < NARROW:
         return course
-    coarser = Evidence(BinnedImage(image.volume, 2 * image.binning), course.evidence.weights)
+    coarser = Evidence(BinnedImage(image.volume, 2 * image.binning, image.network), course.evidence.weights)
     # From afar, a click on a thin branch may snap to its trunk.
     if any(math.dist(snap(coarser, click).bin, coarser.image.to_bins(click)) > NARROW for click in clicks):
         return course

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..grid import Array
+from ..learned.network import Level, Tuned, checked_model
 from ..monitor import Monitor
 from ..terms.volume import Volume
 from .arbor import propose_arbor, refined_for_twigs
@@ -48,9 +49,10 @@ def trace_tree(
     spacing: ArrayLike | None = None,
     channel_axis: int | None = None,
     *,
+    model: Tuned | None = None,
     monitor: Monitor | None = None,
 ) -> TreeTrace:
-    """Trace a branching filament, such as a neuron. See `Segmenter` for the image.
+    """Trace a branching filament, such as a neuron. See `Segmenter` for the image and the model.
 
     Args:
         root: (ndim,), the voxel where it begins.
@@ -59,7 +61,7 @@ def trace_tree(
     Returns:
         The mask and certificate, with `nodes`, `parents`, `radii` and `doubts`.
     """
-    return TreeTracer(image, spacing, channel_axis).trace(TreeClicks.of(root, tips), monitor)
+    return TreeTracer(image, spacing, channel_axis, model).trace(TreeClicks.of(root, tips), monitor)
 
 
 class _Line(NamedTuple):
@@ -90,8 +92,10 @@ class _Progress:
 class TreeTracer:
     """Traces trees in one image, and keeps its searches, routes and masks for the next call."""
 
-    def __init__(self, image: Any, spacing: ArrayLike | None = None, channel_axis: int | None = None) -> None:
-        self._volume = Volume(image, spacing, channel_axis)
+    def __init__(
+        self, image: Any, spacing: ArrayLike | None = None, channel_axis: int | None = None, model: Tuned | None = None
+    ) -> None:
+        self._volume, self._model = Volume(image, spacing, channel_axis), checked_model(model)
         self._somas: dict[Hashable, Soma | None] = {}
         self._choices: dict[Hashable, _Grower] = {}
         self._growers: dict[Hashable, _Grower] = {}
@@ -164,20 +168,23 @@ class TreeTracer:
             own = np.vstack([first, sample_voxels(clicks.base, self._volume.shape)])
 
         def choose() -> _Grower:
-            evidence = self._choose_evidence(own, is_lone, clicks.hints, monitor)
+            network = self._model.network("traces", self._volume, own[0])
+            evidence = self._choose_evidence(own, is_lone, clicks.hints, network, monitor)
             if is_proposed:
                 evidence = refined_for_twigs(evidence, clicks.voxels[0], soma, monitor)
             evidence = Evidence(evidence.image, evidence.weights / np.abs(evidence.weights).max())
-            key = evidence.image.binning, evidence.weights.tobytes()
+            key = evidence.image.binning, evidence.weights.tobytes(), network
             return _kept(self._growers, key, lambda: _Grower(evidence), KEPT_EVIDENCE)
 
         key = own.tobytes(), clicks.voxels[0].tobytes(), is_lone, is_proposed, clicks.hints
         return _kept(self._choices, key, choose, KEPT_EVIDENCE)
 
-    def _choose_evidence(self, own: Array, is_lone: bool, hints: Sequence[Sequence[int]], monitor: Monitor) -> Evidence:
-        candidates = examine(self._volume, own)
+    def _choose_evidence(
+        self, own: Array, is_lone: bool, hints: Sequence[Sequence[int]], network: Level | None, monitor: Monitor
+    ) -> Evidence:
+        candidates = examine(self._volume, own, network)
         if hints and (len(candidates) > 1 or snap(candidates[0], own[0]).chance < CLEAR):
-            candidates = examine(self._volume, np.vstack([own, hints]))
+            candidates = examine(self._volume, np.vstack([own, hints]), network)
         if len(candidates) == 1:
             return candidates[0]
         if not is_lone:

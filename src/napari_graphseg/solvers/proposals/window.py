@@ -52,7 +52,9 @@ class Window:
         known = np.zeros(extent(self.region), np.int8) if box is None else np.full(extent(self.region), -1, np.int8)
         if box is not None:
             known[within(box, self.region)] = 1
-        lens = Lens(self._patch, np.where(self._is_barred, -1, known[self._kept]), GRID[len(self.grid)])
+        lens = Lens(
+            self._patch, np.where(self._is_barred, -1, known[self._kept]), GRID[len(self.grid)], self.job.network
+        )
         return lens, lens.seed_maps(strokes_in(self.job.marks, self.region), extent(self.region))
 
     def sample(self, values: Array, region: Region, fill: int = 0) -> Array:

@@ -1,0 +1,39 @@
+"""`learn`: examples → objects → a part for each task and shape of image."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..monitor import Monitor
+from .examples import Example, Specimen, sample_objects
+from .masks import MASKS
+from .model import Model
+from .task import Task
+
+TASKS: dict[str, Task[Any]] = {"masks": MASKS}
+
+
+def learn(examples: Iterable[Example], *, monitor: Monitor | None = None) -> Model:
+    """Fine-tune the shipped networks on objects of one kind, in a few seconds however many there are.
+
+    The same examples give the same model. Images with other numbers of dimensions or channels are learned apart.
+
+    Returns:
+        A model for `model=`. It is used only if it did better on examples held out, and on images like them.
+
+    Example:
+        >>> model = gs.learn([gs.Example(image, labels)])
+        >>> gs.segment(next_image, [gs.Box((10, 10), (60, 70))], model=model)
+    """
+    monitor = monitor or Monitor()
+    monitor.report("Reading the examples")
+    groups: dict[tuple[str, int, int], list[Specimen]] = {}
+    for specimen in sample_objects(examples):
+        volume = specimen.example.volume
+        for task in _tasks_of(specimen):
+            groups.setdefault((task, volume.ndim, volume.channels), []).append(specimen)
+    total = sum(map(len, groups.values()))
+    return Model(tuple(TASKS[task].learn(own, len(own) / total, monitor) for (task, _, _), own in groups.items()))
+
+
+def _tasks_of(specimen: Specimen) -> list[str]:
+    return ["masks"]

@@ -1,0 +1,118 @@
+"""Tuning one network, and testing it on examples that it has not seen."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from ..grid import Array
+from ..learned.network import Level
+from ..learned.tuning import Lesson, fine_tune
+from ..monitor import Monitor
+from ..native import in_parallel
+from .examples import Specimen
+from .likeness import texture
+from .model import Part, quantised
+
+BATCH = 2
+TRIAL_SHARE = 0.4  # of the lessons, that go to the two halves of the examples
+TESTS = 6  # of each half
+LEAST_GAIN = 0.002  # in Dice, on the examples held out
+
+
+class Subject(Protocol):
+    """An object, or a stretch of one, cut out of its image round `voxel`."""
+
+    @property
+    def specimen(self) -> Specimen: ...
+
+    @property
+    def voxel(self) -> Array: ...
+
+
+S = TypeVar("S", bound=Subject)
+
+
+@dataclass(frozen=True)
+class Task(Generic[S]):
+    """How one of the shipped networks is taught.
+
+    Attributes:
+        shipped: the network, by the number of dimensions.
+        subjects: cuts an object out.
+        lessons: endless lessons on endless subjects. Each is answered before the next is asked for.
+        scores: the Dice of each network on one test of a subject.
+        lessons_in_all, rate: by the number of dimensions.
+    """
+
+    name: str
+    shipped: Callable[[int], Level]
+    subjects: Callable[[Specimen], list[S]]
+    lessons: Callable[[Generator, Iterator[S]], Iterator[Lesson]]
+    scores: Callable[[Generator, S, Sequence[Level]], list[float]]
+    lessons_in_all: Mapping[int, int]
+    rate: Mapping[int, float]
+
+    def learn(self, specimens: Sequence[Specimen], share: float, monitor: Monitor) -> Part:
+        """From objects in images of one shape of voxel, with a `share` of the usual work.
+
+        A network is tuned on each half of the subjects and tested on the other. Only if that helps is their mean
+        (a model soup: Wortsman et al., 2022) tuned further on all, so the test wastes no example and little work.
+        """
+        volume = specimens[0].example.volume
+        facts, shipped = (self.name, volume.ndim, volume.channels, len(specimens)), self.shipped(volume.ndim)
+
+        def cut_out(specimen: Specimen) -> list[S]:
+            monitor.check()
+            return self.subjects(specimen)
+
+        subjects = list(itertools.chain(*in_parallel(cut_out, specimens)))
+        if len(subjects) < 2:
+            return Part(*facts)
+        halves, lessons = _halves(subjects), share * self.lessons_in_all[volume.ndim]
+
+        def trial(half: int) -> tuple[dict[str, Array], list[list[float]]]:
+            tuned = self._tuned(shipped.arrays, halves[half], TRIAL_SHARE * lessons / 2, half, monitor.silent())
+            rng, networks = np.random.default_rng(half), (shipped, Level(tuned))
+            tested = itertools.islice(_in_turn(rng, halves[1 - half]), TESTS)
+            return tuned, [self.scores(rng, subject, networks) for subject in tested]
+
+        (first, first_scores), (second, second_scores) = in_parallel(trial, range(2))
+        before, after = np.mean(first_scores + second_scores, axis=0).round(4).tolist()
+        if not after >= before + LEAST_GAIN:
+            return Part(*facts, before, after)
+        soup = {name: (first[name] + second[name]) / 2 for name in first}
+        tuned = self._tuned(soup, subjects, (1 - TRIAL_SHARE) * lessons, 2, monitor)
+        textures = in_parallel(lambda subject: texture(subject.specimen.example.volume, subject.voxel), subjects)
+        return Part(*facts, before, after, quantised(tuned), {"textures": np.array(textures)})
+
+    def _tuned(
+        self, arrays: Mapping[str, Array], subjects: Sequence[S], lessons: float, seed: int, monitor: Monitor
+    ) -> dict[str, Array]:
+        generators = np.random.default_rng(seed).spawn(BATCH)
+        streams = [self.lessons(rng, _in_turn(rng, subjects)) for rng in generators]
+        steps, rate = max(1, round(lessons / BATCH)), self.rate[len(subjects[0].voxel)]
+        return fine_tune(arrays, lambda _, place: next(streams[place]), steps, BATCH, rate, monitor)
+
+
+def _halves(subjects: list[S]) -> tuple[list[S], list[S]]:
+    """Neighbours stay together, so that a half is tested on other images and objects where there are any."""
+    middle = len(subjects) // 2
+    borders = [
+        n for n in range(1, len(subjects)) if subjects[n - 1].specimen.example is not subjects[n].specimen.example
+    ]
+    border = min(borders, key=lambda n: abs(n - middle), default=middle)
+    border = border if abs(border - middle) <= len(subjects) / 4 else middle
+    return subjects[:border], subjects[border:]
+
+
+def _in_turn(rng: Generator, subjects: Sequence[S]) -> Iterator[S]:
+    """Shuffled rounds, in which each has a chance in proportion to its weight."""
+    heaviest = max(subject.specimen.weight for subject in subjects)
+    while True:
+        for index in rng.permutation(len(subjects)):
+            if rng.random() < subjects[index].specimen.weight / heaviest:
+                yield subjects[index]
