@@ -11,10 +11,12 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from .flow.graph import GridGraph
+    from .instances.proofreading import proofread
     from .io.images import read_image
     from .io.labels import write_labels
     from .io.project import Project
     from .learning import Example, Model, learn, load_model
+    from .learning.kinds import segment_all
     from .segmenter import Segmenter, propose, segment
     from .series.cosegmentation import cosegment
     from .series.objects import Scorer, train_scorer
@@ -53,10 +55,12 @@ __all__ = [
     "follow",
     "learn",
     "load_model",
+    "proofread",
     "propagate",
     "propose",
     "read_image",
     "segment",
+    "segment_all",
     "trace",
     "trace_tree",
     "train_scorer",
@@ -66,6 +70,7 @@ __all__ = [
 # These load numba, which takes longer than the rest of the import together.
 _LAZY = {
     "GridGraph": ".flow.graph",
+    "proofread": ".instances.proofreading",
     "read_image": ".io.images",
     "write_labels": ".io.labels",
     "Project": ".io.project",
@@ -73,6 +78,7 @@ _LAZY = {
     "Model": ".learning",
     "learn": ".learning",
     "load_model": ".learning",
+    "segment_all": ".learning.kinds",
     "Segmenter": ".segmenter",
     "segment": ".segmenter",
     "propose": ".segmenter",

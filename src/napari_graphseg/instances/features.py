@@ -1,5 +1,6 @@
 """What the instance network is shown: the image on a grid that gives the objects a standard size, and their look."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,13 @@ BALL = {2: np.pi, 3: 4 / 3 * np.pi}  # the volume of one of radius 1
 MOST_ZOOM = 3.0  # cells a voxel, along the finest axis
 FEATURES = 7  # four of looks, and three that compare them with the examples
 COLOUR_BINS, TEXTURE_BINS = (20, 5, 5), (12, 10)
+# What a model keeps of a kind. Its sizes are the radius, volume and spread, and the voxel's finest side.
+KIND_SHAPES = {
+    "sizes": (4,),
+    "colours": (math.prod(COLOUR_BINS),),
+    "roughness": (math.prod(TEXTURE_BINS),),
+    "quartiles": (3,),
+}
 OUTLIER_SHARE = 0.001
 SAMPLES = 2**16
 # The weights were fitted to exactly these features: any change in this file needs new training.
@@ -54,12 +62,12 @@ class Look(NamedTuple):
     """How examples stand out from their images. It holds no pixels.
 
     Attributes:
-        colours, textures: log likelihood ratios, over `COLOUR_BINS` and `TEXTURE_BINS`.
+        colours, roughness: log likelihood ratios, over `COLOUR_BINS` and `TEXTURE_BINS`.
         quartiles: of the examples' brightness.
     """
 
     colours: Array
-    textures: Array
+    roughness: Array
     quartiles: Array
 
 
@@ -132,7 +140,7 @@ def inputs(picture: Picture, look: Look | None) -> Array:
     if look is not None:
         low, middle, high = look.quartiles
         deviation = (picture.channels[0] - middle) / (2 * (high - low) + 0.15)
-        result[4], result[5] = 0.5 * look.colours[picture.colours], 0.5 * look.textures[picture.textures]
+        result[4], result[5] = 0.5 * look.colours[picture.colours], 0.5 * look.roughness[picture.textures]
         result[6] = 2 * deviation / (1 + np.abs(deviation))
     return result
 

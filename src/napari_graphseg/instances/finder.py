@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,8 @@ from ..grid import Array, Region, bounding_region, corners, whole_region
 from ..monitor import Monitor
 from ..result import Result
 from ..terms.volume import Volume
-from .kind import Kind, contrast_of, kind_of
-from .search import Search, plain_kind, search
+from .kind import Kind, contrast_of
+from .search import Search, search
 
 SCOPE = "among the candidate objects, for their estimated probabilities"
 
@@ -39,32 +39,9 @@ class Instances(Result):
     objects: dict[int, Found] = field(default_factory=dict, repr=False)
 
 
-def segment_all(
-    image: Any,
-    accepted: ArrayLike | None = None,
-    spacing: ArrayLike | None = None,
-    channel_axis: int | None = None,
-    *,
-    monitor: Monitor | None = None,
-) -> Instances:
-    """Find all objects like the accepted ones, with touching ones apart.
-
-    Args:
-        image, spacing, channel_axis: as for `Segmenter`.
-        accepted: labels of the objects that are known, with 0 for unlabelled voxels, which need not be background.
-            With none, the plain cells or nuclei are found.
-        monitor: hears of the progress, and can cancel.
-
-    Returns:
-        A result whose `labels` hold the accepted objects unchanged, and the new ones under higher labels.
-
-    Example:
-        >>> labels = gs.segment_all(image, five_nuclei).labels
-    """
-    volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
-    known, contrast = checked_labels(accepted, volume), contrast_of(volume)
-    kind: Kind = kind_of([(volume, known)])[0] if known.any() else plain_kind(volume, contrast, monitor)
-    return _labelling(search(volume, whole_region(volume.shape), contrast, kind, monitor, known > 0), known)
+def find_all(volume: Volume, known: Array, kind: Kind, monitor: Monitor) -> Instances:
+    """The objects of this kind beside the `known` ones, whose labels come from `checked_labels`."""
+    return _labelling(search(volume, whole_region(volume.shape), contrast_of(volume), kind, monitor, known > 0), known)
 
 
 def checked_labels(labels: ArrayLike | None, volume: Volume) -> Array:

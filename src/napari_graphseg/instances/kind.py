@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..grid import Array, Region, corners, extent, region_around, whole_region
-from ..learned.network import Level
+from ..grid import Array, Region, corners, extent, region_around, whole_region, within
+from ..learned.network import Level, read_weights
 from ..terms.volume import Volume
 from . import features
 from .features import Contrast, Look, Picture
 
 MOST_EXAMPLES = 60  # that are measured in one image
 USUAL_SPREAD = 0.6  # of the logarithm of objects' sizes, until examples tell otherwise
-WHOLE_CELLS, VIEW_RADII = 2**21, 8  # a larger grid is only looked at this far round each example
+VIEW_CELLS = {2: 100, 3: 20}  # how far round each example a large image is looked at
 WHOLE_VOXELS, BLOCKS, BLOCK_VOXELS = 2**26, {2: 5, 3: 3}, 2**18  # a larger image is only sampled, in blocks
 
 
@@ -45,10 +45,12 @@ class Kind(NamedTuple):
 
 
 class Shown(NamedTuple):
-    """A part of an image on the network's grid, with the labels of the examples in it."""
+    """A region of an image on the network's grid, with the examples in it, for the sake of the one with `number`."""
 
+    region: Region
     picture: Picture
     labels: Array
+    number: int
 
 
 def contrast_of(volume: Volume) -> Contrast:
@@ -68,34 +70,43 @@ def picture_of(volume: Volume, region: Region, contrast: Contrast, radius: float
 
 
 def kind_of(examples: Sequence[tuple[Volume, Array]]) -> tuple[Kind, list[Shown]]:
-    """From images with labels, in which 0 is unlabelled. There must be an object. Also gives what was looked at."""
-    numbered = [(volume, *_numbered(labels)) for volume, labels in examples]
-    masks = [(labels[region] == n, v.spacing) for v, labels, regions in numbered for n, region in regions.items()]
+    """From images with labels, in which 0 is unlabelled. There must be an object."""
+    return describe_kind([(volume, _objects(labels)) for volume, labels in examples])
+
+
+def describe_kind(examples: Sequence[tuple[Volume, Sequence[tuple[Region, Array]]]]) -> tuple[Kind, list[Shown]]:
+    """From images with objects, each a mask over its bounds. Also gives the view of each object, in their order."""
+    masks = [(mask, volume.spacing) for volume, objects in examples for _, mask in objects]
     radius = float(np.median([features.radius_of(mask, spacing) for mask, spacing in masks]))
     sizes = np.log([np.count_nonzero(mask) * spacing.prod() for mask, spacing in masks])
     spread = math.sqrt((len(sizes) * sizes.var() + 2 * USUAL_SPREAD**2) / (len(sizes) + 1))
-    shown = []
-    for volume, labels, regions in numbered:
-        views, contrast = [whole_region(volume.shape)], contrast_of(volume)
-        if math.prod(features.grid_for(volume.shape, features.zoom_for(radius, volume.spacing))) > WHOLE_CELLS:
-            reach = VIEW_RADII * radius / volume.spacing / (volume.ndim - 1) ** 2
-            views = [region_around(*corners(region), reach, volume.shape) for region in regions.values()]
-        for view in views if regions else ():
-            picture = picture_of(volume, view, contrast, radius)
-            shown.append(Shown(picture, features.labels_on(labels[view], picture.colours.shape)))
-    look = features.look_of(shown) if any(labels.any() for _, labels in shown) else None
-    return Kind(radius, math.exp(np.median(sizes)), spread, look), shown
+    shown, distinct = [], []
+    for volume, objects in examples:
+        reach = VIEW_CELLS[volume.ndim] / features.zoom_for(radius, volume.spacing)
+        views = [region_around(*corners(bounds), reach, volume.shape) for bounds, _ in objects]
+        is_whole = math.prod(volume.shape) <= 2 * sum(math.prod(extent(view)) for view in views)
+        contrast = contrast_of(volume)
+        for number, view in enumerate(views, 1):
+            if number == 1 or not is_whole:
+                view = whole_region(volume.shape) if is_whole else view
+                picture, labels = picture_of(volume, view, contrast, radius), np.zeros(extent(view), np.int16)
+                for other, (bounds, mask) in enumerate(objects, 1):
+                    labels[within(bounds, view)][mask[within(view, bounds)]] = other
+                distinct.append(Shown(view, picture, features.labels_on(labels, picture.colours.shape), number))
+            shown.append(distinct[-1]._replace(number=number))
+    pictures = [(own.picture, own.labels) for own in distinct if own.labels.any()]
+    return Kind(radius, math.exp(np.median(sizes)), spread, features.look_of(pictures) if pictures else None), shown
 
 
 @functools.cache
 def shipped_network(ndim: int) -> Level:
-    with np.load(Path(__file__).with_name(f"weights_{ndim}d.npz")) as arrays:
-        return Level(dict(arrays))
+    return Level(read_weights(Path(__file__).with_name(f"weights_{ndim}d.npz")))
 
 
-def _numbered(labels: Array) -> tuple[Array, dict[int, Region]]:
-    """The labels renumbered from 1, and the regions of evenly picked objects."""
+def _objects(labels: Array) -> list[tuple[Region, Array]]:
+    """The bounds and masks of evenly picked objects."""
     numbered, is_object = np.zeros(labels.shape, np.int32), labels > 0
     numbered[is_object] = np.unique(labels[is_object], return_inverse=True)[1] + 1
     regions = list(enumerate(ndi.find_objects(numbered), 1))
-    return numbered, dict(regions[:: max(1, math.ceil(len(regions) / MOST_EXAMPLES))])
+    picked = regions[:: max(1, math.ceil(len(regions) / MOST_EXAMPLES))]
+    return [(bounds, numbered[bounds] == number) for number, bounds in picked]

@@ -27,6 +27,7 @@ class Example:
         origin: the voxel of the image at which `labels` begin, if they cover only a part of it.
         centrelines: (n, ndim) voxels of the image, each a neighbour of the next on its branch. The objects that
             they run through are filaments, and teach tracing alone.
+        rejected: in the shape of `labels`, true where there is known to be no object of the kind.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Example:
         weights: Mapping[int, float] | None = None,
         origin: ArrayLike | None = None,
         centrelines: ArrayLike | None = None,
+        rejected: ArrayLike | None = None,
     ) -> None:
         self.volume, self.labels = Volume(image, spacing, channel_axis), np.asarray(labels)
         shape, ndim = self.volume.shape, self.volume.ndim
@@ -66,12 +68,21 @@ class Example:
             self.centrelines = as_voxels(centrelines, "The centrelines", 2)
         if self.centrelines.shape[1] != ndim:
             raise InputError(f"centrelines need {ndim} coordinates each, not {self.centrelines.shape[1]}.")
+        self.rejected = np.broadcast_to(False, self.labels.shape) if rejected is None else np.asarray(rejected, bool)
+        if self.rejected.shape != self.labels.shape:
+            raise InputError(f"rejected has shape {self.rejected.shape}, and labels have {self.labels.shape}.")
 
     def labels_in(self, region: Region) -> Array:
         """The labels in a region of the image, which are 0 where none were given."""
-        labels = np.zeros(extent(region), self.labels.dtype)
-        labels[within(self.region, region)] = self.labels[within(region, self.region)]
-        return labels
+        return self._part_in(self.labels, region)
+
+    def rejected_in(self, region: Region) -> Array:
+        return self._part_in(self.rejected, region)
+
+    def _part_in(self, values: Array, region: Region) -> Array:
+        part = np.zeros(extent(region), values.dtype)
+        part[within(self.region, region)] = values[within(region, self.region)]
+        return part
 
     def objects(self) -> list["Specimen"]:
         ids, numbers = None, self.labels.view(np.uint8) if self.labels.dtype == bool else self.labels

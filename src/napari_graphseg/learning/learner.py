@@ -5,6 +5,7 @@ from typing import Any
 
 from ..monitor import Monitor
 from .examples import Example, Specimen, sample_objects
+from .kinds import learn_kind
 from .masks import MASKS
 from .model import Model
 from .task import Task
@@ -32,7 +33,12 @@ def learn(examples: Iterable[Example], *, monitor: Monitor | None = None) -> Mod
         for task in _tasks_of(specimen):
             groups.setdefault((task, volume.ndim, volume.channels), []).append(specimen)
     total = sum(map(len, groups.values()))
-    return Model(tuple(TASKS[task].learn(own, len(own) / total, monitor) for (task, _, _), own in groups.items()))
+    parts = []
+    for (task, _, _), own in groups.items():
+        parts.append(TASKS[task].learn(own, len(own) / total, monitor))
+        if task == "masks":
+            parts.append(learn_kind(own, len(own) / total, monitor))
+    return Model(tuple(parts))
 
 
 def _tasks_of(specimen: Specimen) -> list[str]:

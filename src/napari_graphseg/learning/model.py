@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..grid import Array
+from ..instances import features as instances
 from ..learned import features as masks
 from ..learned.network import Level
 from ..prompts import as_voxels
@@ -32,6 +33,7 @@ MAX_BYTES = 64 * 2**20  # unpacked
 CHANNELS = {
     "masks": dict.fromkeys((2, 3), (masks.FEATURES, 1)),
     "traces": {ndim: (traces.FEATURES, traces.OUTPUTS[ndim]) for ndim in (2, 3)},
+    "instances": dict.fromkeys((2, 3), (instances.FEATURES, 3)),
 }
 _FACTS = {"task": str, "ndim": int, "channels": int, "objects": int, "before": float | None, "after": float | None}
 
@@ -73,6 +75,8 @@ class Part:
 
     def __str__(self) -> str:
         source = f"{self.ndim}D {self.task} from {self.objects} object{'' if self.objects == 1 else 's'}"
+        if self.task == "instances" and not self.is_in_use:
+            return f"{source}: their size and look"
         if self.before is None or self.after is None:
             return f"{source}: too few to test, so not in use"
         scores = f"Dice {self.before:.2f} to {self.after:.2f} on examples held out"
@@ -199,6 +203,9 @@ def _checked_part(facts: dict[str, Any], arrays: Mapping[str, Array], index: int
         is_sound = (
             count > 1 and size == likeness.SIZE and answer.shape == (outputs, *grid) and bool(np.isfinite(answer).all())
         )
+    if part.task == "instances":
+        sizes = {name: others[name].shape for name in instances.KIND_SHAPES}
+        is_sound &= sizes == instances.KIND_SHAPES and bool((others["sizes"] > 0).all())
     if not is_sound:
         raise ValueError("its arrays do not fit together")
     return part

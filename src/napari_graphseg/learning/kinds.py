@@ -1,0 +1,205 @@
+"""Learning a kind of object from examples, and finding all the rest."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from scipy import ndimage as ndi
+from scipy.special import expit
+
+from ..errors import InputError
+from ..grid import Array, bounding_region, corners, extent, region_around, whole_region, within
+from ..instances import features
+from ..instances.features import FEATURES, Look, Picture
+from ..instances.finder import Instances, checked_labels, find_all
+from ..instances.kind import Kind, Shown, contrast_of, describe_kind, picture_of, shipped_network
+from ..instances.search import candidates_in, plain_kind, predict
+from ..learned.network import Level
+from ..learned.tuning import Lesson
+from ..monitor import Monitor
+from ..terms.volume import Volume
+from .examples import Example, Specimen, sample_objects
+from .model import Model, Part
+from .task import Task
+
+WINDOW, MARGIN = {2: 64, 3: 32}, {2: 40, 3: 12}  # cells: a lesson's side, and how much is kept round an example
+LESSONS, RATE = {2: 240, 3: 80}, {2: 3e-4, 3: 3e-4}
+HEAD_WEIGHTS = 1, 2, 2  # object, edge and depth, as in training
+# Unlabelled cells are not background. They only hold the network to its shipped answer, with this weight.
+UNLABELLED_WEIGHT = 0.1
+# Within this many cells of an example is background, with this weight, unless the depth of a neighbour rises there.
+RING_CELLS, RING_WEIGHT, NEIGHBOUR_DEPTH = 3, 0.5, 0.3
+MOST_RESCALING = 8  # voxel sizes that differ by more are taken to be in different units
+
+
+class Cutout(NamedTuple):
+    """An example or a rejected place on the grid: its input, targets and weights, its mask, and a cell's volume."""
+
+    specimen: Specimen
+    voxel: Array
+    planes: Array
+    mask: Array
+    cell: float
+    is_object: bool = True
+
+
+def segment_all(
+    image: Any,
+    accepted: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    *,
+    model: Model | None = None,
+    monitor: Monitor | None = None,
+) -> Instances:
+    """Find all objects of a kind, with touching ones apart.
+
+    Args:
+        image, spacing, channel_axis: as for `Segmenter`.
+        accepted: labels of the objects that are known. 0 is unlabelled, not background.
+        model: from `learn`. With none, the kind is learned from `accepted`, in a few seconds. With neither, the plain
+            cells or nuclei are found.
+        monitor: hears of the progress, and can cancel.
+
+    Returns:
+        A result whose `labels` hold the accepted objects unchanged, and the new ones under higher labels, the
+        likeliest first. `objects` gives each new one's mask, probability and expected Dice.
+
+    Example:
+        >>> labels = gs.segment_all(image, five_nuclei).labels
+    """
+    volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
+    known = checked_labels(accepted, volume)
+    example = Example(image, known, spacing, channel_axis)
+    return find_all(volume, known, kind_for(volume, example, model, monitor), monitor)
+
+
+def kind_for(volume: Volume, known: Example | None, model: Model | None, monitor: Monitor) -> Kind:
+    """The model's kind, unless it was learned on another shape of image; else that of `known`; else plain objects."""
+    if not isinstance(model, Model | None):
+        raise InputError(f"model must come from gs.learn or gs.load_model, and is a {type(model).__name__}.")
+    for part in model.parts if model else ():
+        if (part.task, part.ndim, part.channels) == ("instances", volume.ndim, volume.channels):
+            places = itertools.product((0.5, 0.2, 0.8), repeat=volume.ndim)
+            is_like = any(part.suits(volume, np.multiply(place, volume.shape).astype(int)) for place in places)
+            return _kind_in(part, volume, is_like)
+    if known is not None and (specimens := sample_objects([known])):
+        part = learn_kind(specimens, 1, monitor)
+        return _kind_in(part, volume, part.is_in_use)
+    return plain_kind(volume, contrast_of(volume), monitor)
+
+
+def learn_kind(specimens: Sequence[Specimen], share: float, monitor: Monitor) -> Part:
+    """Their size and look and, if it does better on examples held out, a tuned network. See `Task.learn`."""
+    groups = [list(own) for _, own in itertools.groupby(specimens, lambda specimen: specimen.example)]
+    kind, views = describe_kind([(own[0].example.volume, [(s.bounds, s.mask()) for s in own]) for own in groups])
+    view_of = {(s.example, s.label): view for s, view in zip(specimens, views, strict=True)}
+    # Each example takes one rejected place along, so that those never outnumber them.
+    wrong = {
+        (s.example, s.label): v for own in groups for s, v in zip(own, _rejected(own[0].example, kind), strict=False)
+    }
+
+    def cut_out(specimen: Specimen) -> list[Cutout]:
+        key = specimen.example, specimen.label
+        cutouts = _cut_out(specimen, view_of[key], kind)
+        if key in wrong:
+            cutouts += [cutout._replace(is_object=False) for cutout in _cut_out(specimen, wrong[key], kind)]
+        return cutouts
+
+    def scores(_: Generator, cutout: Cutout, networks: Sequence[Level]) -> list[float]:
+        found = [_dice(cutout, network, kind) for network in networks]
+        return found if cutout.is_object else [1 - dice for dice in found]
+
+    part = Task("instances", shipped_network, cut_out, _lessons, scores, LESSONS, RATE).learn(specimens, share, monitor)
+    look = kind.look or Look(*(np.zeros(features.KIND_SHAPES[name], np.float32) for name in Look._fields))
+    sizes = np.array([kind.radius, kind.volume, kind.spread, specimens[0].example.volume.finest])
+    return replace(part, arrays={**part.arrays, "sizes": sizes, **look._asdict()})
+
+
+def _kind_in(part: Part, volume: Volume, is_tuned: bool) -> Kind:
+    radius, size, spread, finest = part.arrays["sizes"].tolist()
+    ratio = finest / volume.finest
+    # A voxel size of 1 is what an image without any has.
+    if 1 in (finest, volume.finest) or not 1 / MOST_RESCALING <= ratio <= MOST_RESCALING:
+        ratio = 1
+    look = Look(*(part.arrays[name] for name in Look._fields))
+    return Kind(radius * ratio, size * ratio**volume.ndim, spread, look, part.network if is_tuned else None)
+
+
+def _rejected(example: Example, kind: Kind) -> Iterator[Shown]:
+    """A view of each piece of what was rejected."""
+    if not example.rejected.any():
+        return
+    volume, pieces = example.volume, ndi.label(example.rejected)[0]
+    contrast, reach = contrast_of(volume), MARGIN[volume.ndim] / features.zoom_for(kind.radius, volume.spacing)
+    for number, bounds in enumerate(ndi.find_objects(pieces), 1):
+        view = region_around(*(corners(bounds) + corners(example.region)[0]), 2 * reach, volume.shape)
+        picture, piece = picture_of(volume, view, contrast, kind.radius), np.zeros(extent(view), bool)
+        piece[within(example.region, view)] = pieces[within(view, example.region)] == number
+        yield Shown(view, picture, features.labels_on(piece, picture.colours.shape), 1)
+
+
+def _cut_out(specimen: Specimen, view: Shown, kind: Kind) -> list[Cutout]:
+    if not (is_own := view.labels == view.number).any():
+        return []
+    example, grid, ndim = specimen.example, view.labels.shape, view.labels.ndim
+    crop = region_around(*corners(bounding_region(is_own)), MARGIN[ndim], grid)
+    given = features.labels_on(example.labels_in(view.region), grid)[crop]
+    labels = np.unique(np.append(0, given), return_inverse=True)[1][1:].reshape(given.shape)
+    inputs = features.inputs(Picture(*(array[..., *crop] for array in view.picture)), kind.look)
+    shipped, targets = predict(shipped_network(ndim), inputs, Monitor()), features.targets(labels)
+    distance = ndi.distance_transform_edt(labels == 0)
+    is_far = distance > RING_CELLS
+    is_free = ndi.maximum_filter(shipped[2] * is_far, 2 * RING_CELLS + 1) <= NEIGHBOUR_DEPTH
+    weights = np.where(is_far, np.float32(UNLABELLED_WEIGHT), np.float32(labels > 0))[None].repeat(3, axis=0)
+    targets[:, is_far] = shipped[:, is_far]
+    weights[1:, distance == 1] = 1
+    is_ring = ~is_far & (labels == 0)
+    weights[::2, is_ring & is_free] = RING_WEIGHT
+    targets[0, is_ring & ~is_free], weights[0, is_ring & ~is_free] = shipped[0, is_ring & ~is_free], UNLABELLED_WEIGHT
+    is_rejected = features.labels_on(example.rejected_in(view.region), grid)[crop] & (labels == 0)
+    targets[::2, is_rejected], weights[::2, is_rejected] = 0, 1
+    weights *= np.float32(HEAD_WEIGHTS).reshape(3, *[1] * ndim)
+    planes, padding = np.concatenate([inputs, targets, weights]), [(0, max(WINDOW[ndim] - n, 0)) for n in given.shape]
+    cell = example.volume.spacing.prod() * math.prod(extent(view.region)) / view.labels.size
+    middle = np.mean(corners(specimen.bounds), axis=0).astype(int)
+    return [
+        Cutout(specimen, middle, np.pad(planes, [(0, 0), *padding], "reflect"), np.pad(is_own[crop], padding), cell)
+    ]
+
+
+def _lessons(rng: Generator, cutouts: Iterator[Cutout]) -> Iterator[Lesson]:
+    for cutout in cutouts:
+        ndim, places = cutout.mask.ndim, np.argwhere(cutout.mask)
+        side = WINDOW[ndim]
+        start = places[rng.integers(len(places))] - side // 2 + rng.integers(-side // 4, side // 4, ndim)
+        start = start.clip(0, np.subtract(cutout.mask.shape, side))
+        window = cutout.planes[:, *(slice(first, first + side) for first in start)]
+        window = np.flip(window, [axis for axis in range(-ndim, 0) if rng.random() < 0.5])
+        inputs, targets, weights = np.split(window.swapaxes(-1 - rng.integers(2), -1).copy(), [FEATURES, FEATURES + 3])
+        # Other objects are brighter or dimmer, and less like the examples than the examples are.
+        inputs[0] = inputs[0] * np.exp(rng.normal(0, 0.15)) + rng.normal(0, 0.15)
+        inputs[4:] *= rng.uniform(0.5, 1.1)
+
+        def gradient(logits: Array, targets: Array = targets, weights: Array = weights) -> Array:
+            slope: Array = (expit(logits) - targets) * weights / logits.size
+            return slope
+
+        yield Lesson(inputs, gradient)
+
+
+def _dice(cutout: Cutout, network: Level, kind: Kind) -> float:
+    """Of the example with the best of the objects that the network finds round it."""
+    maps = predict(network, cutout.planes[:FEATURES], Monitor())
+    found, best = candidates_in(whole_region(cutout.mask.shape), maps, kind, cutout.cell), 0.0
+    under = set(np.unique(found.forest.basins[cutout.mask]).tolist())
+    for node in found.cheapest()[0]:
+        if under.intersection(found.forest.basins_of(node)):
+            region, mask = found.draw(node)
+            best = max(best, 2 * (mask & cutout.mask[region]).sum() / (mask.sum() + cutout.mask.sum()))
+    return best
