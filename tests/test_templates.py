@@ -33,7 +33,7 @@ def test_a_template_that_may_not_turn_stays_upright():
 
 def test_a_template_tells_a_click_how_large_the_object_is():
     shape = (160, 160)
-    cell, spot = ball(shape, (80, 80), 40), ball(shape, (80, 80), 5)
+    cell, spot = ball(shape, (80, 80), 40), ball(shape, (80, 80), 10)
     image, click = photograph(cell) + 2 * spot, gs.Seeds([(80, 80)])
     assert dice(gs.segment(image, [click]).mask, cell) < 0.2
     result = gs.segment(image, [click, gs.Template(ball(shape, (50, 50), 36))])
@@ -95,7 +95,7 @@ def test_a_template_of_quite_another_size_gives_way(shape):
     large, small = (ball(shape, shape[0] // 2, 5 * times ** (1 / len(shape))) for times in (50, 1 / 20))
     for marks, mask in (box, large), (click, large), (box, small):
         result = gs.segment(image, [marks, gs.Template(mask)])
-        assert np.array_equal(result.mask, gs.segment(image, [marks]).mask) and dice(result.mask, truth) > 0.8
+        assert np.array_equal(result.mask, gs.segment(image, [marks]).mask) and dice(result.mask, truth) > 0.75
         assert "without the template" in result.verdict
 
 

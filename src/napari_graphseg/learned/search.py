@@ -30,7 +30,7 @@ ROOM = 0.85  # from the centre of the region that is solved to its side, in size
 RIM = 0.08  # the share of the region, on each side, in which an object seed starts a new search
 DEPTH_REACH = 1.0  # from a flat box to the end of the first view, in widths of the box
 WAIST_SHARE = 0.5  # of the largest section on both sides of it, below which a section parts two objects
-DEPTH_SLACK = 0.15  # of the object's depth, on each side
+DEPTH_SLACK = 0.1  # of the object's depth, on each side
 
 
 class Sighting(NamedTuple):
