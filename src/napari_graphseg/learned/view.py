@@ -40,8 +40,7 @@ class Lens:
 
     def ask(self, seeds: Array, logits: Array | None, turn: int) -> Array:
         """One pass. Each turn sees another mirror image, so that the network's chance errors do not add up."""
-        axes = range(-len(self.grid), 0)
-        mirrored = [(), tuple(axes), (-1,), tuple(axes[:-1])][turn % 4]
+        mirrored = mirrored_axes(len(self.grid), turn)
         features = np.flip(self.features(seeds, logits), mirrored)
         answer: Array = np.flip(self._network(features)[0], mirrored)
         return answer
@@ -71,6 +70,11 @@ class Lens:
         for stroke in strokes:
             labels[tuple(cells_of(stroke.points, size, self.grid).T)] = stroke.label
         return np.stack([labels == 0, labels == 1])
+
+
+def mirrored_axes(ndim: int, turn: int) -> tuple[int, ...]:
+    axes = range(-ndim, 0)
+    return [(), tuple(axes), (-1,), tuple(axes[:-1])][turn % 4]
 
 
 def first_logits(patch: Patch, box: Array, strokes: Sequence[Seeds], network: Level | None = None) -> Array:

@@ -120,9 +120,12 @@ class Episode:
             change = (np.maximum if self.strokes[-1].label else np.minimum)(change, 0)
         self._logits[self._crop] += change
 
+    def on_grid(self, values: Array) -> Array:
+        """The part of an array like `truth` that was shown last."""
+        return resample(values[self._crop], GRID[values.ndim])
+
     def _view(self, box: Array) -> tuple[Lens, Array]:
-        grid = GRID[self.truth.ndim]
-        return Lens(Patch(self.pixels[:, *self._crop], None), box, grid), resample(self.truth[self._crop], grid)
+        return Lens(Patch(self.pixels[:, *self._crop], None), box, GRID[box.ndim]), self.on_grid(self.truth)
 
     def _spoil(self, rng: Generator) -> None:
         """Blur and shift the answer, as that for a larger or stranger object would be."""

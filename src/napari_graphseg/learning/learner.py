@@ -9,8 +9,9 @@ from .kinds import learn_kind
 from .masks import MASKS
 from .model import Model
 from .task import Task
+from .traces import TRACES, given_centreline, is_thin
 
-TASKS: dict[str, Task[Any]] = {"masks": MASKS}
+TASKS: dict[str, Task[Any]] = {"masks": MASKS, "traces": TRACES}
 
 
 def learn(examples: Iterable[Example], *, monitor: Monitor | None = None) -> Model:
@@ -42,4 +43,6 @@ def learn(examples: Iterable[Example], *, monitor: Monitor | None = None) -> Mod
 
 
 def _tasks_of(specimen: Specimen) -> list[str]:
-    return ["masks"]
+    if len(given_centreline(specimen)):
+        return ["traces"]
+    return ["masks", "traces"] if is_thin(specimen) else ["masks"]

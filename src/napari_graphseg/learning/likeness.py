@@ -11,7 +11,7 @@ PLANES = (-2, 0, 2)  # of a volume, from the voxel's own
 SCALES = (0.7, 1.4, 2.8, 5.6, 11.2)  # voxels
 SIZE = 2 * len(SCALES) + 3
 # An image is alike if it is as near to one example as this, or as this many times the examples' own usual distance.
-NEAR, SPREAD = 0.3, 1.5
+NEAR, SPREAD = 0.2, 1.5
 
 
 def texture(volume: Volume, voxel: Array) -> Array:
@@ -40,7 +40,7 @@ def _skew(values: Array) -> float:
 
 
 def is_like(textures: Array, other: Array) -> bool:
-    """`textures` is (n, SIZE), for at least two examples."""
+    """`textures` is (n, SIZE), a row for each example."""
     distances = np.sqrt(np.square(np.vstack([textures, other])[:, None] - textures).mean(axis=2))
-    usual = np.median(np.sort(distances[:-1], axis=1)[:, 1])
+    usual = np.median(np.sort(distances[:-1], axis=1)[:, :2].max(axis=1))
     return bool(distances[-1].min() <= max(NEAR, SPREAD * usual))

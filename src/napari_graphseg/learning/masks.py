@@ -7,12 +7,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from ..grid import Array, Region, corners, extent, region_around, within
+from ..grid import Array, Region, bounding_region, corners, extent, region_around, within
 from ..learned.features import GRID
 from ..learned.network import Level, trained
 from ..learned.resample import resample
 from ..learned.tuning import Lesson
-from ..learned.view import FINE_GRID, Lens
+from ..learned.view import FINE_GRID, Lens, mirrored_axes
 from ..prompts import Seeds
 from ..terms.marks import local
 from ..terms.volume import Patch
@@ -20,6 +20,7 @@ from .episodes import Episode, box_view, click_view, deep_point, loose_box, with
 from .examples import Specimen
 from .task import Task
 
+LESSONS, RATE = {2: 520, 3: 200}, {2: 3e-4, 3: 4e-4}
 NEAR_ROOM, WIDE_ROOM = 0.45, 1.2  # round an object, in its sizes: for boxes, and for the views of a lone click
 KEPT_SIDE = {2: 256, 3: 72}  # a cutout with more voxels along an axis is averaged down to this
 CLICK_SHARE = 0.1  # of episodes, that begin with a click and no box
@@ -30,8 +31,11 @@ GAMMA_SHARE = 0.3
 
 
 class _Cutout(NamedTuple):
+    """Only voxels that are `counted` are taught or tested."""
+
     pixels: Array
     truth: Array
+    counted: Array
     spacing: Array
 
 
@@ -59,71 +63,88 @@ def _cut_out(specimen: Specimen, region: Region, oversampling: int) -> _Cutout:
     mask[within(specimen.bounds, region)] = specimen.mask()
     share = resample(mask[tuple(slice(step // 2, None, step) for step in steps)], kept.tolist())
     truth = share >= min(0.5, share.max())
-    return _Cutout(resample(volume.patch(read).pixels, kept.tolist()), truth, volume.spacing * size / kept)
+    return _Cutout(
+        resample(volume.patch(read).pixels, kept.tolist()), truth, np.ones_like(truth), volume.spacing * size / kept
+    )
 
 
-def _episode(rng: Generator, subject: _Subject) -> Episode:
+def _halved(subject: _Subject) -> tuple[_Subject, _Subject]:
+    """The black and the white squares of a board of two by two (by two), which is centred on the object."""
+
+    def half(cutout: _Cutout, colour: int) -> _Cutout:
+        middle = sum(corners(bounding_region(cutout.truth))) / 2
+        sides = [axis >= at for axis, at in zip(np.indices(cutout.truth.shape, sparse=True), middle, strict=True)]
+        return cutout._replace(counted=sum(sides) % 2 == colour)
+
+    black, white = (subject._replace(near=half(subject.near, n), wide=half(subject.wide, n)) for n in range(2))
+    return black, white
+
+
+def _episode(rng: Generator, subject: _Subject) -> tuple[Episode, Array]:
+    """With the voxels of it that are counted."""
     plan = ["first", "again"] + ["again"] * (rng.random() < 0.3)
     if rng.random() < CLICK_SHARE:
-        pixels, truth, spacing = subject.wide
+        pixels, truth, counted, spacing = subject.wide
         point = deep_point(rng, truth, 0.8)
         region = click_view(rng, truth, spacing, point)
         box, strokes = np.zeros(extent(region), np.float32), [Seeds(local(point[None], region), 1)]
     else:
-        pixels, truth, _ = subject.near
+        pixels, truth, counted, _ = subject.near
         box = loose_box(rng, truth)
         region = box_view(box)
         box, strokes = box[region], []
         plan += ["closer"] * (sorted(box.shape)[-2] > FINE_GRID[box.ndim][0])
         plan += ["click"] * rng.choice(list(CLICK_COUNTS), p=list(CLICK_COUNTS.values()))
     pixels = with_gamma(rng, pixels[:, *region]) if rng.random() < GAMMA_SHARE else pixels[:, *region]
-    return Episode(pixels, truth[region], box, strokes, plan)
+    return Episode(pixels, truth[region], box, strokes, plan), counted[region]
 
 
 def _lessons(rng: Generator, subjects: Iterator[_Subject]) -> Iterator[Lesson]:
-    episodes: list[Episode] = []
+    episodes: list[tuple[Episode, Array]] = []
     while True:
         if len(episodes) < LIVE_EPISODES:
             episodes.insert(0, _episode(rng, next(subjects)))
-        episode = episodes.pop(0)
-        yield _lesson(rng, episode)
+        episode, counted = episodes.pop(0)
+        yield _lesson(rng, episode, counted)
         if episode.plan:
-            episodes.append(episode)
+            episodes.append((episode, counted))
 
 
-def _lesson(rng: Generator, episode: Episode) -> Lesson:
+def _lesson(rng: Generator, episode: Episode, counted: Array) -> Lesson:
     features, truth, is_allowed = episode.show(rng)
-    flips, last = tuple(axis for axis in range(-truth.ndim, 0) if rng.random() < 0.5), -1 - int(rng.integers(2))
+    is_counted = is_allowed & (episode.on_grid(counted) > 0.5)
+    # Only the mirror images that it will be shown: other turns would hide how objects and their light are oriented.
+    flips = mirrored_axes(truth.ndim, int(rng.integers(4)))
 
     def gradient_of_loss(answer: Array) -> Array:
-        logits = np.flip(answer[0].swapaxes(-1, last), flips)
+        logits = np.flip(answer[0], flips)
         episode.advance(logits)
-        return np.flip(mask_gradient(logits, truth, is_allowed), flips).swapaxes(-1, last)[None]
+        return np.flip(mask_gradient(logits, truth * is_counted, is_counted), flips)[None]
 
-    return Lesson(np.flip(features, flips).swapaxes(-1, last), gradient_of_loss)
+    return Lesson(np.flip(features, flips), gradient_of_loss)
 
 
-def mask_gradient(logits: Array, truth: Array, is_allowed: Array) -> Array:
+def mask_gradient(logits: Array, truth: Array, is_counted: Array) -> Array:
     """Of the loss that the network was trained with: cross-entropy a unit of object, less the soft Dice."""
-    chances, area = expit(logits.clip(-20, 20)) * is_allowed, float(truth.sum())
+    chances, area = expit(logits.clip(-20, 20)) * is_counted, float(truth.sum())
     total = float(chances.sum()) + area + 1
     dice = (2 * float((chances * truth).sum()) + 1) / total
-    entropy = 0.5 * (chances - truth * is_allowed) / (area + 0.08 * truth.size)
+    entropy = 0.5 * (chances - truth) / (area + 0.08 * truth.size)
     gradient: Array = entropy - (2 * truth - dice) / total * chances * (1 - chances)
     return gradient
 
 
 def _scores(rng: Generator, subject: _Subject, networks: Sequence[Level]) -> list[float]:
     """The Dice of each network's answer to one box."""
-    pixels, truth, _ = subject.near
+    pixels, truth, counted, _ = subject.near
     box, grid, scores = loose_box(rng, truth), GRID[truth.ndim], []
     region = box_view(box)
     for network in networks:
         lens = Lens(Patch(pixels[:, *region], None), box[region], grid, network)
         logits = resample(lens.first_answer(lens.seed_maps([], grid), TEST_PASSES), extent(region))
-        found = (logits > 0) & (box[region] > 0)
-        scores.append(2 * int((found & truth[region]).sum()) / int(found.sum() + truth.sum()))
+        found, wanted = (logits > 0) & (box[region] > 0) & counted[region], (truth & counted)[region]
+        scores.append(float((2 * (found & wanted).sum() + 1) / (found.sum() + wanted.sum() + 1)))
     return scores
 
 
-MASKS = Task("masks", trained, _subjects, _lessons, _scores, lessons_in_all={2: 560, 3: 200}, rate={2: 6e-4, 3: 6e-4})
+MASKS = Task("masks", trained, _subjects, _lessons, _scores, LESSONS, RATE, _halved)

@@ -201,7 +201,7 @@ def _checked_part(facts: dict[str, Any], arrays: Mapping[str, Array], index: int
         grid, (count, size) = (16,) * part.ndim, others["textures"].shape
         answer = part.network(np.ones((inputs, *grid), np.float32))
         is_sound = (
-            count > 1 and size == likeness.SIZE and answer.shape == (outputs, *grid) and bool(np.isfinite(answer).all())
+            count > 0 and size == likeness.SIZE and answer.shape == (outputs, *grid) and bool(np.isfinite(answer).all())
         )
     if part.task == "instances":
         sizes = {name: others[name].shape for name in instances.KIND_SHAPES}

@@ -1,14 +1,14 @@
 """Tuning one network, and testing it on examples that it has not seen."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
-from ..grid import Array
+from ..grid import Array, extent
 from ..learned.network import Level
 from ..learned.tuning import Lesson, fine_tune
 from ..monitor import Monitor
@@ -19,7 +19,9 @@ from .model import Part, quantised
 
 BATCH = 2
 TRIAL_SHARE = 0.4  # of the lessons, that go to the two halves of the examples
+SUBJECTS = 48  # that the objects may be cut into, in all
 TESTS = 6  # of each half
+SHIPPED_WEIGHT = 0.8  # in subjects: the fewer there are, the nearer the weights stay to the shipped ones
 LEAST_GAIN = 0.002  # in Dice, on the examples held out
 
 
@@ -42,41 +44,46 @@ class Task(Generic[S]):
 
     Attributes:
         shipped: the network, by the number of dimensions.
-        subjects: cuts an object out.
+        subjects: cuts an object out. Of many pieces only the first are taken.
         lessons: endless lessons on endless subjects. Each is answered before the next is asked for.
-        scores: the Dice of each network on one test of a subject.
+        scores: the Dice of each network on one test of a subject. The first is the shipped one.
         lessons_in_all, rate: by the number of dimensions.
+        halved: makes two subjects of a lone one, if that can be done.
     """
 
     name: str
     shipped: Callable[[int], Level]
-    subjects: Callable[[Specimen], list[S]]
+    subjects: Callable[[Specimen], Iterable[S]]
     lessons: Callable[[Generator, Iterator[S]], Iterator[Lesson]]
     scores: Callable[[Generator, S, Sequence[Level]], list[float]]
     lessons_in_all: Mapping[int, int]
     rate: Mapping[int, float]
+    halved: Callable[[S], tuple[S, S]] | None = None
 
     def learn(self, specimens: Sequence[Specimen], share: float, monitor: Monitor) -> Part:
         """From objects in images of one shape of voxel, with a `share` of the usual work.
 
-        A network is tuned on each half of the subjects and tested on the other. Only if that helps is their mean
-        (a model soup: Wortsman et al., 2022) tuned further on all, so the test wastes no example and little work.
+        A network is tuned on each half of the subjects, and what it would add to the mean of the two is tested on the
+        other half. Only if that helps is the mean tuned further on all, so the test wastes no example and little work.
         """
         volume = specimens[0].example.volume
         facts, shipped = (self.name, volume.ndim, volume.channels, len(specimens)), self.shipped(volume.ndim)
 
         def cut_out(specimen: Specimen) -> list[S]:
             monitor.check()
-            return self.subjects(specimen)
+            pieces = itertools.islice(self.subjects(specimen), max(2, SUBJECTS // len(specimens)))
+            longest = np.argmax(extent(specimen.bounds))
+            return sorted(pieces, key=lambda piece: piece.voxel[longest])
 
         subjects = list(itertools.chain(*in_parallel(cut_out, specimens)))
-        if len(subjects) < 2:
+        divisible = list(self.halved(subjects[0])) if len(subjects) == 1 and self.halved else subjects
+        if len(divisible) < 2:
             return Part(*facts)
-        halves, lessons = _halves(subjects), share * self.lessons_in_all[volume.ndim]
+        halves, lessons = _halves(divisible), share * self.lessons_in_all[volume.ndim]
 
         def trial(half: int) -> tuple[dict[str, Array], list[list[float]]]:
             tuned = self._tuned(shipped.arrays, halves[half], TRIAL_SHARE * lessons / 2, half, monitor.silent())
-            rng, networks = np.random.default_rng(half), (shipped, Level(tuned))
+            rng, networks = np.random.default_rng(half), (shipped, Level(_blend(shipped.arrays, tuned, 0.5)))
             tested = itertools.islice(_in_turn(rng, halves[1 - half]), TESTS)
             return tuned, [self.scores(rng, subject, networks) for subject in tested]
 
@@ -84,8 +91,8 @@ class Task(Generic[S]):
         before, after = np.mean(first_scores + second_scores, axis=0).round(4).tolist()
         if not after >= before + LEAST_GAIN:
             return Part(*facts, before, after)
-        soup = {name: (first[name] + second[name]) / 2 for name in first}
-        tuned = self._tuned(soup, subjects, (1 - TRIAL_SHARE) * lessons, 2, monitor)
+        tuned = self._tuned(_blend(first, second, 0.5), subjects, (1 - TRIAL_SHARE) * lessons, 2, monitor)
+        tuned = _blend(shipped.arrays, tuned, len(subjects) / (len(subjects) + SHIPPED_WEIGHT))
         textures = in_parallel(lambda subject: texture(subject.specimen.example.volume, subject.voxel), subjects)
         return Part(*facts, before, after, quantised(tuned), {"textures": np.array(textures)})
 
@@ -96,6 +103,10 @@ class Task(Generic[S]):
         streams = [self.lessons(rng, _in_turn(rng, subjects)) for rng in generators]
         steps, rate = max(1, round(lessons / BATCH)), self.rate[len(subjects[0].voxel)]
         return fine_tune(arrays, lambda _, place: next(streams[place]), steps, BATCH, rate, monitor)
+
+
+def _blend(first: Mapping[str, Array], second: Mapping[str, Array], share: float) -> dict[str, Array]:
+    return {name: array + np.float32(share) * (second[name] - array) for name, array in first.items()}
 
 
 def _halves(subjects: list[S]) -> tuple[list[S], list[S]]:
