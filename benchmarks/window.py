@@ -228,15 +228,14 @@ def finding_more(w):
     labels = window.objects.data
 
     def find():
-        segmenter, occupied = gs.Segmenter(w.image), gs.Occupied(labels)
-        segmenter.solve([occupied, *segmenter.find_similar(gs.Outline(labels == 1), occupied)[0].prompts])
+        gs.segment_all(w.image, labels)
 
     for _ in range(3):
         pairs.append((window.answer(window.key("m", SHIFT)), alone(find)))
         window.press("k")
         window.workspace.choose_roles(window.workspace.source().roles)  # Empties the caches.
         window.rest()
-    compare("find more", pairs)
+    compare("find all", pairs)
 
 
 def tracing(w):

@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 from .energy import FREE
 from .errors import InputError
 from .grid import corners, whole_region
+from .instances.matches import Match, find_matches
 from .learned.network import Level, Tuned, checked_model
 from .monitor import Monitor
 from .prompts import Box, Occupied, Outline, Prompt, Seeds
 from .result import Result
-from .series import similar
-from .series.similar import Match
 from .settings import Settings
 from .solvers import auto, coarse_to_fine, grabcut, graphcut, guided, onecut, refine, several, slices, template
 from .solvers.certify import certified_cut
@@ -133,7 +132,9 @@ class Segmenter:
         """Objects like the one that fills `example`, the likest first. `occupied` holds those already found."""
         if not isinstance(example, Outline):
             raise InputError("Give the example as gs.Outline(mask), with the mask of one object.")
-        return similar.find(self._job([example, *([occupied] if occupied else [])], monitor), _usual)
+        others = [occupied] if occupied else []
+        marks = Marks([example, *others], self._volume.shape)
+        return find_matches(self._volume, marks, lambda own: self.solve([*own, *others]), monitor or Monitor())
 
     def propose(self, prompts: Iterable[Prompt] = (), count: int = 10, monitor: Monitor | None = None) -> list[Result]:
         """Up to `count` distinct objects, the most plausible first: anywhere, or those that the prompts might mean.

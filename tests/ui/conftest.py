@@ -7,7 +7,7 @@ from napari.components import ViewerModel
 from napari_graphseg.io.project import places
 from napari_graphseg.io.project.prompt_kinds import KINDS
 from napari_graphseg.ui import precompile, warmup
-from napari_graphseg.ui.controllers import loop
+from napari_graphseg.ui.controllers import learning, loop
 from napari_graphseg.ui.layers.own_layers import Use
 from napari_graphseg.ui.menus import reader
 from napari_graphseg.ui.session import Session
@@ -105,6 +105,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def brief_tightening(monkeypatch):
     monkeypatch.setattr(loop, "TIGHTEN_SECONDS", 0.05)
+
+
+@pytest.fixture(autouse=True)
+def no_learning_unasked(monkeypatch):
+    """A model would arrive at a time that depends on the clock."""
+    monkeypatch.setattr(learning, "PATIENCE_SECONDS", float("inf"))
 
 
 @pytest.fixture(autouse=True)

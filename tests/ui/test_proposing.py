@@ -1,14 +1,16 @@
-"""Other readings, templates, and finding more like an object, with no window."""
+"""Other readings, templates, and finding all the rest, with no window."""
 
+import dask.array
 import numpy as np
 import tifffile
 from pictures import DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, dice, photograph
 from scenes import ball
-from scipy import ndimage
 
 from napari_graphseg import Reading, Template, cli
+from napari_graphseg.ui.layers.own_layers import Use
 
-FLOCK = sum(ball((80, 110), centre, 9) for centre in [(18, 18), (20, 55), (22, 92), (58, 25), (60, 80)]) > 0
+CENTRES = [(18, 18), (20, 55), (22, 92), (58, 25), (60, 78)]
+FLOCK = sum(ball((80, 110), centre, 9) for centre in CENTRES) > 0
 SWARM = sum(ball((20, 32, 72), centre, 6) for centre in [(10, 15, 12), (9, 17, 36), (11, 15, 60)]) > 0
 
 
@@ -67,39 +69,59 @@ def test_an_accepted_object_serves_as_the_shape(desk, tmp_path):
     assert np.array_equal(desk.controller.options.shape[1].mask, template.mask)
 
 
-def test_matches_are_accepted_skipped_corrected_and_undone(desk, tmp_path):
+def proposed(desk):
+    return desk.workspace.find(Use.PROPOSALS).data
+
+
+def test_all_are_proposed_and_then_rejected_added_to_and_accepted(desk, tmp_path):
     open_file(desk, tmp_path, photograph(FLOCK))
-    desk.accept_boxes(((6, 6), (30, 30)))
-    desk.do("find_more")
-    first = desk.preview.copy()
-    assert desk.controller.status.message.startswith("Match 1 of 4")
-    desk.do("accept")
-    assert np.array_equal(desk.objects == 2, first != 0) and "Match 2" in desk.controller.status.message
+    session = desk.session
+    desk.do(session.proposals.find_all)
+    assert session.message.message.startswith("5 proposals") and dice(proposed(desk), FLOCK) > 0.85
+    for centre in CENTRES[:4]:
+        session.tools.click_at(np.array(centre, float))
     desk.do("undo")
-    assert np.array_equal(desk.preview, first) and desk.objects.max() == 1
-    desk.do("skip")
-    edge = tuple(np.argwhere(desk.preview)[0])
-    desk.click(edge, label=0)
-    desk.do("accept_all")
-    assert desk.objects.max() == 4 and not desk.objects[first != 0].any() and not desk.objects[edge]
-    assert dice(desk.objects + first, FLOCK) > 0.85 and replays(desk, tmp_path)
-    last = desk.objects == 4
+    assert [bool(proposed(desk)[centre]) for centre in CENTRES] == [False] * 3 + [True] * 2
+    assert not desk.controller.marks
+    desk.box((6, 6), (30, 30))
+    desk.box((8, 43), (32, 67))
+    assert desk.objects[CENTRES[0]] == 1 and len(desk.controller.marks) == 1
+    desk.do(session.proposals.accept)
+    assert [bool(desk.objects[centre]) for centre in CENTRES] == [True, True, False, True, True]
+    assert not proposed(desk).any() and replays(desk, tmp_path)
+    assert all(0.5 < item.expected_dice <= 1 for item in desk.project.review_queue())
+    desk.do("undo")
+    assert desk.objects.max() == 1 and proposed(desk)[CENTRES[3]] and desk.preview[CENTRES[1]]
+    desk.do("redo")
     desk.do("reopen", 4)
-    assert np.array_equal(desk.preview != 0, last)
-    for _ in range(2):
-        desk.do("undo")
-    assert desk.objects.max() == 1 and "Match 2" in desk.controller.status.message
-    desk.do("clear")
-    assert desk.controller.review is None and not desk.preview.any()
+    assert np.array_equal(desk.preview != 0, desk.objects == 4)
 
 
-def test_matches_in_a_frame_of_a_volume(desk):
+def test_a_box_replaces_a_proposal_and_the_rest_outlast_the_dock(desk, tmp_path):
+    open_file(desk, tmp_path, photograph(FLOCK))
+    desk.do(desk.session.proposals.find_all)
+    desk.box((6, 6), (30, 30))
+    desk.do(desk.session.accept)
+    desk.close()
+    desk.open_dock()
+    assert desk.objects[CENTRES[0]] and desk.session.message.message.startswith("4 proposals")
+    desk.do(desk.session.clear)
+    assert desk.objects.max() == 1 and not proposed(desk).any() and not desk.project.rejections(0)
+
+
+def test_all_in_a_frame_of_a_volume(desk):
     options = {"scale": (1, 0.5, 0.5, 0.5), "translate": (0, 9, -4, 2)}
     desk.open(np.stack([photograph(SWARM, 1), photograph(SWARM)]), axis_labels=("t", "z", "y", "x"), **options)
+    desk.viewer.dims.set_current_step(0, 1)
     desk.accept_boxes(((1, 10, 6, 3), (1, 10, 24, 21)))
-    desk.do("find_more")
-    assert desk.preview[desk.viewer.dims.current_step[:2]].any()
-    for _ in range(2):
-        desk.do("accept")
-    assert "last match" in desk.controller.status.message and not desk.objects[0].any()
-    assert dice(desk.objects[1], SWARM) > 0.8 and ndimage.label(desk.objects[1])[1] == 3
+    desk.do(desk.session.proposals.find_all)
+    desk.do(desk.session.accept)
+    assert dice(desk.objects[1], SWARM) > 0.8 and desk.objects.max() == 3 and not desk.objects[0].any()
+
+
+def test_a_lazy_image_is_searched_in_the_view_without_the_objects_that_it_cuts(desk):
+    image = desk.open(dask.array.from_array(photograph(FLOCK)))
+    image.corner_pixels = np.array([(0, 0), (79, 91)])
+    desk.do(desk.session.proposals.find_all)
+    assert [bool(proposed(desk)[centre]) for centre in CENTRES] == [True, True, False, True, True]
+    assert "in the view" in desk.workspace.news

@@ -48,6 +48,29 @@ def trace(ndim: int) -> None:
         gs.trace_tree(_cube(ndim), (10,) * ndim)
 
 
+def proofread(ndim: int) -> None:
+    cube = _cube(ndim)
+    cubes = np.concatenate([number * cube for number in range(1, 5)]).astype(int)
+    gs.proofread(cubes > 0, cubes)
+    gs.proofread(cube, cube > 0)  # One object alone is judged by the other network.
+
+
+def find_all(ndim: int) -> None:
+    gs.segment_all(_cube(ndim))
+    segment(ndim, "auto")  # Whether a model suits an image is told as for a box.
+
+
+def learn(ndim: int) -> None:
+    """One step of tuning, as real examples would take seconds."""
+    from ..learned.features import FEATURES, GRID
+    from ..learned.network import trained
+    from ..learned.tuning import Lesson, fine_tune
+
+    lesson = Lesson(np.ones((FEATURES, *GRID[ndim]), np.float32), np.ones_like)
+    fine_tune(trained(ndim).arrays, lambda *_: lesson, 1, 2, 1e-4, gs.Monitor())
+    gs.learn([gs.Example(_cube(ndim), _cube(ndim) > 0)])
+
+
 def cosegment(ndim: int, method: str) -> None:
     if method in ("auto", "objects"):
         segment(ndim, "auto", "reading")  # These choose among proposals, of which a box needs far fewer.

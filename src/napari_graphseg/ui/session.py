@@ -11,9 +11,12 @@ from .controllers.cases import CasesController
 from .controllers.contrast import ContrastController
 from .controllers.cosegment import CosegmentController
 from .controllers.files import FilesController
+from .controllers.learning import LearningController
 from .controllers.masks import MasksController
 from .controllers.objects import ObjectsController
 from .controllers.planes import PlanesController
+from .controllers.proofreading import ProofreadingController
+from .controllers.proposals import ProposalsController
 from .controllers.segment import SegmentController
 from .controllers.trace import TraceController
 from .controllers.tracking import TrackingController
@@ -35,15 +38,24 @@ class Session:
         self.workspace = workspace = Workspace(viewer, post)
         self.tools = Tools(workspace)
         self.segment, self.trace = SegmentController(workspace, self.tools), TraceController(workspace, self.tools)
-        self.objects, self.files = ObjectsController(workspace, self.tools), FilesController(workspace)
+        self.proofreading = ProofreadingController(workspace)
+        self.objects, self.files = (
+            ObjectsController(workspace, self.tools, self.proofreading),
+            FilesController(workspace),
+        )
         self.assessment = AssessmentController(workspace, self.segment, self.objects)
         self.trees = TreesController(workspace, self.tools, self.trace)
         self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)
         self.planes, self.contrast = PlanesController(workspace, self.tools), ContrastController(workspace, self.tools)
         self.objects.visited.connect(self.planes.return_to_sliders)
         self.masks = MasksController(workspace, lambda: self.loop.status)
+        self.masks.taken_in.connect(self.proofreading.start)
+        self.proofreading.visited.connect(self.planes.return_to_sliders)
         self.cases = CasesController(workspace, self.files, self.masks)
+        self.learning = LearningController(workspace, lambda: self.is_busy)
+        self.proposals = ProposalsController(workspace, self.tools, self.segment, self.learning)
         self._working = (
+            self.proposals,
             self.segment,
             self.trace,
             self.trees,
@@ -51,6 +63,7 @@ class Session:
             self.cosegment,
             self.files,
             self.masks,
+            self.proofreading,
             self.cases,
         )
         self._controllers: list[Controller] = [
@@ -59,6 +72,7 @@ class Session:
             self.assessment,
             self.planes,
             self.contrast,
+            self.learning,
         ]
         self.message = Status()
         for controller in self._controllers:
@@ -89,12 +103,29 @@ class Session:
         helpers = self.cases.lister, self.trees.lister, self.trace.live.worker, self.assessment.worker
         return any(worker.busy for worker in (*helpers, *(controller.worker for controller in self._working)))
 
+    def accept(self) -> None:
+        """The mend that the review shows, or else the preview."""
+        if self.proofreading.shown is not None:
+            self.proofreading.mend()
+        elif self.proposals.shown is not None and not self.loop.marks:
+            self.proposals.accept()
+        else:
+            self.loop.accept()
+
+    def clear(self) -> None:
+        if self.proofreading.shown is not None:
+            self.proofreading.put_away()
+        elif self.proposals.shown is not None and not self.loop.marks:
+            self.proposals.drop()
+        else:
+            self.loop.clear()
+
     def figures(self) -> list[Figure]:
         """What is drawn over the canvas. It is hidden with the centrelines' layer."""
         shown = self.workspace.shown
         if shown is None or (shown.centrelines is not None and not shown.centrelines.visible):
-            return []
-        return [*shown.figures, *self.trace.figures(), *self.trees.figures()]
+            return self.proofreading.figures()
+        return [*shown.figures, *self.proofreading.figures(), *self.trace.figures(), *self.trees.figures()]
 
     def _on_status(self, status: Status) -> None:
         self.message = status

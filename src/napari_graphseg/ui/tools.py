@@ -1,6 +1,6 @@
 """What the mouse does: each tool is a layer of the plugin in one of napari's modes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,9 @@ class Tools:
         self._workspace, self._viewer = workspace, workspace.viewer
         self._chosen: Tool | None = None
         self.clicks_flip = True  # Whether the box tool's click inside the preview says background.
+        self.takes_click: Callable[[Array], bool] = lambda _: (
+            False
+        )  # Has the box tool's clicks beside the preview first.
         self.is_pressed = False
         self._connections = Connections()
         self._connections.add(self._viewer.layers.selection.events.active, self._on_active)
@@ -142,6 +145,8 @@ class Tools:
             self.pointed.emit(tool, place)
             return
         kind, is_box = KIND_OF[tool], KIND_OF[tool].layer == "shapes"
+        if is_box and not self._in_preview(place[None])[0] and self.takes_click(place):
+            return
         is_first = is_box and not is_right and not workspace.prompts.marks[SEGMENT]
         if is_first and (id := self.object_at(place)) and (adds or workspace.project.set_of(id) == workspace.label_set):
             self.picked_at.emit(place)

@@ -292,9 +292,9 @@ class Workspace(LayerRoles):
         if (layer := self.find(use)) is None:
             layer = build_layer(use, self.source())
             self.uses[layer] = use
-            if use in (Use.PREVIEW, Use.UNCERTAINTY):
+            if use in (Use.PREVIEW, Use.UNCERTAINTY, Use.PROPOSALS):
                 self._previews[use] = Preview(layer)
-            if use is not Use.UNCERTAINTY:
+            if use not in (Use.UNCERTAINTY, Use.PROPOSALS):
                 self.prompts.watch(layer, use)
             self.made.emit(add_layer(layer, self.viewer))
         return layer
@@ -355,7 +355,7 @@ class Workspace(LayerRoles):
     def _on_change(self, change: Change | None) -> None:
         if (project := self._heard) is None or self.shown is None:
             return
-        if change is not None and (change.ids or change.touches("marks/")):
+        if change is not None and (change.ids or change.touches("marks/") or change.touches("proposals/")):
             self.news = ""
         self.selection = tuple(id for id in self.selection if id in project)
         self.label_set = min(self.label_set, len(project.label_sets) - 1)

@@ -19,14 +19,17 @@ from ...tracing.tree import Tree
 from ..classes import LabelClass
 from .excerpts import Excerpt
 from .inferred import Inferred
-from .marks import Mark, Reopened, Review
+from .marks import Mark, Reopened
 from .masks import Mask
+from .models import Learned, StoredModel
+from .proposals import Proposals
 from .records import Certificate, Cut, ImageInfo, Scene, Traced, TracedTree
 
 SMALL_ARRAY = 16  # Values. Up to here an array of numbers is written out, as a click's or a box's is.
-_RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, LabelClass, Mark, Mask, Reopened, Review, Scene
+_RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, LabelClass, Mark, Mask, Reopened, Scene
 _TRACES = Traced, TracedTree, Tree, TreeClicks
-_TYPES = {kind.__name__: kind for kind in (*get_args(Prompt), *_RECORDS, *_TRACES)}
+_LEARNING = Learned, Proposals, StoredModel
+_TYPES = {kind.__name__: kind for kind in (*get_args(Prompt), *_RECORDS, *_TRACES, *_LEARNING)}
 
 
 def pack(array: Array) -> bytes:

@@ -26,7 +26,7 @@ def as_area(mark: Mark, erases: bool) -> Mark:
 
 def as_beginning(mark: Mark) -> Mark:
     """The mark as the first of a new object."""
-    return replace(mark, use=BOXES.name if mark.use == ADDED_AREAS.name else mark.use, reopens=None, review=None)
+    return replace(mark, use=BOXES.name if mark.use == ADDED_AREAS.name else mark.use, reopens=None)
 
 
 def known_slices(marks: Sequence[Mark]) -> dict[tuple[int, int], Mark]:
@@ -53,7 +53,7 @@ def mark_right(answer: Answer, axis: int, index: int) -> Mark:
         crop = bounding_region(plane)
         known = KnownSlice(plane[crop], axis, index, np.delete(corners(region)[0], axis) + corners(crop)[0])
     reopens = request.reopened and replace(request.reopened, as_solved=False)
-    return replace(slice_mark(known, request.frame, request.shape), reopens=reopens, review=request.marks[0].review)
+    return replace(slice_mark(known, request.frame, request.shape), reopens=reopens)
 
 
 def may_begin_another(request: Request, before: Answer) -> bool:
@@ -64,7 +64,7 @@ def may_begin_another(request: Request, before: Answer) -> bool:
     if (mark := request.marks[len(earlier)]).use not in (BOXES.name, ADDED_AREAS.name, OBJECT_CLICKS.name):
         return False
     region, labels, _ = before.edited()
-    if request.options.several or request.marks[0].review or not labels.any():
+    if request.options.several or not labels.any():
         return False
     spacing = np.ones(labels.ndim) if request.pixels.spacing is None else np.array(request.pixels.spacing, float)
     spacing /= spacing.min()

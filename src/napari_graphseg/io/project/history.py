@@ -9,7 +9,8 @@ from ...errors import InputError
 from .tables import Change, Tables
 
 UNDO_STEPS = 1000
-_UNRECORDED = ("image", "note/", "samples")  # Documents that say how the annotation is kept, and are no part of it.
+# Documents that say how the annotation is kept or made, and are no part of it.
+_UNRECORDED = ("image", "model/", "note/", "samples")
 
 
 @dataclass

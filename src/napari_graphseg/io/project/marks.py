@@ -4,7 +4,7 @@ import uuid
 from dataclasses import dataclass, field
 
 from ...grid import Array
-from ...prompts import Box, Prompt, Seeds
+from ...prompts import Box, Prompt
 from .prompt_kinds import BOXES
 from .records import Frame
 
@@ -26,16 +26,6 @@ class Reopened:
 
 
 @dataclass(frozen=True, eq=False)
-class Review:
-    """The box and the seed of each match of the object `example`, and which of them is on show."""
-
-    example: int
-    frame: Frame
-    matches: tuple[tuple[Box, Seeds], ...]
-    index: int = -1
-
-
-@dataclass(frozen=True, eq=False)
 class Mark:
     """One shape, click or stroke.
 
@@ -47,7 +37,6 @@ class Mark:
         depth: the half-open range of slices that the annotator gave to a flat shape.
         reading: the rank of the reading that was chosen after this mark, and how many there were, or 0.
         stands_for: the prompts that it was drawn to show, if it does not make its own.
-        review: the match that it proposes or corrects.
         uid: stays the same when the mark is amended.
     """
 
@@ -60,7 +49,6 @@ class Mark:
     reading: tuple[int, int] | None = None
     stands_for: tuple[Prompt, ...] = ()
     reopens: Reopened | None = None
-    review: Review | None = None
     uid: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property

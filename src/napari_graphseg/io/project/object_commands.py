@@ -16,8 +16,8 @@ from .fingerprint import is_sampled
 from .inferred import Station
 from .marks import Mark
 from .masks import Mask, ids_in
+from .model_commands import ModelCommands
 from .records import Candidate, Frame, Record, Step, masks_in
-from .saving import Saving
 from .store import review_key
 from .tables import frame_key
 from .tree_space import shared_out
@@ -25,7 +25,7 @@ from .tree_space import shared_out
 LARGEST_EDIT = 2**27  # Voxels in the box of an object that is reshaped.
 
 
-class ObjectCommands(Saving):
+class ObjectCommands(ModelCommands):
     """A part of `Project`."""
 
     # Making objects
@@ -69,6 +69,7 @@ class ObjectCommands(Saving):
                 owner = self.covering(frame, wanted, number)
                 taken = "all of it lies in other objects" if owner is None else f"it lies in {self.title(owner)}"
                 raise InputError(f"There is nothing to accept: {taken if wanted else 'no object was found there'}.")
+            self._keep_learned()
             self.history.name_step(f"accept {_objects(ids)}")
         return ids
 
@@ -309,6 +310,8 @@ class ObjectCommands(Saving):
 
     def _describe(self, record: Record) -> None:
         self._tables.put_row(record.id, (record.name, frame_key(record.frame), record.label_class))
+        for step in record.steps:
+            self._keep_model(step.model)
         document = {name: getattr(record, name) for name in ("steps", "trees", "notes", "elsewhere")}
         self._tables.store(f"object/{record.id}", document)
 

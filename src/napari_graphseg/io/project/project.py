@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...errors import InputError
-from ...grid import Array
+from ...grid import Array, Region
 from ...monitor import Monitor
 from ...prompts import Box, Occupied, Prompt, Seeds
 from ...settings import Settings
@@ -25,16 +25,21 @@ from ..segmentation import check_export, export_format, write_segmentation
 from . import export, levels, places
 from .database import SUFFIX, Database
 from .excerpts import watch
+from .finding import find_all
 from .following import Series, Tracker
 from .records import Candidate, Frame, ImageInfo, Traced, TracedTree
 from .store import image_document
 
 if TYPE_CHECKING:
+    from ...learning import Model
     from ..table import Row
 
 from .case import as_annotated, with_values_of
 from .importing import ImportCommands
 from .masks import Mask
+from .models import digest_of_model, unpacked
+from .proofreading import ProofreadingCommands
+from .proposal_commands import ProposalCommands
 from .review import ReviewItem, ReviewQueue
 from .saving import PathLike
 from .tree_commands import TreeCommands
@@ -43,7 +48,7 @@ from .tree_space import TreeSpace
 REPORTED_ROWS = 50  # Objects that are measured between two reports of progress.
 
 
-class Project(ImportCommands, TreeCommands):
+class Project(ImportCommands, ProofreadingCommands, ProposalCommands, TreeCommands):
     """Opens the project at `path` or, given an image file, the image's project, which is begun beside it if need be.
 
     There is no saving: a command is on the disk when it returns, and `undo` takes it back. One that raises `InputError`
@@ -131,7 +136,7 @@ class Project(ImportCommands, TreeCommands):
                 for task in ("segment", "trace"):
                     marks = [mark for mark in self.marks(task) if not mark.reopens]
                     self.set_marks(task, [levels.moved(mark, former.shape, image.shape) for mark in marks])
-                self._tables.store("samples", None)
+                self._tables.clear(["samples", *self._tables.texts("proposals/"), *self._tables.texts("rejected/")])
                 self._tables.put_document("image", image_document(image, self.path))
         finally:
             if self._stored_image().shape == image.shape:
@@ -159,10 +164,14 @@ class Project(ImportCommands, TreeCommands):
         from ...segmenter import Segmenter  # Loads numba.
 
         at, number = self._frame(frame), self.find_set(label_set)
-        segmenter = Segmenter(*self.case.pixels(at), **settings)
+        model = self.model_for("masks", self.find_class(label_class))
+        if "model" in settings:
+            raise InputError("A project keeps the models that it solves with. Give this one to use_model first.")
+        segmenter = Segmenter(*self.case.pixels(at), model=unpacked(model), **settings)
         self.history.catch_up()
         given = watch([Occupied(self.labels(at, number)), *prompts])
-        found = Candidate.each(self.case.scene(at), given, Settings(**settings), segmenter.solve(given, monitor))
+        result = segmenter.solve(given, monitor)
+        found = Candidate.each(self.case.scene(at), given, Settings(**settings), result, digest_of_model(model))
         if not found and (owner := self._owner(given, at, number)) is not None:
             raise InputError(f"Those prompts lie in {self.title(owner)}. To nest an object, give another label_set.")
         return self.accept([replace(own, name=name) for own in found.values()], at, label_class, number)[0]
@@ -182,7 +191,9 @@ class Project(ImportCommands, TreeCommands):
 
         at = self._frame(frame)
         pixels, spacing, channel_axis = self.case.pixels(at)
-        step = Traced.of(self.case.scene(at), points, trace(pixels, points, spacing, channel_axis, monitor=monitor))
+        model = self.model_for("traces", self.find_class(label_class))
+        found = trace(pixels, points, spacing, channel_axis, model=unpacked(model), monitor=monitor)
+        step = Traced.of(self.case.scene(at), points, found, digest_of_model(model))
         coarseness = np.divide(self.case.image.spatial_shape, self.image.shape)
         return self.accept(
             [Candidate((step,), name=name, trees=(step.tree(at, coarseness),))], at, label_class, label_set
@@ -202,16 +213,59 @@ class Project(ImportCommands, TreeCommands):
     ) -> int:
         """Trace a tree as `gs.trace_tree` does, accept it and return its id."""
         at = self._frame(frame)
-        candidate = self.tree_candidate(TreeClicks.of(root, tips, keep_doubtful), at, monitor)
+        candidate = self.tree_candidate(
+            TreeClicks.of(root, tips, keep_doubtful), at, monitor, self.find_class(label_class)
+        )
         return self.accept([replace(candidate, name=name)], at, label_class, label_set)[0]
 
-    def tree_candidate(self, clicks: TreeClicks, frame: Frame, monitor: Monitor | None = None) -> Candidate:
-        """The tree that these clicks make, ready to be accepted. The project is only read."""
+    def tree_candidate(
+        self, clicks: TreeClicks, frame: Frame, monitor: Monitor | None = None, value: int = 0
+    ) -> Candidate:
+        """The tree that these clicks make with the model of a class, ready to be accepted. The project is only read."""
         from ...tracing.tree_tracer import TreeTracer  # Loads numba.
 
-        result, space = TreeTracer(*self.case.pixels(frame)).trace(clicks, monitor), TreeSpace.of(self)
+        model = self.model_for("traces", value)
+        result, space = TreeTracer(*self.case.pixels(frame), unpacked(model)).trace(clicks, monitor), TreeSpace.of(self)
         tree = replace(space.stored(result.tree.scaled(space.spacing)), frame=frame)
-        return Candidate((TracedTree.of(self.case.scene(frame), clicks, result),), trees=(tree,))
+        return Candidate(
+            (TracedTree.of(self.case.scene(frame), clicks, result, digest_of_model(model)),), trees=(tree,)
+        )
+
+    def learn(self, label_class: str | int | None = None, monitor: Monitor | None = None) -> "Model | None":
+        """Learn a class if enough has changed, as the viewer does by itself, and return the model that it then has.
+
+        The examples are the objects that a person made, corrected or reviewed, here and in the latest other images of
+        the folder. The class's new objects are solved with the model.
+        """
+        from .learning import Survey  # It opens other projects.
+
+        self.history.catch_up()
+        with Survey(self, value := self.find_class(label_class), monitor or Monitor()) as survey:
+            if survey.is_due():
+                survey.learn()
+        if survey.learned is not self.learned(value):
+            self.set_learned(survey.learned, value)
+        return unpacked(survey.learned.model)
+
+    def find_all(
+        self,
+        frame: Frame | int = (),
+        region: Region | None = None,
+        *,
+        label_class: str | int | None = None,
+        label_set: str | int = 0,
+        monitor: Monitor | None = None,
+    ) -> int:
+        """Propose the class's other objects as `gs.segment_all` does, and return how many. See `accept_proposals`.
+
+        Args:
+            region: slices of the frame, if only a part is to be searched.
+        """
+        at, value, number = self._frame(frame), self.find_class(label_class), self.find_set(label_set)
+        self.history.catch_up()
+        proposals = find_all(self, at, region, value, number, monitor or Monitor())
+        self.set_proposals(proposals)
+        return proposals.count
 
     def track(
         self,

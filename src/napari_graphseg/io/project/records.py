@@ -124,7 +124,10 @@ class Certificate:
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """One solve. `mask` is where its result had `label`, before any correction by hand."""
+    """One solve. `mask` is where its result had `label`, before any correction by hand.
+
+    `model` is, in every kind of step, the digest of the model that it was solved with, or "" for the shipped one.
+    """
 
     scene: Scene
     prompts: tuple[Prompt, ...]
@@ -132,12 +135,23 @@ class Cut:
     label: int
     mask: Mask
     certificate: Certificate
+    model: str = ""
 
     @classmethod
-    def of(cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result, label: int = 1) -> "Cut":
+    def of(
+        cls,
+        scene: Scene,
+        prompts: Iterable[Prompt],
+        settings: Settings,
+        result: Result,
+        label: int = 1,
+        model: str = "",
+    ) -> "Cut":
         """`prompts` came from `watch`, and were solved since."""
         mask = Mask.of_crop(result.region, result.region_labels == label)
-        return cls(scene, tuple(map(detach, prompts)), asdict(settings), label, mask, Certificate.of(result, label))
+        return cls(
+            scene, tuple(map(detach, prompts)), asdict(settings), label, mask, Certificate.of(result, label), model
+        )
 
     @property
     def method(self) -> str:
@@ -155,11 +169,12 @@ class Traced:
     length: float
     mask: Mask
     certificate: Certificate
+    model: str = ""
 
     @classmethod
-    def of(cls, scene: Scene, clicks: ArrayLike, trace: "Trace") -> "Traced":
+    def of(cls, scene: Scene, clicks: ArrayLike, trace: "Trace", model: str = "") -> "Traced":
         points, mask = as_voxels(clicks, "The clicks", 2), Mask.of_voxels(trace.voxels)
-        return cls(scene, points, trace.path, trace.radii, trace.length, mask, Certificate.of(trace))
+        return cls(scene, points, trace.path, trace.radii, trace.length, mask, Certificate.of(trace), model)
 
     @property
     def method(self) -> str:
@@ -182,10 +197,11 @@ class TracedTree:
     clicks: TreeClicks
     mask: Mask
     certificate: Certificate
+    model: str = ""
 
     @classmethod
-    def of(cls, scene: Scene, clicks: TreeClicks, result: "TreeTrace") -> "TracedTree":
-        return cls(scene, clicks, Mask.of_voxels(result.voxels), Certificate.of(result.latest()))
+    def of(cls, scene: Scene, clicks: TreeClicks, result: "TreeTrace", model: str = "") -> "TracedTree":
+        return cls(scene, clicks, Mask.of_voxels(result.voxels), Certificate.of(result.latest()), model)
 
     @property
     def method(self) -> str:
@@ -258,12 +274,12 @@ class Candidate:
 
     @classmethod
     def each(
-        cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result
+        cls, scene: Scene, prompts: Iterable[Prompt], settings: Settings, result: Result, model: str = ""
     ) -> dict[int, "Candidate"]:
         """One for each label of a result. `prompts` came from `watch`, and were solved since."""
         given = tuple(map(detach, prompts))
         return {
-            label: cls((Cut(scene, given, asdict(settings), label, mask, Certificate.of(result, label)),))
+            label: cls((Cut(scene, given, asdict(settings), label, mask, Certificate.of(result, label), model),))
             for label, mask in masks_in(result.region, result.region_labels).items()
         }
 

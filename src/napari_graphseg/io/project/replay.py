@@ -9,6 +9,7 @@ from ...errors import InputError
 from ...monitor import Monitor
 from ...settings import Settings
 from .case import Case, read_case
+from .models import StoredModel, unpacked
 from .project import Project
 from .records import VERSION, Cut, Frame, ImageInfo, Record, Step, Traced, TracedTree
 
@@ -52,7 +53,10 @@ class Replay:
         for frame in [own.frame for own in self.project.record(id).by_frame]:
             record = self.project.record(id).in_frame(frame)
             cases = [self._case_of(step, frame) for step in record.steps]
-            steps = tuple(_again(step, case, frame, monitor) for step, case in zip(record.steps, cases, strict=True))
+            steps = tuple(
+                _again(step, case, frame, self.project.stored_model(step.model), monitor)
+                for step, case in zip(record.steps, cases, strict=True)
+            )
             pairs = zip(record.steps, steps, strict=True)
             if count := sum(((old.mask - new.mask) | (new.mask - old.mask)).count for old, new in pairs):
                 self.differences[id] += count
@@ -77,17 +81,18 @@ class Replay:
             project.paint_voxels(frame, kept.voxels(), 0, saved.label_set)
 
 
-def _again(step: Step, case: Case, frame: Frame, monitor: Monitor | None) -> Step:
+def _again(step: Step, case: Case, frame: Frame, stored: StoredModel | None, monitor: Monitor | None) -> Step:
     from ...segmenter import Segmenter  # These load numba.
     from ...tracing.tracer import trace
     from ...tracing.tree_tracer import TreeTracer
 
-    scene, channels = step.scene, case.fingerprints(frame)
+    scene, channels, model = step.scene, case.fingerprints(frame), unpacked(stored)
     pixels, _, channel_axis = case.pixels(frame, [channels.index(channel) for channel in scene.channels])
     if isinstance(step, Traced):
-        return Traced.of(scene, step.clicks, trace(pixels, step.clicks, scene.spacing, channel_axis, monitor=monitor))
+        found = trace(pixels, step.clicks, scene.spacing, channel_axis, model=model, monitor=monitor)
+        return Traced.of(scene, step.clicks, found, step.model)
     if isinstance(step, TracedTree):
-        tree = TreeTracer(pixels, scene.spacing, channel_axis).trace(step.clicks, monitor)
-        return TracedTree.of(scene, step.clicks, tree)
-    result = Segmenter(pixels, scene.spacing, channel_axis, **step.settings).solve(step.prompts, monitor)
-    return Cut.of(scene, step.prompts, Settings(**step.settings), result, step.label)
+        tree = TreeTracer(pixels, scene.spacing, channel_axis, model).trace(step.clicks, monitor)
+        return TracedTree.of(scene, step.clicks, tree, step.model)
+    result = Segmenter(pixels, scene.spacing, channel_axis, model=model, **step.settings).solve(step.prompts, monitor)
+    return Cut.of(scene, step.prompts, Settings(**step.settings), result, step.label, step.model)

@@ -94,7 +94,7 @@ class Saving(Store):
         self.history.catch_up()
         copy = type(self).__new__(type(self))
         copy._open(self._database.in_memory(), self.image, autosave=False)
-        copy._case = self._case
+        copy._case, copy._learned, copy._models = self._case, dict(self._learned), self._models
         return copy
 
     def save_as(self, path: PathLike, overwrite: bool = False) -> None:

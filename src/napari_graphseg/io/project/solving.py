@@ -20,8 +20,10 @@ from ..prompt_shapes import Depth, Flat, area_of, enclose, flatten, group, raste
 from .excerpts import watch
 from .marks import ENCLOSING, Mark, Reopened, latest_frame
 from .masks import Mask
+from .models import StoredModel, digest_of_model, unpacked
 from .prompt_kinds import BOXES, CORRECTIONS, KINDS, STROKES, Options
-from .records import Candidate, Frame, Scene, masks_in
+from .proposals import WithProposals
+from .records import Candidate, Cut, Frame, Scene, masks_in
 from .reopening import Details, given_for
 from .store import Store
 
@@ -61,6 +63,7 @@ class Request:
     options: Options = field(default_factory=Options)
     label_set: int = 0
     key: object = None
+    model: StoredModel | None = None
 
     @classmethod
     def of(
@@ -72,18 +75,24 @@ class Request:
         label_set: int = 0,
         prior: Sliceable | None = None,
         frame: Frame = (),
+        label_class: int = 0,
     ) -> "Request":
         """For the marks of the frame that was drawn on last or, if there are none, for `frame`."""
         marks, case = latest_frame(marks), project.case
         frame = marks[-1].frame if marks else frame
-        given: tuple[Occupied | Prior, ...] = (Occupied(project.labels(frame, label_set)),)
+        given: tuple[Occupied | Prior, ...] = (Occupied(_neighbours(project, marks, frame, label_set)),)
+        model = project.model_for("masks", label_class)
         reopened = next((mark.reopens for mark in marks if mark.reopens), None)
         if reopened is not None and (own := project.set_of(reopened.id)) is not None:
             is_as_solved = all(mark.reopens and mark.reopens.as_solved for mark in _without_edits(marks))
             label_set, given = own, given_for(project, reopened, frame, is_as_solved)
+            # With another model, its prompts would give another mask.
+            steps = project.record(reopened.id).in_frame(frame).steps
+            model = project.stored_model(next((step.model for step in steps if isinstance(step, Cut)), ""))
         elif prior is not None:
             given += (Prior(prior, options.drawn_axis if len(project.image.shape) == 3 else None),)
-        return cls(frame, marks, case.pixels(frame), given, settings, options, label_set, (case, frame, settings))
+        key = case, frame, settings, digest_of_model(model)
+        return cls(frame, marks, case.pixels(frame), given, settings, options, label_set, key, model)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -157,7 +166,7 @@ class Answer:
         is_as_solved = self.solved is not None and np.array_equal(self.solved.region_labels, self.result.region_labels)
         if self.solved is not None:  # Only a solve that ran to its end is a step, since only that can be replayed.
             best = self.result if is_as_solved else self.solved  # Its bound may have been tightened.
-            cuts = Candidate.each(scene, self.prompts, self.request.settings, best)
+            cuts = Candidate.each(scene, self.prompts, self.request.settings, best, digest_of_model(self.request.model))
         candidates = list(cuts.values())
         if edited_energy is not None or not is_as_solved:
             masks = masks_in(region, labels)
@@ -187,7 +196,8 @@ class Solver:
         from ...segmenter import Segmenter  # Loads numba, so not on the window's thread.
 
         if self._segmenter is None or request.key is None or request.key != self._segmenter[0]:
-            self._segmenter = request.key, Segmenter(*request.pixels, **asdict(request.settings))
+            segmenter = Segmenter(*request.pixels, model=unpacked(request.model), **asdict(request.settings))
+            self._segmenter = request.key, segmenter
         return self._segmenter[1]
 
     def count_readings(self, request: Request, monitor: Monitor) -> int:
@@ -211,7 +221,7 @@ class Solver:
         ]
         groups = {members[-1]: members for members in group(drawn)}
         prompts: list[Prompt] = watch(request.given)
-        if options.shape is not None and not options.several and not any(mark.review for mark in marks):
+        if options.shape is not None and not options.several:
             prompts.append(options.shape[1])
         depth, numbering, reread = None, _Numbering(), request.reread if marks else None
         for mark, part in zip(marks, parts, strict=True):
@@ -278,6 +288,17 @@ class _Numbering:
     def _begin(self) -> int:
         self._count = self._latest = self._count + 1
         return self._count
+
+
+def _neighbours(project: Store, marks: Sequence[Mark], frame: Frame, label_set: int) -> Sliceable:
+    """The other objects, and the proposals that no mark aims at: the new object takes the place of those."""
+    labels, proposals = project.labels(frame, label_set), project.proposals
+    if proposals is None or (proposals.frame, proposals.label_set) != (frame, label_set):
+        return labels
+    ids = (project.next_id + np.arange(proposals.count + 1)) * project.standing()
+    for mark in (mark for mark in marks if mark.value):
+        ids[proposals.number_at((mark.points.min(axis=0) + mark.points.max(axis=0)) / 2)] = 0
+    return WithProposals(labels, proposals, ids.astype(np.promote_types(labels.dtype, np.min_scalar_type(ids.max()))))
 
 
 def _without_growing(stroke: Seeds, earlier: Sequence[Prompt]) -> list[Prompt]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...grid import Array, Region
+from ...grid import Array, Region, within
 from ...tracing.tree import Tree
 from ..classes import LabelClass
 from ..image import Image
@@ -22,7 +22,9 @@ from .database import Database
 from .fingerprint import are_alike
 from .inferred import Account, Inferred, Station, account_for, key_of, subject_of
 from .marks import Mark
-from .masks import Mask
+from .masks import Mask, block_at
+from .models import NOTHING_LEARNED, Learned, StoredModel
+from .proposals import FOUND, REJECTED, Proposals
 from .records import Frame, ImageInfo, Record, Scene
 from .tables import Place, Tables, frame_key
 
@@ -36,6 +38,8 @@ class Store:
         self._database, self._tables = database, Tables(database)
         self.image: ImageInfo = image or self._stored_image()
         self._case: Case | None = None
+        self._learned: dict[str, Learned] = {}  # By class, what was chosen since opening. It may not be saved yet.
+        self._models: dict[str, StoredModel] = {}  # By digest, those that solves were given.
 
     @property
     def path(self) -> Path | None:
@@ -116,8 +120,9 @@ class Store:
 
     @property
     def is_empty(self) -> bool:
-        """Whether it has neither objects, nor prompts, nor trees."""
-        return not (self._chunks(0).highest_id or any(map(self._tables.first, ("marks/", "trees", "original/"))))
+        """Whether it has no objects, prompts, proposals or trees."""
+        kinds = "marks/", "proposals/", "trees", "original/"
+        return not (self._chunks(0).highest_id or any(map(self._tables.first, kinds)))
 
     def __contains__(self, id: int) -> bool:
         return self.set_of(id) is not None
@@ -207,7 +212,12 @@ class Store:
             return any(frame) or are_alike(scene.channels, self.image.scene.channels)
 
         inferred = {station: origin for (_, station), origin in self.inferred(record.id, frame).items()}
-        return account_for(self.mask(record.id, frame), record.in_frame(frame), inferred, self.image.shape, is_current)
+        own = account_for(self.mask(record.id, frame), record.in_frame(frame), inferred, self.image.shape, is_current)
+        if own.expected_dice is None and (judged := self._tables.load(estimate_key(record.id, frame))):
+            digest, dice, scene = judged
+            if digest == own.mask.digest() and is_current(scene, lambda: own.mask):
+                return own._replace(expected_dice=dice)
+        return own
 
     def is_edited(self, record: Record) -> bool:
         """Whether its voxels differ from those that were solved, so that its certificates are not about them."""
@@ -218,6 +228,68 @@ class Store:
         """Whether a person has looked at the object's voxels in this frame, as they are now."""
         digest = self._tables.load(review_key(id, frame))
         return digest is not None and digest == self.mask(id, frame).digest()
+
+    def reviewed_frames(self, id: int) -> list[Frame]:
+        """Those in which the object was ever marked as reviewed."""
+        return [tuple(json.loads(key.split("/")[2])) for key in self._tables.texts(f"reviewed/{int(id)}/")]
+
+    def ids_with_history(self, value: int, method: str) -> list[int]:
+        """Of a class, in order: those that have a record or a review, or were inferred by this method."""
+        query = """SELECT id FROM objects WHERE class = ? AND id IN (SELECT id FROM holdings) AND id IN (
+            SELECT CAST(substr(key, instr(key, '/') + 1) AS INT) FROM documents
+            WHERE key GLOB 'object/*' OR key GLOB 'reviewed/*' OR (key GLOB 'inferred/*' AND instr(json, ?))
+        ) ORDER BY id"""
+        return [id for (id,) in self._database.read(query, value, f'"method":"{method}"')]
+
+    # Proposals and models
+
+    @property
+    def proposals(self) -> Proposals | None:
+        """Those that wait to be accepted, with any that no longer stand."""
+        proposals: Proposals | None = self._tables.load_frozen(FOUND)
+        return proposals
+
+    def standing(self) -> Array:
+        """For each number of a proposal, whether it is neither rejected nor shares a voxel with an object."""
+        if (proposals := self.proposals) is None:
+            return np.zeros(1, bool)
+        stands, region = np.ones(proposals.count + 1, bool), proposals.region
+        stands[[0, *(self._tables.load(REJECTED) or ())]] = False
+        for place in self.places(proposals.label_set):
+            numbers = proposals.labels[within(span := block_at(place.origin), region)]
+            if place.frame == proposals.frame and numbers.any():
+                stands[numbers[self._tables.block(place)[within(region, span)] != 0]] = False
+        return stands
+
+    def rejections(self, value: int) -> tuple[tuple[Frame, Mask, int], ...]:
+        """For each time that a class's proposals were accepted: the frame, the rejected ones' voxels, and how many."""
+        return self._tables.load(self._rejections_key(value)) or ()
+
+    def learned(self, value: int = 0) -> Learned:
+        """Of the class with this value."""
+        key = self._class_key(value)
+        return self._learned.get(key) or self._tables.load_frozen(f"note/learned/{key}") or NOTHING_LEARNED
+
+    def model_for(self, task: str, value: int) -> StoredModel | None:
+        """That of a class, if it is in use for "masks" or "traces"."""
+        if (model := self.learned(value).model) is None or task not in model.tasks:
+            return None
+        return self._models.setdefault(model.digest, model)
+
+    def stored_model(self, digest: str) -> StoredModel | None:
+        """The one that a step names."""
+        if not digest:
+            return None
+        known = [self._models.get(digest), self._tables.load_frozen(f"model/{digest}")]
+        known += [self.learned(value).model for value in (0, *(own.value for own in self.classes))]
+        if (model := next((own for own in known if own and own.digest == digest), None)) is None:
+            raise InputError(f"{self.name} lacks the model that an object was solved with. Give it with use_model.")
+        return model
+
+    @property
+    def holds_models(self) -> bool:
+        """Whether any object was solved with one."""
+        return self._tables.first("model/") is not None
 
     # The rest
 
@@ -265,6 +337,13 @@ class Store:
         """What `set_note` stored, or None."""
         return self._tables.load(f"note/{key}")
 
+    def _class_key(self, value: int) -> str:
+        """It outlasts a change of the class's name or value."""
+        return next((own.uid.encode().hex() for own in self.classes if own.value == value and own.uid), str(value))
+
+    def _rejections_key(self, value: int) -> str:
+        return f"rejected/{self._class_key(value)}"
+
     def _chunks(self, label_set: int) -> Chunks:
         return Chunks(self._tables, label_set, self.image.frames, self.image.shape)
 
@@ -293,6 +372,11 @@ class Store:
 def review_key(id: int, frame: Frame) -> str:
     """That of the document which holds the digest of the voxels that were reviewed."""
     return f"reviewed/{int(id)}/{frame_key(frame)}"
+
+
+def estimate_key(id: int, frame: Frame) -> str:
+    """That of the document which holds the digest of the voxels that were proofread, their Dice and their scene."""
+    return f"estimate/{int(id)}/{frame_key(frame)}"
 
 
 def image_document(image: ImageInfo, project: Path | None) -> tuple[str, dict[str, bytes]]:

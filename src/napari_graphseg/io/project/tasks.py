@@ -21,6 +21,7 @@ from ..classes import LabelClass, read_classes, write_classes
 from ..prompt_groups import Task
 from .class_list import folder_list, new_class, reconciled
 from .excerpts import watch
+from .models import digest_of_model, unpacked
 from .project import Project
 from .records import Candidate, Frame, Traced
 
@@ -56,16 +57,20 @@ def solve_task(project: Project, task: Task, monitor: Monitor | None = None) -> 
     """A candidate for each label that was found, or else the problem. The project is only read."""
     frame = _frame(project, task)
     pixels, scene = project.case.pixels(frame), project.case.scene(frame)
+    value = next((_value_of(target.label_class, project.classes) for target in task.targets.values()), None) or 0
+    model = project.model_for("masks" if task.clicks is None else "traces", value)
     try:
         if isinstance(task.clicks, TreeClicks):
-            return {1: project.tree_candidate(task.clicks, frame, monitor)}
+            return {1: project.tree_candidate(task.clicks, frame, monitor, value)}
         if task.clicks is not None:
-            step = Traced.of(scene, task.clicks, trace(pixels.pixels, task.clicks, *pixels[1:], monitor=monitor))
+            found = trace(pixels.pixels, task.clicks, *pixels[1:], model=unpacked(model), monitor=monitor)
+            step = Traced.of(scene, task.clicks, found, digest_of_model(model))
             return {1: Candidate((step,), trees=(step.tree(frame),))}
-        segmenter = Segmenter(*pixels, **task.settings)
+        segmenter = Segmenter(*pixels, model=unpacked(model), **task.settings)
         own = task.all_prompts(project.image.shape, partial(segmenter.deepen, monitor=monitor))
         prompts = watch([Occupied(project.labels(frame, _label_set(project, task))), *own])
-        return Candidate.each(scene, prompts, Settings(**task.settings), segmenter.solve(prompts, monitor))
+        result = segmenter.solve(prompts, monitor)
+        return Candidate.each(scene, prompts, Settings(**task.settings), result, digest_of_model(model))
     except InputError as error:
         return str(error)
 

@@ -17,6 +17,7 @@ from ...tracing.growth import SLIP, Kind, TreeClicks, distance_to, sample_voxels
 from ...tracing.tree import Tree
 from .case import Case
 from .marks import ENCLOSING, Mark
+from .models import StoredModel, digest_of_model, unpacked
 from .project import Project
 from .prompt_kinds import ARBOR_CLICKS, MEND_CLICKS, PRUNE_CLICKS, PRUNE_DOUBTFUL_CLICKS
 from .records import Candidate, Frame, TracedTree
@@ -65,6 +66,7 @@ class TreeAnswer:
     result: "TreeTrace | None"
     is_anchored: bool
     seconds: float
+    model: str = ""
 
     @property
     def voxels(self) -> Array:
@@ -86,7 +88,7 @@ class TreeAnswer:
         """Returns the id. A tree that was continued keeps its own."""
         if self.result is None or self.tree is None:
             raise InputError("There is nothing to accept yet. Click farther along the filament.")
-        step = TracedTree.of(project.case.scene(self.frame), self.clicks, self.result)
+        step = TracedTree.of(project.case.scene(self.frame), self.clicks, self.result, self.model)
         id, former = self.base or (None, None)
 
         def others(trees: Sequence[Tree]) -> list[Tree]:
@@ -104,8 +106,8 @@ class TreeAnswer:
 class TreeSolver:
     """Grows trees in one frame, on one thread."""
 
-    def __init__(self, case: Case, frame: Frame) -> None:
-        self.case, self.frame = case, frame
+    def __init__(self, case: Case, frame: Frame, model: StoredModel | None = None) -> None:
+        self.case, self.frame, self.model = case, frame, model
         self._pixels, self._shape = case.pixels(frame), case.level.spatial_shape
         spacing = np.array(self._pixels.spacing or (1.0,) * len(self._shape))
         self._spacing: Array = spacing / spacing.min()
@@ -127,7 +129,17 @@ class TreeSolver:
         result = self._tracer.grow(clicks, monitor)
         tree = (base and base[1]) if result is None else replace(self._voxels.stored(result.tree), frame=self.frame)
         seconds = time.perf_counter() - began
-        return TreeAnswer(marks, self.frame, base, clicks, tree, result, self._tracer.is_anchored, seconds)
+        return TreeAnswer(
+            marks,
+            self.frame,
+            base,
+            clicks,
+            tree,
+            result,
+            self._tracer.is_anchored,
+            seconds,
+            digest_of_model(self.model),
+        )
 
     def route_to(self, voxel: ArrayLike, monitor: Monitor) -> Array | None:
         """What a click on this voxel of the level would add to the last answer, in voxels of the full image.
@@ -141,7 +153,7 @@ class TreeSolver:
     def _tracer(self) -> "TreeTracer":
         from ...tracing.tree_tracer import TreeTracer  # Loads numba, so not on the window's thread.
 
-        return TreeTracer(*self._pixels)
+        return TreeTracer(*self._pixels, unpacked(self.model))
 
 
 def _is_same(tree: Tree, other: Tree) -> bool:

@@ -110,7 +110,7 @@ class Loop(Controller, Generic[A]):
     def accept(self) -> None:
         """Make an object of the preview. During a solve, the marks so far are sealed, and accepted when it ends."""
         if self.answer is not None:
-            said = self._keep(self.answer, self.workspace.project)
+            said = self.keep(self.answer, self.workspace.project)
             if (tool := self.tools.current) in KIND_OF and tool and not (KIND_OF[tool].begins and tool.paint != 2):
                 self.tools.choose(FIRST_TOOLS[self.task])
             self.tell(said if self.marks else f"{said} {self._begin()}")
@@ -158,7 +158,7 @@ class Loop(Controller, Generic[A]):
         """Draw an answer, and say what to do next."""
         raise NotImplementedError
 
-    def _keep(self, answer: A, project: Project) -> str:
+    def keep(self, answer: A, project: Project) -> str:
         """Accept an answer and retire its marks, as one command, and say what was done."""
         raise NotImplementedError
 

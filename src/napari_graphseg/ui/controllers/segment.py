@@ -10,21 +10,22 @@ import numpy as np
 from psygnal import Signal
 
 from ...errors import InputError
-from ...grid import corners, extent, region_holding
+from ...grid import corners, extent
 from ...io.project import Change, Mark, Project, gestures
-from ...io.project.marks import Review, latest_frame
+from ...io.project.marks import latest_frame
 from ...io.project.prompt_kinds import BOX, ERASING_LASSO, KINDS, SEGMENT, Options
 from ...io.project.records import Frame
-from ...io.project.reopening import box_mark, reopen
+from ...io.project.reopening import reopen
 from ...io.project.solving import Answer, Request, Solver, footprint, interpret
 from ...monitor import Monitor, Progress
-from ...prompts import Box, Occupied, Outline, Seeds, Template
+from ...prompts import Outline, Template
 from ...result import Doubt, Result
 from ...settings import Settings
 from .. import precompile, warmup
-from ..layers.navigation import bring_into_view, frame_on_show
+from ..layers.navigation import frame_on_show
 from ..layers.own_layers import OUTLINE, Use
 from ..status import (
+    ACCEPT_ALL_KEY,
     ACCEPT_KEY,
     CLEAR_KEY,
     LOOK_KEY,
@@ -32,8 +33,6 @@ from ..status import (
     NEXT_OBJECT_KEY,
     READING_KEY,
     RIGHT_KEY,
-    SKIP_KEY,
-    UNDO_KEY,
     Status,
     count,
 )
@@ -47,11 +46,12 @@ BEGIN_IN_3D = "Click on an object. Boxes are drawn in the 2D view."
 CORRECT = f"Click where the yellow preview is wrong, or press {ACCEPT_KEY} to accept it."
 BEGIN_SEVERAL = "Click each object once, or drag a box around each."
 GO_ON = f"Click or box more objects. A right click says background. {ACCEPT_KEY}\xa0accepts them all."
-JUDGE = f"{ACCEPT_KEY} accepts it, {SKIP_KEY} skips it, clicks correct it, and {CLEAR_KEY}\xa0stops."
+AMONG_PROPOSALS = (
+    f"Correct the preview, or go on to the next missed object. {ACCEPT_ALL_KEY}\xa0accepts it and all proposals."
+)
 EMPTY = "No object was found there. Click on the object."
 UNANSWERED = "That click found no clear object. Drag a box around it, or click nearer its middle."
 ANOTHER = f"Is that another object? {NEXT_OBJECT_KEY} accepts the preview as it was, and begins the next one there."
-LAST = "That was the last match."
 CHOICES = "choices"  # A note in the project: the settings, options, label set and class of the prompts under way.
 LARGEST_EXAMPLE = 2**25  # Voxels in the object's box.
 
@@ -60,6 +60,7 @@ class SegmentController(Loop[Answer]):
     """`container` is the accepted object that the first prompt lies in, while `nest` could make an object inside it.
 
     `finished` is the answer before the last marks, while they lie so far from it that `begin_next` is on offer.
+    `standing_advice` is set while proposals are on show.
     """
 
     task, working = SEGMENT, "Finding the object…"
@@ -72,15 +73,12 @@ class SegmentController(Loop[Answer]):
         self.solver = Solver()
         self.container: int | None = None
         self.finished: Answer | None = None
+        self.standing_advice = ""
         self._request: Request | None = None
         self._unedited: Answer | None = None  # The latest answer, so that an edit changes nothing else.
         self._tour: Tour | None = None
         self._connections.add(workspace.edited, self._recall_choices)
         workspace.prompts.construe = self._construe
-
-    @property
-    def review(self) -> Review | None:
-        return next((mark.review for mark in self.marks if mark.review), None)
 
     def configure(self, **settings: Any) -> None:
         self.settings = replace(self.settings, **settings)
@@ -135,7 +133,7 @@ class SegmentController(Loop[Answer]):
 
     def reopen(self, id: int) -> None:
         """Bring back an accepted object's prompts and settings, to correct it."""
-        self._check_nothing_under_way()
+        self.check_nothing_under_way()
         project = self.workspace.project
         marks, self.settings, options = reopen(project, id, self._nearest_frame(id))
         self.options = replace(options, drawn_axis=self.options.drawn_axis)
@@ -170,89 +168,9 @@ class SegmentController(Loop[Answer]):
         first, *later = (mark for mark in latest_frame(self.marks) if mark.uid not in done)
         begun = {mark.uid: replace(mark, reopens=None) for mark in later} | {first.uid: gestures.as_beginning(first)}
         with project.transaction("accept, and begin the next object"):
-            said = self._keep(finished, project)
+            said = self.keep(finished, project)
             project.set_marks(self.task, [begun.get(mark.uid, mark) for mark in project.marks(self.task)])
         self.workspace.announce(said)
-
-    # Find more like this: the matches of an accepted object become the preview, one after another
-
-    def find_more(self) -> None:
-        """Propose objects like the one that was accepted or selected last."""
-        self._check_nothing_under_way()
-        (id, frame, example), project, solver = self._example(), self.workspace.project, self.solver
-        self.options = replace(self.options, several=False)
-        self._take_up()
-        self.workspace.choose_label_set(project.set_of(id) or 0)
-        request = Request.of(project, (), self.settings, self.options, self.workspace.label_set, frame=frame)
-
-        def search(monitor: Monitor) -> Review:
-            (occupied,) = (prompt for prompt in request.given if isinstance(prompt, Occupied))
-            found = solver.segmenter_for(request).find_similar(example, occupied, monitor)
-            pairs = (match.prompts for match in found)
-            return Review(id, frame, tuple((b, s) for b, s in pairs if isinstance(b, Box) and isinstance(s, Seeds)))
-
-        def begin(review: Review) -> None:
-            if not self._show_next(review):
-                self.solve()
-                self.tell(f"Nothing else looks like object {id}. Box or click the next object.")
-
-        self.run(
-            f"Looking for more like object {id}…", search, lambda review: self.workspace.do(partial(begin, review))
-        )
-
-    def skip(self) -> None:
-        if (review := self.review) is not None:
-            with self.workspace.project.transaction("skip a match"):
-                self.retire([mark for mark in self.marks if mark.review])
-                goes_on = self._show_next(review)
-            if not goes_on:
-                self.tell(f"{LAST} {self.status.message}")
-
-    def accept_all(self) -> None:
-        """The preview as it is, and then each later match. They are one undo step."""
-        if (review := self.review) is not None:
-            if self.answer is None:
-                self.when_solved(self.accept_all)
-            else:
-                self._accept_from(review, [], self.answer)
-
-    def _accept_from(self, review: Review, ids: list[int], answer: Answer) -> None:
-        project = self.workspace.project
-        with project.transaction(f"accept all like object {review.example}", group=ids):
-            if answer.edited().labels.any():
-                ids += self._accept(answer, project)
-            self.retire(answer.request.marks)
-        said = f"Accepted {count(len(ids), 'object')} like object {review.example}. {UNDO_KEY} takes them back."
-        if (mark := self._next_match(review)) is None or mark.review is None:
-            self.solve()
-            self.tell(said)
-            return
-        request, solver = self._request_for(project, (mark,)), self.solver
-        go_on = partial(self._accept_from, mark.review, ids)
-        self.run(
-            said,
-            lambda monitor: solver.answer(request, monitor.silent()),
-            lambda later: self.workspace.do(partial(go_on, later)),
-            mark.review.index / len(review.matches),
-        )
-
-    def _next_match(self, review: Review) -> Mark | None:
-        """Matches whose seed lies in an object that was accepted meanwhile are passed over."""
-        labels = self.workspace.project.labels(review.frame, self.workspace.label_set)
-        for index, (box, seed) in enumerate(review.matches[review.index + 1 :], review.index + 1):
-            if not labels[region_holding(seed.points, 0, labels.shape)].any():
-                return replace(box_mark(box, review.frame), stands_for=(box, seed), review=replace(review, index=index))
-        return None
-
-    def _show_next(self, review: Review) -> bool:
-        """Make the match after `review`'s the preview. Returns whether there was one."""
-        if (mark := self._next_match(review)) is None or mark.review is None:
-            return False
-        workspace, (box, seed) = self.workspace, review.matches[mark.review.index]
-        voxels = np.array([box.start, *seed.points, np.subtract(box.stop, 1)])
-        bring_into_view(workspace.viewer, workspace.source(), review.frame, voxels, workspace.layer(Use.PREVIEW))
-        workspace.project.set_marks(self.task, (*workspace.project.marks(self.task), mark), "find more like this")
-        return True
 
     def _example(self) -> tuple[int, Frame, Outline]:
         project, id = self.workspace.project, self.workspace.example
@@ -294,7 +212,7 @@ class SegmentController(Loop[Answer]):
         self.configured.emit()
         self.tools.choose(BOX)
 
-    def _check_nothing_under_way(self) -> None:
+    def check_nothing_under_way(self) -> None:
         if self.marks:
             raise InputError(f"An object is under way. Accept it ({ACCEPT_KEY}) or clear it ({CLEAR_KEY}) first.")
 
@@ -355,7 +273,16 @@ class SegmentController(Loop[Answer]):
         if prior is not None and prior.data.shape != source.shape:
             raise InputError(f"“{prior.name}” no longer has the image's shape. Choose another layer to refine.")
         refined = None if prior is None else source.labels(marks[-1].frame, prior.data)
-        return Request.of(project, marks, self.settings, self.options, self.workspace.label_set, refined)
+        return Request.of(
+            project,
+            marks,
+            self.settings,
+            self.options,
+            self.workspace.label_set,
+            refined,
+            (),
+            self.workspace.label_class,
+        )
 
     def _work(self, project: Project) -> Callable[[Monitor], Answer]:
         self._request = request = self._request_for(project, self.marks)
@@ -380,9 +307,9 @@ class SegmentController(Loop[Answer]):
         colours = labels if labels.max(initial=0) < OUTLINE else np.where(labels, (labels - 1) % (OUTLINE - 1) + 1, 0)
         self.workspace.preview().show(source.key(request.frame, region), source.spread(colours))
         advice, found = GO_ON if self.options.several else CORRECT, bool(labels.any())
-        if (review := request.marks[0].review) is not None:
-            advice = f"Match {review.index + 1} of {len(review.matches)} for object {review.example}. {JUDGE}"
-        elif request.reopened is None and request.marks[0].value:
+        if self.standing_advice and not self.options.several:
+            advice = AMONG_PROPOSALS
+        if request.reopened is None and request.marks[0].value:
             covered = footprint(request.marks[0], request.shape)
             self.container = project.covering(request.frame, covered, request.label_set)
         if (reading := request.reread.reading) and not self.options.several:
@@ -409,15 +336,13 @@ class SegmentController(Loop[Answer]):
             raise InputError("There is nothing to accept: the preview is empty. Click on the object.")
         return project.accept(candidates, frame, self.workspace.label_class, answer.request.label_set)
 
-    def _keep(self, answer: Answer, project: Project) -> str:
-        review = answer.request.marks[0].review
+    def keep(self, answer: Answer, project: Project) -> str:
         with project.transaction():
             ids = self._accept(answer, project)
             self.retire(answer.request.marks)
-            was_last = review is not None and not self._show_next(review)
         self.workspace.choose_example(ids[-1])
         if len(ids) == 1:
-            return f"Accepted as {project.title(ids[0])}. {LAST if was_last else ''}".strip()
+            return f"Accepted as {project.title(ids[0])}."
         if ids[1] - ids[0] == 1:
             return f"Accepted as objects {ids[0]} to {ids[-1]}."
         return f"Accepted as object {ids[0]} and {len(ids) - 1} more."
@@ -427,6 +352,8 @@ class SegmentController(Loop[Answer]):
         super()._set(status)
 
     def _first_step(self) -> str:
+        if self.standing_advice:
+            return self.standing_advice
         if (prior := self.workspace.used_as(Use.PRIOR)) is not None:
             return f"Click an object of “{prior.name}”, or drag a box around it, to take it over and correct it."
         if self.options.several:

@@ -201,8 +201,9 @@ class TraceController(Loop[TreeAnswer]):
 
     def _work(self, project: Project) -> Callable[[Monitor], TreeAnswer]:
         marks = latest_frame(self.marks)
-        if self._solver is None or (self._solver.case, self._solver.frame) != (project.case, marks[-1].frame):
-            self._solver = TreeSolver(project.case, marks[-1].frame)
+        wanted = project.case, marks[-1].frame, project.model_for("traces", self.workspace.label_class)
+        if self._solver is None or (self._solver.case, self._solver.frame, self._solver.model) != wanted:
+            self._solver = TreeSolver(*wanted)
         solver, trees = self._solver, self.workspace.project_layers().trees
 
         def work(monitor: Monitor) -> TreeAnswer:
@@ -267,7 +268,7 @@ class TraceController(Loop[TreeAnswer]):
             return Status(DOUBTS)
         return Status(STARTED if answer.tree is None else ANCHORED if answer.is_anchored else GO_ON)
 
-    def _keep(self, answer: TreeAnswer, project: Project) -> str:
+    def keep(self, answer: TreeAnswer, project: Project) -> str:
         with project.transaction():
             id = answer.accept(project, self.workspace.label_class, self.workspace.label_set)
             self.retire(answer.marks)

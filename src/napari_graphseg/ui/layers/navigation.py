@@ -2,16 +2,13 @@
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Labels
 
-from ...grid import Array
+from ...grid import Array, Region, region_around
 from ...io.project import Station
 from ...io.project.records import Frame
 from .axes import Role
 from .geometry import look_at, slide_to, viewer_to_image
 from .source import Source
-
-LEAST_SEEN = 0.02  # Of the view's side. Anything smaller is hard to find unless it is in the middle.
 
 
 def places_of(source: Source, frame: Frame, voxels: Array) -> Array:
@@ -51,16 +48,17 @@ def show_middle(viewer: ViewerModel, source: Source, frame: Frame, voxels: Array
     show_voxel(viewer, source, frame, voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()])
 
 
-def bring_into_view(viewer: ViewerModel, source: Source, frame: Frame, voxels: Array, layer: Labels) -> None:
-    """As `show_middle`, but the camera stays if the voxels are easy to see. `layer` lies over the image."""
-    shown = [axis for axis in np.add(viewer.dims.displayed, layer.ndim - viewer.dims.ndim) if axis >= 0]
-    low, high = layer.corner_pixels[:, shown]
-    first, last = source.embed(frame, np.array([voxels.min(axis=0), voxels.max(axis=0)]))[:2, shown]
-    is_in_view = (first >= low).all() and (last <= high).all() and (last - first >= LEAST_SEEN * (high - low)).any()
-    centre = viewer.scene.camera.center
-    show_middle(viewer, source, frame, voxels)
-    if is_in_view and viewer.dims.ndisplay == 2:
-        viewer.scene.camera.center = centre
+def region_on_show(viewer: ViewerModel, source: Source) -> tuple[Region, Array]:
+    """The voxels in view, through all slices, and the middle of the view on the slice on show."""
+    space, shape = source.axes(Role.SPACE), source.spatial_shape
+    start, stop, middle = np.zeros(len(shape)), np.array(shape, float), place_on_show(viewer, source)[space]
+    shown, image = axes_on_show(viewer, source), source.image
+    if viewer.dims.ndisplay == 2:
+        scale = np.asarray(image.downsample_factors[image.data_level][: image.ndim]) / source.coarseness
+        first, last = ((image.corner_pixels + np.array([[0], [1]])) * scale)[:, space]
+        start[shown], stop[shown] = first[shown], last[shown]
+    middle[shown] = ((start + stop) // 2)[shown]
+    return region_around(start, stop, 0, shape), middle
 
 
 def show_station(viewer: ViewerModel, source: Source, station: Station) -> None:

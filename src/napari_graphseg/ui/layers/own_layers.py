@@ -43,10 +43,11 @@ class Use(StrEnum):
     BOXES = BOXES.name
     CLICKS = "clicks"
     UNCERTAINTY = "uncertainty"
+    PROPOSALS = "proposals"
 
 
 # These last only while their image is worked on.
-TRANSIENT = (Use.PREVIEW, Use.STROKES, Use.BOXES, Use.CLICKS, Use.UNCERTAINTY)
+TRANSIENT = (Use.PREVIEW, Use.STROKES, Use.BOXES, Use.CLICKS, Use.UNCERTAINTY, Use.PROPOSALS)
 
 
 def layer_for(kind: PromptKind) -> Use:
@@ -110,12 +111,14 @@ def _colours(use: Use) -> list[str]:
         return [OBJECT_COLOUR, *[BACKGROUND_COLOUR] * 254]
     if use is Use.UNCERTAINTY:
         return [f"#ff2020{percent * 255 // 100:02x}" if percent < RING else "#ffffff" for percent in range(1, 256)]
+    if use is Use.PROPOSALS:
+        return list(islice(cycle(FURTHER_COLOURS), OUTLINE))
     previews = islice(cycle((PREVIEW_COLOUR, *FURTHER_COLOURS)), OUTLINE - 1)
     return [*(f"{colour}{PREVIEW_ALPHA}" for colour in previews), "#ffffff"]
 
 
 def _build(use: Use, source: Source) -> Layer:
-    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.STROKES, Use.UNCERTAINTY)
+    is_labels = use in (Use.OBJECTS, Use.PREVIEW, Use.STROKES, Use.UNCERTAINTY, Use.PROPOSALS)
     common = {"name": use.value, **_placement(is_labels, source)}
     side = max(source.shape[axis] for axis in source.axes(Role.SPACE))
     if use is Use.OBJECTS:
@@ -128,6 +131,7 @@ def _build(use: Use, source: Source) -> Layer:
         opacity = 0.8 if use in (Use.STROKES, Use.UNCERTAINTY) else 1
         layer = Labels(blank(source.shape, np.uint8), colormap=colours, opacity=opacity, **common)
         layer.brush_size = max(2, side // SIDE_IN_BRUSH_WIDTHS)
+        layer.contour = int(use is Use.PROPOSALS)  # Unlike accepted objects, and so that the image can be judged.
         layer.editable = use in (Use.PREVIEW, Use.STROKES)
         return layer
     ndim = source.image.ndim

@@ -218,7 +218,7 @@ class PromptSync:
             self.checks[kind.task](mark, source.spatial_shape)
         # It is about the same object as the marks before it.
         tag = next((replace(other.reopens, as_solved=False) for other in others if other.reopens), None)
-        return replace(mark, reopens=tag, review=next((other.review for other in others if other.review), None))
+        return replace(mark, reopens=tag)
 
     # From the project to the layers
 

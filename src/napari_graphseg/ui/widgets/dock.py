@@ -27,6 +27,7 @@ from .files import FileMenu
 from .guides import Guides
 from .image_panel import ImagePanel
 from .keys import Bindings, Keys, free_key
+from .learning import LearningLine
 from .objects import ObjectList
 from .parts import MainThread, button, column, labelled, line_height, row, scrolling, text
 from .planes import SideViews
@@ -109,6 +110,7 @@ class Dock(Container[Any]):
                 session.assessment.assessed,
                 session.segment.configured,
                 session.cases.listed,
+                session.learning.described,
                 session.trees.sketched,
             ),
             *(workspace.noted, workspace.edited, workspace.changed, viewer.dims.events.point, viewer.dims.events.order),
@@ -164,13 +166,14 @@ class Dock(Container[Any]):
         self.modes = {
             mode: button(mode.title(), MODE_HELP[mode], partial(self.choose_mode, mode)) for mode in self.panels
         }
-        accept, clear = partial(do, lambda: session.loop.accept()), partial(do, lambda: session.loop.clear())
+        accept, clear = partial(do, session.accept), partial(do, session.clear)
         self.accept = button(f"Accept ({keys.ACCEPT_KEY})", "Keep the preview as an object", accept)
         self.discard = button(f"Clear ({keys.CLEAR_KEY})", "Drop the prompts and the preview", clear)
         self.undo = button(f"Undo ({keys.UNDO_KEY})", "", partial(do, workspace.undo))
         self.redo = button("Redo", "", partial(do, workspace.redo))
         self.accept.native.setStyleSheet("font-weight: bold")
         self.classes, self.objects = ClassList(session, self.keys), ObjectList(session)
+        self.learning = LearningLine(session, self.files)
         self.settings, self.key_help = SettingsPanel(session.segment, self.tool_buttons), text()
         pages: list[Widget] = [self.image_panel.axes, self.image_panel.layers, self.settings.shape]
         pages += [self.settings.method, self.branches.view, self.key_help]
@@ -182,10 +185,13 @@ class Dock(Container[Any]):
             control.native.setCheckable(True)
             control.native.setStyleSheet("QPushButton:!checked:!hover { background: transparent }")
         self._tool_area = scrolling(*(panel.view for panel in self.panels.values()))
-        self._lists, self._fold_area = column(self.classes.view, self.objects.view), scrolling(*pages)
+        self._lists, self._fold_area = (
+            column(self.classes.view, self.learning.view, self.objects.view),
+            scrolling(*pages),
+        )
         self.branches.view.native.parentWidget().layout().setStretchFactor(self.branches.view.native, 1)
         self._lists.native.layout().setStretch(0, 2)
-        self._lists.native.layout().setStretch(1, 3)
+        self._lists.native.layout().setStretch(2, 3)
         top = labelled("Image", self.image_panel.chooser), self.cases.view, self.files.view
         body = column(
             row(*top, shares=(1, 0, 0)),
@@ -214,8 +220,8 @@ class Dock(Container[Any]):
         at_once: Keys = {tool.key: (tool.title.lower(), partial(session.tools.choose, tool)) for tool in tools}
         at_once[keys.SWITCH_KEY] = "switch between object and background, or trace and mend", session.tools.switch
         in_turn: Keys = {
-            keys.ACCEPT_KEY: ("accept", lambda: session.loop.accept()),
-            keys.CLEAR_KEY: ("clear", lambda: session.loop.clear()),
+            keys.ACCEPT_KEY: ("accept", session.accept),
+            keys.CLEAR_KEY: ("clear", session.clear),
             keys.UNDO_KEY: ("undo", workspace.undo),
             keys.REDO_KEY: ("redo", workspace.redo),
             **self.objects.keys,
@@ -263,6 +269,7 @@ class Dock(Container[Any]):
         """At once, since what waits its turn waits for this very work."""
         for controller in (
             *(panel.controller for panel in self.panels.values()),
+            self.session.proposals,
             self.session.files,
             self.session.masks,
             self.session.trees,
@@ -328,14 +335,16 @@ class Dock(Container[Any]):
             panel.view.native.setVisible(mode == self.mode)
         if self.mode != SEGMENT:
             self.panels[self.mode].show()
-        self.accept.enabled = self.discard.enabled = bool(session.loop.marks)
+        self.accept.enabled = self.discard.enabled = bool(
+            session.loop.marks or session.proofreading.shown or session.proposals.shown
+        )
         history = None if workspace.shown is None else workspace.shown.project.history
         steps = (None, None) if history is None else (history.next_undo, history.next_redo)
         for control, verb, step in zip((self.undo, self.redo), ("Undo", "Redo"), steps, strict=True):
             control.enabled, control.tooltip = step is not None, f"{verb}: {step or 'nothing'}"
         self.undo.enabled |= self.mode == COSEGMENT  # A search is in no project's history.
         classes = self.classes.classes
-        for part in (self.cases, self.classes, self.objects, self.settings):
+        for part in (self.cases, self.classes, self.objects, self.settings, self.learning):
             part.show()
         if self.classes.classes != classes:
             self._bind_class_keys()

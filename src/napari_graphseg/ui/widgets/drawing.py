@@ -28,6 +28,7 @@ def tool_button(session: Session, tool: Tool) -> PushButton:
 class SegmentPanel:
     def __init__(self, session: Session, buttons: dict[Tool, PushButton]) -> None:
         self.controller = controller = session.segment
+        self._proposals = session.proposals
         self._workspace, do = session.workspace, session.workspace.do
         self.keys: Keys = {
             keys.READING_KEY: (
@@ -35,12 +36,11 @@ class SegmentPanel:
                 controller.next_reading,
             ),
             keys.LOOK_KEY: ("show the uncertainty, and go to the next least certain place", controller.look),
-            keys.MORE_KEY: ("find more like the object that was accepted or selected last", controller.find_more),
-            keys.SKIP_KEY: ("skip this match", controller.skip),
-            keys.ACCEPT_ALL_KEY: ("accept this match and all later ones", controller.accept_all),
+            keys.FIND_ALL_KEY: ("find all: propose every object of the chosen class", session.proposals.find_all),
+            keys.ACCEPT_ALL_KEY: ("accept the preview and all proposals", session.proposals.accept),
         }
-        titles = "Next candidate", "Show uncertainty", "Find more", "Skip", "Accept all"
-        self.candidate, self.uncertainty, self.more, self.skip, self.accept_all = (
+        titles = "Next candidate", "Show uncertainty", "Find all", "Accept all"
+        self.candidate, self.uncertainty, self.find_all, self.accept_all = (
             button(title, f"{words.capitalize()} ({key})", partial(do, action))
             for title, (key, (words, action)) in zip(titles, self.keys.items(), strict=True)
         )
@@ -74,11 +74,10 @@ class SegmentPanel:
             row(
                 self.candidate,
                 self.uncertainty,
-                self.more,
+                self.find_all,
                 self.next_object,
-                self.skip,
                 self.accept_all,
-                shares=(2, 2, 2, 2, 0, 0),
+                shares=(2, 2, 2, 2, 2),
             ),
             row(erase, self.several, self.refine, shares=(0, 0, 1)),
             self._slices,
@@ -88,12 +87,11 @@ class SegmentPanel:
     def show(self) -> None:
         workspace, controller = self._workspace, self.controller
         self.candidate.enabled = self.uncertainty.enabled = bool(controller.marks)
-        self.more.enabled = not controller.marks
-        for control in (self.more, self.skip, self.accept_all):
-            control.native.setVisible((control is self.more) == (controller.review is None))
-        self.next_object.native.setVisible(controller.finished is not None)
-        if controller.finished is not None:
-            self.more.native.hide()
+        has_proposals, is_offered = self._proposals.shown is not None, controller.finished is not None
+        self.find_all.enabled = not controller.marks
+        self.find_all.native.setVisible(not (has_proposals or is_offered))
+        self.accept_all.native.setVisible(has_proposals)
+        self.next_object.native.setVisible(is_offered and not has_proposals)
         self.right.enabled = bool(controller.marks)
         set_quietly(self.several, controller.options.several)
         self.readout.show()

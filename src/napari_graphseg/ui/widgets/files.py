@@ -23,6 +23,7 @@ from .parts import menu
 
 PROJECTS = {"GraphSeg project": SUFFIX}
 IMAGES, MASKS = {"Images": " ".join(SUFFIXES)}, {"Labels": " ".join(IMPORT_SUFFIXES)}
+MODELS = {"GraphSeg model": ".npz"}
 SWC_FILES = {"SWC": ".swc"}
 
 
@@ -126,6 +127,15 @@ class FileMenu:
             raise InputError("There are no branches to export. Trace a tree, and accept it.")
         if path := ask_to_save(self.view, "Export the branches", self._proposal("_branches"), {"CSV": ".csv"}):
             self._session.files.export_branches(path, overwrite=True)
+
+    def save_model(self) -> None:
+        self._session.learning.check_has_model()
+        if path := ask_to_save(self.view, "Save the model", self._proposal("").with_name("model"), MODELS):
+            self._session.learning.save(path, overwrite=True)
+
+    def load_model(self) -> None:
+        if path := ask_to_open(self.view, "Load a model", self._proposal("").parent, MODELS):
+            self._session.learning.load(path)
 
     def _proposal(self, ending: str) -> Path:
         """It has no dot, so that the dialog adds the chosen format's suffix."""

@@ -37,7 +37,7 @@ POWERS = {"volume": "³", "area": "²", "length": ""}
 SETS_HELP = "The label set that new objects go to. Objects of different sets can nest or overlap."
 NEST_HELP = f"Go on in the label set above, so that the next object can lie inside another ({keys.NEST_KEY})"
 MASKS_HELP = f"Show the objects filled, outlined or not at all ({keys.MASKS_KEY})"
-REVIEW_HELP = f"Go to the object that is least likely to be right, of those not yet reviewed ({keys.REVIEW_KEY})"
+REVIEW_HELP = f"Go to the likeliest error, or else the least certain object not yet reviewed ({keys.REVIEW_KEY})"
 HEADER_HELP = (
     "estimate: the likely Dice, which is not proven; ✓ once reviewed. Click it to list the least certain first.\n"
     "gap: proven, and about the energy alone. An object that was edited has neither."
@@ -73,10 +73,11 @@ class ObjectList:
             "Fill holes": later(objects.fill_holes),
             "Make a tree of it": later(session.trees.make_trees),
             "review": None,
+            "Proofread all objects, or stop": later(session.proofreading.start_or_stop),
             "Mark as reviewed": later(objects.mark_reviewed, True),
             "Mark as not reviewed": later(objects.mark_reviewed, False),
             "examples": None,
-            "Find more like this": later(segment.find_more),
+            "Find all of its class": later(session.proposals.find_like_selected),
             "Use its shape": later(segment.take_shape),
         }
         self.more = menu("More", "Split, grow, shrink, fill holes, or use as an example", entries)
@@ -96,7 +97,7 @@ class ObjectList:
         self.keys: Keys = {
             keys.SELECT_KEY: ("select the object at the cursor too", lambda: objects.toggle(objects.under_cursor())),
             keys.REOPEN_KEY: ("reopen the object at the cursor", self._reopen_under_cursor),
-            keys.REVIEW_KEY: ("review: go to the next least certain object", objects.review_next),
+            keys.REVIEW_KEY: ("review: go to the next likely error, or least certain object", objects.review_next),
             keys.NEST_KEY: ("nest: go to the label set above", segment.nest),
             keys.MASKS_KEY: ("fill, outline or hide the masks", objects.cycle_masks),
         }

@@ -10,10 +10,13 @@ from qtpy.QtCore import QPointF, Qt, QTimer
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
+from ...grid import Array
+from ...io.project import Certificate
+from ...result import LIKELY_GOOD
 from ..controllers.segment import SegmentController
 from ..controllers.trace import TraceController
 from ..session import Session
-from ..status import Checkpoint, Status
+from ..status import Checkpoint, Status, certified, count
 from .parts import button, column, line_height, row, scrolling, text
 
 PATIENCE_MS = 250  # Quicker work shows no progress bar, which would only flicker.
@@ -135,8 +138,17 @@ class PreviewReadout(Readout):
         assessment = self._session.assessment
         self.measurements.value = assessment.measurements(self._session.shows_patient)
         self.estimate.value, needs_check = assessment.estimate()
+        if (proposals := self._session.proposals.shown) is not None and not self._session.segment.marks:
+            self._show_labelling(proposals.certificate, proposals.dice[self._session.proposals.standing])
         if (style := LINE_STYLE.format(70 if needs_check else 0)) != self.estimate.native.styleSheet():
             self.estimate.native.setStyleSheet(style)
+
+    def _show_labelling(self, certificate: Certificate, dice: Array) -> None:
+        self.measurements.value = count(len(dice), "proposal")
+        if len(dice):
+            self.estimate.value = f"Estimate: Dice about {dice.mean():.2f}, {(dice < LIKELY_GOOD).sum():,} to check"
+        self.certificate.value = f"Proof: gap {certificate.gap:,.0f} for the labelling as found"
+        self.certificate.tooltip = f"{certified(certificate)}\n\n{CERTIFICATE_HELP}"
 
 
 class GapPlot(QWidget):  # type: ignore[misc]
