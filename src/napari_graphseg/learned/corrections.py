@@ -75,7 +75,7 @@ class Corrections:
         old = resample(self._logits[crop], self._grid)
         new = np.mean([lens.ask(seeds, old, len(strokes) + turn) for turn in range(PASSES)], axis=0)
         cells = cells_of(local(points, crop), size, self._grid)
-        distance = _distance(cells, self._grid, size * self._spacing / self._grid)
+        distance = _distance(cells, self._grid, self._spacing * size / self._grid)
         new -= sign * _margin(distance, depth, -sign * old)
         has_moved = (sign * (expit(new) - expit(old)) > LEAST_CHANGE) & lens.is_allowed
         share = self._fading(crop) * ndi.maximum_filter(pieces_holding(has_moved, tuple(cells.T)), 3)
@@ -139,7 +139,7 @@ def _distance(cells: Array, grid: tuple[int, ...], spacing: Array) -> Array:
     """From each cell of the grid to the nearest of `cells`."""
     if len(cells) == 1:
         axes = zip(np.indices(grid, sparse=True), cells[0], spacing, strict=True)
-        return np.sqrt(sum((((axis - at) * step) ** 2).astype(np.float32) for axis, at, step in axes))
+        return np.asarray(np.sqrt(sum((((axis - at) * step) ** 2).astype(np.float32) for axis, at, step in axes)))
     unmarked = np.ones(grid, bool)
     unmarked[tuple(cells.T)] = False
     return np.asarray(ndi.distance_transform_edt(unmarked, spacing), np.float32)

@@ -93,4 +93,5 @@ def _coloured(job: Job, region: Region, logits: Array) -> Array:
     costs *= COLOUR_WEIGHT * lost
     if patch.missing is not None:
         costs[patch.missing] = 0
-    return np.subtract(logits, costs, dtype=np.float32)
+    coloured: Array = np.subtract(logits, costs, dtype=np.float32)
+    return coloured
