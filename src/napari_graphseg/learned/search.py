@@ -21,7 +21,7 @@ GROWTH, MAX_VIEWS = 1.6, 10
 SURE_NATS = 1.5
 ENOUGH = 0.65  # the stability at which the search ends
 # If no view is this stable, the click is taken to have missed, and the first view stands. Volumes leave more doubt.
-LEAST_STABILITY = {2: 0.08, 3: 0.01}
+LEAST_STABILITY = {2: 0.03, 3: 0.01}
 WIDER_SHARE = 0.95  # of its stability, that a view keeps for each narrower one before it
 CUT_OFF_SHARE = 0.5  # of its stability, that an object loses if the view ends at its widest
 FEWEST_PEERS = 3  # accepted objects in sight, before their size counts
@@ -168,7 +168,7 @@ def sight_seeded(
     box = np.zeros(GRID[volume.ndim]) if barred is None else np.negative(barred, dtype=np.int8)
     lens = Lens(volume.patch(_thinned(region)), box, GRID[volume.ndim], network)
     seeds = lens.seed_maps([Seeds(local(s.points, region), s.label) for s in strokes], extent(region))
-    logits = np.where(lens.is_allowed, lens.first_answer(seeds, passes=2), -np.inf)
+    logits = np.where(lens.is_allowed, lens.first_answer(seeds, passes=2, may_miss=True), -np.inf)
     points = np.concatenate([local(stroke.points, region) for stroke in strokes if stroke.label])
     return _piece(region, logits, tuple(cells_of(points, extent(region), lens.grid).T))
 

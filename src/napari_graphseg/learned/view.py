@@ -45,14 +45,14 @@ class Lens:
         answer: Array = np.flip(self._network(features)[0], mirrored)
         return answer
 
-    def first_answer(self, seeds: Array, passes: int) -> Array:
+    def first_answer(self, seeds: Array, passes: int, may_miss: bool = False) -> Array:
         logits = self.ask(seeds, None, 0)
         for turn in range(1, passes):
             logits = (logits + self.ask(seeds, self._filling(logits), turn)) / 2
         logits = self._filling(logits)
-        if seeds[1].any():  # a click may have missed
+        if may_miss:
             return logits
-        # A box says that there is an object, so the likeliest place is taken even if it is unlikely.
+        # The annotator says that there is an object, so the likeliest place is taken even if it is unlikely.
         return logits + max(0.0, LEAST_PEAK - float(logits[self.is_allowed].max(initial=-20)))
 
     def _filling(self, logits: Array) -> Array:
