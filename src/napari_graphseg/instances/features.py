@@ -10,7 +10,8 @@ from scipy import ndimage as ndi
 from ..grid import Array, Region, corners, region_around
 from ..learned.resample import resample
 
-RADIUS = {2: 13.0, 3: 7.0}  # of a usual object, in cells of the grid
+RADIUS = {2: 11.0, 3: 7.0}  # of a usual object, in cells of the grid
+REACH = {2: 13.0, 3: 7.0}  # cells; the unit of the filters' widths
 BALL = {2: np.pi, 3: 4 / 3 * np.pi}  # the volume of one of radius 1
 MOST_ZOOM = 3.0  # cells a voxel, along the finest axis
 FEATURES = 7  # four of looks, and three that compare them with the examples
@@ -103,7 +104,7 @@ def labels_on(labels: Array, grid: Sequence[int]) -> Array:
 
 def describe(components: Array) -> Picture:
     """Of the result of `Contrast.components`."""
-    grey, hues, reach = components[0], np.tanh(6 * components[1:]), RADIUS[components.ndim - 1]
+    grey, hues, reach = components[0], np.tanh(6 * components[1:]), REACH[components.ndim - 1]
     brightness = np.arcsinh(8 * grey) * np.float32(0.7)
     near = _mean(grey, 0.15 * reach)
     roughness = np.sqrt(np.abs(_mean((grey - near) ** 2, 0.25 * reach)))

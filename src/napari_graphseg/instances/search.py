@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from ..grid import Array, Region, corners, extent, region_around, whole_region, within
 from ..learned.network import Level
+from ..learned.resample import resample
 from ..monitor import Monitor
 from ..native import in_parallel
 from ..terms.volume import Volume
@@ -20,7 +21,7 @@ from .kind import Kind, picture_of, shipped_network
 
 GRID_STEP = 16  # the network takes grids whose sides are multiples of this
 TILE, HALO = {2: 512, 3: 96}, {2: 64, 3: 16}  # cells
-MIRRORED_CELLS = 2**21  # a grid up to this size is also seen in a mirror, which evens out the network's chance errors
+FAR_ZOOM, FAR_SHARE = {2: 0.6, 3: 0.75}, 0.5  # of the second look, and its say in the answer
 PLAIN_RADII = {2: (5, 10, 20, 40, 80), 3: (3.5, 7, 14, 28)}  # voxels
 PROBE_CELLS = {2: 320, 3: 64}  # along each side of the view in which a size is tried
 
@@ -77,23 +78,32 @@ def candidates_in(region: Region, maps: Array, kind: Kind, cell: float) -> Searc
 
 
 def predict(network: Level, inputs: Array, monitor: Monitor) -> Array:
-    """The network's three maps, from 0 to 1. Tiles keep its memory small, and give each core work."""
+    """The network's three maps, from 0 to 1.
+
+    It looks twice: at the grid, and at a smaller mirror image, which shows large objects whole and evens out chance
+    errors. Tiles keep its memory small, and give each core work.
+    """
     grid, ndim = inputs.shape[1:], inputs.ndim - 1
-    cuts = [np.linspace(0, size, math.ceil(size / TILE[ndim]) + 1).astype(int).tolist() for size in grid]
-    tiles = list(itertools.product(*([slice(*ends) for ends in itertools.pairwise(axis)] for axis in cuts)))
-    mirrors = [(), tuple(range(-ndim, 0))][: 1 + (math.prod(grid) <= MIRRORED_CELLS)]
-    logits, done = np.zeros((len(mirrors), 3, *grid), np.float32), itertools.count()
+    mirror = tuple(range(1, inputs.ndim))
+    views = inputs, np.flip(resample(inputs, features.grid_for(grid, np.full(ndim, FAR_ZOOM[ndim]))), mirror)
+    logits = [np.empty((3, *view.shape[1:]), np.float32) for view in views]
+    jobs, done = [(turn, tile) for turn, view in enumerate(views) for tile in _tiles(view.shape[1:])], itertools.count()
 
-    def answer(job: tuple[Region, int]) -> None:
-        monitor.report("Looking for objects", next(done) / (len(tiles) * len(mirrors)))
-        tile, turn = job
-        seen = region_around(*corners(tile), HALO[ndim], grid)
-        padded = np.pad(inputs[:, *seen], [(0, 0), *((0, -size % GRID_STEP) for size in extent(seen))], "reflect")
-        logits[turn, :, *tile] = np.flip(network(np.flip(padded, mirrors[turn])), mirrors[turn])[:, *within(tile, seen)]
+    def answer(job: tuple[int, Region]) -> None:
+        monitor.report("Looking for objects", next(done) / len(jobs))
+        turn, tile = job
+        seen = region_around(*corners(tile), HALO[ndim], views[turn].shape[1:])
+        padding = [(0, 0), *((0, -size % GRID_STEP) for size in extent(seen))]
+        logits[turn][:, *tile] = network(np.pad(views[turn][:, *seen], padding, "reflect"))[:, *within(tile, seen)]
 
-    in_parallel(answer, itertools.product(tiles, range(len(mirrors))))
-    maps: Array = expit(logits.mean(axis=0))
+    in_parallel(answer, jobs)
+    maps: Array = expit((1 - FAR_SHARE) * logits[0] + FAR_SHARE * resample(np.flip(logits[1], mirror), grid))
     return maps
+
+
+def _tiles(grid: tuple[int, ...]) -> list[Region]:
+    cuts = [np.linspace(0, size, math.ceil(size / TILE[len(grid)]) + 1).astype(int).tolist() for size in grid]
+    return list(itertools.product(*([slice(*ends) for ends in itertools.pairwise(axis)] for axis in cuts)))
 
 
 def plain_kind(volume: Volume, contrast: Contrast, monitor: Monitor) -> Kind:

@@ -24,6 +24,7 @@ from ..learned.tuning import Lesson
 from ..monitor import Monitor
 from ..terms.volume import Volume
 from .examples import Example, Specimen, sample_objects
+from .likeness import is_like, texture
 from .model import Model, Part
 from .task import Task
 
@@ -34,6 +35,7 @@ HEAD_WEIGHTS = 1, 2, 2  # object, edge and depth, as in training
 UNLABELLED_WEIGHT = 0.1
 # Within this many cells of an example is background, with this weight, unless the depth of a neighbour rises there.
 RING_CELLS, RING_WEIGHT, NEIGHBOUR_DEPTH = 3, 0.5, 0.3
+UNLIKE = "the image is unlike those that the model learned from, so plain cells or nuclei were sought"
 MOST_RESCALING = 8  # voxel sizes that differ by more are taken to be in different units
 
 
@@ -76,21 +78,23 @@ def segment_all(
     volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
     known = checked_labels(accepted, volume)
     example = Example(image, known, spacing, channel_axis)
-    return find_all(volume, known, kind_for(volume, example, model, monitor), monitor)
+    kind = kind_for(volume, example, model, monitor)
+    result = find_all(volume, known, kind, monitor)
+    return replace(result, caveat=UNLIKE) if model and kind.look is None else result
 
 
 def kind_for(volume: Volume, known: Example | None, model: Model | None, monitor: Monitor) -> Kind:
-    """The model's kind, unless it was learned on another shape of image; else that of `known`; else plain objects."""
+    """The model's kind, if the image is like its examples'; else that of `known`; else plain objects."""
     if not isinstance(model, Model | None):
         raise InputError(f"model must come from gs.learn or gs.load_model, and is a {type(model).__name__}.")
     for part in model.parts if model else ():
         if (part.task, part.ndim, part.channels) == ("instances", volume.ndim, volume.channels):
             places = itertools.product((0.5, 0.2, 0.8), repeat=volume.ndim)
-            is_like = any(part.suits(volume, np.multiply(place, volume.shape).astype(int)) for place in places)
-            return _kind_in(part, volume, is_like)
+            textures = (texture(volume, np.multiply(place, volume.shape).astype(int)) for place in places)
+            if any(is_like(part.arrays["textures"], own) for own in textures):
+                return _kind_in(part, volume)
     if known is not None and (specimens := sample_objects([known])):
-        part = learn_kind(specimens, 1, monitor)
-        return _kind_in(part, volume, part.is_in_use)
+        return _kind_in(learn_kind(specimens, 1, monitor), volume)
     return plain_kind(volume, contrast_of(volume), monitor)
 
 
@@ -118,17 +122,23 @@ def learn_kind(specimens: Sequence[Specimen], share: float, monitor: Monitor) ->
     part = Task("instances", shipped_network, cut_out, _lessons, scores, LESSONS, RATE).learn(specimens, share, monitor)
     look = kind.look or Look(*(np.zeros(features.KIND_SHAPES[name], np.float32) for name in Look._fields))
     sizes = np.array([kind.radius, kind.volume, kind.spread, specimens[0].example.volume.finest])
-    return replace(part, arrays={**part.arrays, "sizes": sizes, **look._asdict()})
+    textures = np.array([texture(s.example.volume, _middle(s)) for s in specimens])
+    return replace(part, arrays={"textures": textures, "sizes": sizes, **look._asdict()})
 
 
-def _kind_in(part: Part, volume: Volume, is_tuned: bool) -> Kind:
+def _middle(specimen: Specimen) -> Array:
+    middle: Array = np.mean(corners(specimen.bounds), axis=0).astype(int)
+    return middle
+
+
+def _kind_in(part: Part, volume: Volume) -> Kind:
     radius, size, spread, finest = part.arrays["sizes"].tolist()
     ratio = finest / volume.finest
     # A voxel size of 1 is what an image without any has.
     if 1 in (finest, volume.finest) or not 1 / MOST_RESCALING <= ratio <= MOST_RESCALING:
         ratio = 1
     look = Look(*(part.arrays[name] for name in Look._fields))
-    return Kind(radius * ratio, size * ratio**volume.ndim, spread, look, part.network if is_tuned else None)
+    return Kind(radius * ratio, size * ratio**volume.ndim, spread, look, part.network if part.is_in_use else None)
 
 
 def _rejected(example: Example, kind: Kind) -> Iterator[Shown]:
@@ -167,7 +177,7 @@ def _cut_out(specimen: Specimen, view: Shown, kind: Kind) -> list[Cutout]:
     weights *= np.float32(HEAD_WEIGHTS).reshape(3, *[1] * ndim)
     planes, padding = np.concatenate([inputs, targets, weights]), [(0, max(WINDOW[ndim] - n, 0)) for n in given.shape]
     cell = example.volume.spacing.prod() * math.prod(extent(view.region)) / view.labels.size
-    middle = np.mean(corners(specimen.bounds), axis=0).astype(int)
+    middle = _middle(specimen)
     return [
         Cutout(specimen, middle, np.pad(planes, [(0, 0), *padding], "reflect"), np.pad(is_own[crop], padding), cell)
     ]
