@@ -1,118 +1,112 @@
-"""`batch`: many images on dask, one to a worker."""
+"""`batch`: many images on dask. With prompts a worker takes an image, and without them a tile."""
 
-import logging
-import os
-import signal
 import sys
-import time
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker, LocalCluster, get_worker
-from distributed.utils import silence_logging_cmgr
+from distributed import get_worker
 
 from ..errors import InputError
-from ..io.images import stem_of
+from ..io.cases import CaseFiles, cases_in
+from ..io.images import reader_of, stem_of, suffix_of
 from ..io.project import SUFFIX
 from ..io.project.planning import classes_in
 from ..io.project.tasks import classes_for
 from ..io.segmentation import EXPORT_SUFFIXES
-from .files import beside, labels_name, listed_images, make_folder, refuse_namesakes
+from ..io.stages import Stage, Stages
+from ..io.tiled.job import FindJob
+from .cluster import connected, run_jobs
+from .files import beside, labels_name, listed_images, make_folder, model_of, open_case, refuse_namesakes
 from .job import Job
-from .options import chosen_settings
+from .options import BESIDE_IMAGE, chosen_settings
 from .report import Exit, Report, progress_bar
-
-MOST_LOCAL_WORKERS = 4  # By default. Each may hold an image and a cut's memory budget.
-CONNECT_SECONDS = 10
-POLL_SECONDS = 0.2
-NO_WORKERS = "The cluster has no workers. Waiting for one; or press Ctrl+C, and run the same command later to go on."
 
 
 def batch(options: Namespace) -> Report:
     chosen_settings(options)
-    jobs = _with_classes(_jobs(options), options)
+    is_prompted = not options.all and bool(options.prompts or options.trace or not options.model)
+    jobs: Sequence[Job | FindJob] = _with_classes(_jobs(options), options) if is_prompted else _find_jobs(options)
+    model_of(options)  # A bad file is refused once, and not for each image.
     make_folder(options.output)
-    reports: list[dict[str, Any]] = [{} for _ in jobs]
-    with _client(options, len(jobs)) as client, progress_bar(options, len(jobs), "image") as bar:
-        left, has_workers = dict(enumerate(client.map(_work, jobs, pure=False))), True
-        while left:
-            had_workers, has_workers = has_workers, _has_workers(client)
-            if had_workers and not has_workers:
-                bar.write(f"napari-graphseg: {NO_WORKERS}", sys.stderr)
-            time.sleep(POLL_SECONDS)
-            for place in [place for place, future in left.items() if future.done()]:
-                reports[place] = _report(jobs[place], left.pop(place))
-                bar.update()
+    most_workers = len(jobs) if is_prompted else sys.maxsize
+    with connected(options, most_workers) as client, progress_bar(options, len(jobs), "image") as bar:
+        outcomes = run_jobs(client, (_stages(job) if isinstance(job, Job) else job.stages() for job in jobs), bar)
+    reports: list[dict[str, Any]] = [
+        {"image": str(job.image), "problems": [outcome]} if isinstance(outcome, str) else outcome
+        for job, outcome in zip(jobs, outcomes, strict=True)
+    ]
     problems = [f"{Path(report['image']).name}: {problem}" for report in reports for problem in report["problems"]]
-    done, lines = [report for report in reports if "objects" in report], []
+    done, lines = [report for report in reports if "files" in report], []
     for report in done:
         earlier = " (done before)" if not report["solved"] else " (resumed)" if report["resumed"] else ""
-        lines.append(f"{Path(report['image']).name}: {len(report['objects']):,} objects{earlier}")
+        found = f"{len(report['objects']):,} objects" if is_prompted else _summary(report)
+        lines.append(f"{Path(report['image']).name}: {found}{earlier}")
         lines += [f"  {note}" for note in report["notes"]]
     lines.append(f"The results for {len(done):,} of {len(reports):,} images are in {options.output}.")
     return Report(Exit.INCOMPLETE if problems else Exit.OK, {"images": reports}, lines, problems)
+
+
+def _summary(report: dict[str, Any]) -> str:
+    if not report["count"]:
+        return "0 objects"
+    return (
+        f"{report['count']:,} objects, estimated Dice {report['expected_dice']:.2f}, {report['to_check']:,} to check, "
+        f"gap {report['gap']:,} ({report['relative_gap']:.1%})"
+    )
+
+
+def _stages(job: Job) -> Stages:
+    (report,) = yield Stage("solving", [partial(_work, job)])
+    return dict(report)
 
 
 def _work(job: Job) -> dict[str, Any]:
     """dask cannot stop a task whose client has gone. It marks it as cancelled, which the job asks after each object."""
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    try:
-        return job.run(lambda: task.state != "cancelled")
-    except InputError as error:  # Not raised, so that the worker logs no traceback.
-        return {"image": str(job.image), "problems": [str(error)]}
+    return job.run(lambda: task.state != "cancelled")
 
 
-def _report(job: Job, future: Any) -> dict[str, Any]:
-    try:
-        return dict(future.result())
-    except KilledWorker:
-        problem = "Every worker that tried it died, perhaps for lack of memory. Lower --max-megavoxels or --workers."
-    except Exception as error:  # Whatever one image does, the others go on.
-        problem = f"{type(error).__name__}: {error}"
-    return {"image": str(job.image), "problems": [problem]}
+def _find_jobs(options: Namespace) -> list[FindJob]:
+    stray = [name for name in ("prompts", "trace", "tree", "classes", "label_set") if getattr(options, name)]
+    stray += [*chosen_settings(options), *(["by class"] if options.by == "class" else [])]
+    if stray:
+        names = ", ".join(f"--{name.replace('_', '-')}" for name in stray)
+        raise InputError(f"All objects are found without prompts, so leave out {names}. Or give --prompts, not --all.")
+    cases = _listed_cases(options.images)
+    suffix = options.format and suffix_of(Path(labels_name(cases[0].files[0], options.format)))
+    template = partial(
+        FindJob,
+        folder=options.output.absolute(),
+        model=model_of(options),
+        time=options.time,
+        suffix=suffix,
+        label_class=options.label_class,
+        has_overlay=options.overlay,
+        overwrite=options.overwrite,
+    )
+    reading = Namespace(axes=options.axes, spacing=options.spacing, unit=options.unit)
+    return [template(case.name, case.files[0], partial(open_case, case, reading)) for case in cases]
 
 
-def _has_workers(client: Any) -> bool:
-    try:
-        return bool(client.nthreads())
-    except OSError as error:
-        raise InputError(f"The dask scheduler is gone: {error}. Run the same command again to go on.") from error
-
-
-@contextmanager
-def _client(options: Namespace, images: int) -> Iterator[Any]:
-    with ExitStack() as stack:
-        # dask notes a connection that closes at an interrupt, with a traceback.
-        stack.enter_context(silence_logging_cmgr(logging.ERROR))
-        cluster = options.scheduler or stack.enter_context(
-            LocalCluster(
-                n_workers=min(images, options.workers or min(os.cpu_count() or 1, MOST_LOCAL_WORKERS)),
-                threads_per_worker=1,
-                memory_limit=0,  # dask would pause a worker for good in the middle of a large cut.
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-            )
-        )
-        try:
-            client = Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot reach a dask scheduler at {options.scheduler}: {error}") from error
-        with client:
-            if not options.scheduler:
-                # Ctrl+C reaches them too, and each would print a traceback. The cluster's closing stops them.
-                client.run(_ignore_interrupts)
-            yield client
-
-
-def _ignore_interrupts() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _listed_cases(paths: Sequence[Path]) -> list[CaseFiles]:
+    """A folder's cases, whose masks are left out and whose channels may be several files; and each other path."""
+    cases: dict[tuple[Path, ...], CaseFiles] = {}
+    for path in map(Path.absolute, paths):
+        is_folder = path.is_dir() and not reader_of(path)
+        if not (found := cases_in(path) if is_folder else [CaseFiles(stem_of(path), (path,))]):
+            raise InputError(f"{path} holds no images.")
+        cases |= {case.files: case for case in found}
+    # A shell's *.tif also gives the results of an earlier run.
+    results = {f"{case.name}_{word}" for case in cases.values() for word in ("labels", "overlay")}
+    listed = [case for case in cases.values() if case.name not in results]
+    refuse_namesakes(Path(f"{case.name}.tif") for case in listed)
+    return listed
 
 
 def _jobs(options: Namespace) -> list[Job]:
@@ -125,7 +119,9 @@ def _jobs(options: Namespace) -> list[Job]:
         }
         outputs |= {"overlay": folder / f"{stem}_overlay.png"} if options.overlay else {}
         outputs |= {"swc": folder / f"{stem}.swc"} if options.trace else {}
-        jobs.append(Job(image, beside(options.prompts, image), folder / f"{stem}{SUFFIX}", outputs, options))
+        jobs.append(
+            Job(image, beside(options.prompts or BESIDE_IMAGE, image), folder / f"{stem}{SUFFIX}", outputs, options)
+        )
     # The results of an earlier run may lie among the images. Those of further label sets are named after the labels.
     results = {path.resolve() for job in jobs for path in job.outputs.values()}
     prefixes = tuple(f"{stem_of(job.outputs['labels'])}_" for job in jobs)

@@ -12,15 +12,15 @@ from .report import Exit, Report, progress_bar, shown_on
 
 def cases(options: Namespace) -> Report:
     folder = images_folder(options.folder)
-    names = {case.name for case in cases_in(folder, _notes(folder, options))}
+    names = {case.name for case in cases_in(folder, folder_notes(folder, options))}
     if unknown := sorted({*options.done, *options.not_done} - names):
         raise InputError(f"{folder} has no case {', '.join(unknown)}. Run this without names to list them.")
     if options.remember:
-        _notes(folder, options).write(folder)
+        folder_notes(folder, options).write(folder)
     for name in (*options.done, *options.not_done):
         mark_done(folder, name, name in options.done)
     facts, lines = [], []
-    for case in cases_in(folder, _notes(folder, options)):
+    for case in cases_in(folder, folder_notes(folder, options)):
         paths = {kind: path and str(path) for kind, path in (("mask", case.mask), ("project", case.project))}
         facts.append(
             {
@@ -48,7 +48,7 @@ def export_folder(options: Namespace) -> Report:
             options.output,
             options.layout or "cellpose",
             table=options.table,
-            cases=cases_in(folder, _notes(folder, options)),
+            cases=cases_in(folder, folder_notes(folder, options)),
             which=options.cases,
             by=options.by,
             label_set=options.label_set,
@@ -63,7 +63,7 @@ def export_folder(options: Namespace) -> Report:
     return Report(Exit.INCOMPLETE if problems else Exit.OK, asdict(summary) | {"files": files}, lines, problems)
 
 
-def _notes(folder: Path, options: Namespace) -> FolderNotes:
+def folder_notes(folder: Path, options: Namespace) -> FolderNotes:
     notes = FolderNotes.read(folder)
     channels = notes.channels if options.channels is None else tuple(options.channels)
     return replace(notes, channels=channels, masks=notes.masks if options.masks is None else options.masks)

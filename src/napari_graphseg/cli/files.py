@@ -5,17 +5,22 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..errors import InputError
 from ..io.atomic import atomic, check_not_source
+from ..io.cases import CaseFiles
 from ..io.formats import is_own_label_path
 from ..io.images import Image, images_in, read_image, reader_of, stem_of
 from ..io.labels import LABEL_SUFFIXES, default_labels_suffix
 from ..io.project import SUFFIX, Project
+from ..io.project.case import read_channels, stacked
 from ..io.project.export import facts_of, files_for, fullest_plane
 from ..io.segmentation import check_export, export_format
 from ..io.table import write_table
+
+if TYPE_CHECKING:
+    from ..learning.model import Model
 
 # By kind: project, labels, table, branches, swc or overlay. A further set's labels have the kind "labels:NAME".
 Outputs: TypeAlias = dict[str, Path]
@@ -39,6 +44,24 @@ def open_image(path: Path, options: Namespace) -> Image:
         raise InputError(f"--spacing must be a positive number for each of {image.name}'s axes {image.spatial_axes}.")
     given = dict(zip(image.spatial_axes, steps, strict=True)) if options.spacing else {}
     return image.with_spacing(given, options.unit or image.unit)
+
+
+def open_case(case: CaseFiles, options: Namespace) -> Image:
+    """With all its files as channels."""
+    first = open_image(case.files[0], options)
+    if len(case.files) == 1:
+        return first
+    grid = read_image(case.files[0], options.axes)  # The others lie where their files say, whatever --spacing is.
+    image = stacked([first, *(read_channels(file, grid) for file in case.files[1:])])
+    return image.with_channel_names(case.channels) if len(case.channels) == image.sizes["C"] else image
+
+
+def model_of(options: Namespace) -> "Model | None":
+    if options.model is None:
+        return None
+    from ..learning.model import load_model  # Loads numba.
+
+    return load_model(options.model.expanduser())
 
 
 def listed_images(paths: Iterable[Path]) -> list[Path]:

@@ -20,8 +20,8 @@ from ..io.project.codec import encode
 from ..io.project.planning import Plan, make_plan
 from ..io.project.tasks import accept_task, make_label_sets, solve_task
 from ..io.prompt_groups import Task
-from .files import Outputs, check_outputs, open_image, with_label_sets, write_outputs
-from .objects import check_classes, prompting_of
+from .files import Outputs, check_outputs, model_of, open_image, with_label_sets, write_outputs
+from .objects import check_classes, give_model, prompting_of
 from .options import chosen_settings
 
 # The project's note of the job. A project of format 1 has only the first four keys.
@@ -80,7 +80,7 @@ class Job:
         )
         asked += tuple(filter(None, (options.unit, options.label_class, options.label_set)))
         asked += ("tree", options.prune_doubtful) if options.tree else ()
-        files = [self.prompts, *filter(None, [options.classes])]
+        files = [self.prompts, *filter(None, [options.classes, options.model])]
         job = hashlib.sha256(repr(asked).encode() + b"".join(path.read_bytes() for path in files)).hexdigest()
         if self.project.exists() and self._goes_on(job, image, plan):
             project = Project(self.project)
@@ -95,6 +95,7 @@ class Job:
         project.attach(image)
         project.adopt_classes(self.classes)
         make_label_sets(project, plan.tasks)
+        plan.notes.extend(give_model(project, model_of(options), options.trace))
         project.save_as(self.project, options.overwrite)
         return project
 
@@ -107,8 +108,8 @@ class Job:
                     return False
                 if state["job"] != job:
                     raise InputError(
-                        f"{self.project} exists, and was made from other prompts or settings. Choose another folder, "
-                        "or give --overwrite, which keeps a copy of it if it was corrected."
+                        f"{self.project} exists, and was made from other prompts or settings, or another model. "
+                        "Choose another folder, or give --overwrite, which keeps a copy of it if it was corrected."
                     )
                 project.check_image(ImageInfo.of(image, level if state["done"] >= len(plan.tasks) else 0))
         except InputError:

@@ -1,11 +1,11 @@
-"""The commands that make or read one project: `segment`, `trace`, `replay`, `export` and `import`."""
+"""The commands that make or read one project: `segment`, `trace`, `replay`, `export`, `import` and `proofread`."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,9 +18,12 @@ from ..io.project.records import VERSION
 from ..io.project.replay import Replay, find_image
 from ..io.prompt_csv import Drawing
 from .cases import export_folder
-from .files import Outputs, asked_for, check_outputs, labels_name, open_image, with_label_sets, write_outputs
+from .files import Outputs, asked_for, check_outputs, labels_name, model_of, open_image, with_label_sets, write_outputs
 from .options import chosen_settings
 from .report import Exit, Report, describe, progress_bar, shown_on
+
+if TYPE_CHECKING:
+    from ..learning import Model
 
 
 def segment(options: Namespace) -> Report:
@@ -32,15 +35,16 @@ def segment(options: Namespace) -> Report:
     if prompting.is_trace:
         outputs.setdefault("swc", outputs["labels"].with_name(f"{stem_of(outputs['labels'])}.swc"))
     inputs = [file for own in (image, prompting.prior, prompting.template) if own for file in own.files]
-    inputs += filter(None, [*options.prompts, options.classes])
+    inputs += filter(None, [*options.prompts, options.classes, options.model])
     check_outputs(outputs, inputs, options.overwrite)
-    plan = make_plan(prompting, image)
+    plan, model = make_plan(prompting, image), model_of(options)
     check_classes(plan, options)
     wanted = [*(own for path in options.prompts for own in classes_in(path)), *filter(None, [options.label_class])]
     tasks, problems = plan.tasks, plan.problems
     with Project.create(None, image) as project:
         project.adopt_classes(classes_for(options.image.absolute(), wanted, options.classes))
         make_label_sets(project, tasks)
+        plan.notes.extend(give_model(project, model, options.trace))
         with progress_bar(options, len(tasks), "object") as bar:
             last = tasks[-1]
             for task in tasks:
@@ -81,7 +85,9 @@ def replay(options: Namespace) -> Report:
     problems += [f"Some were solved by version {then}, and this is {VERSION}." for then in sorted(replayed.versions)]
     lines = describe(facts) + ([] if problems else [f"All {solved:,} solved objects are the same, bit for bit."])
     if inferred:
-        lines.append(f"What was followed, copied or cosegmented of {len(inferred):,} objects is kept as it was saved.")
+        lines.append(
+            f"What was followed, proposed, copied or cosegmented of {len(inferred):,} objects is kept as it was saved."
+        )
     facts |= {"not_solved_again": inferred, "differences": [{"id": id, "voxels": count} for id, count in differences]}
     return Report(Exit.DIFFERENT if problems else Exit.OK, facts, lines, problems)
 
@@ -120,6 +126,32 @@ def import_labels(options: Namespace) -> Report:
         return Report(Exit.OK, {"ids": ids, "files": {"project": str(project.path)}}, lines)
 
 
+def proofread(options: Namespace) -> Report:
+    image = open_image(options.image, options)
+    outputs = {kind: path.expanduser() for kind in ("table", "project") if (path := getattr(options, kind))}
+    check_outputs(outputs, [*image.files, options.labels], options.overwrite)
+    with Project.create(None, image) as project, progress_bar(options, 1, "image") as bar:
+        project.import_labels(options.labels)
+        suspicions: list[dict[str, Any]] = [
+            {
+                "error": own.error,
+                "ids": own.ids,
+                "time": project.image.time_of(own.frame),
+                "voxel": own.middle,
+                "score": round(own.score, 3),
+            }
+            for own in project.proofread(shown_on(bar))
+        ]
+        facts = write_outputs(outputs, project, options.overwrite, "id")
+    lines = [*facts["notes"], f"{len(suspicions):,} likely errors among {len(facts['objects']):,} objects."]
+    for own in suspicions:
+        time = f" at time {own['time']}" if image.time_points > 1 else ""
+        place, ids = ",".join(map(str, own["voxel"])), " and ".join(map(str, own["ids"]))
+        lines.append(f"{own['score']:.2f} {own['error']:<8} {place}{time}" + (f": object {ids}" if ids else ""))
+    lines += [f"Wrote {path}" for path in facts["files"].values()]
+    return Report(Exit.OK, facts | {"suspicions": suspicions}, lines)
+
+
 def prompting_of(options: Namespace, files: Sequence[Path], image: Image) -> Prompting:
     if options.tree and not options.trace:
         raise InputError("--tree is a way to trace. Give --trace too.")
@@ -145,6 +177,18 @@ def prompting_of(options: Namespace, files: Sequence[Path], image: Image) -> Pro
         label_class=options.label_class,
         label_set=options.label_set,
     )
+
+
+def give_model(project: Project, model: "Model | None", is_trace: bool) -> list[str]:
+    """For all classes. Returns a note if it will change nothing."""
+    if model is None:
+        return []
+    for value in (0, *(own.value for own in project.classes)):
+        project.use_model(model, value)
+    task, ndim = "traces" if is_trace else "masks", len(project.image.shape)
+    if any((part.task, part.ndim) == (task, ndim) and part.is_in_use for part in model.parts):
+        return []
+    return [f"The model has nothing better than the shipped network for {ndim}D {task}, so that is used."]
 
 
 def check_classes(plan: Plan, options: Namespace) -> None:

@@ -12,11 +12,12 @@ from ..io.units import length_unit
 from ..series.methods import COSEGMENTATION, DIRECTIONS
 from ..settings import Settings
 
+BESIDE_IMAGE = "{folder}/{stem}.csv"
 _EXITS = "Exit codes: 0 done, 2 bad input, 3 some objects or images failed, 4 replay differs, 130 interrupted."
 _POINTS = "Coordinates are voxel indices in array order: y,x or z,y,x."
 _SEGMENTS = ".seg.nrrd, DICOM-SEG, a Fiji ROI set or GeoJSON"
 # For the commands that lack these options.
-_UNSET = dict.fromkeys(("prior", "template", "reading", "find_more"))
+_UNSET = dict.fromkeys(("prior", "template", "reading", "find_more", "model"))
 _UNSET |= dict.fromkeys(("one_object", "trace", "tree", "prune_doubtful"), False)
 
 
@@ -32,10 +33,12 @@ def build_parser() -> ArgumentParser:
         ("propagate", ".series", "follow labels through a time-lapse, or through the slices of a stack", _propagate),
         ("cosegment", ".series", "find the object that several images have in common", _cosegment),
         ("train", ".series", "fit a scorer for cosegment to images that you have annotated", _train),
-        ("batch", ".batch", "segment or trace many images, on this computer or a cluster", _batch),
+        ("learn", ".learn", "make a model from projects, or from images with labels", _learn),
+        ("batch", ".batch", "segment or trace many images, or huge ones, on this computer or a cluster", _batch),
         ("replay", ".objects", "solve a project's objects again, and compare them bit for bit", _replay),
         ("export", ".objects", "write a project's results, or a training set from a folder of cases", _export),
         ("import", ".objects", "take the objects of another program's labels into a project", _import),
+        ("proofread", ".objects", "list the likely merges, splits and misses in any labels", _proofread),
         ("cases", ".cases", "list the cases of a folder, or mark them done", _cases),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=_EXITS)
@@ -128,15 +131,29 @@ def _train(command: ArgumentParser) -> None:
     _add_geometry(command)
 
 
+def _learn(command: ArgumentParser) -> None:
+    about = "projects, images with a project or a file of labels, or folders of those"
+    command.add_argument("sources", type=Path, nargs="+", metavar="SOURCE", help=about)
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the model, a .npz file")
+    about = "learn only the objects of this class"
+    command.add_argument("--class", dest="label_class", type=str.strip, default="", metavar="NAME", help=about)
+    about = "what the files of labels hold: an id for each object (default), or a value for each class"
+    command.add_argument("--by", choices=("id", "class"), default="id", type=str.lower, help=about)
+    _add_patterns(command)
+    _add_geometry(command, has_time=False)
+
+
 def _batch(command: ArgumentParser) -> None:
     command.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="images, or folders of them")
     _add_folder(command)
     command.add_argument(
         "--prompts",
-        default="{folder}/{stem}.csv",
         metavar="PATTERN",
-        help="each image's CSV, JSON or project file (default: %(default)s, beside the image)",
+        help=f"each image's CSV, JSON or project file (default: {BESIDE_IMAGE}, beside the image)",
     )
+    about = "from the learn command. Without --prompts or --trace, all objects of its kind are found"
+    command.add_argument("--model", type=Path, metavar="FILE", help=about)
+    command.add_argument("--all", action="store_true", help="find all plain cells or nuclei, with no prompts or model")
     command.add_argument("--trace", action="store_true", help="the prompts mark filaments")
     _add_tree(command)
     command.add_argument("--overlay", action="store_true", help="also write a PNG of each result")
@@ -175,6 +192,14 @@ def _export(command: ArgumentParser) -> None:
 def _import(command: ArgumentParser) -> None:
     command.add_argument("saved", type=Path, metavar="PROJECT", help="or an image, whose project is begun if need be")
     command.add_argument("labels", type=Path, nargs="+", metavar="LABELS", help=f"an image of ids, or {_SEGMENTS}")
+
+
+def _proofread(command: ArgumentParser) -> None:
+    command.add_argument("image", type=Path, metavar="IMAGE")
+    command.add_argument("labels", type=Path, metavar="LABELS", help=f"an image of ids, or {_SEGMENTS}")
+    command.add_argument("--table", type=Path, metavar="FILE", help="a CSV with each object's expected Dice")
+    command.add_argument("--project", type=Path, metavar="FILE", help="a project, to mend them in the viewer")
+    _add_geometry(command, has_time=False)
 
 
 def _cases(command: ArgumentParser) -> None:
@@ -231,6 +256,7 @@ def _add_image(command: ArgumentParser, rule: str) -> Any:
     command.add_argument("image", type=Path, metavar="IMAGE", help="TIFF, NIfTI, NRRD, DICOM, OME-Zarr, PNG and others")
     _add_geometry(command)
     _add_classes(command)
+    command.add_argument("--model", type=Path, metavar="FILE", help="from the learn command, or saved in the viewer")
     prompts = command.add_argument_group("prompts", f"{_POINTS} {rule} Each option may be repeated.")
     prompts.add_argument(
         "--prompts",

@@ -59,11 +59,19 @@ def read(path: Path) -> Image:
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
-    """With the levels of the image. As version 0.4, which more programs read, unless the image is in 0.5."""
+    """With the levels of the image."""
+    sparse = SparseLabels(labels.data.shape, labels.axes)
+    for region, values in blocks(labels.data):
+        sparse.paint(region, values)
+    for level, array in zip((labels, *labels.coarser), create(path, labels, dtype), strict=True):
+        for region, values in sparse.resized(level.data.shape).blocks(_chunks(level)):
+            array[_padded(labels, region, 0)] = values.astype(dtype, copy=False)
+
+
+def create(path: Path, labels: Image, dtype: np.dtype[Any]) -> list[Any]:
+    """Empty arrays for each level. As version 0.4, which more programs read, unless the image is in 0.5."""
     zarr_format = labels.header.get("zarr_format", 2)
-    # The format wants labels to have the axes of their image, also those of length one.
-    axes = "".join(letter for letter in "TZYX" if letter in (*labels.axes, *labels.single_axes.values()))
-    levels = (labels, *labels.coarser)
+    axes, levels = _stored_axes(labels), (labels, *labels.coarser)
     transforms = [_transforms(level, axes, _time(labels)) for level in levels]
     pyramid = {
         "name": "labels",
@@ -80,20 +88,20 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
     if not np.array_equal(labels.direction, np.eye(3)):
         attributes[OWN_KEY] = {"direction": labels.direction.tolist()}
     group = zarr.create_group(path, zarr_format=zarr_format, attributes=attributes)
+    sizes = ((_padded(labels, level.data.shape, 1), _padded(labels, _chunks(level), 1)) for level in levels)
+    return [
+        group.create_array(str(n), shape=shape, dtype=dtype, chunks=chunks, fill_value=0, **layout)
+        for n, (shape, chunks) in enumerate(sizes)
+    ]
 
-    def padded(parts: Sequence[Any], missing: Any = 1) -> tuple[Any, ...]:
-        return tuple(parts[labels.axes.index(letter)] if letter in labels.axes else missing for letter in axes)
 
-    sparse = SparseLabels(labels.data.shape, labels.axes)
-    for region, values in blocks(labels.data):
-        sparse.paint(region, values)
-    for n, level in enumerate(levels):
-        shape, chunks = level.data.shape, _chunks(level)
-        array = group.create_array(
-            str(n), shape=padded(shape), dtype=dtype, chunks=padded(chunks), fill_value=0, **layout
-        )
-        for region, values in sparse.resized(shape).blocks(chunks):
-            array[padded(region, slice(0, 1))] = values.astype(dtype, copy=False).reshape(padded(values.shape))
+def _stored_axes(labels: Image) -> str:
+    """The format wants labels to have the axes of their image, also those of length one."""
+    return "".join(letter for letter in "TZYX" if letter in (*labels.axes, *labels.single_axes.values()))
+
+
+def _padded(labels: Image, parts: Sequence[Any], missing: Any) -> tuple[Any, ...]:
+    return tuple(parts[labels.axes.index(a)] if a in labels.axes else missing for a in _stored_axes(labels))
 
 
 def _metadata_files(folder: Path) -> list[Path]:
