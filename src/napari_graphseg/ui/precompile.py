@@ -50,7 +50,7 @@ def trace(ndim: int) -> None:
 
 def proofread(ndim: int) -> None:
     cube = _cube(ndim)
-    cubes = np.concatenate([number * cube for number in range(1, 5)]).astype(int)
+    cubes = np.concatenate([number * cube for number in range(1, 9)]).astype(int)
     gs.proofread(cubes > 0, cubes)
     gs.proofread(cube, cube > 0)  # One object alone is judged by the other network.
 

@@ -59,6 +59,7 @@ class Account(NamedTuple):
 
     If it `is_edited`, the certificates are not about `mask`, and if it `is_stale`, not about the image as it is now.
     Either way it has no `gap` and no `expected_dice`, which is otherwise the mean of its parts' estimates, by size.
+    Only proofreading gives an estimate for voxels that no solve made.
     """
 
     mask: Mask

@@ -226,7 +226,7 @@ class ObjectCommands(ModelCommands):
 
         Returns the ids of all parts. Like the next commands, it works in the object's nearest frame to `frame`.
         """
-        from .editing import parts_of  # Slow to import.
+        from ...instances.necks import parts_of  # Slow to import.
 
         at, region, mask = self._crop(id, frame)
         if (parts := parts_of(mask, self.image.scene.spacing)).max() < 2:

@@ -49,5 +49,5 @@ class ReviewQueue:
         return sorted((item for item in items if not item.is_reviewed), key=lambda item: item.rank)
 
     def update(self, change: Change) -> None:
-        for id in list(self._items) if change.is_foreign else change.ids:
+        for id in list(self._items) if change.is_foreign or change.touches("estimate/") else change.ids:
             self._items.pop(id, None)

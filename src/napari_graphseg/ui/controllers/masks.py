@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from napari.layers import Image as ImageLayer
 from napari.layers import Labels, Layer
+from psygnal import Signal
 
 from ...errors import InputError
 from ...io.image import Image
@@ -46,6 +47,8 @@ class MasksController(Background):
         idle: gives what the dock says when no file is being read.
         offered: the masks whose objects one click takes in.
     """
+
+    taken_in = Signal()
 
     def __init__(self, workspace: Workspace, idle: Callable[[], Status]) -> None:
         super().__init__(workspace)
@@ -204,6 +207,7 @@ class MasksController(Background):
             if workspace.use_of(layer) == Use.IGNORED and layer in workspace.viewer.layers:
                 yield workspace.viewer.layers.remove(layer)
         self._set(Status(f"Took in {count(len(ids), 'object')}."))
+        self.taken_in.emit()
         self._look()
 
     def _as_painted(self, shown: Shown) -> Segmentation:

@@ -23,6 +23,7 @@ from ..status import NEST_KEY, REOPEN_KEY, REVIEW_KEY, UNDO_KEY, count
 from ..tools import FIRST_TOOLS, Tools
 from ..workspace import Workspace
 from .base import Controller
+from .proofreading import ProofreadingController
 
 if TYPE_CHECKING:
     from ...io.table import Row
@@ -38,9 +39,9 @@ class ObjectsController(Controller):
     listed = Signal()  # When `ids` or any row may differ.
     visited = Signal()  # When the sliders have been put on an object.
 
-    def __init__(self, workspace: Workspace, tools: Tools) -> None:
+    def __init__(self, workspace: Workspace, tools: Tools, proofreading: ProofreadingController) -> None:
         super().__init__(workspace)
-        self._tools = tools
+        self._tools, self._proofreading = tools, proofreading
         self.ids: list[int] = []
         self.mask_style = MASK_STYLES[0]
         self._rows: dict[int, Row | None] = {}
@@ -78,12 +79,19 @@ class ObjectsController(Controller):
         return sorted(self.ids, key=lambda id: queue.items(id)[0].rank)
 
     def review_next(self) -> None:
-        """Mark the object that this last went to as reviewed, and go to the first that waits."""
+        """Mark the object that this last went to as reviewed, and go to the likeliest error or the first that waits."""
         workspace, project, seen = self.workspace, self.workspace.project, self._under_review
         if any(workspace.prompts.marks.values()):
             raise InputError("An object is under way. Accept it or clear it first.")
         if seen is not None and seen.id in project:
             project.mark_reviewed(seen.id, seen.frame)
+        self._under_review = None
+        self._proofreading.decline()
+        if self._proofreading.show_next():
+            return
+        if self._proofreading.is_running:
+            workspace.announce("Proofreading is still under way. Press again in a moment, or stop it under More.")
+            return
         waiting = self._review_queue().waiting(self.ids)
         self._under_review = item = waiting[0] if waiting else None
         workspace.select([] if item is None else [item.id])
@@ -230,6 +238,8 @@ class ObjectsController(Controller):
             self._queue.update(change)
         if change is None or project is None or change.is_foreign:
             self.ids, self._rows = list(project.names()) if project is not None else [], {}
+        elif change.touches("estimate/"):
+            self._rows = {}
         elif not (change.ids or change.touches("classes") or change.touches("sets")):
             return
         else:
