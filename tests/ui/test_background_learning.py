@@ -70,6 +70,16 @@ def test_it_learns_as_the_examples_double_and_old_objects_replay(folder, taught)
     assert cli.main(["replay", str(folder / "0.tif.graphseg"), "-o", str(folder / "again.tif")]) == 0
 
 
+def test_an_unlike_image_of_the_folder_lends_no_examples(folder, taught):
+    tifffile.imwrite(folder / "1.tif", IMAGE.max() - IMAGE)
+    for number in range(3):
+        with gs.Project(folder / f"{number}.tif") as project:
+            for box in BOXES[: 3 + number]:
+                project.segment([gs.Box(*box)])
+            project.learn()
+    assert taught == [[3], [4], [5, 3]]
+
+
 def test_only_what_a_person_has_seen_teaches_and_each_class_its_own(folder):
     with gs.Project(folder / "0.tif") as project:
         project.add_class("other")
@@ -106,17 +116,17 @@ def test_a_model_waits_for_the_preview_and_carries_on_through_the_folder(new_des
     desk.box(*BOXES[3])
     assert "waits" in rest(desk) and desk.project.learned().model is None
     desk.do("accept")
-    assert rest(desk).startswith("Learned from") and desk.project.record(4).steps[0].model == ""
+    assert rest(desk).startswith("In use: learned from") and desk.project.record(4).steps[0].model == ""
     digest, calls = desk.project.learned().model.digest, len(taught)
     desk.do(desk.session.cases.step, 1)
-    assert rest(desk).endswith("in use") and len(taught) == calls
+    assert rest(desk).startswith("In use") and len(taught) == calls
     desk.accept_boxes(BOXES[0])
     assert desk.project.record(1).steps[0].model == digest
     desk.do(desk.session.cases.step, 1)
     desk.close()
     again = new_desk()
     again.open_file(folder / "2.tif")
-    assert rest(again) == "Learned from 5 objects, 2 images: in use"
+    assert rest(again) == "In use: learned from 5 objects" and taught[-1] == [1, 4]
 
 
 def test_learning_stands_still_while_the_cores_are_needed():
@@ -143,7 +153,7 @@ def test_save_forget_and_load(desk, folder, taught):
     rest(desk)
     assert "not a model" in desk.problem
     desk.do(own.load, folder / "model.npz")
-    assert rest(desk) == "Loaded model: in use"
+    assert rest(desk) == "In use: a loaded model"
     desk.accept_boxes(*BOXES[:3])
     rest(desk)
     assert len(taught) == 1 and desk.project.record(3).steps[0].model == gs.load_model(folder / "model.npz").digest

@@ -68,7 +68,6 @@ def learn(ndim: int) -> None:
 
     lesson = Lesson(np.ones((FEATURES, *GRID[ndim]), np.float32), np.ones_like)
     fine_tune(trained(ndim).arrays, lambda *_: lesson, 1, 2, 1e-4, gs.Monitor())
-    gs.learn([gs.Example(_cube(ndim), _cube(ndim) > 0)])
 
 
 def cosegment(ndim: int, method: str) -> None:

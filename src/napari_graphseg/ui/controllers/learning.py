@@ -85,11 +85,11 @@ class LearningController(Controller):
             return "A new model waits for your next object"
         if learned.model is None:
             return f"Learns once you have made {LEAST_OBJECTS} objects"
-        images = f", {learned.images} images" if learned.images > 1 else ""
-        source = "Loaded model" if learned.is_given else f"Learned from {count(learned.objects, 'object')}{images}"
-        if not learned.model.tasks:
-            return f"{source}: size and look only"
-        return source if self._suits is None else f"{source}: {'in use' if self._suits else 'unlike this image'}"
+        source = "a loaded model" if learned.is_given else f"learned from {count(learned.objects, 'object')}"
+        if self._suits is None:
+            return source.capitalize()
+        state = "Not in use here" if not self._suits else "In use" if learned.model.tasks else "For Find all only"
+        return f"{state}: {source}"
 
     def save(self, path: Path, overwrite: bool = False) -> None:
         self.check_has_model()

@@ -3,11 +3,13 @@
 from functools import partial
 
 from ..session import Session
+from ..status import count
 from .files import FileMenu
 from .parts import menu, row, text
 
 LINE_HELP = (
-    "Each class learns from the objects that you make, correct or review, here and in the folder's other images."
+    "Each class learns from the objects that you make, correct or review, here and in like images of the folder.\n"
+    "A model is used only on images like those, and only as far as it did better on examples held out."
 )
 
 
@@ -21,7 +23,9 @@ class LearningLine:
         self.view = row(self.summary, self.menu, shares=(1, 0))
 
     def show(self) -> None:
-        model = self._learning.learned.model
-        self.summary.value = self._learning.summary()
-        details = self.summary.value if model is None else model.summary.replace("; ", "\n")
+        learned = self._learning.learned
+        self.summary.value = details = self._learning.summary()
+        if learned.model is not None:
+            details += f" in {count(learned.images, 'image')}\n" if learned.images else "\n"
+            details += learned.model.summary.replace("; ", "\n")
         self.summary.tooltip = f"{details}\n\n{LINE_HELP}"
