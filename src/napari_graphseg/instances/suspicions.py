@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 from scipy import sparse
 
@@ -167,7 +168,7 @@ class Comparison:
         labels, shared = _row(self._by_node, row)
         free = shared[labels == 0].sum() / self._node_sizes[row]
         if free >= MOSTLY and (own := found_in(self._found, self._nodes[row], self._labels)):
-            score = _weighed(own.probability * free, self._usual(np.count_nonzero(own.mask)))
+            score = _weighed(float(own.probability * free), self._usual(np.count_nonzero(own.mask)))
             yield Suspicion(MISS, score, (), own.region, own.mask.astype(np.int32))
 
     def _spurious(self, label: int) -> Iterator[Suspicion]:
@@ -200,11 +201,11 @@ class Comparison:
         """The log odds, by size and shape alone, that the parts are one object."""
         sizes = np.bincount(parts.ravel())[1:]
         neck = NECK_WEIGHT * (min(_breadth(parts, self._spacing), 1.4) - NECK)
-        return neck + self._usual(int(sizes.sum())) - self._usual(sizes)
+        return neck + self._usual(sizes.sum()) - self._usual(sizes)
 
-    def _usual(self, voxels: Array | int) -> float:
+    def _usual(self, voxels: ArrayLike) -> float:
         """How usual objects of these sizes are on average: 0 at best. The tails are heavy, as sizes' are."""
-        deviations = np.log(voxels * self._spacing.prod() / self._kind.volume) / self._kind.spread
+        deviations = np.log(np.multiply(voxels, self._spacing.prod()) / self._kind.volume) / self._kind.spread
         return float(-2 * np.log1p(deviations**2 / 3).mean())
 
 
