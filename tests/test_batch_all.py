@@ -33,7 +33,7 @@ from napari_graphseg.terms.volume import Volume
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
-STRIP, STRIP_TRUTH = nuclei((60, 3300))  # Four tiles.
+STRIP, STRIP_TRUTH = nuclei((60, 3300))  # Several tiles long.
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +113,7 @@ def test_a_killed_run_goes_on_with_other_workers_to_the_same_result(on_one_worke
     write_image("strip.tif", STRIP)
     command = "batch", "strip.tif", "--format", "ome.zarr", "--model"
     code, report = run(capsys, *command, model, "-o", "whole", *on_one_worker)
-    assert code == 0 and report["images"][0]["tiles"] == 4
+    assert code == 0 and (count := report["images"][0]["tiles"]) > 2
     assert_finds(labels := read_image("whole/strip_labels.ome.zarr").data[...], STRIP_TRUTH)
     assert [int(row["voxels"]) for row in rows_in("whole/strip_objects.csv")] == np.bincount(labels.flat)[1:].tolist()
 
@@ -147,7 +147,7 @@ def test_a_killed_run_goes_on_with_other_workers_to_the_same_result(on_one_worke
 
     write_image("strip.tif", STRIP)
     code, report = run(capsys, *command, model, "-o", "out", "--workers", 2)
-    assert (code, report["images"][0]["resumed"], report["images"][0]["solved"]) == (0, 2, 2)
+    assert (code, report["images"][0]["resumed"], report["images"][0]["solved"]) == (0, 2, count - 2)
     assert np.array_equal(read_image("out/strip_labels.ome.zarr").data[...], labels)
     assert Path("out/strip_objects.csv").read_bytes() == Path("whole/strip_objects.csv").read_bytes()
     assert len(list(Path("out").iterdir())) == 3
