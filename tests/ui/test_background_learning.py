@@ -12,6 +12,7 @@ import napari_graphseg as gs
 from napari_graphseg import cli, learning
 from napari_graphseg.io.project import Candidate, Mask
 from napari_graphseg.io.project.examples import examples_of
+from napari_graphseg.io.project.replay import Replay
 from napari_graphseg.learned.network import trained
 from napari_graphseg.learning.likeness import texture
 from napari_graphseg.learning.model import Part, quantised
@@ -98,13 +99,24 @@ def test_only_what_a_person_has_seen_teaches_and_each_class_its_own(folder):
         assert examples_of(project, "other")[0].weights == {1: 1}
 
 
-def test_trees_teach_with_their_centrelines():
+def test_trees_teach_with_their_centrelines_and_replay_with_their_model(tracer):
     line = np.zeros((40, 80), bool)
     line[19:22] = True
-    with gs.Project.create(None, photograph(line)) as project:
-        project.trace([(20, 5), (20, 70)])
-        (example,) = examples_of(project)
-        assert len(example.centrelines) > 60 and example.labels[*example.centrelines.T].all()
+    tracer.open(photograph(line))
+    project = tracer.project
+    project.trace([(20, 5), (20, 35)])
+    (example,) = examples_of(project)
+    assert len(example.centrelines) > 25 and example.labels[*example.centrelines.T].all()
+    arrays = {name: 0.9 * array for name, array in learning.learner.TASKS["traces"].shipped(2).arrays.items()}
+    textures = {"textures": np.array([texture(example.volume, np.array([20, 20]))] * 2)}
+    project.use_model(model := gs.Model((Part("traces", 2, 1, 2, 0.8, 0.9, quantised(arrays), textures),)))
+    tracer.add("trace clicks", (20, 50), (20, 75))
+    tracer.do("accept")
+    project.forget_model()
+    again = Replay(project.snapshot())
+    again.solve(2)
+    again.project.close()
+    assert project.record(2).steps[0].model == model.digest and not again.differences
 
 
 def test_a_model_waits_for_the_preview_and_carries_on_through_the_folder(new_desk, folder, taught):

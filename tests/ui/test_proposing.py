@@ -105,6 +105,9 @@ def test_a_box_replaces_a_proposal_and_the_rest_outlast_the_dock(desk, tmp_path)
     desk.close()
     desk.open_dock()
     assert desk.objects[CENTRES[0]] and desk.session.message.message.startswith("4 proposals")
+    desk.viewer.layers.remove(desk.workspace.find(Use.PROPOSALS))
+    desk.settle()
+    assert proposed(desk)[CENTRES[1]]
     desk.do(desk.session.clear)
     assert desk.objects.max() == 1 and not proposed(desk).any() and not desk.project.rejections(0)
 

@@ -91,6 +91,16 @@ def test_sort_by_the_estimate_and_review(open_window):
     assert table.selected == [1] and [cell.endswith("✓") for cell in cells(table, "expected_dice")] == [True, False]
 
 
+def test_find_all_click_one_away_and_accept(open_window):
+    hand = open_window(DISCS)
+    hand.press("m", SHIFT)
+    assert hand.message.startswith("2 proposals") and "gap 0" in hand.dock.segment.readout.certificate.value
+    hand.click(LEFT_MIDDLE)
+    assert hand.message.startswith("1 proposal.") and scrolled(hand.dock) == [0, 0]
+    hand.press("g")
+    assert dice(hand.objects, RIGHT) > 0.8 and hand.dock.learning.summary.value.startswith("Learns once")
+
+
 def test_box_correct_undo_and_accept(open_window):
     hand = open_window(DISCS, scale=(0.5, 0.5), translate=(40, -7), name="<b>discs</b>")
     hand.drag(*LEFT_BOX)

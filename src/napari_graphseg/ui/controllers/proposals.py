@@ -45,6 +45,7 @@ class ProposalsController(Background):
         tools.takes_click = self._takes_click
         self._connections.add(workspace.edited, self._on_edited)
         self._connections.add(workspace.prepared, self._draw)
+        self._connections.add(workspace.changed, self._draw)
         self._connections.add(workspace.leaving, self._on_leaving)
         self._connections.add(segment.changed, self._on_segmenting)
 
@@ -148,7 +149,8 @@ class ProposalsController(Background):
         if workspace.shown is None or not workspace.is_prepared:
             return
         proposals, standing = workspace.shown.project.proposals, workspace.shown.project.standing()
-        if proposals is self.shown and np.array_equal(standing, self.standing):
+        is_drawn = proposals is None or workspace.find(Use.PROPOSALS) is not None  # The layer may have been deleted.
+        if is_drawn and proposals is self.shown and np.array_equal(standing, self.standing):
             return
         self.shown, self.standing, segment.standing_advice = proposals, standing, ""
         if proposals is None:
