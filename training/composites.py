@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 from canvas import Canvas
-from episodes import slack
 from painter import Painter
 from scipy import ndimage as ndi
 from shapes import log_uniform, random_shape
@@ -15,6 +14,7 @@ from styles import STYLES, collage
 
 import napari_graphseg as gs
 from napari_graphseg.grid import bounding_region, corners
+from napari_graphseg.learning.episodes import slack
 
 SIDES = {2: (70, 170), 3: (28, 46)}  # voxels
 SAME_CLASS = 0.35  # the share of groups whose objects are only painted in the same style

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-from episodes import deep_point, field_of_view, loose_box
+from episodes import field_of_view
 from mosaics import mosaic
 from real import cutout, read_sets
 from scenes import single
@@ -18,6 +18,7 @@ from scipy.special import expit
 
 import napari_graphseg as gs
 from napari_graphseg.grid import bounding_region, corners
+from napari_graphseg.learning.episodes import deep_point, loose_box
 from napari_graphseg.solvers.estimate import CALIBRATION
 
 # By the number of dimensions, for each source: how many scenes, and how many objects of each.

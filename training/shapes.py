@@ -4,11 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from napari_graphseg.learning.episodes import log_uniform
+
 Shape = Callable[[np.ndarray], np.ndarray]  # points (ndim, n) -> roughly the depth below the surface (n,)
-
-
-def log_uniform(rng, low, high, size=None):
-    return np.exp(rng.uniform(np.log(low), np.log(high), size))
 
 
 def directions(rng, count, ndim):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from episodes import Episode
+from episodes import begin_episode
 from mosaics import mosaic
 from real import cutout, read_sets
 from scenes import single
@@ -98,7 +98,7 @@ def episode_maker(ndim, seed, real):
         source = rng.choice(len(names), p=odds / odds.sum())
         share, uses = SOURCES[ndim][names[source]]
         newest = 20 + int(count * share / uses)
-        return names[source], Episode(rng, scene(source, rng.integers(max(newest - LIVE_SCENES, 0), newest)))
+        return names[source], begin_episode(rng, scene(source, rng.integers(max(newest - LIVE_SCENES, 0), newest)))
 
     return begin
 

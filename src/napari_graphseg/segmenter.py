@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .energy import FREE
@@ -164,7 +165,7 @@ class Segmenter:
         if not (marks.fences or len(marks.object_seeds)):
             return None
         clicks = [stroke.points for stroke in marks.strokes if stroke.label and not marks.fences]
-        voxel = clicks[0][0] if clicks else sum(corners(marks.bounds)) // 2
+        voxel = clicks[0][0] if clicks else np.add(*corners(marks.bounds)) // 2
         return self._memo("network", voxel.tolist(), lambda: self._model.network("masks", self._volume, voxel))
 
 

@@ -1,6 +1,5 @@
 """A simulated annotator, who prompts for one object and then clicks where the network was wrong."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from ..terms.volume import Patch
 
 
 def log_uniform(rng: Generator, low: float, high: float, size: int | None = None) -> Any:
-    return np.exp(rng.uniform(math.log(low), math.log(high), size))
+    return np.exp(rng.uniform(np.log(low), np.log(high), size))
 
 
 def smooth_noise(rng: Generator, shape: tuple[int, ...], knots: int) -> Array:
@@ -85,7 +84,7 @@ class Episode:
         self.pixels, self.truth, self.box, self.strokes, self.plan = pixels, truth, box, strokes, plan
         self._crop = whole_region(truth.shape)
         self._whole = self._view(box)
-        self._logits = np.zeros(0, np.float32)
+        self._logits: Array = np.zeros(0, np.float32)
         self._last: Array | None = None
 
     def show(self, rng: Generator) -> tuple[Array, Array, Array]:

@@ -117,7 +117,7 @@ class Specimen(NamedTuple):
             size == 1 < whole for size, whole in zip(extent(self.bounds), self.example.volume.shape, strict=True)
         )
         is_slice = is_flat and len(self.bounds) == 3 and not len(self.example.centrelines)
-        return not is_slice and np.count_nonzero(self.mask()) >= LEAST_VOXELS
+        return not is_slice and int(np.count_nonzero(self.mask())) >= LEAST_VOXELS
 
 
 def sample_objects(examples: Iterable[Example]) -> list[Specimen]:

@@ -11,7 +11,7 @@ PLANES = (-2, 0, 2)  # of a volume, from the voxel's own
 SCALES = (0.7, 1.4, 2.8, 5.6, 11.2)  # voxels
 SIZE = 2 * len(SCALES) + 3
 # An image is alike if it is as near to one example as this, or as this many times the examples' own usual distance.
-NEAR, SPREAD = 0.2, 1.5
+NEAR, SPREAD = 0.15, 1.5
 
 
 def texture(volume: Volume, voxel: Array) -> Array:

@@ -50,7 +50,8 @@ def _subjects(specimen: Specimen) -> list[_Subject]:
     volume, (start, stop) = specimen.example.volume, corners(specimen.bounds)
     rooms = NEAR_ROOM * (stop - start) + 2, WIDE_ROOM * ((stop - start) * volume.spacing).max() / volume.spacing
     near, wide = (region_around(start, stop, room, volume.shape) for room in rooms)
-    return [_Subject(specimen, (start + stop) // 2, _cut_out(specimen, near, 2), _cut_out(specimen, wide, 1))]
+    subject = _Subject(specimen, (start + stop) // 2, _cut_out(specimen, near, 2), _cut_out(specimen, wide, 1))
+    return [subject] if subject.near.truth.any() and subject.wide.truth.any() else []
 
 
 def _cut_out(specimen: Specimen, region: Region, oversampling: int) -> _Cutout:
@@ -62,7 +63,7 @@ def _cut_out(specimen: Specimen, region: Region, oversampling: int) -> _Cutout:
     mask = np.zeros(size, bool)
     mask[within(specimen.bounds, region)] = specimen.mask()
     share = resample(mask[tuple(slice(step // 2, None, step) for step in steps)], kept.tolist())
-    truth = share >= min(0.5, share.max())
+    truth = share >= np.clip(share.max(), 1e-6, 0.5)
     return _Cutout(
         resample(volume.patch(read).pixels, kept.tolist()), truth, np.ones_like(truth), volume.spacing * size / kept
     )
@@ -72,9 +73,9 @@ def _halved(subject: _Subject) -> tuple[_Subject, _Subject]:
     """The black and the white squares of a board of two by two (by two), which is centred on the object."""
 
     def half(cutout: _Cutout, colour: int) -> _Cutout:
-        middle = sum(corners(bounding_region(cutout.truth))) / 2
+        middle = np.add(*corners(bounding_region(cutout.truth))) / 2
         sides = [axis >= at for axis, at in zip(np.indices(cutout.truth.shape, sparse=True), middle, strict=True)]
-        return cutout._replace(counted=sum(sides) % 2 == colour)
+        return cutout._replace(counted=np.equal(sum(sides) % 2, colour))
 
     black, white = (subject._replace(near=half(subject.near, n), wide=half(subject.wide, n)) for n in range(2))
     return black, white
@@ -135,15 +136,15 @@ def mask_gradient(logits: Array, truth: Array, is_counted: Array) -> Array:
 
 
 def _scores(rng: Generator, subject: _Subject, networks: Sequence[Level]) -> list[float]:
-    """The Dice of each network's answer to one box."""
+    """The soft Dice of each network's answer to one box. It shows a small gain more surely than a mask's does."""
     pixels, truth, counted, _ = subject.near
     box, grid, scores = loose_box(rng, truth), GRID[truth.ndim], []
     region = box_view(box)
     for network in networks:
         lens = Lens(Patch(pixels[:, *region], None), box[region], grid, network)
         logits = resample(lens.first_answer(lens.seed_maps([], grid), TEST_PASSES), extent(region))
-        found, wanted = (logits > 0) & (box[region] > 0) & counted[region], (truth & counted)[region]
-        scores.append(float((2 * (found & wanted).sum() + 1) / (found.sum() + wanted.sum() + 1)))
+        found, wanted = expit(logits) * ((box > 0) & counted)[region], (truth & counted)[region]
+        scores.append(float((2 * (found * wanted).sum() + 1) / (found.sum() + wanted.sum() + 1)))
     return scores
 
 

@@ -163,7 +163,10 @@ class Model:
 
     def _arrays(self) -> dict[str, Array]:
         facts = json.dumps([{name: getattr(part, name) for name in _FACTS} for part in self.parts])
-        arrays = {FORMAT_KEY: np.array(FORMAT, np.int64), "parts": np.frombuffer(facts.encode(), np.uint8)}
+        arrays: dict[str, Array] = {
+            FORMAT_KEY: np.array(FORMAT, np.int64),
+            "parts": np.frombuffer(facts.encode(), np.uint8),
+        }
         for index, part in enumerate(self.parts):
             arrays |= {f"{index}.weights.{name}": array for name, array in part.weights.items()}
             arrays |= {f"{index}.arrays.{name}": array for name, array in part.arrays.items()}
@@ -195,7 +198,7 @@ def _checked_part(facts: dict[str, Any], arrays: Mapping[str, Array], index: int
     )
     part = Part(**facts, weights=weights, arrays=others)
     inputs, outputs = CHANNELS[part.task][part.ndim]
-    is_sound = all(isinstance(facts[name], kind) for name, kind in _FACTS.items())  # type: ignore[arg-type]
+    is_sound = all(isinstance(facts[name], kind) for name, kind in _FACTS.items())
     is_sound &= all(np.isfinite(array).all() for array in (*weights.values(), *others.values()))
     if is_sound and part.is_in_use:
         grid, (count, size) = (16,) * part.ndim, others["textures"].shape

@@ -18,11 +18,10 @@ from .likeness import texture
 from .model import Part, quantised
 
 BATCH = 2
-TRIAL_SHARE = 0.4  # of the lessons, that go to the two halves of the examples
+TRIAL_SHARE = 0.7  # of the lessons, that go to the two halves of the examples
 SUBJECTS = 48  # that the objects may be cut into, in all
 TESTS = 6  # of each half
 SHIPPED_WEIGHT = 0.8  # in subjects: the fewer there are, the nearer the weights stay to the shipped ones
-LEAST_GAIN = 0.002  # in Dice, on the examples held out
 
 
 class Subject(Protocol):
@@ -61,7 +60,7 @@ class Task(Generic[S]):
     halved: Callable[[S], tuple[S, S]] | None = None
 
     def learn(self, specimens: Sequence[Specimen], share: float, monitor: Monitor) -> Part:
-        """From objects in images of one shape of voxel, with a `share` of the usual work.
+        """From objects in images with the same dimensions and channels, with a `share` of the usual work.
 
         A network is tuned on each half of the subjects, and what it would add to the mean of the two is tested on the
         other half. Only if that helps is the mean tuned further on all, so the test wastes no example and little work.
@@ -87,9 +86,10 @@ class Task(Generic[S]):
             tested = itertools.islice(_in_turn(rng, halves[1 - half]), TESTS)
             return tuned, [self.scores(rng, subject, networks) for subject in tested]
 
+        monitor.report("Testing on examples held out")
         (first, first_scores), (second, second_scores) = in_parallel(trial, range(2))
         before, after = np.mean(first_scores + second_scores, axis=0).round(4).tolist()
-        if not after >= before + LEAST_GAIN:
+        if not after > before:
             return Part(*facts, before, after)
         tuned = self._tuned(_blend(first, second, 0.5), subjects, (1 - TRIAL_SHARE) * lessons, 2, monitor)
         tuned = _blend(shipped.arrays, tuned, len(subjects) / (len(subjects) + SHIPPED_WEIGHT))

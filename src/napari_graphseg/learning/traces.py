@@ -12,17 +12,20 @@ from numpy.random import Generator
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 from scipy.special import expit
+from skimage.graph import MCP_Geometric
 
 from ..grid import Array, corners, extent, region_around
 from ..learned.network import Level
 from ..learned.resample import resample
 from ..learned.tuning import Lesson
+from ..monitor import Monitor
 from ..terms.marks import local
-from ..tracing.corridor import NEAR_ROUTE
+from ..terms.volume import Volume
 from ..tracing.evidence import HALO, TILE, Evidence, filament_network
 from ..tracing.features import CENTRE, MASK, ORIENTATION, RADIUS, features
 from ..tracing.profile import examine
 from ..tracing.skeleton import skeletonise
+from ..tracing.tracer import trace_with
 from .examples import Specimen
 from .task import Task
 
@@ -32,7 +35,7 @@ APART = 24  # finest voxels between the middles of windows, at least
 SHIFT = 8  # bins by which a window may move in the plane
 BAND = 3.0  # bins round a mask that are taken for background, unless the shipped network sees another filament there
 INVERTED_SHARE = 0.1  # of lessons; they keep the network from taking dark filaments for bright ones
-ELSEWHERE = 0.5  # the weight of a voxel without a label
+INSIDE, ELSEWHERE = 2.0, 0.5  # the weights of a filament's voxel and of one without a label, beside the band's
 ANGLES = np.radians([0, 45, 90, 135]).reshape(-1, 1, 1)
 
 
@@ -42,6 +45,7 @@ class _Subject(NamedTuple):
     specimen: Specimen
     voxel: Array
     maps: Array
+    spacing: Array
 
 
 def given_centreline(specimen: Specimen) -> Array:
@@ -68,7 +72,9 @@ def _subjects(specimen: Specimen) -> Iterator[_Subject]:
     evidence = examine(volume, line[len(line) // 8 : len(line) - len(line) // 8])[0]
     nodes, middle, distances = KDTree(evidence.image.to_bins(line)), line[len(line) // 2], np.full(len(line), np.inf)
     while distances.max() >= APART:
-        yield _Subject(specimen, middle, _maps(specimen, evidence, nodes, middle))
+        yield _Subject(
+            specimen, middle, _maps(specimen, evidence, nodes, middle), evidence.image.spacing[evidence.image.axes]
+        )
         distances = np.minimum(distances, np.linalg.norm((line - middle) * volume.spacing, axis=1))
         middle = line[distances.argmax()]
 
@@ -130,7 +136,7 @@ def _lesson(rng: Generator, subject: _Subject) -> Lesson:
     is_labelled = _is_labelled(maps, shipped) & (not is_inverted)
     wanted, weights = expit(shipped), np.empty_like(shipped)
     wanted[CENTRE][is_labelled], wanted[MASK][is_labelled] = centre[is_labelled], mask[is_labelled]
-    weights[[CENTRE, MASK]] = np.where(is_labelled, 1, ELSEWHERE)
+    weights[[CENTRE, MASK]] = np.where(is_labelled, 1 + (INSIDE - 1) * mask, ELSEWHERE)
     weights[RADIUS:] = 0.2 * wanted[CENTRE]
     if centre.ndim == 2:
         wanted[ORIENTATION] = np.where(is_labelled & (centre > 0.5), _orientations(centre), wanted[ORIENTATION])
@@ -149,16 +155,24 @@ def _lessons(rng: Generator, subjects: Iterator[_Subject]) -> Iterator[Lesson]:
 
 
 def _scores(rng: Generator, subject: _Subject, networks: Sequence[Level]) -> list[float]:
-    """The mean of each network's Dice for the mask and its soft Dice for the centreline, where those are known."""
-    maps = _shown(rng, subject)
-    answers = [network(features(maps[0])) for network in networks]
-    is_labelled = _is_labelled(maps, answers[0])
-
-    def dice(found: Array, wanted: Array) -> float:
-        found, wanted = found[is_labelled], wanted[is_labelled]
-        return float((2 * np.minimum(found, wanted).sum() + 1) / (found.sum() + wanted.sum() + 1))
-
-    return [(dice(expit(own[CENTRE]), maps[1]) + dice(own[MASK] > -NEAR_ROUTE, maps[2])) / 2 for own in answers]
+    """The Dice of each network's trace between two far points of the centreline, with the filament between them."""
+    brightness, centre, mask, _ = subject.maps
+    is_line = centre >= min(0.9, centre.max())
+    points = np.argwhere(is_line)
+    end, paths = (
+        points[rng.integers(len(points))],
+        MCP_Geometric(np.where(ndi.maximum_filter(is_line, 3), 2 - centre, -1)),
+    )
+    for _ in range(2):
+        lengths = np.nan_to_num(paths.find_costs([end])[0][is_line], posinf=-1)
+        end = points[lengths.argmax()]
+    route, voxels = np.array(paths.traceback(end)), np.argwhere(mask >= 0.5)
+    nearest = points[KDTree(points).query(voxels)[1]]
+    wanted = np.zeros(mask.shape, bool)
+    wanted[tuple(voxels[KDTree(route).query(nearest)[0] < 1.5].T)] = True
+    volume = Volume(brightness, subject.spacing)
+    found = (trace_with(network, volume, route[[0, -1]], Monitor()).mask for network in networks)
+    return [float(2 * (own & wanted).sum() / (own.sum() + wanted.sum())) for own in found]
 
 
 TRACES = Task("traces", filament_network, _subjects, _lessons, _scores, LESSONS, RATE)
