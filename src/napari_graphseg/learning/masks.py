@@ -74,8 +74,10 @@ def _halved(subject: _Subject) -> tuple[_Subject, _Subject]:
 
     def half(cutout: _Cutout, colour: int) -> _Cutout:
         middle = np.add(*corners(bounding_region(cutout.truth))) / 2
-        sides = [axis >= at for axis, at in zip(np.indices(cutout.truth.shape, sparse=True), middle, strict=True)]
-        return cutout._replace(counted=np.equal(sum(sides) % 2, colour))
+        sides = np.ix_(
+            *(np.sign(np.arange(size) + 0.25 - at) for size, at in zip(cutout.truth.shape, middle, strict=True))
+        )
+        return cutout._replace(counted=np.equal(sum(side > 0 for side in sides) % 2, colour))
 
     black, white = (subject._replace(near=half(subject.near, n), wide=half(subject.wide, n)) for n in range(2))
     return black, white
