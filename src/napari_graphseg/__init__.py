@@ -24,11 +24,14 @@ if TYPE_CHECKING:
     from .tracing.tracer import Trace, trace
     from .tracing.tree_result import TreeTrace
     from .tracing.tree_tracer import trace_tree
+    from .tracking.lineage import Corrections, Tracks
+    from .tracking.tracker import track, track_frames
 
 __all__ = [
     "Box",
     "Cancelled",
     "Connect",
+    "Corrections",
     "Edit",
     "Example",
     "GridGraph",
@@ -50,6 +53,7 @@ __all__ = [
     "Star",
     "Template",
     "Trace",
+    "Tracks",
     "TreeTrace",
     "cosegment",
     "follow",
@@ -63,6 +67,8 @@ __all__ = [
     "segment_all",
     "trace",
     "trace_tree",
+    "track",
+    "track_frames",
     "train_scorer",
     "write_labels",
 ]
@@ -91,6 +97,10 @@ _LAZY = {
     "trace": ".tracing.tracer",
     "TreeTrace": ".tracing.tree_result",
     "trace_tree": ".tracing.tree_tracer",
+    "Corrections": ".tracking.lineage",
+    "Tracks": ".tracking.lineage",
+    "track": ".tracking.tracker",
+    "track_frames": ".tracking.tracker",
 }
 
 

@@ -1,0 +1,1 @@
+"""Tracking cells through their divisions: candidates and links, chosen together over a window of frames."""
