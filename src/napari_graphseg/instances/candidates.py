@@ -11,8 +11,8 @@ from ..grid import Array, Region, corners, enclosing, extent, face_offsets, regi
 from ..native import kernel
 
 LEAST_OBJECT = 0.15  # the probability below which a cell belongs to no basin
-FAINTEST_WALL, SUREST_WALL = 0.06, 0.93  # no candidate ends at a fainter wall, or spans a surer one
-FEWEST_CELLS = 4
+FAINTEST_WALL, SUREST_WALL = 0.14, 0.93  # no candidate ends at a fainter wall, or spans a surer one
+FEWEST_CELLS, SWEEPS = 4, 2
 CRUMB_SHARE, CRUMB_CELLS = 0.04, {2: 16, 3: 40}  # a crumb is under both
 
 # The columns of `Forest.sums`. A merge adds those before PEAK, and takes the greatest of the rest.
@@ -87,12 +87,32 @@ def grow_forest(maps: Array) -> Forest:
     steps = np.array(face_offsets(len(shape))) @ np.append(np.cumprod(shape[:0:-1])[::-1], 1)
     basins = np.full(len(inside), -1, np.int32)
     count = _climb(np.where(inside >= LEAST_OBJECT, depth - np.float32(0.2) * edge, np.float32(-9)), steps, basins)
-    sums, faces = np.zeros((count, 12)), np.empty((len(shape) * np.count_nonzero(basins >= 0), 3))
-    pairs, *strengths = faces[: _measure(basins, inside, edge, depth, steps, sums, faces)].T
-    pairs, contacts = np.unique(pairs.astype(np.int64), return_inverse=True)
-    borders = np.transpose([np.bincount(contacts, weights, len(pairs)) for weights in (None, *strengths)])
-    children, walls, sums = _merge(np.transpose(np.divmod(pairs, max(count, 1))), borders, sums)
-    return Forest(basins.reshape(shape)[(slice(1, -1),) * len(shape)], maps[0], children, walls, sums)
+    faces = np.empty((len(shape) * np.count_nonzero(basins >= 0), 3))
+    for turn in range(SWEEPS + 1):
+        sums = np.zeros((count, 12))
+        keys, *strengths = faces[: _measure(basins, inside, edge, depth, steps, sums, faces)].T
+        keys, contacts = np.unique(keys.astype(np.int64), return_inverse=True)
+        pairs = np.transpose(np.divmod(keys, max(count, 1)))
+        borders = np.transpose([np.bincount(contacts, weights, len(pairs)) for weights in (None, *strengths)])
+        if turn < SWEEPS:
+            kept, numbers = np.unique(_hosts(pairs, borders, sums), return_inverse=True)
+            basins, count = np.append(numbers, -1).astype(np.int32)[basins], len(kept)
+    return Forest(basins.reshape(shape)[(slice(1, -1),) * len(shape)], maps[0], *_merge(pairs, borders, sums))
+
+
+def _hosts(pairs: Array, borders: Array, sums: Array) -> Array:
+    """For each basin, itself or the larger one that it is plainly part of. This spares `_merge` most of its work."""
+    walls = borders[:, 1] / borders[:, 0] * sums[pairs, CLEAREST].min(axis=1)
+    is_turned = sums[pairs[:, 0], OBJECT] > sums[pairs[:, 1], OBJECT]
+    small, large = np.where(is_turned, pairs.T[::-1], pairs.T)
+    order = np.argsort(walls, kind="stable")
+    order = order[(walls < np.where(sums[small, OBJECT] < 2 * FEWEST_CELLS, SUREST_WALL, FAINTEST_WALL))[order]]
+    guests, faintest = np.unique(small[order], return_index=True)
+    hosts = np.arange(len(sums))
+    hosts[guests] = large[order[faintest]]
+    while (hosts != hosts[hosts]).any():
+        hosts = hosts[hosts]
+    return hosts
 
 
 def _merge(pairs: Array, borders: Array, sums: Array) -> tuple[Array, Array, Array]:

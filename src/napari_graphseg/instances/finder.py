@@ -108,7 +108,7 @@ def _at_once(found: Search, known: Array) -> Instances:
 
 
 def _by_tiles(volume: Volume, known: Array, kind: Kind, monitor: Monitor) -> Instances:
-    tiling, contrast, offers, bound = tiles.Tiling.of(volume, kind.radius), contrast_of(volume), {}, 0
+    tiling, contrast, offers, bound = tiles.Tiling.of(volume, kind.radius), tiles.contrast_for(volume), {}, 0
     for done, tile in enumerate(tiling):
         monitor.report("Looking for objects", done / len(tiling))
         offers[tile], slack = search_tile(volume, tiling, tile, contrast, kind, monitor.silent(), known)

@@ -60,7 +60,7 @@ def contrast_of(volume: Volume) -> Contrast:
         return Contrast.fit(volume.read(tuple(slice(0, size, stride) for size in volume.shape)))
     middles = itertools.product((np.arange(BLOCKS[volume.ndim]) + 0.5) / BLOCKS[volume.ndim], repeat=volume.ndim)
     reach = BLOCK_VOXELS ** (1 / volume.ndim) / 2
-    regions = (region_around(*[np.multiply(middle, volume.shape)] * 2, reach, volume.shape) for middle in middles)
+    regions = (region_around(at, at, reach, volume.shape) for at in np.multiply([*middles], volume.shape))
     return Contrast.fit(np.hstack([volume.read(region).reshape(volume.channels, -1) for region in regions]))
 
 

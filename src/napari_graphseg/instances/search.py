@@ -65,15 +65,10 @@ def search(
     if taken is not None:
         maps[0] *= ~features.labels_on(taken, maps.shape[1:])
     monitor.report("Comparing candidates")
-    return candidates_in(region, maps, kind, volume.spacing.prod() * math.prod(extent(region)) / maps[0].size)
-
-
-def candidates_in(region: Region, maps: Array, kind: Kind, cell: float) -> Search:
-    """From the network's maps of a region, whose cells have this volume."""
-    forest = grow_forest(maps)
+    forest, cell = grow_forest(maps), volume.spacing.prod() * math.prod(extent(region)) / maps[0].size
     ratings = np.zeros((2, len(forest.children)))
     descriptions = choice.describe_candidates(forest, kind.volume / cell, kind.spread)
-    ratings[:, forest.candidates] = choice.rate(descriptions, len(region))
+    ratings[:, forest.candidates] = choice.rate(descriptions, volume.ndim)
     return Search(region, forest, *ratings)
 
 

@@ -19,7 +19,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ..grid import Array, Region, corners, extent, region_around, within
 from ..terms.volume import Volume
-from .features import zoom_for
+from .features import Contrast, zoom_for
+from .kind import contrast_of
 
 if TYPE_CHECKING:
     from .finder import Found
@@ -132,6 +133,12 @@ def busiest_part(volume: Volume) -> Volume:
 
     best = max(varied, key=variety, default=None)
     return volume if best is None else Volume(best, volume.spacing * volume.finest, 0)
+
+
+def contrast_for(volume: Volume) -> Contrast:
+    """That of the whole image or, if all that was sampled of it is blank, of its busiest part."""
+    contrast = contrast_of(volume)
+    return contrast_of(busiest_part(volume)) if (contrast.unit == 1).all() else contrast
 
 
 def is_blank(values: Array) -> bool:

@@ -1,7 +1,6 @@
 """Learning a kind of object from examples, and finding all the rest."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,13 +12,14 @@ from scipy import ndimage as ndi
 from scipy.special import expit
 
 from ..errors import InputError
-from ..grid import Array, bounding_region, corners, extent, region_around, whole_region, within
+from ..grid import Array, bounding_region, corners, extent, region_around, within
 from ..instances import features
 from ..instances.features import FEATURES, Look, Picture
 from ..instances.finder import Instances, checked_labels, find_all
 from ..instances.kind import Kind, Shown, contrast_of, describe_kind, picture_of, shipped_network
-from ..instances.search import candidates_in, plain_kind, predict
+from ..instances.search import plain_kind, predict
 from ..learned.network import Level
+from ..learned.resample import resample
 from ..learned.tuning import Lesson
 from ..monitor import Monitor
 from ..terms.volume import Volume
@@ -28,8 +28,10 @@ from .likeness import is_like, texture
 from .model import Model, Part
 from .task import Task
 
-WINDOW, MARGIN = {2: 64, 3: 32}, {2: 40, 3: 12}  # cells: a lesson's side, and how much is kept round an example
-LESSONS, RATE = {2: 240, 3: 80}, {2: 3e-4, 3: 3e-4}
+MARGIN = {2: 40, 3: 12}  # cells that are kept round an example
+# A lesson's side in cells, and the side that it is shown at: as the first look of `predict` sees it, and as the second.
+WINDOWS = {2: ((64, 64), (80, 48)), 3: ((32, 32), (32, 24))}
+LESSONS, RATE = {2: 320, 3: 120}, {2: 5e-4, 3: 5e-4}
 HEAD_WEIGHTS = 1, 2, 2  # object, edge and depth, as in training
 # Unlabelled cells are not background. They only hold the network to its shipped answer, with this weight.
 UNLABELLED_WEIGHT = 0.1
@@ -40,13 +42,12 @@ MOST_RESCALING = 8  # voxel sizes that differ by more are taken to be in differe
 
 
 class Cutout(NamedTuple):
-    """An example or a rejected place on the grid: its input, targets and weights, its mask, and a cell's volume."""
+    """An example or a rejected place on the grid: its input, targets and weights, and its mask."""
 
     specimen: Specimen
     voxel: Array
     planes: Array
     mask: Array
-    cell: float
     is_object: bool = True
 
 
@@ -115,11 +116,9 @@ def learn_kind(specimens: Sequence[Specimen], share: float, monitor: Monitor) ->
             cutouts += [cutout._replace(is_object=False) for cutout in _cut_out(specimen, wrong[key], kind)]
         return cutouts
 
-    def scores(_: Generator, cutout: Cutout, networks: Sequence[Level]) -> list[float]:
-        found = [_dice(cutout, network, kind) for network in networks]
-        return found if cutout.is_object else [1 - dice for dice in found]
-
-    part = Task("instances", shipped_network, cut_out, _lessons, scores, LESSONS, RATE).learn(specimens, share, monitor)
+    part = Task("instances", shipped_network, cut_out, _lessons, _scores, LESSONS, RATE).learn(
+        specimens, share, monitor
+    )
     look = kind.look or Look(*(np.zeros(features.KIND_SHAPES[name], np.float32) for name in Look._fields))
     sizes = np.array([kind.radius, kind.volume, kind.spread, specimens[0].example.volume.finest])
     textures = np.array([texture(s.example.volume, _middle(s)) for s in specimens])
@@ -148,7 +147,8 @@ def _rejected(example: Example, kind: Kind) -> Iterator[Shown]:
     volume, pieces = example.volume, ndi.label(example.rejected)[0]
     contrast, reach = contrast_of(volume), MARGIN[volume.ndim] / features.zoom_for(kind.radius, volume.spacing)
     for number, bounds in enumerate(ndi.find_objects(pieces), 1):
-        view = region_around(*(corners(bounds) + corners(example.region)[0]), 2 * reach, volume.shape)
+        start, stop = corners(bounds) + corners(example.region)[0]
+        view = region_around(start, stop, 2 * reach, volume.shape)
         picture, piece = picture_of(volume, view, contrast, kind.radius), np.zeros(extent(view), bool)
         piece[within(example.region, view)] = pieces[within(view, example.region)] == number
         yield Shown(view, picture, features.labels_on(piece, picture.colours.shape), 1)
@@ -161,12 +161,13 @@ def _cut_out(specimen: Specimen, view: Shown, kind: Kind) -> list[Cutout]:
     crop = region_around(*corners(bounding_region(is_own)), MARGIN[ndim], grid)
     given = features.labels_on(example.labels_in(view.region), grid)[crop]
     labels = np.unique(np.append(0, given), return_inverse=True)[1][1:].reshape(given.shape)
-    inputs = features.inputs(Picture(*(array[..., *crop] for array in view.picture)), kind.look)
+    channels, colours, textures = view.picture
+    inputs = features.inputs(Picture(channels[:, *crop], colours[crop], textures[crop]), kind.look)
     shipped, targets = predict(shipped_network(ndim), inputs, Monitor()), features.targets(labels)
     distance = ndi.distance_transform_edt(labels == 0)
     is_far = distance > RING_CELLS
     is_free = ndi.maximum_filter(shipped[2] * is_far, 2 * RING_CELLS + 1) <= NEIGHBOUR_DEPTH
-    weights = np.where(is_far, np.float32(UNLABELLED_WEIGHT), np.float32(labels > 0))[None].repeat(3, axis=0)
+    weights: Array = np.where(is_far, np.float32(UNLABELLED_WEIGHT), np.float32(labels > 0))[None].repeat(3, axis=0)
     targets[:, is_far] = shipped[:, is_far]
     weights[1:, distance == 1] = 1
     is_ring = ~is_far & (labels == 0)
@@ -174,23 +175,23 @@ def _cut_out(specimen: Specimen, view: Shown, kind: Kind) -> list[Cutout]:
     targets[0, is_ring & ~is_free], weights[0, is_ring & ~is_free] = shipped[0, is_ring & ~is_free], UNLABELLED_WEIGHT
     is_rejected = features.labels_on(example.rejected_in(view.region), grid)[crop] & (labels == 0)
     targets[::2, is_rejected], weights[::2, is_rejected] = 0, 1
-    weights *= np.float32(HEAD_WEIGHTS).reshape(3, *[1] * ndim)
-    planes, padding = np.concatenate([inputs, targets, weights]), [(0, max(WINDOW[ndim] - n, 0)) for n in given.shape]
-    cell = example.volume.spacing.prod() * math.prod(extent(view.region)) / view.labels.size
-    middle = _middle(specimen)
-    return [
-        Cutout(specimen, middle, np.pad(planes, [(0, 0), *padding], "reflect"), np.pad(is_own[crop], padding), cell)
-    ]
+    weights *= np.array(HEAD_WEIGHTS, np.float32).reshape(3, *[1] * ndim)
+    planes, padding = (
+        np.concatenate([inputs, targets, weights]),
+        [(0, max(WINDOWS[ndim][1][0] - n, 0)) for n in given.shape],
+    )
+    planes = np.pad(planes, [(0, 0), *padding], "reflect")
+    return [Cutout(specimen, _middle(specimen), planes, np.pad(is_own[crop], padding))]
 
 
 def _lessons(rng: Generator, cutouts: Iterator[Cutout]) -> Iterator[Lesson]:
     for cutout in cutouts:
         ndim, places = cutout.mask.ndim, np.argwhere(cutout.mask)
-        side = WINDOW[ndim]
+        side, shown = WINDOWS[ndim][rng.integers(2)]
         start = places[rng.integers(len(places))] - side // 2 + rng.integers(-side // 4, side // 4, ndim)
         start = start.clip(0, np.subtract(cutout.mask.shape, side))
-        window = cutout.planes[:, *(slice(first, first + side) for first in start)]
-        window = np.flip(window, [axis for axis in range(-ndim, 0) if rng.random() < 0.5])
+        window = resample(cutout.planes[:, *(slice(first, first + side) for first in start)], (shown,) * ndim)
+        window = np.flip(window, tuple(axis for axis in range(-ndim, 0) if rng.random() < 0.5))
         inputs, targets, weights = np.split(window.swapaxes(-1 - rng.integers(2), -1).copy(), [FEATURES, FEATURES + 3])
         # Other objects are brighter or dimmer, and less like the examples than the examples are.
         inputs[0] = inputs[0] * np.exp(rng.normal(0, 0.15)) + rng.normal(0, 0.15)
@@ -203,13 +204,12 @@ def _lessons(rng: Generator, cutouts: Iterator[Cutout]) -> Iterator[Lesson]:
         yield Lesson(inputs, gradient)
 
 
-def _dice(cutout: Cutout, network: Level, kind: Kind) -> float:
-    """Of the example with the best of the objects that the network finds round it."""
-    maps = predict(network, cutout.planes[:FEATURES], Monitor())
-    found, best = candidates_in(whole_region(cutout.mask.shape), maps, kind, cutout.cell), 0.0
-    under = set(np.unique(found.forest.basins[cutout.mask]).tolist())
-    for node in found.cheapest()[0]:
-        if under.intersection(found.forest.basins_of(node)):
-            region, mask = found.draw(node)
-            best = max(best, 2 * (mask & cutout.mask[region]).sum() / (mask.sum() + cutout.mask.sum()))
-    return best
+def _scores(_: Generator, cutout: Cutout, networks: Sequence[Level]) -> list[float]:
+    """The soft Dice of the maps where the truth is known. That of the objects found is too noisy on so few."""
+    inputs, targets, weights = np.split(cutout.planes, [FEATURES, FEATURES + 3])
+    is_known, scores = (weights > UNLABELLED_WEIGHT * max(HEAD_WEIGHTS) + 1e-3), []
+    for maps in (predict(network, inputs, Monitor()) for network in networks):
+        found, wanted = maps[is_known], targets[is_known]
+        dice = 2 * (found * wanted).sum() / (found**2 + wanted**2).sum()
+        scores.append(float(dice if cutout.is_object else 1 - maps[0][cutout.mask].mean()))
+    return scores

@@ -17,7 +17,7 @@ from ...errors import InputError
 from ...grid import region_around
 from ...instances import finder, tiles
 from ...instances.features import Contrast
-from ...instances.kind import WHOLE_VOXELS, Kind, contrast_of
+from ...instances.kind import WHOLE_VOXELS, Kind
 from ...learning.kinds import UNLIKE, kind_for
 from ...learning.model import Model
 from ...monitor import Monitor
@@ -105,7 +105,7 @@ class FindJob:
             raise InputError("It holds labels, not an image.")
         frame = image.frame(time := chosen_time(self.time, image))
         volume, outputs = Volume(*frame), self._outputs(image)
-        contrast, files = contrast_of(volume), {kind: str(path) for kind, path in outputs.items()}
+        contrast, files = tiles.contrast_for(volume), {kind: str(path) for kind, path in outputs.items()}
         pixels = fingerprint(frame.pixels, frame.channel_axis), contrast.median.tolist(), contrast.unit.tolist()
         source = {
             "image": _digest(pixels),
@@ -126,8 +126,6 @@ class FindJob:
         if "labels" in due:
             check_destination(due["labels"], image, self.overwrite)
         sample = tiles.busiest_part(volume) if math.prod(volume.shape) > WHOLE_VOXELS else volume
-        if (contrast.unit == 1).all():  # All that it was fitted to may be blank.
-            contrast = contrast_of(sample)
         kind_of_object = kind_for(sample, None, self.model, Monitor())
         if self.model is not None and kind_of_object.look is None:
             if ("instances", volume.ndim, volume.channels) not in {
