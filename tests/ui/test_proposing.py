@@ -112,6 +112,18 @@ def test_a_box_replaces_a_proposal_and_the_rest_outlast_the_dock(desk, tmp_path)
     assert desk.objects.max() == 1 and not proposed(desk).any() and not desk.project.rejections(0)
 
 
+def test_among_proposals_a_click_in_the_box_corrects_and_one_beyond_begins_the_next(desk):
+    desk.open(photograph(FLOCK))
+    desk.do(desk.session.proposals.find_all)
+    desk.project.reject_proposals(range(1, 6))
+    desk.box((6, 6), (30, 30))
+    desk.click((6, 6))
+    assert len(desk.controller.marks) == 2 and not desk.objects.any()
+    desk.do("undo")
+    desk.click(CENTRES[1])
+    assert desk.objects[CENTRES[0]] and desk.preview[CENTRES[1]]
+
+
 def test_all_in_a_frame_of_a_volume(desk):
     options = {"scale": (1, 0.5, 0.5, 0.5), "translate": (0, 9, -4, 2)}
     desk.open(np.stack([photograph(SWARM, 1), photograph(SWARM)]), axis_labels=("t", "z", "y", "x"), **options)

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError
 from ...grid import bounding_region, corners, region_around
 from ...prompts import Box, KnownSlice, Outline, Prior, Seeds
-from .marks import Mark
+from .marks import Mark, latest_frame
 from .prompt_kinds import ADDED_AREAS, BOXES, ERASED_AREAS, KNOWN_SLICES, OBJECT_CLICKS
 from .reopening import slice_mark
 from .solving import Answer, Request
@@ -74,6 +74,16 @@ def may_begin_another(request: Request, before: Answer) -> bool:
     near = region_around(middle, middle + 1, reach / spacing, labels.shape)
     offsets = (np.argwhere(labels[near]) + corners(near)[0] - middle) * spacing
     return not (np.linalg.norm(offsets, axis=1) <= reach).any()
+
+
+def surely_begins_another(marks: Sequence[Mark], before: Answer) -> bool:
+    """Of marks that `may_begin_another`: a click may yet be a correction, if it follows one or lies in the box."""
+    earlier = before.request.marks
+    if (mark := latest_frame(tuple(marks))[len(earlier)]).kind != "click":
+        return True
+    low, high = earlier[0].points.min(axis=0), earlier[0].points.max(axis=0)
+    is_in_box = earlier[0].is_fence and (((low <= mark.points) & (mark.points <= high)) | (low == high)).all()
+    return len(earlier) == 1 and not is_in_box
 
 
 def is_unanswered(answer: Answer) -> bool:

@@ -9,6 +9,7 @@ from ...errors import InputError
 from ...grid import Array, Region, whole_region
 from ...io.project import Change, Project
 from ...io.project.finding import MOST_VOXELS, find_all, fitted
+from ...io.project.gestures import surely_begins_another
 from ...io.project.learning import Survey
 from ...io.project.models import Learned
 from ...io.project.prompt_kinds import BOX, SEGMENT
@@ -133,8 +134,9 @@ class ProposalsController(Background):
 
     def _begin_next(self) -> None:
         """Among proposals, a far box or click is the next missed object, with no need to ask."""
-        if self._segment.finished is not None:
-            self._segment.begin_next()
+        segment = self._segment
+        if segment.finished is not None and surely_begins_another(segment.marks, segment.finished):
+            segment.begin_next()
 
     def _on_leaving(self) -> None:
         self.cancel()
