@@ -130,7 +130,9 @@ def test_all_in_a_frame_of_a_volume(desk):
     desk.viewer.dims.set_current_step(0, 1)
     desk.accept_boxes(((1, 10, 6, 3), (1, 10, 24, 21)))
     desk.do(desk.session.proposals.find_all)
-    desk.do(desk.session.accept)
+    desk.box((1, 10, 13, 10), (1, 10, 17, 14))  # In the accepted object.
+    desk.do(desk.session.proposals.accept)
+    assert not desk.controller.marks and desk.project.proposals is None
     assert dice(desk.objects[1], SWARM) > 0.8 and desk.objects.max() == 3 and not desk.objects[0].any()
 
 

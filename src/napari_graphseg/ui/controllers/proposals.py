@@ -85,8 +85,10 @@ class ProposalsController(Background):
             segment.when_solved(self.accept)
             return
         with project.transaction("accept all"):
-            if segment.answer is not None:
+            if segment.answer is not None and segment.answer.edited().labels.any():
                 segment.keep(segment.answer, project)
+            else:
+                segment.retire(segment.marks)
             ids = project.accept_proposals()
         self.workspace.announce(
             f"Accepted {count(len(ids), 'proposal')}. {REVIEW_KEY} reviews the least certain first, "
