@@ -17,7 +17,8 @@ MOST_NATS = 12.0
 DOUBT_SHARE = 1.5  # The cost is full this many distances to the nearer known slice from the interpolated outline.
 REACH = 0.4  # How far from a known slice its shape still counts, in radii of its section.
 LEAST_TRUST = 0.01
-BULGE_SHARE, GOOD_DICE = 0.5, 0.8  # The share falls if the method's Dice on the known slices is below this.
+BULGE_SHARE = 0.5
+GOOD_DICE, LEAST_SAY = 0.8, 0.25  # A method whose Dice on the known slices is lower has less say between them.
 
 
 class Section(NamedTuple):
@@ -71,7 +72,7 @@ def _between(
     radii = np.sqrt(np.array([below.sum(), above.sum()]) * spacing.prod() / np.pi)
     guessed = np.array([signed_distance(guesses[end], spacing) for end in (0, gap) if guesses[end].any()])
     ends, truth = guesses[[0, gap]], np.stack([below, above])
-    bulge_share = BULGE_SHARE * min(2 * (ends & truth).sum() / (ends.sum() + truth.sum()) / GOOD_DICE, 1) ** 2
+    say = np.clip(2 * (ends & truth).sum() / (ends.sum() + truth.sum()) / GOOD_DICE, LEAST_SAY, 1)
     for index in range(1, gap):
         shares = np.array([gap - index, index]) / gap
         away = thickness * gap * shares.prod()
@@ -80,5 +81,7 @@ def _between(
             continue
         distance = np.tensordot(shares, known, 1)
         if len(guessed) == 2 and guesses[index].any():
-            distance += bulge_share * (signed_distance(guesses[index], spacing) - np.tensordot(shares, guessed, 1))
-        yield index, MOST_NATS * trust * np.clip(distance / (1 + DOUBT_SHARE * away), -1, 1)
+            distance += (
+                say * BULGE_SHARE * (signed_distance(guesses[index], spacing) - np.tensordot(shares, guessed, 1))
+            )
+        yield index, MOST_NATS / say * trust * np.clip(distance / (1 + DOUBT_SHARE * away), -1, 1)
