@@ -25,8 +25,10 @@ from napari_graphseg.grid import corners, region_around
 from napari_graphseg.instances import features
 
 LEVELS = {2: [(32, 1, 1), (48, 2, 2), (64, 2, 2), (80, 3, 0)], 3: [(24, 1, 1), (40, 1, 2), (56, 3, 0)]}
-WINDOW, BATCH = {2: 96, 3: 32}, {2: 8, 3: 4}
-LIVE_SCENES = {2: 1500, 3: 700}
+# Sides in cells, each with its batch. Trained on small windows alone, the network leans on their padding.
+WINDOWS = {2: ((64, 12), (128, 4), (208, 2)), 3: ((32, 4), (48, 2), (64, 1))}
+GRID_SIDES = {2: (76, 240), 3: (26, 80)}  # the least and the most, of a scene
+LIVE_SCENES = {2: 1000, 3: 300}
 STEPS_A_SCENE = {2: 1.2, 3: 4}  # a scene costs more to make than to learn from, so it is shown several times
 REAL_SHARE, PLAIN_SHARE = 0.2, 0.3  # of the scenes; and of the showings of plain objects, those with no example
 FEWEST_OBJECTS = 20  # a real image with fewer is not a crowd
@@ -66,8 +68,7 @@ def prepare(rng, scene: Crowd):
     examples, regions = pick_examples(rng, scene.labels), ndi.find_objects(scene.labels)
     radius = np.median([features.radius_of(scene.labels[regions[n - 1]] == n, scene.spacing) for n in examples])
     zoom = features.zoom_for(radius * np.exp(rng.normal(0, 0.22)), scene.spacing)
-    grid = np.maximum(features.grid_for(scene.labels.shape, zoom), 0.8 * WINDOW[len(zoom)]).astype(int)
-    grid = np.minimum(grid, 2.5 * WINDOW[len(zoom)]).astype(int).tolist()
+    grid = np.clip(features.grid_for(scene.labels.shape, zoom), *GRID_SIDES[len(zoom)]).tolist()
     image = scene.image - scene.image.min()
     image = (image / (image.max() + 1e-9)) ** float(np.exp(rng.normal(0, 0.25)))
     contrast = features.Contrast.fit(image)
@@ -81,13 +82,13 @@ def prepare(rng, scene: Crowd):
     weights = (usual / np.bincount(labels.ravel()).clip(1)).clip(0.3, 8) ** 0.5
     weights[0] = 0.7
     planes = np.concatenate([features.inputs(picture, look), features.targets(labels), weights[labels][None]])
-    padding = [(0, 0), *((0, max(WINDOW[len(grid)] - size, 0)) for size in grid)]
-    return np.pad(planes.astype(np.float16), padding, "reflect"), scene.is_plain
+    return planes.astype(np.float16), scene.is_plain
 
 
-def show(rng, planes, is_plain):
+def show(rng, side, planes, is_plain):
     """A window of a prepared scene, mirrored and turned."""
-    ndim, side = planes.ndim - 1, WINDOW[planes.ndim - 1]
+    ndim = planes.ndim - 1
+    planes = np.pad(planes, [(0, 0), *((0, max(side - size, 0)) for size in planes.shape[1:])], "reflect")
     window = planes[:, *(slice(start, start + side) for start in rng.integers(np.subtract(planes.shape[1:], side - 1)))]
     window = np.flip(window, [axis for axis in range(-ndim, 0) if rng.random() < 0.5])
     window = torch.from_numpy(window.swapaxes(-1 - rng.integers(2), -1).copy()).float()
@@ -122,9 +123,10 @@ def train(options):
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
     for step in range(done + 1, options.steps + 1):
-        newest = 30 + int(step / STEPS_A_SCENE[ndim])
-        numbers = rng.integers(max(newest - LIVE_SCENES[ndim], 0), newest, BATCH[ndim])
-        batch = torch.stack([show(rng, *scene(int(number))) for number in numbers])
+        newest = 100 + int(step / STEPS_A_SCENE[ndim])
+        side, count = WINDOWS[ndim][step % len(WINDOWS[ndim])]
+        numbers = rng.integers(max(newest - LIVE_SCENES[ndim], 0), newest, count)
+        batch = torch.stack([show(rng, side, *scene(int(number))) for number in numbers])
         x, truth, weights = batch.split([features.FEATURES, 3, 1], dim=1)
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(x.contiguous(memory_format=layout(ndim)))

@@ -102,9 +102,9 @@ def grow_forest(maps: Array) -> Forest:
 
 def _hosts(pairs: Array, borders: Array, sums: Array) -> Array:
     """For each basin, itself or the larger one that it is plainly part of. This spares `_merge` most of its work."""
-    walls = borders[:, 1] / borders[:, 0] * sums[pairs, CLEAREST].min(axis=1)
     is_turned = sums[pairs[:, 0], OBJECT] > sums[pairs[:, 1], OBJECT]
     small, large = np.where(is_turned, pairs.T[::-1], pairs.T)
+    walls = borders[:, 1] / borders[:, 0] * sums[small, CLEAREST]
     order = np.argsort(walls, kind="stable")
     order = order[(walls < np.where(sums[small, OBJECT] < 2 * FEWEST_CELLS, SUREST_WALL, FAINTEST_WALL))[order]]
     guests, faintest = np.unique(small[order], return_index=True)
