@@ -10,7 +10,7 @@ from ..grid import Array
 from . import candidates as sums
 from .candidates import Forest
 
-WORTH_PROPOSING = 0.3  # a candidate raises the expected F1 if its probability is above about half of that F1
+WORTH_PROPOSING = 0.35  # a candidate raises the expected F1 if its probability is above about half of that F1
 UNITS = 1000  # of energy, for an object that is certain
 
 
