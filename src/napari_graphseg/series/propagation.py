@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
 from ..energy import quantise
-from ..errors import InputError
 from ..grid import Array, Region, corners, enclosing, extent, region_around, whole_region
 from ..learned.resample import resample
 from ..monitor import Monitor
@@ -23,8 +23,8 @@ from ..solvers.scene import size_of
 from ..terms.marks import Marks
 from ..terms.shape import deepest_voxel, signed_distance
 from ..terms.volume import Volume
-from .methods import DIRECTIONS
 from .motion import carried
+from .movie import Movie
 
 SLACK = 0.15  # of an object's size, around where it was and where it is expected
 # The expected mask is worth this many nats, from this share of the object's size inside or outside its outline.
@@ -60,9 +60,9 @@ def propagate(
     monitor: Monitor | None = None,
 ) -> Array:
     """The labels of all frames, from those of frame 0 or of the frames in a mapping. See `follow`."""
-    known = _check_labels(frames, labels, channel_axis)
-    kind = np.result_type(*known.values())
-    whole = np.zeros((len(frames), *next(iter(known.values())).shape), kind)
+    movie = Movie(frames, labels, spacing, channel_axis)
+    known = {frame: movie.labels(frame) for frame in movie.given}
+    whole = np.zeros((len(frames), *movie.shape), np.result_type(*known.values()))
     for frame, given in known.items():
         whole[frame] = given
     for step in follow(frames, known, spacing, channel_axis, direction=direction, monitor=monitor):
@@ -84,44 +84,20 @@ def follow(
     With the `direction` "forwards" or "backwards", it goes only that way from each given frame.
     Objects keep their ids and never overlap, and one that vanishes ends. `spacing` and `channel_axis` are a frame's.
     """
-    known, monitor = _check_labels(frames, labels, channel_axis), monitor or Monitor()
-    if direction not in DIRECTIONS:
-        raise InputError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}.")
-    start = max(known) if direction == "backwards" else min(known)
-    forwards = [(frame - 1, frame) for frame in range(start + 1, len(frames)) if direction != "backwards"]
-    backwards = [(frame + 1, frame) for frame in reversed(range(start)) if direction != "forwards"]
-    order, last = [(source, frame) for source, frame in forwards + backwards if frame not in known], known[start]
+    movie, monitor = Movie(frames, labels, spacing, channel_axis), monitor or Monitor()
+    order = [(source, frame) for run in movie.runs(direction) for source, frame in pairwise(run)]
+    order = [(source, frame) for source, frame in order if frame not in movie.given]
     for done, (source, frame) in enumerate(order):
         monitor.report(f"Frame {frame}", done / len(order))
-        before, after = (Volume(frames[index], spacing, channel_axis) for index in (source, frame))
-        if (after.shape, after.channels) != (before.shape, before.channels):
-            raise InputError(f"Frame {frame} differs from frame {source} in shape or channels. They must all be alike.")
-        step = _advance(frame, known.get(source, last), before, after, monitor.silent())
+        if source in movie.given:
+            last = movie.labels(source)
+        step = advance(frame, last, movie[source], movie[frame], monitor.silent())
         last = step.labels
         yield step
 
 
-def _check_labels(
-    frames: Any, labels: ArrayLike | Mapping[int, ArrayLike], channel_axis: int | None
-) -> dict[int, Array]:
-    known = {
-        frame: np.asarray(given) for frame, given in (labels if isinstance(labels, Mapping) else {0: labels}).items()
-    }
-    for frame, given in known.items():
-        if frame not in range(len(frames)):
-            raise InputError(f"Labels are given for frame {frame}, but there are {len(frames)} frames, counted from 0.")
-        shape = Volume(frames[frame], None, channel_axis).shape
-        if given.shape != shape or given.dtype.kind not in "biu" or given.min() < 0:
-            raise InputError(
-                f"The labels of frame {frame} are {given.dtype} of shape {given.shape}. "
-                f"Give integers from 0 up, of the frame's shape, {shape}."
-            )
-    if not any(given.any() for given in known.values()):
-        raise InputError(f"The labels of frame {min(known, default=0)} are empty. Mark an object to follow.")
-    return known
-
-
-def _advance(frame: int, labels: Array, before: Volume, after: Volume, monitor: Monitor) -> Step:
+def advance(frame: int, labels: Array, before: Volume, after: Volume, monitor: Monitor) -> Step:
+    """The objects that `labels` marks in `before`, cut out of `after`."""
     whole = whole_region(after.shape)
     refuse_above(4 * Settings.max_megavoxels, whole, "crop the frames, or use a coarser level")
     ids = np.union1d(np.zeros(1, labels.dtype), labels[labels != 0])
