@@ -134,7 +134,7 @@ def test_the_table_and_the_report_carry_the_estimate(project, tmp_path):
 def test_tracked_objects_keep_their_own_estimates():
     frames = Image(np.stack([IMAGE, np.roll(IMAGE, 2, 1)]), "TYX")
     with gs.Project.create(None, frames) as project:
-        project.track(0, 9 * CLEAR + 4 * (np.hypot(ROWS - 32, COLUMNS - 90) < 15))
+        project.track(0, 9 * CLEAR + 4 * (np.hypot(ROWS - 32, COLUMNS - 90) < 15), finds="shapes")
         estimates = {(item.id, item.frame): item.expected_dice for item in project.review_queue()}
         assert estimates[9, (0,)] is None and estimates[9, (1,)] > max(LIKELY_GOOD, estimates[4, (1,)])
 

@@ -1,4 +1,4 @@
-"""Tracking as a project's command."""
+"""Following shapes as a project's command."""
 
 import numpy as np
 import pytest
@@ -21,6 +21,10 @@ def project():
         yield made
 
 
+def follow(project, *arguments, **options):
+    return project.track(*arguments, finds="shapes", **options)
+
+
 def account(project, id, time):
     return project.account(project.record(id), (time,))
 
@@ -35,7 +39,7 @@ def test_a_run_is_one_step_and_each_frame_is_saved_as_it_is_done(project, tmp_pa
             saved.append(len(other.frames_of(1)))
 
     project.listeners.append(look)
-    assert project.track(1, TRUTH[1], label_class="cell") == [1, 2]
+    assert follow(project, 1, TRUTH[1], label_class="cell") == [1, 2]
     labels = np.array(project.labels())
     assert saved == [1, 2, 3, 4] and (labels != TRUTH).mean() < 0.01 and project.class_values() == {1: 1, 2: 1}
     assert project.undo() == "track objects" and not project.names() and not project.inferred()
@@ -44,7 +48,7 @@ def test_a_run_is_one_step_and_each_frame_is_saved_as_it_is_done(project, tmp_pa
 
 
 def test_a_gap_vanishes_when_the_pixels_of_its_frame_change(project):
-    project.track(0, TRUTH[0])
+    follow(project, 0, TRUTH[0])
     assert all(account(project, 1, time).gap is not None for time in (1, 2, 3))
     changed = MOVIE.copy()
     changed[2, 0, 0] += 1
@@ -57,23 +61,23 @@ def test_other_objects_and_other_sets_keep_their_voxels(project):
     project.paint_voxels((2,), [(20, 20)], 5)
     upper = project.add_label_set("upper")
     project.paint((0,), WHOLE, 9 * (TRUTH[0] == 1), upper)
-    assert project.track(0) == [1]
+    assert follow(project, 0) == [1]
     assert project.labels()[2, 20, 20] == 5 and account(project, 1, 2).gap is None and project.frames_of(9) == [(0,)]
     lower = np.array(project.labels())
-    assert project.track(0, label_set="upper") == [9]
+    assert follow(project, 0, label_set="upper") == [9]
     assert project.labels((2,), upper)[20, 20] == 9 and np.array_equal(project.labels(), lower)
 
 
 def test_both_ways_keeps_the_frames_before_a_correction_and_one_way_replaces_them(project):
-    project.track(0, TRUTH[0])
+    follow(project, 0, TRUTH[0])
     project.paint_voxels((2,), [(20, 30)], 1)
 
     def ways():
         return [project.inferred_at(1, Station((time,))).way for time in (1, 3)]
 
-    project.track(2)
+    follow(project, 2)
     assert ways() == [1, 1]
-    project.track(2, direction="backwards")
+    follow(project, 2, direction="backwards")
     assert ways() == [-1, 1] and project.labels()[2, 20, 30] == 1
 
 
@@ -101,6 +105,7 @@ def test_through_the_slices_of_a_volume_with_channels():
     [
         ({"frame": 0}, "no objects"),
         ({"frame": 9}, "no frame 9"),
+        ({"frame": 0, "finds": "all"}, "finds must be"),
         ({"frame": 0, "direction": "up"}, "direction"),
         ({"frame": 0, "direction": "backwards"}, "other way"),
         ({"frame": 0, "from_slice": (0, 0)}, "no slices"),

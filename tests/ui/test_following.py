@@ -1,4 +1,4 @@
-"""Tracking in the viewer, with no window."""
+"""Following shapes in the viewer, with no window."""
 
 import json
 
@@ -20,6 +20,7 @@ TYX = ("t", "y", "x")
 
 @pytest.fixture
 def tracking(desk):
+    desk.session.tracking.finds = "shapes"
     return desk.session.tracking
 
 

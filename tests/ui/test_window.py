@@ -562,7 +562,7 @@ def test_the_keys_for_matches_candidates_and_tracking(open_window):
     assert cells(hand.dock.objects.table, "frames") == ["3", "3"]
     hand.viewer.dims.set_current_step(0, 2)
     hand.settle()
-    assert "gap" in hand.dock.panels["track"].certificate.value
+    assert "gap" in hand.dock.panels["track"].summary.value
     hand.press("u")
     assert not hand.objects[::2].any()
     hand.push(hand.dock.modes["cosegment"])

@@ -18,11 +18,12 @@ from ..io.project.case import read_channels, stacked
 from ..io.project.export import facts_of, files_for, fullest_plane
 from ..io.segmentation import check_export, export_format
 from ..io.table import write_table
+from ..io.tracks import check_tracks_destination
 
 if TYPE_CHECKING:
     from ..learning.model import Model
 
-# By kind: project, labels, table, branches, swc or overlay. A further set's labels have the kind "labels:NAME".
+# By kind: project, labels, table, branches, swc, overlay or tracks. A further set's labels have the kind "labels:NAME".
 Outputs: TypeAlias = dict[str, Path]
 
 _ENDINGS = {"project": SUFFIX, "table": ".csv", "branches": ".csv", "swc": ".swc", "overlay": ".png"}
@@ -102,7 +103,7 @@ def labels_name(
 
 
 def asked_for(options: Namespace) -> Outputs:
-    paths = {"labels": options.output} | {kind: getattr(options, kind, None) for kind in _ENDINGS}
+    paths = {"labels": options.output} | {kind: getattr(options, kind, None) for kind in (*_ENDINGS, "tracks")}
     return {kind: path.expanduser() for kind, path in paths.items() if path is not None}
 
 
@@ -122,7 +123,9 @@ def check_outputs(outputs: Outputs, inputs: Sequence[Path], overwrite: bool) -> 
             raise InputError(f"Cannot write {path}: its folder does not exist, or is write-protected.")
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists. Choose another name, or give --overwrite.")
-        if kind not in _ENDINGS:
+        if kind == "tracks":
+            check_tracks_destination(path, overwrite)
+        elif kind not in _ENDINGS:
             check_export(path, None, overwrite)
         elif path.suffix.lower() != _ENDINGS[kind] or path.is_dir():
             raise InputError(f"The {kind} cannot be saved as {path.name}. Name a file that ends in {_ENDINGS[kind]}.")
@@ -142,6 +145,8 @@ def write_outputs(
             write_table(path, rows, overwrite)
         elif kind == "branches":
             project.export_branches(path, overwrite)
+        elif kind == "tracks":
+            project.export_tracks(path, label_set or 0, overwrite)
         elif kind == "swc":
             project.export_swc(path, overwrite)
         elif kind == "overlay":

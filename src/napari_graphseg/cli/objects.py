@@ -17,6 +17,7 @@ from ..io.project.planning import Plan, Prompting, classes_in, make_plan
 from ..io.project.records import VERSION
 from ..io.project.replay import Replay, find_image
 from ..io.prompt_csv import Drawing
+from ..io.tracks import holds_tracks
 from .cases import export_folder
 from .files import Outputs, asked_for, check_outputs, labels_name, model_of, open_image, with_label_sets, write_outputs
 from .options import chosen_settings
@@ -94,6 +95,8 @@ def replay(options: Namespace) -> Report:
 
 def export(options: Namespace) -> Report:
     if options.saved.expanduser().is_dir():
+        if options.tracks:
+            raise InputError("--tracks is for one project, not for a folder of cases.")
         return export_folder(options)
     if options.layout or options.masks or options.channels is not None:
         raise InputError(f"--layout, --channels and --masks are for a folder of cases, and {options.saved} is none.")
@@ -118,7 +121,9 @@ def import_labels(options: Namespace) -> Report:
             find_image(project, path if is_image else None, options.axes)
         project.adopt_classes(project.folder_classes() or project.classes)
         with project.transaction():
-            ids = [id for labels in options.labels for id in project.import_labels(labels)]
+            ids = []
+            for labels in options.labels:
+                ids += project.import_tracks(labels) if holds_tracks(labels) else project.import_labels(labels)
         if saved is None:
             project.save_as(places.beside(path))
         project.join_folder()

@@ -16,6 +16,7 @@ BESIDE_IMAGE = "{folder}/{stem}.csv"
 _EXITS = "Exit codes: 0 done, 2 bad input, 3 some objects or images failed, 4 replay differs, 130 interrupted."
 _POINTS = "Coordinates are voxel indices in array order: y,x or z,y,x."
 _SEGMENTS = ".seg.nrrd, DICOM-SEG, a Fiji ROI set or GeoJSON"
+_TRACKS = "GEFF, a Cell Tracking Challenge folder"
 # For the commands that lack these options.
 _UNSET = dict.fromkeys(("prior", "template", "reading", "find_more", "model"))
 _UNSET |= dict.fromkeys(("one_object", "trace", "tree", "prune_doubtful"), False)
@@ -31,6 +32,7 @@ def build_parser() -> ArgumentParser:
         ("trace", ".objects", "follow filaments in one image through clicks", _trace),
         ("propose", ".series", "list the objects that one image may hold", _propose),
         ("propagate", ".series", "follow labels through a time-lapse, or through the slices of a stack", _propagate),
+        ("track", ".tracking", "track the cells of time-lapses through their divisions", _track),
         ("cosegment", ".series", "find the object that several images have in common", _cosegment),
         ("train", ".series", "fit a scorer for cosegment to images that you have annotated", _train),
         ("learn", ".learn", "make a model from projects, or from images with labels", _learn),
@@ -105,6 +107,20 @@ def _propagate(command: ArgumentParser) -> None:
     _add_geometry(command, has_time=False)
 
 
+def _track(command: ArgumentParser) -> None:
+    about = "a time-lapse, a folder of those, or a folder with a file for each time point"
+    command.add_argument("image", type=Path, metavar="IMAGE", help=about)
+    about = "cells to begin with, in one frame or several: a file, or such as {folder}/{stem}_first.tif. Default: found"
+    command.add_argument("--labels", metavar="PATTERN", help=about)
+    command.add_argument("--frame", type=int, metavar="N", help="the frame to begin with, from 0")
+    about = "all cells of their kind (default), or only these and their descendants"
+    command.add_argument("--finds", choices=("cells", "descendants"), default="cells", type=str.lower, help=about)
+    command.add_argument("--ctc", action="store_true", help="also write a Cell Tracking Challenge folder, NAME_RES")
+    command.add_argument("--geff", action="store_true", help="also write NAME.geff")
+    _add_folder(command)
+    _add_geometry(command, has_time=False)
+
+
 def _cosegment(command: ArgumentParser) -> None:
     command.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="images, or folders of them")
     about = " ".join(f"[{name}] {text}" for name, text in COSEGMENTATION.items())
@@ -175,6 +191,8 @@ def _export(command: ArgumentParser) -> None:
     _add_project(command, "it is only read. Or a folder, to export all its cases")
     _add_outputs(command, "default, if no file is named: IMAGE_labels in the current folder", has_project=False)
     command.add_argument("--label-set", metavar="NAME", help="the labels of this set alone")
+    about = "the lineage and its labels: as GEFF if the name ends in .geff, or else a Cell Tracking Challenge folder"
+    command.add_argument("--tracks", type=Path, metavar="PATH", help=about)
     command.set_defaults(by=None)  # nnU-Net's is by class.
     group = _add_patterns(command)
     group.add_argument(
@@ -191,7 +209,9 @@ def _export(command: ArgumentParser) -> None:
 
 def _import(command: ArgumentParser) -> None:
     command.add_argument("saved", type=Path, metavar="PROJECT", help="or an image, whose project is begun if need be")
-    command.add_argument("labels", type=Path, nargs="+", metavar="LABELS", help=f"an image of ids, or {_SEGMENTS}")
+    command.add_argument(
+        "labels", type=Path, nargs="+", metavar="LABELS", help=f"an image of ids, {_TRACKS}, {_SEGMENTS}"
+    )
 
 
 def _proofread(command: ArgumentParser) -> None:

@@ -46,7 +46,7 @@ def propagate(options: Namespace) -> Report:
     is_whole = len(given.spatial_axes) == len(image.spatial_axes) and not given.depth_is_assumed
     if given.voxel_size and (is_whole or is_placed_slice):
         given = placed_like(given, image, is_labels=True)
-    known = _known(given, image, along, options.frame)
+    known = known_frames(given, image, along, options.frame)
     frames: list[dict[str, Any]] = []
     with TemporaryDirectory() as folder, progress_bar(options, len(series) - len(known), "frame") as bar:
         shape, chunks = [image.sizes[a] for a in axes], [1 if a == along else image.sizes[a] for a in axes]
@@ -79,7 +79,7 @@ def _series(image: Image, along: str) -> tuple[list[Any], Any, int | None]:
     return [frame.pixels for frame in frames], frames[0].spacing, frames[0].channel_axis
 
 
-def _known(labels: Image, image: Image, along: str, frame: int | None) -> dict[int, Array]:
+def known_frames(labels: Image, image: Image, along: str, frame: int | None) -> dict[int, Array]:
     """The frames that hold labels. The file is one frame, or all of them."""
     sizes = {letter: size for letter, size in image.sizes.items() if letter == along or letter in "ZYX"}
     one, values = tuple(size for letter, size in sizes.items() if letter != along), ids_in(labels).squeeze()

@@ -1,6 +1,7 @@
 """The table of objects: a row of measurements for each, and its CSV file."""
 
 import csv
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -67,6 +68,8 @@ class Row:
         case: its name, in the table of a folder.
         expected_dice: an estimate, unlike `gap`. Both are None once the voxels differ from those that were solved.
         is_reviewed: whether a person has looked at these voxels.
+        ancestors: its mother, her mother and so on. None unless the image is a time-lapse.
+        speed: of its centroid since the last time point that holds it, in `speed_unit`.
     """
 
     id: int
@@ -99,6 +102,9 @@ class Row:
     case: str | None = None
     expected_dice: float | None = None
     is_reviewed: bool = False
+    ancestors: tuple[int, ...] | None = None
+    speed: float | None = None
+    speed_unit: str = ""
 
     @property
     def volume_ml(self) -> float | None:
@@ -138,6 +144,27 @@ class Row:
             "gap": self.gap,
             "expected_dice": None if self.expected_dice is None else round(self.expected_dice, 3),
             "reviewed": self.is_reviewed,
+            **self._track_cells(),
+        }
+
+    def in_track(self, ancestors: tuple[int, ...], before: "Row | None", seconds: float | None) -> "Row":
+        """With its descent and speed. `before` is its previous row, and `seconds` the step of time if that is known."""
+        speed = None
+        if before is not None:
+            frames = (self.time or 0) - (before.time or 0)
+            speed = math.dist(self.centroid.values(), before.centroid.values()) / (frames * (seconds or 1))
+        return replace(self, ancestors=ancestors, speed=speed, speed_unit=f"{self.unit}/{'s' if seconds else 'frame'}")
+
+    def _track_cells(self) -> dict[str, Cell]:
+        if self.ancestors is None:
+            return {}
+        return {
+            "track": self.id,
+            "parent": self.ancestors[0] if self.ancestors else None,
+            "founder": (self.id, *self.ancestors)[-1],
+            "generation": len(self.ancestors),
+            "speed": self.speed,
+            "speed_unit": self.speed_unit,
         }
 
 

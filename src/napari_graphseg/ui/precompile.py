@@ -70,6 +70,12 @@ def learn(ndim: int) -> None:
     fine_tune(trained(ndim).arrays, lambda *_: lesson, 1, 2, 1e-4, gs.Monitor())
 
 
+def track(ndim: int) -> None:
+    cubes = np.concatenate([number * _cube(ndim) for number in (1, 2, 3)]).astype(int)
+    gs.track([cubes > 0] * 3, cubes)
+    learn(ndim)
+
+
 def cosegment(ndim: int, method: str) -> None:
     if method in ("auto", "objects"):
         segment(ndim, "auto", "reading")  # These choose among proposals, of which a box needs far fewer.

@@ -12,6 +12,7 @@ from .controllers.contrast import ContrastController
 from .controllers.cosegment import CosegmentController
 from .controllers.files import FilesController
 from .controllers.learning import LearningController
+from .controllers.lineage import LineageController
 from .controllers.masks import MasksController
 from .controllers.objects import ObjectsController
 from .controllers.planes import PlanesController
@@ -46,6 +47,8 @@ class Session:
         self.assessment = AssessmentController(workspace, self.segment, self.objects)
         self.trees = TreesController(workspace, self.tools, self.trace)
         self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)
+        self.lineage = LineageController(workspace, self.objects, self.tracking)
+        self.objects.review_first = self.lineage.review_next
         self.planes, self.contrast = PlanesController(workspace, self.tools), ContrastController(workspace, self.tools)
         self.objects.visited.connect(self.planes.return_to_sliders)
         self.masks = MasksController(workspace, lambda: self.loop.status)
@@ -60,6 +63,7 @@ class Session:
             self.trace,
             self.trees,
             self.tracking,
+            self.lineage,
             self.cosegment,
             self.files,
             self.masks,
@@ -101,7 +105,10 @@ class Session:
     @property
     def is_busy(self) -> bool:
         helpers = self.cases.lister, self.trees.lister, self.trace.live.worker, self.assessment.worker
-        return any(worker.busy for worker in (*helpers, *(controller.worker for controller in self._working)))
+        return any(
+            worker.busy
+            for worker in (*helpers, self.lineage.reader, *(controller.worker for controller in self._working))
+        )
 
     def accept(self) -> None:
         """The mend that the review shows, or else the preview."""

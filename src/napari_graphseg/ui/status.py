@@ -16,6 +16,7 @@ NEXT_OBJECT_KEY, RIGHT_KEY = "Shift+O", "Shift+Y"
 ARBOR_KEY, PRUNE_DOUBTFUL_KEY, PRUNE_KEY = "Shift+E", "Shift+S", "Shift+C"
 
 REVIEW_KEY = "Shift+J"
+DIVIDES_KEY, SAME_KEY, ENDS_KEY, SWAP_KEY = "Shift+Y", "Shift+K", "Shift+E", "Shift+S"  # In the Track mode.
 
 
 class Checkpoint(NamedTuple):

@@ -65,14 +65,17 @@ def files_for(project: Store, path: Path, sets: Sequence[int]) -> dict[Path, lis
     return files
 
 
-def rows_of(project: Store, id: int, shape: bool = True, frames: Sequence[Frame] = ()) -> Iterator["Row"]:
-    """An object's row for each frame that it lies in, or for `frames`. Without `shape`, those columns are left out."""
+def rows_of(project: Store, id: int, shape: bool = True) -> Iterator["Row"]:
+    """An object's row for each frame that it lies in. Without `shape`, those columns are left out."""
     record, case = project.record(id), project.case
     label_class = next((own.name for own in project.classes if own.value == record.label_class), "")
     size = case.image.measurable().voxel_size or 1
-    for frame in frames or project.frames_of(id):
+    ancestors, before = list[int](), None
+    while mother := project.mother_of(ancestors[-1] if ancestors else id):
+        ancestors.append(mother)
+    for frame in project.frames_of(id):
         account, trees = project.account(record, frame), [tree for tree in record.trees if tree.frame == frame]
-        yield replace(
+        row = replace(
             _measure(case.level, id, project.image.time_of(frame), account.mask, shape),
             name=record.name,
             length=sum(tree.scaled(size).length for tree in trees) if trees else None,
@@ -87,11 +90,14 @@ def rows_of(project: Store, id: int, shape: bool = True, frames: Sequence[Frame]
             label_set=project.label_sets[record.label_set],
             container=project.container(id, frame),
         )
+        if case.image.time_points > 1:
+            row = before = row.in_track(tuple(ancestors), before, case.image.spacing.get("T"))
+        yield row
 
 
 def facts_of(project: Store, row: "Row") -> dict[str, Any]:
     """The row's cells, and the certificates of its frame."""
-    frame = tuple(map(int, np.unravel_index(row.time or 0, project.image.frames)))
+    frame = project.image.frame_at(row.time or 0)
     account = project.account(project.record(row.id), frame)
     certificates = [] if account.is_stale else [certificate.facts() for certificate in account.certificates]
     return row.cells() | {"edited": account.is_edited, "certificates": certificates}

@@ -1,4 +1,4 @@
-"""Tracking a project's objects through frames or slices: what a run finds, and what of that it may write."""
+"""Following a project's shapes through frames or slices: what a run finds, and what of that it may write."""
 
 import math
 from collections.abc import Iterator
@@ -16,14 +16,15 @@ from ..image import SPACE
 from ..views import view
 from .case import Case
 from .inferred import COPIED, FOLLOWED, Inferred, Station, digest_of, grouped, mask_at, subject_of
+from .lineage import LineageCommands
 from .masks import ids_in
-from .object_commands import ObjectCommands
 from .records import Certificate, Frame, ImageInfo
 from .store import Store
 from .tables import Change
 
 if TYPE_CHECKING:
     from ...series.propagation import Step
+    from ...tracking.lineage import TrackedFrame
 
 TRACKING = "track objects"  # The name of a run's undo step.
 LARGEST_STATION = 2**27  # Voxels.
@@ -70,12 +71,16 @@ class Contents(NamedTuple):
 
 
 class Advance(NamedTuple):
-    """A station as it was read and as it should be, and the share of the run that is then done."""
+    """A station as it was read and as it should be, and the share of the run that is then done.
+
+    `step` is the answer of `gs.track`, if that is what runs.
+    """
 
     station: Station
     before: Contents
     after: Contents
     share: float
+    step: "TrackedFrame | None" = None
 
 
 class Tracker:
@@ -85,7 +90,7 @@ class Tracker:
     tracked from the other side: those are the frames before a correction, which the annotator has seen.
     """
 
-    def __init__(self, project: ObjectCommands, series: Series, direction: str = "both", label_set: int = 0) -> None:
+    def __init__(self, project: LineageCommands, series: Series, direction: str = "both", label_set: int = 0) -> None:
         _check(project.image, series, direction)
         self.project, self.series, self.label_set = project, series, label_set
         self.ids: set[int] = set()
@@ -122,7 +127,7 @@ class Tracker:
 
     def write(self, advance: Advance) -> None:
         """Raises `InputError` if the station was changed since it was read, or an object was deleted."""
-        station, before, after, _ = advance
+        station, before, after = advance[:3]
         with self.project.transaction(TRACKING, group=self):
             now = self._read(station)
             if now.origins != before.origins or not np.array_equal(now.labels, before.labels):
@@ -135,26 +140,26 @@ class Tracker:
     def _along(self, leg: range, monitor: Monitor) -> Iterator[tuple[int, Contents, Contents]]:
         from ...series.propagation import follow  # Loads numba.
 
-        way, active, steps, pictures = leg.step, set(self.ids), None, _Pictures(self._case, self.series)
-        carried = _only(self._read(self.series.start).labels, self.ids)
+        way, active, steps, pictures = leg.step, set(self.ids), None, Pictures(self._case, self.series)
+        carried = only(self._read(self.series.start).labels, self.ids)
         for index in leg:
             monitor.check()
             before = self._read(station := self.series.station(index))
             active, free = self._sort(active, station, before, way)
             if not active:
                 return
-            labels = before.labels - _only(before.labels, free)
+            labels = before.labels - only(before.labels, free)
             origins: dict[int, Inferred | None] = {id: None for id in free if before.origins[id]}
             step = None
             if sought := free & ids_in(carried):
                 direction, given = "forwards" if way > 0 else "backwards", {index - way: carried}
                 steps = steps or follow(pictures, given, *pictures.geometry, direction=direction, monitor=monitor)
                 step = next(steps)
-                labels = np.where(labels != 0, labels, _only(step.labels, free))
+                labels = np.where(labels != 0, labels, only(step.labels, free))
                 origins |= self._origins(sought, labels, station, step, way)
             if origins:
                 yield index, before, Contents(labels, origins)
-            carried = _only(labels, self.ids)
+            carried = only(labels, self.ids)
             if step is None or not np.array_equal(carried, step.labels):
                 steps = None  # It goes on from what the annotator drew here.
 
@@ -164,13 +169,33 @@ class Tracker:
         for id in ids:
             origin, own = contents.origins[id], places.get(id, _NOWHERE)
             if origin is None and not len(own):
-                free.add(id)
-            elif origin is not None and origin.method == FOLLOWED and origin.digest == digest_of(own):
+                if station.axis is None and self._is_outside_life(id, station.frame, way):
+                    active.remove(id)
+                else:
+                    free.add(id)
+            elif origin is not None and self._is_loose(id, station, origin, own, self.project):
                 if origin.way == way or len(self._ways) == 1 or not len(own):
                     free.add(id)
                 else:
                     active.remove(id)
         return active, free
+
+    def _is_outside_life(self, id: int, frame: Frame, way: int) -> bool:
+        """Whether the lineage has the cell born after this frame, or divided or ended before it."""
+        project = self.project
+        if not project.has_lineage or not (frames := project.frames_of(id)):
+            return False
+        if way < 0:
+            return frame < frames[0] and project.mother_of(id) is not None
+        return frame > frames[-1] and (project.is_marked("end", id, frames[-1]) or bool(project.daughters_of(id)))
+
+    @staticmethod
+    def _is_loose(id: int, station: Station, origin: Inferred | None, places: Array, project: LineageCommands) -> bool:
+        """Whether a run found these voxels, and nobody has changed, confirmed or reviewed them since."""
+        if origin is None or not origin.is_tracked or origin.digest != digest_of(places):
+            return False
+        is_held = project.is_marked("confirmed", id, station.frame) or project.is_reviewed(id, station.frame)
+        return station.axis is not None or not is_held
 
     def _origins(self, ids: set[int], labels: Array, station: Station, step: "Step", way: int) -> dict[int, Inferred]:
         places, found = self._places(labels, station), self._places(step.labels, station)
@@ -203,8 +228,8 @@ class Tracker:
         for id in there.keys() & ids:
             if (origin := self.project.inferred_at(id, start)) is None or origin.digest != digest_of(there[id]):
                 free.remove(id)
-        kept = (before - _only(before, free)).astype(np.int64)
-        after = np.where(kept != 0, kept, _only(np.array([0, *ids])[np.searchsorted([0, *labels], given)], free))
+        kept = (before - only(before, free)).astype(np.int64)
+        after = np.where(kept != 0, kept, only(np.array([0, *ids])[np.searchsorted([0, *labels], given)], free))
         places = self._places(after, start)
         origins = {id: Inferred(COPIED, digest_of(places[id])) if id in places else None for id in free}
         self._put(start, before, Contents(after, origins), label_class)
@@ -276,7 +301,7 @@ class Tracked:
             self._origins[station][id] = origin
 
 
-class _Pictures:
+class Pictures:
     """The pixels of each station, which are read only when they are reached."""
 
     def __init__(self, case: Case, series: Series) -> None:
@@ -310,6 +335,6 @@ def _check(image: ImageInfo, series: Series, direction: str) -> None:
         raise InputError(f"A {noun} has more than {LARGEST_STATION:,} voxels. Crop it, or use a coarser level.")
 
 
-def _only(labels: Array, ids: set[int]) -> Array:
+def only(labels: Array, ids: set[int]) -> Array:
     chosen: Array = labels * np.isin(labels, list(ids))
     return chosen

@@ -13,7 +13,7 @@ from ...grid import Array, Region, whole_region
 from .masks import Mask
 from .records import Certificate, Frame, Record, Scene
 
-FOLLOWED, COPIED, COMMON = "followed", "copied", "cosegmented"
+FOLLOWED, TRACKED, COPIED, COMMON = "followed", "tracked", "copied", "cosegmented"
 
 
 class Station(NamedTuple):
@@ -52,6 +52,11 @@ class Inferred:
     way: int = 0
     doubt: float = 0.0
     scene: Scene | None = None
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether a run found them, as a shape or as a cell."""
+        return self.method in (FOLLOWED, TRACKED)
 
 
 class Account(NamedTuple):

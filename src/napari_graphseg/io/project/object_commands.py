@@ -287,6 +287,14 @@ class ObjectCommands(ModelCommands):
 
     # The steps of the commands
 
+    def _frame(self, frame: Frame | int) -> Frame:
+        at = frame if isinstance(frame, tuple) else (frame,)
+        if math.prod(self.image.frames) == 1 and not any(at):
+            return (0,) * len(self.image.frames)
+        if len(at) != len(self.image.frames):
+            raise InputError(f"The image has {math.prod(self.image.frames)} time point(s). Say which frame is meant.")
+        return at
+
     def _witnessed(self, step: Step, frame: Frame) -> Step:
         if is_sampled(self.image.shape):
             with suppress(InputError):  # The image may have no file.

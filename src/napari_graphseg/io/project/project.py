@@ -22,11 +22,12 @@ from ..atomic import check_not_source
 from ..image import SPACE, Image
 from ..images import read_image, reader_of
 from ..segmentation import check_export, export_format, write_segmentation
+from ..tracks import write_tracks
 from . import export, levels, places
 from .database import SUFFIX, Database
 from .excerpts import watch
 from .finding import find_all
-from .following import Series, Tracker
+from .following import Series
 from .records import Candidate, Frame, ImageInfo, Traced, TracedTree
 from .store import image_document
 
@@ -35,20 +36,21 @@ if TYPE_CHECKING:
     from ..table import Row
 
 from .case import as_annotated, with_values_of
-from .importing import ImportCommands
+from .cell_tracking import tracker_for
 from .masks import Mask
 from .models import digest_of_model, unpacked
 from .proofreading import ProofreadingCommands
 from .proposal_commands import ProposalCommands
 from .review import ReviewItem, ReviewQueue
 from .saving import PathLike
+from .track_files import TrackFiles
 from .tree_commands import TreeCommands
 from .tree_space import TreeSpace
 
 REPORTED_ROWS = 50  # Objects that are measured between two reports of progress.
 
 
-class Project(ImportCommands, ProofreadingCommands, ProposalCommands, TreeCommands):
+class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
     """Opens the project at `path` or, given an image file, the image's project, which is begun beside it if need be.
 
     There is no saving: a command is on the disk when it returns, and `undo` takes it back. One that raises `InputError`
@@ -137,6 +139,7 @@ class Project(ImportCommands, ProofreadingCommands, ProposalCommands, TreeComman
                     marks = [mark for mark in self.marks(task) if not mark.reopens]
                     self.set_marks(task, [levels.moved(mark, former.shape, image.shape) for mark in marks])
                 self._tables.clear(["samples", *self._tables.texts("proposals/"), *self._tables.texts("rejected/")])
+                self._tables.clear(self._tables.texts("lineage/absent/"))
                 self._tables.put_document("image", image_document(image, self.path))
         finally:
             if self._stored_image().shape == image.shape:
@@ -272,6 +275,7 @@ class Project(ImportCommands, ProofreadingCommands, ProposalCommands, TreeComman
         frame: Frame | int = (),
         labels: ArrayLike | None = None,
         *,
+        finds: str | None = None,
         direction: str = "both",
         from_slice: tuple[int, int] | None = None,
         label_class: str | int | None = None,
@@ -280,15 +284,17 @@ class Project(ImportCommands, ProofreadingCommands, ProposalCommands, TreeComman
     ) -> list[int]:
         """Carry the objects of a frame to the others, as one undo step, and return their ids.
 
-        Each frame is saved as it is done. What was made or corrected by hand stays.
+        Each frame is saved as it is done. What was made or corrected by hand stays. See `lineage` for the divisions.
 
         Args:
+            finds: "cells" for all of their kind, "descendants" for these and their daughters, or "shapes" to follow
+                these with no divisions. By default shapes in a medical image, and descendants of a lone object.
             labels: of that frame or slice, to be copied in and tracked in place of its objects. They get the class.
             from_slice: an axis and an index, to go through the frame's slices from that one.
         """
         at, image = self._frame(frame), self.image
         series = Series.of_slices(image.shape, at, *from_slice) if from_slice else Series.of_frames(image.frames, at)
-        tracker = Tracker(self, series, direction, self.find_set(label_set))
+        tracker = tracker_for(self, series, direction, self.find_set(label_set), finds, labels)
         tracker.begin(labels, self.find_class(label_class))
         if not tracker.ids:
             raise InputError(f"{series.start.name} has no objects to track. Segment some there, or give labels.")
@@ -356,6 +362,10 @@ class Project(ImportCommands, ProofreadingCommands, ProposalCommands, TreeComman
             segmentation = export.segmentation_of(self, own, by == "class", export_format(file).holds_layers)
             written += write_segmentation(file, segmentation, image, overwrite, label_file)
         return written
+
+    def export_tracks(self, path: PathLike, label_set: str | int = 0, overwrite: bool = False) -> None:
+        """Write a set's tracks as GEFF if the name ends in .geff, or else as a Cell Tracking Challenge folder."""
+        write_tracks(self._destination(path), self.tracked_labels(label_set), self.case.level, overwrite)
 
     def export_swc(self, path: PathLike, overwrite: bool = False, trees: Sequence[Tree] | None = None) -> None:
         """Write the project's trees or else `trees`, which are in voxels of the full image."""

@@ -84,6 +84,10 @@ class ImageInfo:
         """The frame's number, counted through all the time axes."""
         return int(np.ravel_multi_index(frame, self.frames, mode="clip")) if frame and self.frames else 0
 
+    def frame_at(self, time: int) -> Frame:
+        """The way back from `time_of`."""
+        return tuple(map(int, np.unravel_index(time, self.frames)))
+
     @classmethod
     def of(cls, image: "Image", level: int = 0) -> "ImageInfo":
         seen = (image, *image.coarser)[level]

@@ -194,6 +194,13 @@ class Store:
             raise InputError(f"{self.name} has no object {id}.")
         return frames[0] if frame is None else min(frames, key=lambda own: np.abs(np.subtract(own, frame)).sum())
 
+    def mother_of(self, id: int) -> int | None:
+        """The cell that this one divided from, as long as that ends before this one begins."""
+        if (descent := self._tables.load(mother_key(id))) is None:
+            return None
+        hers, own = self.frames_of(descent[0]), self.frames_of(id)
+        return int(descent[0]) if hers and own and hers[-1] < own[0] else None
+
     def inferred(self, id: int | None = None, frame: Frame | None = None) -> dict[tuple[int, Station], Inferred]:
         """By id and station: for all objects, for one, or for one in one frame."""
         prefix = "inferred/" + ("" if id is None else f"{id}/") + ("" if frame is None else f"{frame_key(frame)}/")
@@ -372,6 +379,10 @@ class Store:
 def review_key(id: int, frame: Frame) -> str:
     """That of the document which holds the digest of the voxels that were reviewed."""
     return f"reviewed/{int(id)}/{frame_key(frame)}"
+
+
+def mother_key(id: int) -> str:
+    return f"lineage/mother/{int(id)}"
 
 
 def estimate_key(id: int, frame: Frame) -> str:

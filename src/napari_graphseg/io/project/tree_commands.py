@@ -255,14 +255,6 @@ class TreeCommands(ObjectCommands):
 
     # The steps of the commands
 
-    def _frame(self, frame: Frame | int) -> Frame:
-        at = frame if isinstance(frame, tuple) else (frame,)
-        if math.prod(self.image.frames) == 1 and not any(at):
-            return (0,) * len(self.image.frames)
-        if len(at) != len(self.image.frames):
-            raise InputError(f"The image has {math.prod(self.image.frames)} time point(s). Say which frame is meant.")
-        return at
-
     def _owners(self) -> list[int | None]:
         return [*filter(self.__contains__, self.ids_with_trees()), None]
 

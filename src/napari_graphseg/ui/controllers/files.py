@@ -52,6 +52,15 @@ class FilesController(Background):
 
         self._export("the table", path, write)
 
+    def export_tracks(self, path: Path, overwrite: bool = False) -> None:
+        label_set = self.workspace.label_set
+
+        def write(project: Project, _: Monitor) -> list[Path]:
+            project.export_tracks(path, label_set, overwrite)
+            return [path]
+
+        self._export("the tracks", path, write)
+
     def export_branches(self, path: Path, overwrite: bool = False) -> None:
         def write(project: Project, _: Monitor) -> list[Path]:
             project.export_branches(path, overwrite)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,7 @@ class ObjectsController(Controller):
         self._queue: ReviewQueue | None = None
         self._under_review: ReviewItem | None = None
         self._outlined: object = None
+        self.review_first: Callable[[], bool] = lambda: False  # Tells whether it has found something to show.
         self._connections.add(workspace.edited, self._update)
         self._connections.add(workspace.changed, self._forget_rows)
         self._connections.add(workspace.noted, self._outline)
@@ -87,7 +88,7 @@ class ObjectsController(Controller):
             project.mark_reviewed(seen.id, seen.frame)
         self._under_review = None
         self._proofreading.decline()
-        if self._proofreading.show_next():
+        if self.review_first() or self._proofreading.show_next():
             return
         if self._proofreading.is_running:
             workspace.announce("Proofreading is still under way. Press again in a moment, or stop it under More.")

@@ -7,22 +7,25 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.layers import Labels, Layer
+from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array
 from ...io.project import Change, Project, Station
+from ...io.project.cell_tracking import CellTracker, tracker_for
 from ...io.project.following import TRACKING, Advance, Series, Tracked, Tracker
 from ...monitor import Monitor
 from .. import precompile, warmup
 from ..layers.axes import Role
 from ..layers.navigation import frame_on_show, place_on_show, show_station
 from ..layers.own_layers import is_own
-from ..status import DOUBT_KEY, FOLLOW_KEY, UNDO_KEY, Status, certified, count
+from ..status import DOUBT_KEY, FOLLOW_KEY, REVIEW_KEY, UNDO_KEY, Status, certified, count
 from ..workspace import Workspace
 from .base import Background
 
 LISTED = 8  # Of the least certain stations.
 CARRY_ON = f"Correct any, and press {FOLLOW_KEY} to carry on from there."
+REVIEW = f"{REVIEW_KEY} goes to the least certain link, and Lineage shows the trees."
 NO_SERIES = (
     "This image has no time axis and no slices. Correct that under Axes, or open a time-lapse or a stack: "
     "File ▸ Open Sample ▸ GraphSeg has Moving cells."
@@ -30,11 +33,17 @@ NO_SERIES = (
 
 
 class TrackingController(Background):
-    """`layer` is the annotator's, to take objects from. `doubts` has the least certain stations, the worst first."""
+    """`layer` is the annotator's, to take objects from. `doubts` has the least certain stations, the worst first.
+
+    `finds` is as in `Project.track`.
+    """
+
+    ended = Signal()
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.through, self.direction = Role.TIME, "both"
+        self.finds: str | None = None
         self.layer: Labels | None = None
         self.doubts: list[tuple[Station, float]] = []
         self._viewer = workspace.viewer
@@ -83,6 +92,8 @@ class TrackingController(Background):
         noun, shown = self.series().noun, self.workspace.shown
         if self.doubts:
             return f"{DOUBT_KEY} goes to the least certain {noun}s. {CARRY_ON}"
+        if shown is not None and shown.project.has_lineage:
+            return REVIEW
         if self.layer is not None or (shown is not None and not shown.project.is_empty):
             return f"Go to a {noun} that has objects, and press Track."
         layer = ", or choose your Labels layer under “Objects”" if self.layers() else ""
@@ -97,12 +108,14 @@ class TrackingController(Background):
     def track(self) -> None:
         self.cancel()
         workspace, project, series = self.workspace, self.workspace.project, self.series()
-        tracker = Tracker(project, series, self.direction, workspace.label_set)
-        if (layer := self.layer) is None or layer not in self._viewer.layers:
+        layer = self.layer if self.layer is not None and self.layer in self._viewer.layers else None
+        labels = None if layer is None else self._read(layer, series)
+        tracker = tracker_for(project, series, self.direction, workspace.label_set, self.finds, labels)
+        if layer is None:
             tracker.begin()
         else:
             ids = self._copies.setdefault(project, {}).setdefault((layer.unique_id, workspace.label_set), {})
-            tracker.begin(self._read(layer, series), workspace.label_class, ids)
+            tracker.begin(labels, workspace.label_class, ids)
             if self._axis_of(series) not in (self._axes_of(layer, series) or ()):
                 self.layer, layer.visible = None, False  # It would show on every station, but is of this one.
         if not tracker.ids:
@@ -136,8 +149,10 @@ class TrackingController(Background):
 
     def _ask(self, tracker: Tracker, advances: Iterator[Advance], share: float) -> None:
         ndim = len(tracker.project.image.shape) if tracker.series.start.axis is None else 2
-        work = warmup.after(warmup.stage(precompile.segment, ndim, "auto"), lambda _: next(advances, None))
-        words = f"Tracking {count(len(tracker.ids), 'object')}…"
+        is_of_cells = isinstance(tracker, CellTracker)
+        stage = warmup.stage(precompile.track, ndim) if is_of_cells else warmup.stage(precompile.segment, ndim, "auto")
+        work = warmup.after(stage, lambda _: next(advances, None))
+        words = "Tracking the cells…" if is_of_cells else f"Tracking {count(len(tracker.ids), 'object')}…"
         self._run(words, work, partial(self._on_advance, tracker, advances), share)
 
     def _on_advance(self, tracker: Tracker, advances: Iterator[Advance], advance: Advance | None) -> None:
@@ -147,7 +162,7 @@ class TrackingController(Background):
             self._show_along(series.start)
             done = f"Tracked through {count(tracker.written, series.noun)}; {UNDO_KEY} undoes that."
             unchanged = f"Nothing was changed: these objects are on the other {series.noun}s already."
-            advice = self.advice() if self.doubts else CARRY_ON
+            advice = REVIEW if isinstance(tracker, CellTracker) else self.advice() if self.doubts else CARRY_ON
             self._set(Status(f"{done} {advice}" if tracker.written else unchanged))
             return
         self._ask(tracker, advances, advance.share)  # The next is solved while this one is saved and drawn.
@@ -164,6 +179,8 @@ class TrackingController(Background):
         tracker, self._tracker = self._tracker, None
         self._monitor.cancel()
         self.worker.cancel()
+        if tracker is not None:
+            self.ended.emit()
         return tracker
 
     def _on_error(self, error: Exception) -> None:

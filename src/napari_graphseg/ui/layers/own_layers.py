@@ -44,6 +44,7 @@ class Use(StrEnum):
     CLICKS = "clicks"
     UNCERTAINTY = "uncertainty"
     PROPOSALS = "proposals"
+    TRACKS = "tracks"
 
 
 # These last only while their image is worked on.

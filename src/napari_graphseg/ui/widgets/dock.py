@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Protocol
 from magicgui.widgets import Container, Widget
 from napari import Viewer
 from napari.settings import get_settings
-from qtpy.QtWidgets import QDockWidget, QOpenGLWidget
+from qtpy.QtCore import QPointF
+from qtpy.QtWidgets import QDockWidget, QOpenGLWidget, QScrollArea, QWidget
 
 from ...errors import InputError
 from ...io.project.prompt_kinds import KIND_OF, SEGMENT, TRACE
@@ -28,6 +29,7 @@ from .guides import Guides
 from .image_panel import ImagePanel
 from .keys import Bindings, Keys, free_key
 from .learning import LearningLine
+from .lineage import LineagePage
 from .objects import ObjectList
 from .parts import MainThread, button, column, labelled, line_height, row, scrolling, text
 from .planes import SideViews
@@ -65,7 +67,14 @@ FOLD_HELP = {
     "Shape": "Connect, star, template, one piece and tight box",
     "Method": "The method and its settings",
     "Branches": "The branches of the accepted trees, a Sholl plot, and the profile along a branch",
+    "Lineage": "The family trees of the tracked cells, and the links that are in doubt",
     "Keys": "What each key does",
+}
+FOLD_MODES = {  # The folds that only some modes have.
+    "Shape": (SEGMENT, COSEGMENT),
+    "Method": (SEGMENT, TRACK, COSEGMENT),
+    "Branches": (TRACE,),
+    "Lineage": (TRACK,),
 }
 MORE_KEYS = (
     "Ctrl+Z, Ctrl+Shift+Z: undo, redo",
@@ -73,6 +82,7 @@ MORE_KEYS = (
     "Space: hold it to move the view",
     "Shift and move the mouse: the crosshair",
     "Ctrl and drag: the contrast",
+    f"In Track, {keys.DIVIDES_KEY}: divides here, {keys.ENDS_KEY}: ends here, {keys.SWAP_KEY}: swap",
 )
 WIDTH = 25  # In line heights.
 STYLE = """
@@ -112,6 +122,7 @@ class Dock(Container[Any]):
                 session.cases.listed,
                 session.learning.described,
                 session.trees.sketched,
+                session.lineage.drawn,
             ),
             *(workspace.noted, workspace.edited, workspace.changed, viewer.dims.events.point, viewer.dims.events.order),
         ):
@@ -155,6 +166,7 @@ class Dock(Container[Any]):
         self.sides = SideViews(self.viewer, session)
         self.guides = Guides(session, lambda: self.sides.is_shown)
         self.sketch, self.branches = Sketch(session), BranchPage(session, self.files)
+        self.lineage = LineagePage(session)
         self.sides.toggled.connect(self.guides.renew)
         self.display = DisplayMenu(session, self.sides)
         self.messages = Messages(session, self.files.save_project, self._stop)
@@ -176,7 +188,7 @@ class Dock(Container[Any]):
         self.learning = LearningLine(session, self.files)
         self.settings, self.key_help = SettingsPanel(session.segment, self.tool_buttons), text()
         pages: list[Widget] = [self.image_panel.axes, self.image_panel.layers, self.settings.shape]
-        pages += [self.settings.method, self.branches.view, self.key_help]
+        pages += [self.settings.method, self.branches.view, self.lineage.view, self.key_help]
         self._pages: dict[str, Widget] = dict(zip(FOLD_HELP, pages, strict=True))
         self.folds = {
             title: button(title, words, partial(self.choose_fold, title)) for title, words in FOLD_HELP.items()
@@ -270,6 +282,7 @@ class Dock(Container[Any]):
         for controller in (
             *(panel.controller for panel in self.panels.values()),
             self.session.proposals,
+            self.session.lineage,
             self.session.files,
             self.session.masks,
             self.session.trees,
@@ -316,8 +329,10 @@ class Dock(Container[Any]):
             self.sketch.lay_over(canvas)
             self.guides.lay_over(canvas)
         self.sketch.renew()
-        for title, is_traced in (("Shape", False), ("Method", False), ("Branches", True)):
-            self.folds[title].native.setVisible(is_traced == (self.mode == TRACE) or title == self.fold)
+        for title, modes in FOLD_MODES.items():
+            self.folds[title].native.setVisible(self.mode in modes or title == self.fold)
+        if self.fold == "Lineage":
+            self.lineage.show(self._reveal)
         self.branches.show(self.fold == "Branches")
         if self._is_rearranged:
             self._show_arrangement()
@@ -348,6 +363,11 @@ class Dock(Container[Any]):
             part.show()
         if self.classes.classes != classes:
             self._bind_class_keys()
+
+    def _reveal(self, widget: QWidget, point: QPointF) -> None:
+        area = self._fold_area.native.findChild(QScrollArea)
+        place = widget.mapTo(area.widget(), point.toPoint())
+        area.ensureVisible(place.x(), place.y(), 0, 2 * line_height())
 
     def _show_arrangement(self) -> None:
         self._is_rearranged = False

@@ -15,6 +15,7 @@ from ...io.project import SUFFIX, places
 from ...io.project.dataset import new_folder
 from ...io.segmentation import IMPORT_SUFFIXES, export_formats
 from ...io.swc_placing import Coordinates
+from ...io.tracks import GEFF
 from ..layers.case import file_of
 from ..session import Session
 from ..workspace import Workspace
@@ -47,6 +48,10 @@ class FileMenu:
             "Save SWC…": self.save_swc,
             "Load SWC…": self.load_swc,
             "Export branches…": self.export_branches,
+            "tracks": None,
+            "Import tracks…": self.import_tracks,
+            "Export tracks as GEFF…": partial(self.export_tracks, GEFF),
+            "Export tracks as a CTC folder…": partial(self.export_tracks, "_RES"),
             "folder": None,
             "Previous case": partial(session.cases.step, -1),
             "Next case": partial(session.cases.step, 1),
@@ -127,6 +132,18 @@ class FileMenu:
             raise InputError("There are no branches to export. Trace a tree, and accept it.")
         if path := ask_to_save(self.view, "Export the branches", self._proposal("_branches"), {"CSV": ".csv"}):
             self._session.files.export_branches(path, overwrite=True)
+
+    def import_tracks(self) -> None:
+        if path := ask_for_folder(self.view, "Choose a GEFF or a CTC folder", self._proposal("").parent):
+            self._session.lineage.import_tracks(path)
+
+    def export_tracks(self, ending: str) -> None:
+        """Both formats are folders, so each export gets a new one."""
+        self._workspace.project.tracked_labels(self._workspace.label_set)  # With no tracks, say so before asking.
+        stem = self._proposal("")
+        if parent := ask_for_folder(self.view, "Choose where the new folder goes", stem.parent):
+            paths = (parent / f"{stem.name}{f'_{n}' if n > 1 else ''}{ending}" for n in itertools.count(1))
+            self._session.files.export_tracks(next(path for path in paths if not path.exists()))
 
     def save_model(self) -> None:
         self._session.learning.check_has_model()
