@@ -554,9 +554,9 @@ def test_the_keys_for_matches_candidates_and_tracking(open_window):
     hand.press("k")
     hand.accept_boxes([(1, *corner) for corner in LEFT_BOX])
     hand.press("m", SHIFT)
-    assert hand.dock.segment.skip.native.isVisible() and dice(hand.preview[1], RIGHT) > 0.8
+    assert hand.message.startswith("1 proposal")
     assert scrolled(hand.dock) == [0, 0]
-    hand.press("g", SHIFT)
+    hand.press("g")
     hand.press("t", SHIFT)
     assert hand.dock.mode == "track" and dice(hand.objects, np.stack([LEFT | RIGHT] * 3)) > 0.8
     assert cells(hand.dock.objects.table, "frames") == ["3", "3"]

@@ -6,6 +6,7 @@ from functools import partial
 from ...errors import InputError
 from ...io.project import Station
 from ...io.project.cell_tracking import CELLS, DESCENDANTS, SHAPES
+from ...io.project.prompt_kinds import BOX
 from ...tracking.lineage import SCOPE
 from ..layers.axes import Role
 from ..session import Session
@@ -35,12 +36,11 @@ LAYER_HELP = "The objects that your layer has on this frame are copied to the ac
 
 class TrackingPanel:
     def __init__(self, session: Session) -> None:
-        self.controller = controller = session.tracking
-        self._do, self._lineage = session.workspace.do, session.lineage
-        lineage = session.lineage
+        self.controller, self._tools, self._do = session.tracking, session.tools, session.workspace.do
+        self._lineage = lineage = session.lineage
         actions = dict(zip(CORRECTIONS, (lineage.divide, lineage.join, lineage.end, lineage.swap), strict=True))
         self.keys: Keys = {
-            FOLLOW_KEY: ("Track the objects on show", controller.track),
+            FOLLOW_KEY: ("Track the objects on show", self._track),
             DOUBT_KEY: ("Go to the next of the least certain frames", self._next_doubt),
             **{key: (CORRECTIONS[key][1], partial(action, True)) for key, action in actions.items()},
         }
@@ -58,7 +58,7 @@ class TrackingPanel:
         self.delete = menu("Delete", "Delete the selected cells. Tracking does not find them again.", deletions)
         self._corrections_row, self.summary = row(*self.corrections.values(), self.delete), text()
         self.summary.tooltip = GAP_HELP
-        self.track = button(f"Track ({FOLLOW_KEY})", TRACK_HELP, partial(self._do, controller.track))
+        self.track = button(f"Track ({FOLLOW_KEY})", TRACK_HELP, partial(self._do, self._track))
         self.track.native.setStyleSheet("font-weight: bold")
         self.doubts, self.certificate = Rows(self._on_doubt, f"Least certain ({DOUBT_KEY} goes to the next):"), text()
         self.certificate.tooltip = CERTIFICATE_HELP
@@ -94,6 +94,12 @@ class TrackingPanel:
         self.doubts.fill([_line(*doubt) for doubt in controller.doubts], current=current)
         self.certificate.value = certificate
         self.certificate.native.setVisible(bool(certificate))
+
+    def _track(self) -> None:
+        layer = self.controller.layer
+        self.controller.track()
+        if layer is not None and self._tools.current is None:
+            self._tools.choose(BOX)  # Its clicks select cells, and those on the annotator's layer do not.
 
     def _next_doubt(self) -> None:
         if self.controller.doubts or not self._lineage.picture.links:
