@@ -11,6 +11,7 @@ from napari_graphseg.io.project import Project
 from napari_graphseg.io.project.cell_tracking import tracker_for
 from napari_graphseg.io.project.following import Series
 from napari_graphseg.io.project.lineage import DoubtfulLink
+from napari_graphseg.io.project.replay import Replay
 
 
 def state(project):
@@ -60,6 +61,10 @@ def test_a_swap_takes_daughters_and_proofs_along():
         project.swap_tracks(1, 2, 2)
         assert [found(project, cell, 2) for cell in (1, 2)] == [1, 2] and project.mother_of(40) == 1
         assert all(project.account(project.record(id), (2,)).gap is not None for id in (1, 2))
+        replay = Replay(project)
+        for id in (1, 2):
+            replay.solve(id, gs.Monitor())
+        assert not replay.differences
 
 
 def test_an_ended_cell_has_no_daughters_and_its_rest_goes_on():

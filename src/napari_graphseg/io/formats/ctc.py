@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import tifffile
 
 from ...errors import InputError
 from ...grid import Array
@@ -38,6 +37,8 @@ def holds_only_ctc(folder: Path) -> bool:
 
 def write_ctc(folder: Path, tracked: TrackedLabels) -> None:
     """Ids are kept, unless one is too large for 16 bits."""
+    import tifffile  # Slow to import.
+
     lineage = tracked.lineage
     runs = {id: stretches(times) for id, times in lineage.times.items()}
     if (total := sum(map(len, runs.values()))) > HIGHEST_LABEL:
