@@ -9,6 +9,8 @@ from scipy import ndimage as ndi
 from scipy import sparse
 
 from ..grid import Array, whole_region
+from ..instances import choice
+from ..instances.candidates import OBJECT
 from ..instances.features import BALL, Contrast, labels_on
 from ..instances.finder import found_in
 from ..instances.kind import Kind, contrast_of
@@ -113,10 +115,19 @@ class Detector:
         if len(ids):
             numbers = np.where(given != 0, np.searchsorted(ids, given), -1)
             sums[len(nodes) :] = self._sums(numbers, len(ids), values, units)
-        sure = np.append(found.probabilities[nodes], np.ones(len(ids)))
+        sure = np.append(self._probabilities(found), np.ones(len(ids)))
         cells = self._describe(frame, sums, sure, np.append(np.zeros(len(nodes), np.int64), ids), former)
         likely = np.flatnonzero(np.append(np.isin(nodes, found.cheapest()[0]), np.ones(len(ids), bool)))
         return Candidates(cells, overlaps, likely, nodes, found, volume, given, taken)
+
+    def _probabilities(self, found: Search) -> Array:
+        """Newborn and entering cells are small, so half the say goes to a rating that takes each size for usual."""
+        forest = found.forest
+        usual = choice.describe_candidates(forest, forest.sums[forest.candidates, OBJECT], self._kind.spread)
+        rated, any_size = found.probabilities[forest.candidates], choice.rate(usual, forest.basins.ndim)[0]
+        # A piece of a larger thing gains nothing by it.
+        mixed: Array = rated + 0.5 * forest.walls[forest.candidates, 1] * (any_size - rated).clip(0)
+        return mixed
 
     def _sums(self, numbers: Array, count: int, values: Array, contrast: Contrast) -> Array:
         """Integrals of 1, the brightness, the coordinates and their products, over pieces on a grid of any size."""

@@ -16,8 +16,9 @@ from .cells import BRIGHTNESS, SHAPE, SIZE, Cells
 from .habits import Habits
 
 LONGEST_GAP, NEIGHBOURS = 2, 6  # frames without the cell; candidates that a cell is compared with in each later frame
-START, END, AT_BORDER, MISSED, DIVISION = 6.0, 7.0, 2.0, 4.0, 2.0
-USUAL_MOVE = 3.3  # a little more than `_surprise` adds up to for one
+START, END, AT_BORDER, MISSED, DIVISION = 6.0, 7.0, 3.0, 4.0, 1.5
+USUAL_MOVE, USUAL_PER_AXIS = 3.4, 0.8  # together, a little more than the mean surprise of a move
+LOOKS = 0.6  # their weight, for size, brightness and shape seldom change apart
 ABRUPT = 3.5  # for a leap or a sudden change of looks, as in mitosis, which is then measured on the wider scales
 LEAP_RADII, ABRUPT_SIZE, ABRUPT_BRIGHTNESS, ABRUPT_SHAPE = 0.5, 0.35, 0.4, 0.35
 SISTERS_APART, APART_SPREAD, OFF_CENTRE = 2.3, 0.35, 0.6  # radii; of its logarithm; radii
@@ -46,10 +47,7 @@ def border_costs(cells: Cells, habits: Habits, inside: float) -> Array:
 def events_among(cells: Cells, is_finished: Array, overlaps: sparse.csr_array, habits: Habits) -> Events:
     """Those between near cells, of which one at most is finished, unless both are daughters."""
     found, pairs = [np.empty((0, 3), int)], list(itertools.combinations(range(NEIGHBOURS), 2))
-    expected = (
-        cells.places
-        + habits.persistence * np.nan_to_num(cells.velocities) * (cells.frames < cells.frames[-1:])[:, None]
-    )
+    expected = cells.places + habits.persistence * np.nan_to_num(cells.velocities)
     for frame in np.unique(cells.frames):
         later = np.flatnonzero(cells.frames == frame)
         is_near = (frame - cells.frames <= LONGEST_GAP + 1) | is_finished | is_finished[later[0]]
@@ -63,11 +61,12 @@ def events_among(cells: Cells, is_finished: Array, overlaps: sparse.csr_array, h
     moves, splits = rows[rows[:, 2] < 0], rows[rows[:, 2] >= 0]
     if len(splits):
         splits = splits[(overlaps.T @ overlaps).tocsr()[splits[:, 1], splits[:, 2]] == 0]
-    costs = move_costs(*map(cells.take, moves.T[:2]), habits), _division_costs(*map(cells.take, splits.T), habits)
+    earlier_cells, later_cells, mothers, firsts, seconds = map(cells.take, (*moves.T[:2], *splits.T))
+    costs = _move_costs(earlier_cells, later_cells, habits), _division_costs(mothers, firsts, seconds, habits)
     return Events(np.concatenate([moves, splits]), np.concatenate(costs))
 
 
-def move_costs(earlier: Cells, later: Cells, habits: Habits) -> Array:
+def _move_costs(earlier: Cells, later: Cells, habits: Habits) -> Array:
     frames, change = later.frames - earlier.frames, later.looks - earlier.looks
     # Tracking backwards, it is the later cell whose velocity is known.
     velocities = np.where(np.isnan(earlier.velocities), later.velocities, earlier.velocities)
@@ -84,7 +83,9 @@ def move_costs(earlier: Cells, later: Cells, habits: Habits) -> Array:
         )
     )
     is_new = (earlier.formers != later.formers) & (earlier.formers * later.formers != 0)
-    costs: Array = motion + _either(gradual, abrupt) - USUAL_MOVE + _gap_costs(frames) + CHANGE_OF_MIND * is_new
+    costs: Array = (
+        motion + LOOKS * _either(gradual, abrupt) - _usual(earlier) + _gap_costs(frames) + CHANGE_OF_MIND * is_new
+    )
     return costs
 
 
@@ -99,19 +100,23 @@ def _division_costs(mother: Cells, first: Cells, second: Cells, habits: Habits) 
     dimming = (first.looks + second.looks)[:, BRIGHTNESS] / 2 - mother.looks[:, BRIGHTNESS]
     costs: Array = (
         DIVISION
+        - _usual(mother)
         + step_costs((first.places + second.places) / 2 - mother.places, np.hypot(OFF_CENTRE, habits.step * frames))
         + _surprise(np.log(apart / np.hypot(SISTERS_APART, habits.step)), APART_SPREAD, 1)
         + _surprise(growth, np.hypot(ABRUPT_SIZE, habits.size), 1)
         + _surprise(dimming, np.hypot(ABRUPT_BRIGHTNESS, habits.brightness), 1)
         + _surprise(unlike[:, SIZE], np.hypot(SISTERS_SIZE, habits.size), 1)
         + _surprise(unlike[:, BRIGHTNESS], np.hypot(SISTERS_BRIGHTNESS, habits.brightness), 1)
-        - USUAL_MOVE / 2
         + _gap_costs(frames)
         + NEWBORN * (np.abs(np.fmin(mother.births - first.frames, first.births - mother.frames)) < NEWBORN_FRAMES)
         + CHANGE_OF_MIND
         * ((mother.formers != 0) & ((mother.formers == first.formers) | (mother.formers == second.formers)))
     )
     return costs
+
+
+def _usual(cells: Cells) -> float:
+    return USUAL_MOVE + USUAL_PER_AXIS * int(cells.places.shape[1])
 
 
 def _gap_costs(frames: Array) -> Array:

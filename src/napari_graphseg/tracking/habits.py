@@ -9,9 +9,9 @@ from ..grid import Array
 from .cells import BRIGHTNESS, SHAPE, SIZE, Cells
 
 MEMORY = 600  # moves
-# The usual step, in radii, and change of size, brightness and shape: what is assumed, as from so many moves, and the least.
+# The usual step, in radii, and change of size, brightness and shape: as assumed, worth so many moves, and at the least.
 ASSUMED, ASSUMED_MOVES, LEAST = (0.4, 0.1, 0.1, 0.1), 3, (0.15, 0.05, 0.04, 0.05)
-DRIFT_NEIGHBOURS, DRIFT_CELLS, DRIFT_RADII = 12, 200, 0.6
+DRIFT_NEIGHBOURS, DRIFT_CELLS, DRIFT_RADII, DRIFT_DOUBT = 12, 200, 0.6, 10
 
 
 class Habits(NamedTuple):
@@ -58,7 +58,7 @@ def nearest_changes(sources: Cells, targets: Cells) -> Array:
 
 
 def drift(before: Array, after: Array) -> Array:
-    """The shift that clearly more of these places share than stay still, or else none."""
+    """The shift that these places share. A large one needs clearly more votes than staying still has."""
     still = np.zeros(before.shape[1])
     if min(len(before), len(after)) < 3:
         return still
@@ -68,7 +68,9 @@ def drift(before: Array, after: Array) -> Array:
     tree = KDTree(shifts)
     votes = tree.query_ball_point(shifts, DRIFT_RADII, return_length=True)
     unmoved = len(tree.query_ball_point(still, DRIFT_RADII))
-    if votes.max() < max(len(before) / 2, unmoved + 1.5 * np.sqrt(len(before))):
-        return still
-    shift: Array = np.median(shifts[tree.query_ball_point(shifts[votes.argmax()], 1.5 * DRIFT_RADII)], axis=0)
+    is_jolt = votes.max() >= max(len(before) / 3, unmoved + 1.5 * np.sqrt(len(before)))
+    rough = shifts[votes.argmax()] if is_jolt else still
+    rest = after[KDTree(after).query(before + rough)[1]] - before - rough
+    # What a few cells have in common may be chance.
+    shift: Array = rough + np.median(rest, axis=0) * (1 if is_jolt else len(before) / (len(before) + DRIFT_DOUBT))
     return shift

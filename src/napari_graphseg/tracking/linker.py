@@ -9,7 +9,7 @@ from scipy.special import expit
 from ..grid import Array
 from ..monitor import Monitor
 from ..series.propagation import advance
-from .cells import SIZE, Candidates, Cells
+from .cells import SIZE, Candidates
 from .events import LONGEST_GAP
 from .lineage import Link, TrackedFrame
 from .rules import Rules
@@ -65,10 +65,10 @@ class Linker:
             yield TrackedFrame(frame, labels, links, plan.solution.energy, plan.solution.lower_bound)
 
     def _link(self, frame: int, plan: Plan, count: int, chosen: Array) -> tuple[list[Link], list[int], list[int]]:
-        """Name the chosen cells in `plan.cells`. Gives the links, the rows that skip this frame, and ids that swelled."""
+        """Name the chosen cells in `plan.cells`. Gives links, the rows that skip this frame, and ids that swelled."""
         (cells, events, solution), way, rules = plan, self._run.step, self._rules
         unnamed, open_rows, links, swollen = set(chosen.tolist()), set(range(count)), [], []
-        is_given, skipping = cells.ids != 0, set()
+        is_given, skipping = cells.ids != 0, set[int]()
         trust = np.where(is_given, 1, expit(SUPPORT - cells.costs))
         self._names.used.update(cells.ids[chosen].tolist())
 
@@ -142,7 +142,9 @@ class Linker:
         links = []
         for cell in ids.tolist():
             mask = (cut == cell) & is_room
-            is_whole = 2 * np.count_nonzero(mask) > np.count_nonzero(cut == cell)
+            size, was = np.count_nonzero(cut == cell), np.count_nonzero(old == cell)
+            # A cut that grows has spilled, as it does round a cell that is dividing.
+            is_whole = size < 2 * np.count_nonzero(mask) and size < np.exp(SWELLING) * was
             if is_whole and np.isin(labels[mask & (labels != 0)], labels[~mask]).all():
                 labels[mask] = cell
                 early, late = sorted([self._seen[cell], frame])

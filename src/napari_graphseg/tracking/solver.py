@@ -35,7 +35,7 @@ class Problem(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """Which cells and events are chosen, and the estimated probabilities of starts, ends and events among those cells."""
+    """The chosen cells and events, and the estimated probabilities of starts, ends and events among those cells."""
 
     cells: Array
     events: Array
@@ -103,7 +103,7 @@ def _minimise(
             constraints=LinearConstraint(matrix[:, own][used], low[used], high[used]),
             options={"node_limit": NODE_LIMIT, "mip_rel_gap": 0},
         )
-        if best.x is None:  # Nothing was found in time, but the forced cells can always start and end.
+        if best.x is None:  # Nothing was found within the limit, but the forced cells can always start and end.
             chosen[own] = np.append(np.tile(least[: first_event // 3], 3), least[first_event:])[own] > 0
         else:
             chosen[own] = best.x > 0.5

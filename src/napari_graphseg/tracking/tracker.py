@@ -16,7 +16,7 @@ from ..series.movie import Movie
 from ..settings import Settings
 from ..solvers.job import refuse_above
 from .cells import Candidates, Detector
-from .lineage import Corrections, Link, TrackedFrame, Tracks
+from .lineage import Corrections, TrackedFrame, Tracks
 from .linker import Linker, Names
 from .rules import Rules
 

@@ -89,7 +89,7 @@ class Window:
 
 def _steadied(frames: Iterator[Candidates]) -> Iterator[Candidates]:
     """With the drift of the view taken off their places."""
-    last, offset = None, 0.0
+    last, offset = None, np.zeros(1)
     for candidates in frames:
         places = candidates.cells.places
         if len(likely := places[candidates.likely]):
