@@ -113,5 +113,5 @@ def test_the_command_line_and_replay_give_the_library_s_tree(capsys, monkeypatch
     assert run(capsys, "trace", "a.tif", "--tree", *clicks, "--project", "p.graphseg", "--branches", "b.csv")[0] == 0
     (tree,) = read_swc("a_labels.swc").trees
     assert tree.length == pytest.approx(gs.trace_tree(image, (70, 50), tips, spacing=(0.5, 0.5)).length, rel=1e-3)
-    assert len((tmp_path / "b.csv").read_text().splitlines()) == 1 + len(tree.branch_starts)
+    assert len((tmp_path / "b.csv").read_text("utf-8-sig").splitlines()) == 1 + len(tree.branch_starts)
     assert run(capsys, "replay", "p.graphseg")[0] == 0
