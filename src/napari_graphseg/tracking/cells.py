@@ -21,6 +21,7 @@ from ..terms.volume import Volume
 # Added to both sides of a candidate's odds. It keeps cells in reach that look unlike the examples, as dividing ones do.
 DOUBT = 0.04
 FAINT = 0.03  # of the image's range; brightness is compared by its ratio above this, and by its difference below
+BRIGHTEST = 3.0  # times the first frame's range, beyond which it is the exposure that has changed
 RIM = 0.12  # of the usual radius, round what is given or rejected, in which nothing else is sought
 THINNEST = 6  # radii; along a shorter axis every cell is near the border, which then tells nothing
 SIZE, BRIGHTNESS, SHAPE = slice(0, 1), slice(1, 2), slice(2, None)  # the columns of `Cells.looks`
@@ -97,7 +98,9 @@ class Detector:
     def __call__(self, frame: int, volume: Volume, given: Array, rejected: Array, former: Array | None) -> Candidates:
         whole, contrast, taken = whole_region(volume.shape), contrast_of(volume), (given != 0) | (rejected != 0)
         rim = ndi.maximum_filter(taken, 2 * np.rint(RIM / self._voxel).astype(int) + 1) if taken.any() else None
-        found = search(volume, whole, contrast, self._kind, self._monitor, rim)
+        # One bright cell in mitosis would widen the frame's range and hide the dim ones. Bleaching is still made up for.
+        steady = contrast._replace(unit=self._contrast.unit.clip(contrast.unit / BRIGHTEST, contrast.unit))
+        found = search(volume, whole, steady, self._kind, self._monitor, rim)
         forest, nodes = found.forest, found.forest.candidates
         members = [forest.basins_of(node) for node in nodes]
         count = int(forest.basins.max()) + 1
