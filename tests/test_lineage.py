@@ -172,6 +172,7 @@ def test_a_run_is_one_step_and_another_keeps_the_corrections(project):
     project.confirm_link(DoubtfulLink(0, ids[4], (5,), "move"))
     project.swap_tracks(2, 3, 2)
     project.delete_from(ids[6], 4, onwards=True)
+    project.end_track(2, 3)  # Or the solver is free to link it to the track that the next line cuts off.
     rest = project.end_track(ids[5], 3)
     corrected = state(project)
     project.track(2)
