@@ -98,7 +98,7 @@ class Detector:
     def __call__(self, frame: int, volume: Volume, given: Array, rejected: Array, former: Array | None) -> Candidates:
         whole, contrast, taken = whole_region(volume.shape), contrast_of(volume), (given != 0) | (rejected != 0)
         rim = ndi.maximum_filter(taken, 2 * np.rint(RIM / self._voxel).astype(int) + 1) if taken.any() else None
-        # One bright cell in mitosis would widen the frame's range and hide the dim ones. Bleaching is still made up for.
+        # One bright cell in mitosis would widen the frame's range and hide the dim ones. Bleaching still counts.
         steady = contrast._replace(unit=self._contrast.unit.clip(contrast.unit / BRIGHTEST, contrast.unit))
         found = search(volume, whole, steady, self._kind, self._monitor, rim)
         forest, nodes = found.forest, found.forest.candidates
