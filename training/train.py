@@ -5,7 +5,6 @@ The same command goes on from its last checkpoint. A run is fixed by its options
 
 import argparse
 import collections
-import copy
 import functools
 import time
 from pathlib import Path
@@ -16,9 +15,9 @@ from episodes import begin_episode
 from mosaics import mosaic
 from real import cutout, read_sets
 from scenes import single
-from torch import nn
 from torch.nn import functional
-from unet import LEVELS, Level, export, fold, grow
+from trainer import Trainer, layout
+from unet import LEVELS, Level, fold, grow
 
 from napari_graphseg.learned.features import FEATURES
 
@@ -32,45 +31,7 @@ SOURCES = {
 LIVE_SCENES = 400  # of each source
 MUON_RATE, ADAM_RATE = 0.002, 0.0005
 WARM_UP, COOLING_SHARE = 50, 0.7  # steps, and the share of the run over which the rates fall to nothing
-LEAST_FILTER = 0.7  # the size that steps are scaled to, for a filter that begins as nothing
 CHECKPOINT_STEPS = 500
-
-
-class Muon(torch.optim.Optimizer):
-    """Momentum whose steps are orthogonalised by Newton-Schulz iteration, for the kernels of convolutions.
-
-    Steps are scaled to each filter's first size, and taken about the layer's mean input, so that they leave its mean
-    output alone. That does the work of batch normalisation, at less cost.
-    """
-
-    def __init__(self, layers):
-        super().__init__([layer.weight for layer in layers], {"lr": 0.0})
-        self.layers = layers
-        for layer in layers:
-            layer.register_forward_pre_hook(self.watch)
-
-    @torch.no_grad()
-    def watch(self, layer, arguments):
-        weight, state = layer.weight, self.state[layer.weight]
-        mean = arguments[0].movedim(1, -1).flatten(0, -2)[::7].float().mean(0).repeat_interleave(weight[0, 0].numel())
-        if not state:
-            sizes = weight.flatten(1).norm(dim=1, keepdim=True).clamp(min=LEAST_FILTER)
-            state.update(momentum=torch.zeros(weight.flatten(1).shape), sizes=(sizes + sizes.mean()) / 2, mean=mean)
-        state["mean"].lerp_(mean, 0.05)
-
-    @torch.no_grad()
-    def step(self):
-        for layer in self.layers:
-            state = self.state[layer.weight]
-            gradient = layer.weight.grad.flatten(1) - torch.outer(layer.bias.grad, state["mean"])
-            x = gradient.lerp(state["momentum"].lerp_(gradient, 0.07), 0.93) * state["sizes"]
-            x = (x / (x.norm() + 1e-9)).bfloat16()
-            for _ in range(4):
-                gram = x @ x.T
-                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            x = x * (self.param_groups[0]["lr"] * state["sizes"])
-            layer.weight -= x.reshape(layer.weight.shape)
-            layer.bias += x @ state["mean"]
 
 
 def losses(logits, truth, allowed):
@@ -113,28 +74,14 @@ def answers(rng, network, features):
         return network(x)[:, 0].float().transpose(-1, last).flip(flips)
 
 
-def layout(ndim):
-    return torch.channels_last if ndim == 2 else torch.channels_last_3d
-
-
 def train(options):
     ndim, begin = options.ndim, episode_maker(options.ndim, options.seed, options.real)
     torch.manual_seed(options.seed)
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     network = fold(Level(ndim, FEATURES, 1, LEVELS[ndim])).to(memory_format=layout(ndim))
     if options.start:
         grow(network, options.start)
-    average = copy.deepcopy(network)
-    layers = [module for module in network.modules() if isinstance(module, nn.Conv2d | nn.Conv3d)]
-    rest = [p for p in network.parameters() if all(p is not layer.weight for layer in layers)]
-    optimisers = {Muon(layers): MUON_RATE, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): ADAM_RATE}
-    parts, checkpoint = [network, average, *optimisers], options.output.with_suffix(".pt")
-    rng, done, begun, episodes = np.random.default_rng(options.seed), 0, 0, []
-    if checkpoint.exists():
-        states, rng, done, begun, episodes = torch.load(checkpoint, weights_only=False)
-        for part, state in zip(parts, states, strict=True):
-            part.load_state_dict(state)
+    trainer = Trainer(network, MUON_RATE, ADAM_RATE, options.output)
+    rng, done, begun, episodes = trainer.resume(np.random.default_rng(options.seed), 0, 0, [])
     scores = collections.defaultdict(list)
     for step in range(done + 1, options.steps + 1):
         while len(episodes) < LIVE_EPISODES * BATCH[ndim]:
@@ -145,16 +92,8 @@ def train(options):
         features, truth, allowed = (torch.from_numpy(np.stack(arrays)) for arrays in shown)
         logits = answers(rng, network, features)
         loss, dice = losses(logits, truth, allowed)
-        network.zero_grad()
-        loss.mean().backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        for optimiser, peak in optimisers.items():
-            cooling = (1 - step / options.steps) / COOLING_SHARE
-            optimiser.param_groups[0]["lr"] = options.rate * peak * min(step / WARM_UP, 1, cooling)
-            optimiser.step()
-        if step % 5 == 0:
-            for mean, value in zip(average.parameters(), network.parameters(), strict=True):
-                mean.data.lerp_(value.data, max(0.025, 25 / (step + 20)))
+        share = min(step / WARM_UP, 1, (1 - step / options.steps) / COOLING_SHARE)
+        trainer.descend(loss.mean(), step, options.rate * share)
         for (source, episode), answer, score in zip(batch, logits.detach().numpy(), dice.tolist(), strict=True):
             scores[source if episode.plan[0] == "first" else episode.plan[0]].append(score)
             episode.advance(answer.copy())
@@ -163,11 +102,7 @@ def train(options):
             means = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in sorted(scores.items()))
             print(f"step {step}, {time.process_time():.0f} s, soft Dice: {means}", flush=True)
             scores.clear()
-            torch.save(
-                ([part.state_dict() for part in parts], rng, step, begun, episodes), checkpoint.with_suffix(".part")
-            )
-            checkpoint.with_suffix(".part").replace(checkpoint)
-            export(average, options.output)
+            trainer.save(rng, step, begun, episodes)
 
 
 if __name__ == "__main__":

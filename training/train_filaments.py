@@ -1,7 +1,6 @@
 """Train the tracer's network on generated scenes, and write its weights as plain arrays."""
 
 import argparse
-import copy
 import time
 from pathlib import Path
 
@@ -10,8 +9,8 @@ import torch
 from filament_scenes import generate, photograph
 from torch import nn
 from torch.nn import functional
-from train import Muon, layout
-from unet import Level, export, fold, load
+from trainer import Trainer, layout
+from unet import Level, fold, load
 
 from napari_graphseg.tracing.features import CENTRE, FEATURES, MASK, ORIENTATION, OUTPUTS, RADIUS, features
 from napari_graphseg.tracing.profile import SURVEY_WINDOW
@@ -69,16 +68,11 @@ def losses(answer, truth):
 def train(options):
     ndim, rng = options.ndim, np.random.default_rng(options.seed)
     torch.manual_seed(options.seed)
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     network = fold(Level(ndim, FEATURES, OUTPUTS[ndim], LEVELS[ndim])).to(memory_format=layout(ndim))
     nn.init.constant_(network.up.bias[: MASK + 1], -3)
     if options.start:
         load(network, options.start)
-    average = copy.deepcopy(network)
-    layers = [module for module in network.modules() if isinstance(module, nn.Conv2d | nn.Conv3d)]
-    rest = [p for p in network.parameters() if all(p is not layer.weight for layer in layers)]
-    optimisers = {Muon(layers): MUON_RATE, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): ADAM_RATE}
+    trainer = Trainer(network, MUON_RATE, ADAM_RATE, options.output)
     scenes, history, began = [generate(rng, ndim) for _ in range(25 * BATCH[ndim])], [], time.process_time()
     for step in range(1, options.steps + 1):
         scenes = scenes[-LIVE_SCENES[ndim] :] + [generate(rng, ndim) for _ in range(NEW_SCENES[ndim])]
@@ -86,21 +80,12 @@ def train(options):
         batch = [show(rng, scenes[index], window) for index in rng.integers(len(scenes), size=count)]
         x, truth = (torch.from_numpy(np.stack(part)).float() for part in zip(*batch, strict=True))
         parts = losses(network(x.contiguous(memory_format=layout(ndim))).contiguous(), truth)
-        network.zero_grad()
-        parts.sum().backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        rate = min(step / 60, 1) * np.interp(step, [0, options.steps], options.rates)
-        for optimiser, peak in optimisers.items():
-            optimiser.param_groups[0]["lr"] = float(peak * rate)
-            optimiser.step()
-        if step % 5 == 0:
-            for mean, value in zip(average.parameters(), network.parameters(), strict=True):
-                mean.data.lerp_(value.data, max(0.025, 25 / (step + 20)))
+        trainer.descend(parts.sum(), step, min(step / 60, 1) * np.interp(step, [0, options.steps], options.rates))
         history.append(parts.tolist())
         if step % 250 == 0 or step == options.steps:
             means = np.mean(history[-250:], axis=0).round(3)
             print(f"step {step}, {time.process_time() - began:.0f} s, losses {means}", flush=True)
-            export(average, options.output)
+            trainer.save()
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ The same command goes on from its last checkpoint.
 """
 
 import argparse
-import copy
 import functools
 import time
 from pathlib import Path
@@ -16,10 +15,9 @@ from real import read_sets
 from scipy import ndimage as ndi
 from shapes import log_uniform
 from skimage.measure import label
-from torch import nn
 from torch.nn import functional
-from train import Muon, layout
-from unet import Level, export, fold, load
+from trainer import Trainer, layout
+from unet import Level, fold, load
 
 from napari_graphseg.grid import corners, region_around
 from napari_graphseg.instances import features
@@ -101,8 +99,6 @@ def show(rng, side, planes, is_plain):
 def train(options):
     ndim, rng = options.ndim, np.random.default_rng(options.seed)
     torch.manual_seed(options.seed)
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     sets = crowded_sets(options.real, ndim)
 
     @functools.lru_cache(2 * LIVE_SCENES[ndim])
@@ -113,15 +109,8 @@ def train(options):
     network = fold(Level(ndim, features.FEATURES, 3, LEVELS[ndim])).to(memory_format=layout(ndim))
     if options.start:
         load(network, options.start)
-    average = copy.deepcopy(network)
-    layers = [module for module in network.modules() if isinstance(module, nn.Conv2d | nn.Conv3d)]
-    rest = [p for p in network.parameters() if all(p is not layer.weight for layer in layers)]
-    optimisers = {Muon(layers): MUON_RATE, torch.optim.AdamW(rest, betas=(0.9, 0.98), fused=True): ADAM_RATE}
-    parts, checkpoint, done, history = [network, average, *optimisers], options.output.with_suffix(".pt"), 0, []
-    if checkpoint.exists():
-        states, rng, done = torch.load(checkpoint, weights_only=False)
-        for part, state in zip(parts, states, strict=True):
-            part.load_state_dict(state)
+    trainer = Trainer(network, MUON_RATE, ADAM_RATE, options.output)
+    (rng, done), history = trainer.resume(rng, 0), []
     for step in range(done + 1, options.steps + 1):
         newest = 100 + int(step / STEPS_A_SCENE[ndim])
         side, count = WINDOWS[ndim][step % len(WINDOWS[ndim])]
@@ -132,23 +121,13 @@ def train(options):
             logits = network(x.contiguous(memory_format=layout(ndim)))
         entropy = functional.binary_cross_entropy_with_logits(logits.float().contiguous(), truth, reduction="none")
         losses = (entropy * weights).transpose(0, 1).flatten(1).mean(1)
-        network.zero_grad()
-        (losses @ torch.tensor([1.0, 2.0, 2.0])).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        rate = options.rate * min(step / WARM_UP, 1, (1 - step / options.steps) / COOLING_SHARE)
-        for optimiser, peak in optimisers.items():
-            optimiser.param_groups[0]["lr"] = rate * peak
-            optimiser.step()
-        if step % 5 == 0:
-            for mean, value in zip(average.parameters(), network.parameters(), strict=True):
-                mean.data.lerp_(value.data, max(0.025, 25 / (step + 20)))
+        share = min(step / WARM_UP, 1, (1 - step / options.steps) / COOLING_SHARE)
+        trainer.descend(losses @ torch.tensor([1.0, 2.0, 2.0]), step, options.rate * share)
         history.append(losses.tolist())
         if step % CHECKPOINT_STEPS == 0 or step == options.steps:
             means = np.mean(history[-CHECKPOINT_STEPS:], axis=0).round(4)
             print(f"step {step}, {time.process_time():.0f} s, losses of object, edge and depth {means}", flush=True)
-            torch.save(([part.state_dict() for part in parts], rng, step), checkpoint.with_suffix(".part"))
-            checkpoint.with_suffix(".part").replace(checkpoint)
-            export(average, options.output)
+            trainer.save(rng, step)
 
 
 if __name__ == "__main__":
