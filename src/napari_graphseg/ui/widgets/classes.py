@@ -18,7 +18,7 @@ from .table import Table
 
 COLUMNS = {"colour": "", "name": "name", "value": "value", "key": "key", "count": "count"}
 WIDTHS = {"colour": 1.3, "value": 2.6, "key": 3.4, "count": 3}
-LEAST_ROWS, MOST_ROWS = 2, 9
+LEAST_ROWS, MOST_ROWS = 1, 9
 LISTS = {"Slicer colour table, ITK-SNAP labels or JSON": ".ctbl .txt .label .csv .json"}
 
 

@@ -20,7 +20,7 @@ from ..status import Checkpoint, Status, certified, count
 from .parts import button, column, line_height, row, scrolling, text
 
 PATIENCE_MS = 250  # Quicker work shows no progress bar, which would only flicker.
-MESSAGE_LINES = 6  # Kept free, so that what lies below stays where it is.
+MESSAGE_LINES = 5  # Kept free, so that what lies below stays where it is.
 ADVICE, PROBLEM, NEWS = "0, 150, 255", "255, 140, 0", "128, 128, 128"
 ENERGY_COLOUR, BOUND_COLOUR, GAP_COLOUR = QColor("#d08400"), QColor("#1a8fe8"), QColor(128, 128, 128, 60)
 CERTIFICATE_HELP = (
