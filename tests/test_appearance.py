@@ -3,6 +3,7 @@ import math
 
 import numpy as np
 import pytest
+from budgets import tightened
 from oracles import all_masks
 from scenes import ball, box_around, dice, photograph
 
@@ -31,7 +32,7 @@ def test_brute_force_confirms_each_bound_and_each_claim(method, settings):
     masks = np.pad(inner, ((0, 0), (1, 2), (2, 1)))
     for turn in range(4):
         prompts = [gs.Box((1, 2), (4, 5)), *[gs.Seeds([(2, 2 + n)], n % 2) for n in range(turn % 3)]]
-        result = gs.segment(random.integers(0, 2 + turn, (6, 6)), prompts, method=method, **settings).tighten(1)
+        result = tightened(gs.segment(random.integers(0, 2 + turn, (6, 6)), prompts, method=method, **settings), 100)
         least = min(map(result.evaluate, masks))
         assert result.lower_bound <= least <= result.energy == result.evaluate(result.mask)
         assert result.is_optimal
@@ -96,7 +97,7 @@ def test_the_energy_never_rises_and_the_bound_never_falls(method):
 def test_tighten_goes_on_where_the_joint_solve_stopped(monkeypatch):
     monkeypatch.setattr(joint, "WORK", 1)
     early = gs.segment(colourful(DISC, 0.15), [box_around(DISC, 8)], channel_axis=-1, method="joint")
-    later = early.tighten(1)
+    later = tightened(early, 100)
     np.testing.assert_array_equal(later.mask, early.mask)
     assert early.lower_bound < later.lower_bound <= (later.better or later).energy
     assert later.gap < early.gap

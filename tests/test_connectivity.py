@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from budgets import tightened
 from oracles import all_masks, energies, pymaxflow_cut
 from scenes import ball, box_around, dice, photograph
 from scipy import ndimage as ndi
@@ -141,7 +142,7 @@ def test_a_connection_mends_a_prior_along_the_filament(width, to_object):
     assert ndi.distance_transform_edt(~truth)[result.mask].max() <= 2
     assert result.evaluate(broken) == np.inf
     assert result.relative_gap == 1
-    tight = result.tighten(0.5)
+    tight = tightened(result, 30)
     np.testing.assert_array_equal(tight.mask, result.mask)
     assert result.lower_bound < tight.lower_bound <= tight.energy == tight.evaluate(tight.mask)
     assert tight.is_optimal or "of this connection's cost is proven necessary" in tight.verdict
@@ -176,7 +177,7 @@ def test_every_method_takes_the_constraints(method):
     disc = ball((60, 80), (30, 28), 13)
     segmenter = gs.Segmenter(photograph(disc), method=method, one_piece=True, tight_box=True)
     prompts = [box_around(disc), gs.Connect((30, 52), width=2)]
-    result = segmenter.solve(prompts).tighten(0.1)
+    result = tightened(segmenter.solve(prompts), 5)
     assert ndi.label(result.mask)[1] == 1
     assert result.mask[30, 52]
     assert dice(result.mask, disc) > 0.7
@@ -217,7 +218,7 @@ def test_a_link_across_plain_background_is_thin_and_says_so(shape, noise):
     gap = far[-1] - 26
     assert (result.mask & ~disc).sum() < 1.6 * gap
     assert 0.7 * gap <= int(re.search(r"Prompt 2 \(Connect\) crosses (\d+) voxels of plain", result.verdict)[1]) <= gap
-    assert result.caveat in result.tighten(0.05).verdict
+    assert result.caveat in tightened(result, 5).verdict
     assert result.lower_bound <= result.energy == result.evaluate(result.mask)
 
 
@@ -232,5 +233,5 @@ def test_a_link_follows_a_faint_filament_round_a_bend(gain):
     assert distance[result.mask & ~ndi.binary_dilation(disc, iterations=2)].max() <= 3
     assert dice(result.mask & ~disc, (distance <= 1) & ~disc) > 0.7
     assert not result.caveat
-    tight = result.tighten(0.05)
+    tight = tightened(result, 5)
     assert tight.lower_bound <= tight.energy == tight.evaluate(tight.mask)

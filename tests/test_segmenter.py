@@ -1,16 +1,33 @@
+import itertools
 import subprocess
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from budgets import tightened
 from scenes import Recording, ball, box_around, dice, photograph
 
 import napari_graphseg as gs
 from napari_graphseg.settings import METHODS
+from napari_graphseg.solvers import prover
 
 DISC = ball((64, 72), (30, 36), 14)
 IMAGE, BOX, CLICK = photograph(DISC), box_around(DISC), gs.Seeds([(30, 36)])
 every_method = pytest.mark.parametrize("method", METHODS)
+
+
+def test_tighten_stops_when_its_seconds_are_spent_and_goes_on_from_there(monkeypatch):
+    clock, solved = SimpleNamespace(now=0, perf_counter=lambda: clock.now), gs.segment(IMAGE, [BOX])
+
+    def one_a_second(_):
+        for clock.now in itertools.count(1):
+            yield prover.Advance(solved.energy - 100 + clock.now)
+
+    monkeypatch.setattr(prover, "time", clock)
+    first = replace(solved, lower_bound=solved.energy - 100, prover=prover.Prover(one_a_second)).tighten(2.5)
+    assert (first.gap, first.tighten(seconds=9.5).gap) == (97, 87)
 
 
 def test_importing_loads_neither_qt_nor_numba():
@@ -21,7 +38,7 @@ def test_importing_loads_neither_qt_nor_numba():
 @every_method
 @pytest.mark.parametrize("prompts", [[BOX], [CLICK], [BOX, CLICK], [gs.Outline(ball(DISC.shape, (30, 36), 19))]])
 def test_a_disc_is_found_and_certified(method, prompts):
-    result = gs.segment(IMAGE, prompts, method=method).tighten(1)
+    result = tightened(gs.segment(IMAGE, prompts, method=method), 100)
     assert dice(result.mask, DISC) > 0.93
     assert result.lower_bound <= result.energy == result.evaluate(result.mask)
     assert result.lower_bound <= result.evaluate(DISC)

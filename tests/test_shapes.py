@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from budgets import tightened
 from oracles import all_masks
 from scenes import ball, box_around, dice, photograph
 from scipy import ndimage as ndi
@@ -67,8 +68,8 @@ def test_only_a_geodesic_star_or_a_second_centre_sees_round_a_corner():
 
 
 def test_a_star_with_a_connection():
-    result = gs.segment(photograph(DISC), [gs.Prior(DISC), gs.Star([(30, 36)]), gs.Connect((30, 58), width=1)]).tighten(
-        0.2
+    result = tightened(
+        gs.segment(photograph(DISC), [gs.Prior(DISC), gs.Star([(30, 36)]), gs.Connect((30, 58), width=1)]), 10
     )
     assert result.mask[30, 36:59].all()
     assert result.lower_bound <= result.energy == result.evaluate(result.mask)
@@ -118,7 +119,7 @@ def test_touching_objects_are_split(prompts, method):
     result = gs.segment(photograph(PAIR[0] | PAIR[1]), prompts, method=method)
     assert min(dice(result.labels == 1, PAIR[0]), dice(result.labels == 300, PAIR[1])) > 0.85
     assert result.energy == result.evaluate(result.labels) == result.evaluate(result.mask)
-    assert result.lower_bound <= result.tighten(0.3).lower_bound <= result.energy
+    assert result.lower_bound <= tightened(result, 10).lower_bound <= result.energy
     assert result.evaluate(result.labels * 2) == np.inf
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from budgets import tightened
 from scenes import Recording, dice, photograph
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
@@ -124,7 +125,7 @@ def test_a_gap_is_bridged_and_its_cost_is_proven():
     result = gs.trace(image, ENDS)
     assert_follows(result, LINE, 3)
     assert result.gap > 0
-    assert result.tighten(5).relative_gap < 0.1
+    assert tightened(result, 200).relative_gap < 0.1
 
 
 def test_a_click_between_chooses_the_branch():
@@ -140,7 +141,7 @@ def test_an_anisotropic_volume_in_several_pieces(monkeypatch):
     line, spacing = np.column_stack([np.linspace(3, 12, 600), LINE]), np.array([2.5, 1, 1])
     truth = tube((16, *SHAPE), line, 2.6, spacing)
     monkeypatch.setattr(tracer, "PIECE_VOXELS", 10_000)
-    result = gs.trace(photograph(truth), [(3, 58, 13), (12, 59, 87)], spacing).tighten(0.2)
+    result = tightened(gs.trace(photograph(truth), [(3, 58, 13), (12, 59, 87)], spacing), 10)
     assert_follows(result, line, 2)
     assert dice(result.mask, truth) > 0.75
     assert result.evaluate(ndi.binary_dilation(result.mask, iterations=12)) == np.inf
@@ -199,7 +200,7 @@ def test_reading_grows_with_the_length_of_the_filament():
 @pytest.mark.parametrize("image", [np.zeros((30, 40)), np.full((30, 40), np.nan), np.ones((1, 40), bool)])
 @pytest.mark.parametrize("clicks", [[(0, 3), (0, 30)], [(0, 3), (0, 3)], [(0, 3), (0, 9), (0, 3)]])
 def test_blank_images_and_coinciding_clicks_give_a_result(image, clicks):
-    result = gs.trace(image, clicks).tighten(0.05)
+    result = tightened(gs.trace(image, clicks), 5)
     assert result.mask[tuple(result.path[-1])]
     assert len(result.radii) == len(result.path)
     assert result.lower_bound <= result.energy == result.evaluate(result.mask)
