@@ -11,7 +11,16 @@ from .result import Result
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a solve stands. `best` is the best result so far, for methods that have one before they end."""
+    """Where a solve stands, as a `Monitor` hears of it.
+
+    Attributes:
+        stage: what is being done, in words.
+        fraction: from 0 to 1, or None where it is not known.
+        best: the best result so far, for methods that have one before they end.
+
+    Example:
+        >>> monitor = gs.Monitor(lambda progress: print(progress.stage, progress.fraction))
+    """
 
     stage: str
     fraction: float | None = None
@@ -19,13 +28,23 @@ class Progress:
 
 
 class Monitor:
-    """Hears of one solve's progress, on the solving thread, and can cancel it from any thread."""
+    """Hears of one solve's progress, on the solving thread, and can cancel it from any thread.
+
+    Args:
+        on_progress: is called with each `Progress`.
+
+    Example:
+        >>> monitor = gs.Monitor(print)
+        >>> threading.Timer(10, monitor.cancel).start()
+        >>> result = gs.Segmenter(image).solve([box], monitor)
+    """
 
     def __init__(self, on_progress: Callable[[Progress], object] | None = None) -> None:
         self._on_progress = on_progress
         self.flag = np.zeros(1, bool)  # an array, so that compiled code can watch it
 
     def cancel(self) -> None:
+        """Make the work raise `Cancelled` at its next check. The monitor stays cancelled."""
         self.flag[0] = True
 
     def silent(self) -> "Monitor":

@@ -55,9 +55,14 @@ def _freeze(prompt: object, **fields: object) -> None:
 
 @dataclass(frozen=True, init=False)
 class Box:
-    """The object lies in the half-open box from `start` to `stop`, whose corners may come in any order.
+    """The object lies in a box.
 
-    With several objects, `label` says whose box it is. A box without one holds all objects that have none of their own.
+    Args:
+        start, stop: (ndim,) voxels, the corners of a half-open box, in any order.
+        label: with several objects, whose box it is. A box without one holds all objects that have none of their own.
+
+    Example:
+        >>> gs.segment(image, [gs.Box((10, 10), (50, 50))])
     """
 
     start: tuple[int, ...]
@@ -74,9 +79,15 @@ class Box:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Outline:
-    """The object lies where `mask` is true. The mask has the image's shape, or is a crop that begins at `origin`.
+    """The object lies within a lasso, or any other mask.
 
-    `label` is as for `Box`.
+    Args:
+        mask: true where the object may be. It has the image's spatial shape, or is a crop.
+        origin: (ndim,), the voxel at which a crop begins.
+        label: as for `Box`.
+
+    Example:
+        >>> gs.segment(image, [gs.Outline(skimage.morphology.disk(20), origin=(10, 10))])
     """
 
     mask: Array
@@ -90,7 +101,15 @@ class Outline:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Seeds:
-    """The voxels `points`, of shape (n, ndim), have this label: 0 is background, 1 the object, 2 and up others."""
+    """Clicks or scribbles: voxels whose label is known. The later of two seeds on a voxel wins.
+
+    Args:
+        points: (n, ndim) voxels.
+        label: 0 is background, 1 the object, 2 and up others.
+
+    Example:
+        >>> gs.segment(image, [gs.Seeds([(30, 30)]), gs.Seeds([(30, 48), (31, 48)], label=0)])
+    """
 
     points: Array
     label: int
@@ -101,9 +120,15 @@ class Seeds:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Edit:
-    """Add the true voxels of `mask` to the object or, with the label 0, take them away. No other voxel changes.
+    """Add voxels to the object, or take them away. No other voxel changes.
 
-    The mask has the image's shape, or is a crop that begins at `origin`.
+    Args:
+        mask: true on those voxels. It has the image's spatial shape, or is a crop.
+        origin: (ndim,), the voxel at which a crop begins.
+        label: 1 adds them, and 0 takes them away.
+
+    Example:
+        >>> gs.segment(image, [box, gs.Edit(np.ones((3, 3), bool), origin=(29, 29), label=0)])
     """
 
     mask: Array
@@ -119,10 +144,17 @@ class Edit:
 
 @dataclass(frozen=True, init=False, eq=False)
 class KnownSlice:
-    """On the slice `index` across `axis` of a volume, the object is exactly `mask`, whatever is said later.
+    """On one slice of a volume the object is exactly this mask, whatever is said later.
 
-    The flat mask has the slice's shape, or is a crop that begins at `origin`. It may be empty. Between parallel known
-    slices, their interpolated shape is evidence.
+    Between parallel known slices, their interpolated shape is evidence.
+
+    Args:
+        mask: flat, in the slice's shape or a crop of it. It may be empty.
+        axis, index: the slice is number `index` across `axis`.
+        origin: (2,), where in the slice a crop begins.
+
+    Example:
+        >>> gs.segment(volume, [gs.KnownSlice(labels == 1, axis=0, index=z) for z in (0, 2)])
     """
 
     mask: Array
@@ -141,9 +173,14 @@ class KnownSlice:
 
 @dataclass(frozen=True, eq=False)
 class Occupied:
-    """Voxels where `labels` is not zero belong to other objects, and stay background whatever else is said.
+    """Voxels that belong to other objects, and stay background whatever else is said.
 
-    `labels` has the image's spatial shape and may be lazy: only the region that is solved is read.
+    Args:
+        labels: not zero on those voxels. It has the image's spatial shape and may be lazy: only the region that is
+            solved is read.
+
+    Example:
+        >>> gs.segment(image, [box, gs.Occupied(labels == 2)])
     """
 
     labels: Sliceable
@@ -151,9 +188,14 @@ class Occupied:
 
 @dataclass(frozen=True, init=False)
 class Connect:
-    """The object holds a path from `a` to `b` or, without `b`, to its largest piece.
+    """The object holds a path between two voxels.
 
-    The path is at least `width` voxels wide, counted along the finest axis. None estimates that from the image.
+    Args:
+        a, b: (ndim,) voxels, the path's ends. Without `b`, it leads to the object's largest piece.
+        width: the path's least width, in voxels of the finest axis. None estimates it from the image.
+
+    Example:
+        >>> gs.segment(image, [box, gs.Connect((30, 48), width=2)])
     """
 
     a: tuple[int, ...]
@@ -169,12 +211,16 @@ class Connect:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Another tool's answer, as evidence. It has the image's spatial shape and may be lazy.
+    """Another tool's answer, as evidence.
 
-    Floats are probabilities, with NaN for unknown. Booleans and integers are a mask or labels: the labels that the
-    object seeds hit are the object or, without seeds, the commonest in the box, or else all of them.
+    Args:
+        probability: in the image's spatial shape, and perhaps lazy. Floats are probabilities, with NaN for unknown.
+            Booleans and integers are a mask or labels: the labels that the object seeds hit are the object or, without
+            seeds, the commonest in the box, or else all of them.
+        drawn_axis: only some slices across this axis were drawn, and the empty ones between them are filled in.
 
-    With `drawn_axis`, only some slices across that axis were drawn, and the empty ones between them are filled in.
+    Example:
+        >>> gs.segment(image, [gs.Prior(labels), gs.Seeds([(30, 30)])])
     """
 
     probability: Sliceable
@@ -183,9 +229,14 @@ class Prior:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Star:
-    """With each of its voxels, the object holds the ray from there to the nearest of `centres`, (n, ndim).
+    """With each of its voxels, the object holds the ray from there to the nearest centre.
 
-    Rays are straight or, if `geodesic`, bend to avoid changes of intensity. The centres are object.
+    Args:
+        centres: (n, ndim) voxels, which are object.
+        geodesic: whether rays bend to avoid changes of intensity. Otherwise they are straight.
+
+    Example:
+        >>> gs.segment(image, [box, gs.Star([(30, 30)])])
     """
 
     centres: Array
@@ -199,10 +250,15 @@ class Star:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Template:
-    """The object is shaped like `mask`, a crop of any size whose voxels have the image's spacing.
+    """The object has a known shape, which is sought in the box or around the seeds.
 
-    It is sought in the box or around the seeds, turned by up to `turn` degrees either way, and up to `scale` times
-    larger or smaller.
+    Args:
+        mask: the shape, as a crop of any size whose voxels have the image's spacing.
+        turn: by how many degrees it may be turned either way, up to 180.
+        scale: how many times larger or smaller it may be.
+
+    Example:
+        >>> gs.segment(image, [box, gs.Template(labels == 1, turn=30)])
     """
 
     mask: Array
@@ -223,7 +279,16 @@ class Template:
 
 @dataclass(frozen=True)
 class Reading:
-    """Take another reading of the prompts before this one: 1 is the best other, 2 the next, and 0 the usual one."""
+    """Take another reading of the prompts before this one. Seeds after it correct that reading.
+
+    Args:
+        rank: 1 is the best other, 2 the next, and 0 the usual one. See `Segmenter.count_readings`.
+
+    Example:
+        >>> segmenter, click = gs.Segmenter(image), gs.Seeds([(30, 30)])
+        >>> if segmenter.count_readings([click]):
+        ...     other = segmenter.solve([click, gs.Reading(1)])
+    """
 
     rank: int
 

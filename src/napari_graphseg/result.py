@@ -50,6 +50,10 @@ class Result:
         estimator: computes `expected_dice`, where there is no judge.
         caveat: in words, a reason to look at the mask that the bound does not show.
         better: a result with a lower energy that `tighten` came across.
+
+    Example:
+        >>> result = gs.segment(image, [gs.Box((10, 10), (50, 50))])
+        >>> print(result.mask.sum(), result.gap, result.verdict)
     """
 
     shape: tuple[int, ...]
@@ -71,18 +75,22 @@ class Result:
 
     @cached_property
     def region_labels(self) -> Array:
+        """The labels inside `region`, in its shape."""
         return self.draw()
 
     @cached_property
     def mask(self) -> Array:
+        """Booleans in the image's spatial shape, true on every object. It is built on first use."""
         return self._embed(bool)
 
     @cached_property
     def labels(self) -> Array:
+        """int32 in the image's spatial shape, with 0 for background. It is built on first use."""
         return self._embed(np.int32)
 
     @property
     def gap(self) -> float | None:
+        """The energy less the lower bound, or None where nothing is proven."""
         return None if self.lower_bound is None else self.energy - self.lower_bound
 
     @cached_property
@@ -100,6 +108,7 @@ class Result:
 
     @property
     def is_optimal(self) -> bool:
+        """Whether it is proven that no mask within `scope` has less energy."""
         return self.gap == 0
 
     @cached_property
@@ -147,7 +156,15 @@ class Result:
         return "\n".join([*figures, *estimate, verdict])
 
     def tighten(self, seconds: float = 2, monitor: "Monitor | None" = None) -> "Result":
-        """The same mask with the best bound found in about `seconds`, or until `monitor` is cancelled."""
+        """Search for a better lower bound. Each call goes on where the last one stopped.
+
+        Args:
+            seconds: about how long to search.
+            monitor: hears of the progress. Cancelling it ends the search early, and raises nothing.
+
+        Returns:
+            The same mask with the best bound so far. A mask with less energy, if one was met, is its `better`.
+        """
         return self if self.prover is None or self.is_optimal else self.prover(self, seconds, monitor)
 
     def doubt(self, monitor: "Monitor | None" = None) -> Doubt:

@@ -26,7 +26,21 @@ def _setting(default: object, label: str, tooltip: str, **limits: object) -> Any
 
 @dataclass(frozen=True)
 class Settings:
-    """The keyword arguments of `Segmenter` and `segment`."""
+    """The keyword arguments of `Segmenter` and `segment`.
+
+    Args:
+        method: how the energy is built; one of `METHODS`.
+        smoothness: scales the cost of the boundary. Higher gives rounder objects; lower follows fine detail.
+        appearance: "histogram" or "mixture", how the classic methods model colours.
+        superpixels: the cost a voxel of splitting a small patch of like colour. 0 is off.
+        one_piece: join each stray piece to the object or drop it, whichever costs less.
+        tight_box: the object comes near every side of its box.
+        search_steps: how many trial cuts the search for one connection may make.
+        max_megavoxels: the memory budget, at about 100 MB each. A larger box is solved coarse to fine, with no bound.
+
+    Example:
+        >>> gs.segment(image, [box], smoothness=2, one_piece=True)
+    """
 
     method: str = _setting("auto", "Method", "How the energy is built.", choices=tuple(METHODS))
     smoothness: float = _setting(

@@ -41,6 +41,11 @@ class GridGraph:
         hubs: extra nodes with integer terms, over which the energy is minimised too.
         threads: how many to use; all cores by default. The mask does not depend on it.
         monitor: can cancel the building of a large graph.
+
+    Example:
+        >>> graph = gs.GridGraph([[-5, 1, 1, 4]], {(0, 1): [[3, 3, 1, 0]]})
+        >>> graph.solve().mask
+        array([[ True, False, False, False]])
     """
 
     def __init__(

@@ -59,6 +59,10 @@ def proofread(
         labels: integers in the image's spatial shape, with 0 for background. Like the image, they may be lazy.
         monitor: hears of the progress, and can cancel.
 
+    Returns:
+        `expected_dice` by label, and the `suspicions`, the likeliest first. Each has a mend: the labels `ids` make way
+        for the objects of `parts`, an array over `region`.
+
     Example:
         >>> for error, score, ids, region, parts in gs.proofread(image, cellpose_masks).suspicions[:20]:
         ...     print(error, ids, region)

@@ -32,7 +32,20 @@ def images_in(folder: Path) -> list[Path]:
 
 
 def read_image(path: str | PathLike[str], axes: str | None = None) -> Image:
-    """Read a file, an OME-Zarr folder or a folder of DICOM slices. `axes`, such as "TYX", overrules the file's own."""
+    """Read an image with its axes and its place in the world.
+
+    Args:
+        path: a file, an OME-Zarr folder or a folder of DICOM slices.
+        axes: a letter for each axis, such as "TYX", which overrules the file's own.
+
+    Returns:
+        An `Image`, with `data`, which may be lazy, `axes`, `spacing` and `unit`. Its `frame()` gives the pixels,
+        spacing and channel axis that `Segmenter` takes.
+
+    Example:
+        >>> scan = gs.read_image("cells.tif")
+        >>> segmenter = gs.Segmenter(*scan.frame())
+    """
     path = Path(path).expanduser().absolute()
     try:
         path.stat()

@@ -31,12 +31,17 @@ def default_labels_suffix(image_path: Path) -> str:
 
 
 def write_labels(path: str | PathLike[str], labels: Any, like: Image | None = None, overwrite: bool = False) -> None:
-    """Write all of the labels or nothing, in the format that the suffix names. Lazy labels are read in parts.
+    """Write all of the labels or nothing. Lazy labels are read in parts.
 
     Args:
+        path: its suffix names the format.
         labels: whole numbers from 0, in the shape of `like` or of one of its levels. Its channels and its time axis
             may be left out. Without `like`, the axes are the last of T, Z, Y, X.
         like: the image whose spacing, unit, origin and direction the labels take.
+        overwrite: whether a file that exists may be replaced.
+
+    Example:
+        >>> gs.write_labels("cells_labels.tif", labels, like=gs.read_image("cells.tif"))
     """
     path = Path(path).expanduser()
     check_destination(path, like, overwrite)

@@ -19,15 +19,20 @@ DENSE_IDS = 2**20  # larger ids are renumbered before objects are listed
 
 
 class Example:
-    """An image with some of its objects labelled. See `Segmenter` for the image, of which only crops are read.
+    """An image with some of its objects labelled. Only crops of the image are read.
 
     Args:
-        labels: whole numbers, one for each object, which must be complete. 0 is unlabelled, not background.
+        image, spacing, channel_axis: as for `Segmenter`.
+        labels: whole numbers in the image's spatial shape, one for each object, which must be complete. 0 is
+            unlabelled, not background.
         weights: how much objects count, by label. The rest count 1, and an object of weight 0 is left out.
         origin: the voxel of the image at which `labels` begin, if they cover only a part of it.
         centrelines: (n, ndim) voxels of the image, each a neighbour of the next on its branch. The objects that
             they run through are filaments, and teach tracing alone.
         rejected: in the shape of `labels`, true where there is known to be no object of the kind.
+
+    Example:
+        >>> example = gs.Example(image, labels, weights={1: 3.0})
     """
 
     def __init__(

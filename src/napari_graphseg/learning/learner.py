@@ -19,6 +19,10 @@ def learn(examples: Iterable[Example], *, monitor: Monitor | None = None) -> Mod
 
     The same examples give the same model. Images with other numbers of dimensions or channels are learned apart.
 
+    Args:
+        examples: images with some of their objects labelled.
+        monitor: hears of the progress, and can cancel.
+
     Returns:
         A model for `model=`. It is used only if it did better on examples held out, and on images like them.
 

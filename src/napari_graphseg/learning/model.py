@@ -99,6 +99,13 @@ class Model:
     """What `learn` made of some examples. It holds no pixels or paths, and never changes.
 
     `str(model)` says what it learned from and what is in use. Models with the same `digest` are equal.
+
+    Attributes:
+        parts: what was learned for each task, and each number of dimensions and channels.
+
+    Example:
+        >>> model = gs.learn([gs.Example(image, labels)])
+        >>> model.save("nuclei.npz")
     """
 
     parts: tuple[Part, ...] = ()
@@ -183,7 +190,17 @@ class Model:
 
 
 def load_model(path: str | PathLike[str]) -> Model:
-    """Read what `Model.save` wrote. No code in the file is run."""
+    """Read what `Model.save` wrote. No code in the file is run.
+
+    Args:
+        path: the model's file.
+
+    Returns:
+        A model for `model=`, equal to the one that was saved.
+
+    Example:
+        >>> gs.segment(image, [box], model=gs.load_model("nuclei.npz"))
+    """
     try:
         with Path(path).open("rb") as file:
             return Model.from_bytes(file.read(MAX_BYTES), str(path))

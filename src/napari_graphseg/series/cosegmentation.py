@@ -25,14 +25,23 @@ def cosegment(
     scorer: objects.Scorer | None = None,
     monitor: Monitor | None = None,
 ) -> list[Result]:
-    """A result for each image, of the object that they have in common.
+    """Find the object that several images have in common.
 
     Args:
+        images: 2D or 3D. They may differ in size, but not in channels.
+        channel_axis: the axis of each image that holds channels, if there is one.
         method: see `series.methods.COSEGMENTATION`.
         prompts: boxes, outlines and seeds, by the index of their image.
         spacing: of all images, or by index.
         names: what messages call the images.
         scorer: for "auto" and "objects", in place of the default.
+        monitor: hears of the progress, and can cancel.
+
+    Returns:
+        A result for each image, in their order.
+
+    Example:
+        >>> masks = [result.mask for result in gs.cosegment([image, next_image])]
     """
     method = str(method).lower()
     if method not in COSEGMENTATION:

@@ -50,7 +50,12 @@ class Trace(Result):
         radii: (n,) in the unit of `spacing`.
         clicks: for each click, the index in `path` that it snapped to.
         voxels: (m, ndim), the mask as a list, which stays small however far a filament runs.
+        length: in the unit of `spacing`.
         evidence: the network's answer that it was traced in.
+
+    Example:
+        >>> filament = gs.trace(image, [(70, 5), (70, 90)])
+        >>> print(filament.length, filament.radii.mean(), filament.verdict)
     """
 
     path: Array = field(repr=False)
@@ -116,7 +121,19 @@ def trace(
     model: Tuned | None = None,
     monitor: Monitor | None = None,
 ) -> Trace:
-    """Follow one filament through two or more clicks, (n, ndim), in their order. See `Segmenter` for the rest."""
+    """Follow one filament, such as a neurite or a vessel, through its clicks.
+
+    Args:
+        image, spacing, channel_axis, model: as for `Segmenter`.
+        points: (n, ndim), two or more voxels in their order along the filament.
+        monitor: hears of the progress, and can cancel.
+
+    Returns:
+        The mask and certificate, with the centreline as `path`, (m, ndim), its `radii` and its `length`.
+
+    Example:
+        >>> path = gs.trace(image, [(70, 5), (70, 90)], spacing=(0.5, 0.5)).path
+    """
     volume, monitor = Volume(image, spacing, channel_axis), monitor or Monitor()
     clicks = _check_clicks(points, volume.shape)
     return trace_with(checked_model(model).network("traces", volume, clicks[0]), volume, clicks, monitor)

@@ -43,6 +43,10 @@ class TreeTrace(Result):
         length: in the unit of `spacing`.
         tree: the same nodes as a `Tree`, with radii in voxels.
         soma: the cell body that the root lies in, if any. The mask holds only the routes through it.
+
+    Example:
+        >>> neuron = gs.trace_tree(image, root=(70, 5))
+        >>> doubtful = neuron.nodes[neuron.doubts >= 0.5]
     """
 
     nodes: Array = field(repr=False)

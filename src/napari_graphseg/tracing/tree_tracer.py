@@ -52,14 +52,19 @@ def trace_tree(
     model: Tuned | None = None,
     monitor: Monitor | None = None,
 ) -> TreeTrace:
-    """Trace a branching filament, such as a neuron. See `Segmenter` for the image and the model.
+    """Trace a branching filament, such as a neuron.
 
     Args:
+        image, spacing, channel_axis, model: as for `Segmenter`.
         root: (ndim,), the voxel where it begins.
         tips: (n, ndim) in any order. Each joins by its best route to the root. With None, all branches are proposed.
+        monitor: hears of the progress, and can cancel.
 
     Returns:
         The mask and certificate, with `nodes`, `parents`, `radii` and `doubts`.
+
+    Example:
+        >>> neuron = gs.trace_tree(image, root=(70, 5), tips=[(70, 90), (90, 50)])
     """
     return TreeTracer(image, spacing, channel_axis, model).trace(TreeClicks.of(root, tips), monitor)
 

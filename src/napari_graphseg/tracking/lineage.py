@@ -17,6 +17,9 @@ class Corrections:
         parents: daughter id → mother id. Each must be given on some frame, and a mother has at most two daughters.
         ends: id → the last frame that the cell may be in. It has no daughters but those in `parents`.
         rejected: frame → a mask of what is not a cell there.
+
+    Example:
+        >>> gs.track(frames, labels, corrections=gs.Corrections(ends={2: 1}))
     """
 
     parents: Mapping[int, int] = field(default_factory=dict)
@@ -70,6 +73,10 @@ class Tracks:
         links: every move, division, start and end, each with its probability.
         gaps: for each frame, by how many nats its window's energy may exceed the least. 0 is proven optimal.
         scope: what those gaps hold for.
+
+    Example:
+        >>> tracks = gs.track(frames, labels)
+        >>> mothers = set(tracks.parents.values())
     """
 
     labels: Array = field(repr=False)

@@ -109,6 +109,16 @@ def track_frames(
 
     A cell that is found before the frame in which it is first given has another id until then. The move that joins
     the two is the only kind whose `source` is not its `cell`.
+
+    Args:
+        frames, labels, spacing, channel_axis: as for `track`, and so are the keywords.
+
+    Yields:
+        A `TrackedFrame`: its number `frame`, its `labels`, the `links` to the frames before it, and the `gap`.
+
+    Example:
+        >>> for step in gs.track_frames(frames, labels):
+        ...     print(step.frame, step.parents)
     """
     movie, monitor = Movie(frames, labels, spacing, channel_axis), monitor or Monitor()
     refuse_above(4 * Settings.max_megavoxels, whole_region(movie.shape), "crop the frames, or use a coarser level")

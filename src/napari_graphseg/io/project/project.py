@@ -56,7 +56,9 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
     There is no saving: a command is on the disk when it returns, and `undo` takes it back. One that raises `InputError`
     has changed nothing. Its cost depends on the voxels that it touches, and not on how many objects there are.
 
-    With `autosave`, a project that has no file, or whose file fails, goes on in the autosave folder.
+    Args:
+        path: a .graphseg file, or an image.
+        autosave: whether a project that has no file, or whose file fails, goes on in the autosave folder.
 
     Attributes:
         listeners: each is called with every `Change`, once that is saved.

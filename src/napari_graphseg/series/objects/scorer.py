@@ -27,6 +27,9 @@ class Scorer:
     Attributes:
         single: from a proposal's features to the square of its overlap with the object.
         pair: from the features of two proposals, of two images, to the sum of their overlaps.
+
+    Example:
+        >>> gs.cosegment([image, next_image], scorer=gs.Scorer.load("scorer.npz"))
     """
 
     single: Forest
@@ -51,6 +54,7 @@ class Scorer:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Scorer":
+        """Read what `save` wrote."""
         try:
             arrays = _read(path)
             if (version := arrays[FORMAT_KEY].item()) == FORMAT:

@@ -36,9 +36,19 @@ def train_scorer(
     *,
     monitor: Monitor | None = None,
 ) -> Scorer:
-    """A scorer for `cosegment`, from groups of at least two (image, mask) pairs that show the same kind of object.
+    """Learn from annotated images how `cosegment` should choose among proposals.
 
-    A mask has its image's spatial shape, and is positive on the object.
+    Args:
+        groups: each has at least two (image, mask) pairs that show the same kind of object. A mask has its image's
+            spatial shape, and is positive on the object.
+        channel_axis, spacing: of all images, as for `Segmenter`.
+        monitor: hears of the progress, and can cancel.
+
+    Returns:
+        A scorer for `cosegment`.
+
+    Example:
+        >>> gs.train_scorer([[(image, mask), (next_image, next_mask)]]).save("scorer.npz")
     """
     monitor, listed = monitor or Monitor(), [list(members) for members in groups]
     if not 0 < sum(map(len, listed)) <= MAX_IMAGES:
