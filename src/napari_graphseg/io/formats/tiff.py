@@ -14,8 +14,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
-import tifffile.zarr
-import zarr
 from imagecodecs import zlib_encode
 
 from ...errors import InputError
@@ -197,10 +195,18 @@ def _pixels(series: Any) -> Any:
     home = series.keyframe.parent
     if series.dataoffset is not None and np.dtype(home.byteorder + series.dtype.char).isnative:
         return np.memmap(home.filehandle.path, series.dtype, "r", series.dataoffset, series.shape)
-    store = tifffile.zarr.ZarrTiffStore(series, level=0, multiscales=False)
-    pixels = zarr.open_array(store, mode="r")
+    store, pixels = _as_zarr(series)
     weakref.finalize(pixels, store.close)
     return pixels
+
+
+def _as_zarr(series: Any) -> tuple[Any, Any]:
+    """The store, which must be closed, and its array."""
+    import zarr  # Slow to import, and only large files need it.
+    from tifffile.zarr import ZarrTiffStore
+
+    store = ZarrTiffStore(series, level=0, multiscales=False)
+    return store, zarr.open_array(store, mode="r")
 
 
 class _LazyLabels:
@@ -233,8 +239,8 @@ class _LazyLabels:
         version = self._version_on_disk()
         with _opened(self._path) as (file, _):
             series = file.series[_first_in(file, self._path)]
-            self._store = tifffile.zarr.ZarrTiffStore(series, level=0, multiscales=False)
-            self._pixels, self._version = zarr.open_array(self._store, mode="r"), version
+            self._store, self._pixels = _as_zarr(series)
+            self._version = version
 
     def _version_on_disk(self) -> tuple[int, ...]:
         status = self._path.stat()
