@@ -144,6 +144,7 @@ class ObjectCommands(ModelCommands):
     # Changing objects
 
     def rename(self, id: int, name: str) -> None:
+        """Give the object this name. Its id stays."""
         with self.transaction(f"rename object {id}"):
             _, frame, value = self._row(id)
             self._tables.put_row(id, (name, frame, value))

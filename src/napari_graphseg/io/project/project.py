@@ -322,6 +322,7 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
         return rows
 
     def export_table(self, path: PathLike, overwrite: bool = False, monitor: Monitor | None = None) -> None:
+        """Write `table` as CSV. It never replaces the project or a file of the image, even with `overwrite`."""
         from ..table import write_table
 
         write_table(self._destination(path), self.table(monitor), overwrite)

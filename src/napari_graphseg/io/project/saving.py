@@ -81,6 +81,7 @@ class Saving(Store):
     # The file
 
     def save_copy(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a copy of the project. The work goes on in this one; see `save_as`."""
         path = Path(path).expanduser().absolute()
         if self.path is None or path.resolve() != self.path.resolve():
             check_not_source(path, self.sources())

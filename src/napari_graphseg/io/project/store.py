@@ -182,9 +182,11 @@ class Store:
         return found
 
     def mask(self, id: int, frame: Frame) -> Mask:
+        """The object's voxels in that frame, which may be none."""
         return self.masks(id, frame).get(frame, Mask())
 
     def frames_of(self, id: int) -> list[Frame]:
+        """The frames in which the object has voxels, in order."""
         query = "SELECT DISTINCT frame FROM holdings JOIN chunks ON chunk = number WHERE id = ?"
         return sorted(tuple(json.loads(frame)) for (frame,) in self._database.read(query, id))
 

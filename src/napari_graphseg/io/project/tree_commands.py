@@ -171,6 +171,7 @@ class TreeCommands(ObjectCommands):
         return first.id
 
     def reroot_tree(self, place: ArrayLike, frame: Frame | int = ()) -> None:
+        """Move the nearest tree's root to the place, or to a fork or tip within whose radius that lies."""
         with self.transaction():
             spot, tree, node = self._open_tree("re-root", place, frame, snaps=True)
             self._replace_tree(spot, editing.rerooted(tree, node))
