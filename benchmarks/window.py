@@ -220,7 +220,7 @@ def segmenting(w):
     say("undo, with its solve", median(seconds for _, seconds in kept))
 
 
-def finding_more(w):
+def finding_all(w):
     window, pairs = Window(w.image), []
     window.start("Segment")
     window.answer(window.drag(*corners(w)))
@@ -230,8 +230,11 @@ def finding_more(w):
     def find():
         gs.segment_all(w.image, labels)
 
+    def has_proposals():
+        return "proposals." in window.session.message.message and not window.session.is_busy
+
     for _ in range(3):
-        pairs.append((window.answer(window.key("m", SHIFT)), alone(find)))
+        pairs.append((window.time(window.key("m", SHIFT), has_proposals), alone(find)))
         window.press("k")
         window.workspace.choose_roles(window.workspace.source().roles)  # Empties the caches.
         window.rest()
@@ -245,7 +248,7 @@ def tracing(w):
         window.time(window.drag(w.ends[0]))
         window.rest()
         whole = window.answer(window.drag(w.ends[1]))
-        pairs.append((whole, alone(gs.trace, w.image, window.controller.answer.clicks.voxels)))
+        pairs.append((whole, alone(gs.trace, w.image, w.ends)))
         window.press("k")
         window.workspace.choose_roles(window.workspace.source().roles)  # Empties the caches.
         window.rest()
@@ -259,10 +262,13 @@ def following(w):
     window.viewer.dims.set_point(0, 0)
     series, layer = window.session.tracking, window.objects
     layer.data_setitem(np.nonzero(labels[None]), labels[labels != 0])
-    gs.propagate(frames[:2], labels)
+    gs.track(frames[:2], labels)
     window.rest(0.5)
-    whole = window.time(window.key("t", SHIFT), lambda: not series.worker.busy, painted=False)
-    held, solve = window.held, alone(gs.propagate, frames, labels)
+    run = partial(window.time, window.key("t", SHIFT), lambda: not series.worker.busy, painted=False)
+    run()  # The first waits for its kernels.
+    window.press("u")
+    whole = run()
+    held, solve = window.held, alone(gs.track, frames, labels)
     say("track, a frame", whole / (FRAMES - 1), f"solve {solve / (FRAMES - 1) * 1000:.0f}, held {held * 1000:.0f}")
     window.rest(0.5)
     say("  undo", window.press("u"), f"held {window.held * 1000:.0f}")
@@ -349,7 +355,7 @@ PARTS = {
     **{f"cold-{name.lower()}": partial(opening, name) for name in ("Segment", "Trace")},
     "napari": plain_napari,
     "gestures": segmenting,
-    "more": finding_more,
+    "all": finding_all,
     "tracing": tracing,
     "follow": following,
     "common": common_object,
