@@ -98,6 +98,11 @@ class Segmenter:
         channel_axis: the axis that holds channels, if there is one.
         method, settings: see `Settings`.
         model: from `learn` or `load_model`. It serves the default method, where the image is like its examples.
+
+    Example:
+        >>> segmenter = gs.Segmenter(image, spacing=(0.5, 0.5))
+        >>> first = segmenter.solve([box])
+        >>> corrected = segmenter.solve([box, gs.Seeds([(30, 42)], label=0)])
     """
 
     def __init__(
@@ -118,7 +123,15 @@ class Segmenter:
         self._model, self._memo = checked_model(model), Memo()
 
     def solve(self, prompts: Iterable[Prompt], monitor: Monitor | None = None) -> Result:
-        """The object that the whole list of prompts marks. Earlier calls change the time, never the result."""
+        """The object that the whole list of prompts marks. Earlier calls change the time, never the result.
+
+        Args:
+            prompts: all of them each time, in the order in which they were made.
+            monitor: hears of the progress, and can cancel.
+
+        Returns:
+            The `mask`, or the `labels` of several objects, with the certificate.
+        """
         job = self._job(prompts, monitor)
         result = readings.solve(job, _usual) if readings.is_needed(job.marks) else refine.with_ids(job, _usual(job))
         return with_edits(job.marks, result)
@@ -179,7 +192,19 @@ def segment(
     model: Tuned | None = None,
     **settings: Any,
 ) -> Result:
-    """`Segmenter(image, ...).solve(prompts)` in one call."""
+    """`Segmenter(image, ...).solve(prompts)` in one call.
+
+    Args:
+        image: two or three spatial axes, and perhaps one of channels. It may be lazy.
+        prompts: such as `Box` and `Seeds`, in the order in which they were made.
+        spacing, channel_axis, method, model, settings: as for `Segmenter`.
+
+    Returns:
+        A result with the `mask`, in the image's spatial shape, and its certificate.
+
+    Example:
+        >>> mask = gs.segment(image, [gs.Box((10, 10), (50, 50))]).mask
+    """
     return Segmenter(image, spacing, channel_axis, method, model=model, **settings).solve(prompts)
 
 
@@ -192,5 +217,18 @@ def propose(
     count: int = 10,
     monitor: Monitor | None = None,
 ) -> list[Result]:
-    """`Segmenter(image, ...).propose(prompts)` in one call."""
+    """`Segmenter(image, ...).propose(prompts)` in one call.
+
+    Args:
+        image, spacing, channel_axis: as for `Segmenter`.
+        prompts: with none, objects are sought anywhere.
+        count: the most objects to return.
+        monitor: hears of the progress, and can cancel.
+
+    Returns:
+        A result for each distinct object, the most plausible first.
+
+    Example:
+        >>> masks = [result.mask for result in gs.propose(image, count=3)]
+    """
     return Segmenter(image, spacing, channel_axis).propose(prompts, count, monitor)
