@@ -59,7 +59,21 @@ def propagate(
     direction: str = "both",
     monitor: Monitor | None = None,
 ) -> Array:
-    """The labels of all frames, from those of frame 0 or of the frames in a mapping. See `follow`."""
+    """Carry labelled objects through time, or through the slices of a stack. Divisions are for `track`.
+
+    Args:
+        frames: 2D or 3D images, time first. They may be lazy.
+        labels: those of frame 0, in its spatial shape, or a mapping from frames to labels.
+        spacing, channel_axis: of a frame.
+        direction: see `follow`.
+        monitor: hears of the progress, and can cancel.
+
+    Returns:
+        The labels of all frames, (frames, *shape). Objects keep their ids and never overlap.
+
+    Example:
+        >>> tracked = gs.propagate(frames, labels)
+    """
     movie = Movie(frames, labels, spacing, channel_axis)
     known = {frame: movie.labels(frame) for frame in movie.given}
     whole = np.zeros((len(frames), *movie.shape), np.result_type(*known.values()))
@@ -79,10 +93,18 @@ def follow(
     direction: str = "both",
     monitor: Monitor | None = None,
 ) -> Iterator[Step]:
-    """Yield each frame whose labels are not given: forwards from each given frame, then backwards from the first.
+    """As `propagate`, a frame at a time. Objects keep their ids and never overlap, and one that vanishes ends.
 
-    With the `direction` "forwards" or "backwards", it goes only that way from each given frame.
-    Objects keep their ids and never overlap, and one that vanishes ends. `spacing` and `channel_axis` are a frame's.
+    Args:
+        frames, labels, spacing, channel_axis, monitor: as for `propagate`.
+        direction: "both" goes forwards from each given frame, then backwards from the first. "forwards" and
+            "backwards" go only that way from each given frame.
+
+    Yields:
+        A `Step` for each frame whose labels are not given, with its `labels`, `doubt` and certificate.
+
+    Example:
+        >>> doubtful = [step.frame for step in gs.follow(frames, labels) if step.doubt > 0.5]
     """
     movie, monitor = Movie(frames, labels, spacing, channel_axis), monitor or Monitor()
     order = [(source, frame) for run in movie.runs(direction) for source, frame in pairwise(run)]
