@@ -72,14 +72,12 @@ def _usual(job: Job) -> Result:
         if job.marks.edits or job.marks.slices:
             raise InputError("Edits and known slices are for one object at a time. Use one label.")
         return several.solve(job, _fit)
-    if coarse_to_fine.is_needed(job):
-        return coarse_to_fine.solve(job, _solve)
     if is_constrained(job) or job.marks.stars or job.marks.edits or job.marks.slices:
         # Those are met last, so an early mask would break them.
-        return _solve(replace(job, monitor=job.monitor.without_results()))
-    if job.settings.method in _SLOW and job.marks.fences and not (job.marks.priors or job.marks.template):
+        job = replace(job, monitor=job.monitor.without_results())
+    elif job.settings.method in _SLOW and job.marks.fences and not (job.marks.priors or job.marks.template):
         offer_rough_answer(job, roi_region(job), lambda small: certified_cut(small, _fit(small)))
-    return _solve(job)
+    return coarse_to_fine.solve(job, _solve) if coarse_to_fine.is_needed(job) else _solve(job)
 
 
 def _listed(prompts: Iterable[Prompt]) -> list[Prompt]:

@@ -1,4 +1,4 @@
-"""A box above the memory budget: solve a downsampled copy, then cut a band around that answer a tile at a time."""
+"""A box too large to cut whole: solve a downsampled copy, then cut a band around that answer a tile at a time."""
 
 import itertools
 import math
@@ -23,18 +23,26 @@ from .job import LIMIT_MEGAVOXELS, Job, refuse_above
 from .scene import CONTEXT_SHARE
 
 COARSE_MEGAVOXELS = 4.0
+# For the methods that would take too long in a volume well within the memory budget: the megavoxels of the largest box
+# that each cuts whole, and those of its downsampled copy.
+SLOW_MEGAVOXELS = {"graphcut": (4.0, 0.5), "grabcut": (4.0, 0.5), "onecut": (0.5, 0.1), "joint": (0.5, 0.1)}
 TILE = {2: 512, 3: 64}  # voxels a side
 # The coarse mask is blurred by this many of its voxels. The band is where that is between these two levels.
 BLUR, BAND = 1.0, (0.03, 0.97)
 COARSE_NATS, MAX_APPEARANCE_NATS = 8.0, 3.0
 EDGE_FLOOR, EDGE_STRENGTH = 0.1, 1.0  # nats
-SCOPE = "as the region is above the memory budget: exact only inside a band around a coarse solution"
+SCOPE = "as the region is {}: exact only inside a band around a coarse solution"
 
 
 def is_needed(job: Job) -> bool:
     marks = job.marks
     is_plain = not (is_constrained(job) or marks.priors or marks.stars or marks.template)
-    return bool(marks.fences) and is_plain and not job.fits(_context(job))
+    return bool(marks.fences) and is_plain and (_is_slow(job) or not job.fits(_context(job)))
+
+
+def _is_slow(job: Job) -> bool:
+    largest, _ = SLOW_MEGAVOXELS.get(job.settings.method, (math.inf, 0))
+    return job.volume.ndim == 3 and not job.marks.slices and math.prod(extent(job.marks.bounds)) > 1e6 * largest
 
 
 def _context(job: Job) -> Region:
@@ -45,7 +53,8 @@ def _context(job: Job) -> Region:
 def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
     region, context = job.marks.bounds, _context(job)
     refuse_above(LIMIT_MEGAVOXELS, region, "mark a smaller region, or use a coarser level")
-    coarse, strides = downsampled(job, context, 1e6 * min(COARSE_MEGAVOXELS, job.settings.max_megavoxels))
+    megavoxels = SLOW_MEGAVOXELS[job.settings.method][1] if _is_slow(job) else COARSE_MEGAVOXELS
+    coarse, strides = downsampled(job, context, 1e6 * min(megavoxels, job.settings.max_megavoxels))
     rough = solve_whole(coarse)
     mask = rough.mask
     band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], strides)
@@ -71,7 +80,7 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
         region=region,
         draw=lambda: labels,
         lower_bound=None,
-        scope=SCOPE,
+        scope=SCOPE.format("too large for this method" if job.fits(context) else "above the memory budget"),
         score=lambda other: sum(band.energy(tile, Monitor()).evaluate(other[within(tile, region)]) for tile in tiles),
         energy=sum(energies),
         seeds=lambda: job.marks.seeded(region),

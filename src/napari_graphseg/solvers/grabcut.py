@@ -32,7 +32,9 @@ def fit_in(scene: Scene) -> Fit:
         rank = not scene.is_filled_by(minimum.mask), minimum.lower_bound
         if rank < least:
             best, least = Fit(scene.region, energy), rank
-            scene.job.monitor.report("Refitting the appearance", best=exact_result(scene.job, best, minimum))
+            if scene.is_answered_by(minimum.mask):
+                early = exact_result(scene.job, best._replace(scope=scene.scoped(best.scope)), minimum)
+                scene.job.monitor.report("Refitting the appearance", best=early)
 
     for samples in _rough_start(scene) or first_guesses(scene):
         _alternate(scene, samples, report)

@@ -1,7 +1,8 @@
 """What the classic methods share: where to cut, where to sample background, and the terms that never change."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -27,6 +28,12 @@ CENTRE_NATS, NEUTRAL_RADIUS = 1.0, 0.9
 # The boundary of an object smaller than this many finest voxels weighs less, or it would shrink to nothing.
 FULL_SIZE = 150
 LEAST_FILL = 0.1  # of the middle half of a box
+# Of a flat and of a deep box. Once its middle has to be favoured, a mask may fill no more than an ellipsoid does.
+MOST_FILL, ELLIPSOID_FILL = {2: 0.85, 3: 0.7}, {2: math.pi / 4, 3: math.pi / 6}
+# A mask's colours are its own if fewer than this share of its voxels have a match around the box.
+MOST_MATCHED = 0.25
+# Where a method finds no object in a box, or the whole box, the middle is favoured by each of these in turn.
+CENTRING_NATS = 1.0, 2.0, 4.0, 8.0
 THIN_AXIS = 4  # voxels; an object may well fill a stack this thin
 
 
@@ -37,10 +44,11 @@ class Scene:
         region: what is cut. `hard` and `seed_bias` have its shape.
         context: what is read, which holds `region` at `crop`. `pixels` and `known` have its shape.
         known: the voxels that tell of appearance: neither missing nor in accepted objects.
-        seed_bias: the seeds' sway on their surroundings, in nats.
+        seed_bias: the seeds' sway on their surroundings, in nats, and that of the box's middle.
+        centring: how many nats the box's middle is favoured by, beyond what the method itself does.
     """
 
-    def __init__(self, job: Job, region: Region, context: Region) -> None:
+    def __init__(self, job: Job, region: Region, context: Region, centring: float = 0) -> None:
         self.job, self.region, self.context, self.crop = job, region, context, within(region, context)
         self.pixels, missing = job.patch(context)
         self._missing = np.zeros(extent(context), bool) if missing is None else missing
@@ -50,11 +58,26 @@ class Scene:
         self.smoothness_share = smoothness_share(region, job.volume.spacing)
         self.seed_bias = np.zeros(self.hard.shape, np.float32)
         job.pull(self.seed_bias, self.pixels[:, *self.crop], region, BIAS_SHARE * self.size, BIAS_NATS, heeded=np.inf)
+        self.centring = centring
+        if centring:
+            self.seed_bias += centring * self._off_centre()
 
     @classmethod
-    def of_rois(cls, job: Job, context_share: float = CONTEXT_SHARE) -> "Scene":
+    def of_rois(cls, job: Job, context_share: float = CONTEXT_SHARE, centring: float = 0) -> "Scene":
         region = region_around(*corners(job.marks.bounds), 1, job.volume.shape)
-        return cls(job, region, roi_region(job, context_share))
+        return cls(job, region, roi_region(job, context_share), centring)
+
+    @classmethod
+    def attempts(cls, job: Job, context_share: float) -> Iterator["Scene"]:
+        """The scene of the ROIs, then the same with its middle favoured more and more."""
+        return (cls.of_rois(job, context_share, centring) for centring in (0, *CENTRING_NATS))
+
+    @property
+    def is_last_attempt(self) -> bool:
+        return self.centring == CENTRING_NATS[-1]
+
+    def scoped(self, scope: str) -> str:
+        return f"{scope}, with the middle of the box favoured" if self.centring else scope
 
     def weights(self, floor: float = EDGE_FLOOR, strength: float = EDGE_STRENGTH) -> Weights:
         return edge_weights(self.job, self.region, floor, strength, self.context)
@@ -76,6 +99,18 @@ class Scene:
             return bool(mask.any())
         middle = middle_half(whole_region(mask.shape))
         return bool(np.count_nonzero(mask[middle]) > LEAST_FILL * np.count_nonzero(self.hard[middle] != BACKGROUND))
+
+    def is_answered_by(self, mask: Array) -> bool:
+        """Whether a mask is neither next to nothing nor the whole box, or else has colours of its own."""
+        marks, sides = self.job.marks, extent(self.job.marks.bounds)
+        axes = len(sides) if min(sides) > THIN_AXIS else 2
+        most = (ELLIPSOID_FILL if self.centring else MOST_FILL)[axes] * math.prod(sides)
+        if not marks.fences or (self.is_filled_by(mask) and np.count_nonzero(mask) <= most):
+            return True
+        bins = self.bins()
+        own = bins.histogram(self.in_context(mask) & self.known)
+        around = bins.histogram(~marks.inside(self.context) & self.known) + self.stand_in_background(bins)
+        return bool(np.minimum(own, around).sum() < MOST_MATCHED * own.sum())
 
     def first_guess(self) -> tuple[Array, Array]:
         """Samples of the object and of background in the context, from the marks alone."""
@@ -121,9 +156,13 @@ class Scene:
     def _placement(self) -> Array:
         if not self.job.marks.fences:
             return quantise(self.seed_bias)
-        axes = np.ix_(*(np.linspace(-1, 1, size + 2, dtype=np.float32)[1:-1] for size in self.hard.shape))
-        off_centre = CENTRE_NATS * (np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2)
+        off_centre = CENTRE_NATS * self._off_centre()
         return quantise(self.seed_bias + off_centre + self.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
+
+    def _off_centre(self) -> Array:
+        axes = np.ix_(*(np.linspace(-1, 1, size + 2, dtype=np.float32)[1:-1] for size in self.hard.shape))
+        costs: Array = np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2
+        return costs
 
     def border_costs(self, flat_nats: float) -> Array:
         """What a boundary along the image's border costs, as far as the voxels there look like background.
@@ -147,7 +186,11 @@ class Scene:
 def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: float = CONTEXT_SHARE) -> Fit:
     """Fit within the ROIs or, without any, in a window that grows until the object no longer presses on it."""
     if job.marks.fences:
-        return fit_in(Scene.of_rois(job, context_share))
+        for scene in Scene.attempts(job, context_share):
+            fitted = fit_in(scene)
+            if scene.is_answered_by(job.minimise(fitted.energy).mask):
+                break
+        return fitted._replace(scope=scene.scoped(fitted.scope))
     seeds, spacing = job.marks.bounds, job.volume.spacing
     reach = FIRST_REACH + 0.25 * size_of(seeds, spacing)
     region = region_around(*corners(seeds), reach / spacing + 1, job.volume.shape)

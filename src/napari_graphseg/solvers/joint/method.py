@@ -16,9 +16,9 @@ from .. import grabcut
 from ..certify import certified_cut, exact_result
 from ..connectivity.constraints import is_constrained
 from ..cut import Cutter, Minimum
-from ..job import Fit, Job
+from ..job import FITTED, Fit, Job
 from ..prover import Advance, Prover
-from ..scene import Scene
+from ..scene import EDGE_FLOOR, EDGE_STRENGTH, Scene
 from ..uncertainty import doubt
 from .dual import QUARTERS, Cuts, Dual, Subproblem
 from .model import JointEnergy
@@ -111,18 +111,26 @@ class _Search:
 
 
 def solve(job: Job) -> Result:
-    if job.marks.fences:
-        scene = Scene.of_rois(job, CONTEXT_SHARE)
-    else:
+    if not job.marks.fences:
         region = grabcut.fit(job).region
-        scene = Scene(job, region, region)
-    search, bins = _Search(_joint_energy(scene)), scene.bins()
+        return _solve_in(Scene(job, region, region))[0]
+    # On grey images the paper's energy is often least with no object at all.
+    for scene in Scene.attempts(job, CONTEXT_SHARE):
+        result, mask = _solve_in(scene)
+        if scene.is_answered_by(mask):
+            break
+    return result
+
+
+def _solve_in(scene: Scene) -> tuple[Result, Array]:
+    """The result, and the search's best mask. The search ends early if that is no answer to the box."""
+    job, search, bins = scene.job, _Search(_joint_energy(scene)), scene.bins()
     energy = search.energy
 
     def so_far() -> Result:
         mask, region = search.mask, scene.region
         return replace(
-            exact_result(job, Fit(region, energy.base, SCOPE), Minimum(mask, search.bound)),
+            exact_result(job, Fit(region, energy.base, scene.scoped(SCOPE)), Minimum(mask, search.bound)),
             score=energy.evaluate,
             energy=search.least,
             lower_bound=search.bound if search.bound > -math.inf else None,
@@ -131,13 +139,22 @@ def solve(job: Job) -> Result:
 
     for samples in grabcut.first_guesses(scene):
         for _ in search.alternate(energy.under(*(bins.histogram(s & scene.known) for s in samples)), job.monitor):
-            job.monitor.report("Cutting", best=so_far())
+            job.monitor.report("Cutting", best=so_far() if scene.is_answered_by(search.mask) else None)
     if is_constrained(job) or job.settings.superpixels or job.marks.stars:
-        return certified_cut(job, Fit(scene.region, energy.fitted_to(search.mask)))
-    prover = Prover(search.advances)
-    while search.cuts.work < search.budget and search.bound < search.least and prover.step(job.monitor):
-        job.monitor.report("Proving", min(1, search.cuts.work / search.budget), so_far())
-    return replace(so_far(), prover=prover)
+        return certified_cut(job, Fit(scene.region, energy.fitted_to(search.mask), scene.scoped(FITTED))), search.mask
+
+    def advances(monitor: Monitor) -> Iterator[Advance]:
+        for advance in search.advances(monitor):
+            yield advance if scene.is_answered_by(search.mask) else Advance(advance.lower_bound)
+
+    prover = Prover(advances)
+    while search.cuts.work < search.budget and search.bound < search.least:
+        if not (scene.is_last_attempt or scene.is_answered_by(search.mask)):
+            break
+        job.monitor.report("Proving", search.cuts.work / search.budget, so_far())
+        if not prover.step(job.monitor):
+            break
+    return replace(so_far(), prover=prover), search.mask
 
 
 def _joint_energy(scene: Scene) -> JointEnergy:
@@ -145,4 +162,6 @@ def _joint_energy(scene: Scene) -> JointEnergy:
     beyond = ~scene.in_context(np.ones_like(scene.hard, bool))
     outside = bins.histogram(beyond & scene.known) + scene.stand_in_background(bins)
     of_voxel = np.where(scene.known, bins.of_voxel, -1)[scene.crop]
-    return JointEnergy(Energy(quantise(scene.seed_bias), scene.weights(), scene.hard), of_voxel, outside)
+    share = scene.smoothness_share if scene.centring else 1
+    weights = scene.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
+    return JointEnergy(Energy(quantise(scene.seed_bias), weights, scene.hard), of_voxel, outside)
