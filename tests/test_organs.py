@@ -48,3 +48,4 @@ def test_a_box_too_large_for_the_method_claims_no_bound(monkeypatch, method):
     assert result.lower_bound is None
     assert "too large for this method: exact only inside a band" in result.verdict
     assert result.evaluate(result.mask) == result.energy
+    assert gs.segment(photograph(ORGAN), [box_around(ORGAN)], method=method, max_megavoxels=320).gap is not None

@@ -13,6 +13,7 @@ from ..grid import Array, Region, corners, extent, region_around, within
 from ..monitor import Monitor
 from ..native import in_parallel
 from ..result import Result
+from ..settings import Settings
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from ..terms.contrast import contrast_weights
@@ -24,8 +25,8 @@ from .scene import CONTEXT_SHARE
 
 COARSE_MEGAVOXELS = 4.0
 # For the methods that would take too long in a volume well within the memory budget: the megavoxels of the largest box
-# that each cuts whole, and those of its downsampled copy.
-SLOW_MEGAVOXELS = {"graphcut": (4.0, 0.5), "grabcut": (4.0, 0.5), "onecut": (0.5, 0.1), "joint": (0.5, 0.1)}
+# that each cuts whole, and those of its downsampled copy. Raising the budget raises the first in proportion.
+SLOW_MEGAVOXELS = {"grabcut": (4.0, 0.5), "onecut": (0.5, 0.1), "joint": (0.5, 0.1)}
 TILE = {2: 512, 3: 64}  # voxels a side
 # The coarse mask is blurred by this many of its voxels. The band is where that is between these two levels.
 BLUR, BAND = 1.0, (0.03, 0.97)
@@ -42,6 +43,7 @@ def is_needed(job: Job) -> bool:
 
 def _is_slow(job: Job) -> bool:
     largest, _ = SLOW_MEGAVOXELS.get(job.settings.method, (math.inf, 0))
+    largest *= max(1, job.settings.max_megavoxels / Settings.max_megavoxels)
     return job.volume.ndim == 3 and not job.marks.slices and math.prod(extent(job.marks.bounds)) > 1e6 * largest
 
 
