@@ -59,6 +59,7 @@ def main():
         command = [PYTHON, "examples/open_sample.py" if HAS_SCREEN else "examples/segment_sample.py"]
     else:
         os.environ.update(ONE_THREAD)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process that a test starts compiles every import.
         screen = [] if HAS_SCREEN else ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1440x900x24"]
         command = [*screen, PYTHON, "-m", "pytest", *(arguments.options or SIDE_BY_SIDE)]
     return subprocess.run(command, cwd=ROOT).returncode
