@@ -111,3 +111,15 @@ def test_states_and_the_folder_of_a_case(folder):
     found, cases, case = case_of(folder / "p2" / "t2.nii")
     assert (found, case.name, case.project) == (folder, "p2", Path(folder, "p2", "t2.nii.graphseg"))
     assert [case.state for case in cases] == ["not begun", "begun", "done"]
+
+
+def test_a_folder_of_case_folders_is_not_listed_again_for_each(monkeypatch, tmp_path):
+    from napari_graphseg.io import cases
+
+    for number in range(20):
+        (tmp_path / f"patient{number}").mkdir()
+        (tmp_path / f"patient{number}" / "scan.nii.gz").touch()
+    listed, subfolders = [], cases._subfolders
+    monkeypatch.setattr(cases, "_subfolders", lambda folder: listed.append(folder) or subfolders(folder))
+    assert len(cases.cases_in(tmp_path)) == 20
+    assert listed.count(tmp_path) <= 2

@@ -100,8 +100,8 @@ def cases_in(folder: str | PathLike[str], notes: FolderNotes | None = None) -> l
     if notes.masks and "{case}" not in notes.masks and "{stem}" not in notes.masks and "/" in notes.masks:
         raise InputError(f"The masks {notes.masks} would be one file for all cases. Put {{case}} where the name goes.")
     try:
-        cases = _cases_of(folder, notes)
-        nested = [case for inner in _folders_in(folder) if (case := _only_case(inner, notes))]
+        cases, of_masks = _cases_of(folder, notes, _mask_folders(folder.parent)), _mask_folders(folder)
+        nested = [case for inner in _folders_in(folder) if (case := _only_case(inner, notes, of_masks))]
     except OSError as error:
         raise InputError(f"Cannot list {error.filename or folder}: {error.strerror}.") from error
     taken, layouts = {file for case in cases for file in case.files}, Counter(map(_layout, nested))
@@ -161,8 +161,8 @@ def own_labels(image: Path) -> list[Path]:
     return []
 
 
-def _cases_of(folder: Path, notes: FolderNotes) -> list[CaseFiles]:
-    """Those whose first file lies in this very folder."""
+def _cases_of(folder: Path, notes: FolderNotes, beside: list[Path]) -> list[CaseFiles]:
+    """Those whose first file lies in this very folder. The folders of masks `beside` it are listed once for all."""
     images = [file for file in images_in(folder) if not holds_segments(file)]
     likely = [file for file in images if not _MASKS.fullmatch(_key(_stem(file)))]
     owners = {key for case in _grouped(likely, notes) for key in _keys(case)} | {""}
@@ -172,7 +172,7 @@ def _cases_of(folder: Path, notes: FolderNotes) -> list[CaseFiles]:
         masks = {_by_pattern(case, notes.masks) for case in cases}
         cases = _grouped([file for file in images if file not in masks], notes)
         return [replace(case, mask=_by_pattern(case, notes.masks)) for case in cases]
-    by_key = _masks_by_key(folder, sorted(set(_files_in(folder)) - set(images)))
+    by_key = _masks_by_key(folder, sorted(set(_files_in(folder)) - set(images)), beside)
     bare = by_key[""] if len(cases) == 1 else []  # Such as segmentation.nii.gz in a case's own folder.
     paired = ([*(mask for key in _keys(case) for mask in by_key[key]), *bare] for case in cases)
     return [
@@ -194,12 +194,12 @@ def _grouped(images: Sequence[Path], notes: FolderNotes) -> list[CaseFiles]:
     return list(cases.values())
 
 
-def _masks_by_key(folder: Path, others: Iterable[Path]) -> dict[str, list[Path]]:
+def _masks_by_key(folder: Path, others: Iterable[Path], beside: list[Path]) -> dict[str, list[Path]]:
     """Those beside the images come first, and of those the ones that hold names."""
     part = folder.name.lower().removeprefix("images") if folder.name.lower() in ("imagestr", "imagests") else None
     near = [
         inner
-        for inner in (*_subfolders(folder), *_subfolders(folder.parent))
+        for inner in (*_mask_folders(folder), *beside)
         if (found := _MASK_FOLDER.fullmatch(inner.name.lower())) and found[2] in (None, part) and inner != folder
     ]
     by_key: dict[str, list[Path]] = defaultdict(list)
@@ -227,9 +227,9 @@ def _by_pattern(case: CaseFiles, pattern: str) -> Path | None:
     return path if path.exists() and path not in case.files else None
 
 
-def _only_case(folder: Path, notes: FolderNotes) -> CaseFiles | None:
+def _only_case(folder: Path, notes: FolderNotes, beside: list[Path]) -> CaseFiles | None:
     with suppress(PermissionError):
-        if len(cases := _cases_of(folder, notes)) == 1:
+        if len(cases := _cases_of(folder, notes, beside)) == 1:
             return replace(cases[0], name=folder.name)
     return None
 
@@ -254,6 +254,10 @@ def _has_twin(file: Path, other: Path) -> bool:
 def _subfolders(folder: Path) -> list[Path]:
     found = (inner for inner in folder.glob("*/") if not inner.name.startswith("."))
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower()))
+
+
+def _mask_folders(folder: Path) -> list[Path]:
+    return [inner for inner in _subfolders(folder) if _MASK_FOLDER.fullmatch(inner.name.lower())]
 
 
 def _folders_in(folder: Path) -> Iterator[Path]:
