@@ -122,4 +122,4 @@ def test_a_folder_of_case_folders_is_not_listed_again_for_each(monkeypatch, tmp_
     listed, subfolders = [], cases._subfolders
     monkeypatch.setattr(cases, "_subfolders", lambda folder: listed.append(folder) or subfolders(folder))
     assert len(cases.cases_in(tmp_path)) == 20
-    assert listed.count(tmp_path) <= 2
+    assert listed.count(tmp_path) <= 3

@@ -164,4 +164,4 @@ def test_branches_are_listed_chosen_and_exported(loaded, tmp_path):
     edit(loaded, tools.PRUNE, ON_BRANCH)
     assert len(trees.rows) == 1 and trees.chosen is None
     loaded.do(loaded.session.files.export_branches, tmp_path / "b.csv")
-    assert len(list(csv.DictReader((tmp_path / "b.csv").read_text().splitlines()))) == 1
+    assert len(list(csv.DictReader((tmp_path / "b.csv").read_text("utf-8-sig").splitlines()))) == 1
