@@ -31,7 +31,7 @@ from pictures import (
     photograph,
     tubes,
 )
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QCoreApplication, QPoint, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QInputDialog, QScrollArea
 
@@ -69,6 +69,8 @@ def open_window(make_napari_viewer, qtbot, npe2pm):
 
 def scrolled(dock):
     """The ranges of the scroll bars on show, sideways and down."""
+    for _ in range(8):  # A change of size reaches the window one layout a turn.
+        QCoreApplication.processEvents()
     areas = [area for area in dock.native.findChildren(QScrollArea) if area.isVisible()]
     return [
         max(bar(area).maximum() for area in areas)
@@ -178,7 +180,8 @@ def test_a_volume_after_rolling_the_axes_and_in_3d(open_window):
     hand.settle()
     hand.drag((4, 22, 19), (26, 22, 41))
     assert dice(hand.preview, BALL) > 0.75
-    assert hand.dock.segment.depth.enabled and scrolled(hand.dock) == [0, 0]
+    assert hand.dock.segment.depth.enabled
+    hand.qtbot.waitUntil(lambda: scrolled(hand.dock) == [0, 0], timeout=60_000)
     hand.dock.segment.last_slice.value = 24
     hand.settle()
     depth = hand.controller.answer.depth
