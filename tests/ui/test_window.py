@@ -181,7 +181,7 @@ def test_a_volume_after_rolling_the_axes_and_in_3d(open_window):
     hand.drag((4, 22, 19), (26, 22, 41))
     assert dice(hand.preview, BALL) > 0.75
     assert hand.dock.segment.depth.enabled
-    hand.qtbot.waitUntil(lambda: scrolled(hand.dock) == [0, 0], timeout=60_000)
+    hand.qtbot.waitUntil(lambda: scrolled(hand.dock) == [0, 0], timeout=5000)
     hand.dock.segment.last_slice.value = 24
     hand.settle()
     depth = hand.controller.answer.depth

@@ -9,7 +9,7 @@ from magicgui.widgets import Container, Widget
 from napari import Viewer
 from napari.settings import get_settings
 from qtpy.QtCore import QPointF
-from qtpy.QtWidgets import QDockWidget, QOpenGLWidget, QScrollArea, QWidget
+from qtpy.QtWidgets import QDockWidget, QLayout, QOpenGLWidget, QScrollArea, QWidget
 
 from ...errors import InputError
 from ...io.project.prompt_kinds import KIND_OF, SEGMENT, TRACE
@@ -342,6 +342,8 @@ class Dock(Container[Any]):
         for own, control in self.tool_buttons.items():
             control.native.setChecked(own is tool)
         self.segment.show()
+        for layout in reversed(self.segment.view.native.findChildren(QLayout)):
+            layout.activate()  # Qt would pass on what was just shown or hidden only on later turns.
         room = self.segment.view.native.sizeHint().height(), self.segment.view.native.minimumSizeHint().width()
         self._tool_area.native.setFixedHeight(room[0] + 4)
         self.native.setMinimumWidth(max(WIDTH * line_height(), room[1] + 12))
