@@ -72,18 +72,18 @@ def test_a_click_against_all_evidence_takes_more_than_its_voxel():
     assert (~gs.segment(image, [box, gs.Seeds([(44, 50)], 0)]).mask[39:50, 45:56]).sum() > 4
 
 
-@pytest.mark.parametrize("fences", [[], [box_around(LEFT | RIGHT)]])
-def test_painted_strokes(fences):
+@pytest.mark.parametrize("rois", [[], [box_around(LEFT | RIGHT)]])
+def test_painted_strokes(rois):
     painted = [gs.Seeds(np.argwhere(ball(LEFT.shape, (35, x), 14)), label) for x, label in ((36, 1), (73, 0))]
-    assert dice(gs.segment(photograph(LEFT | RIGHT), [*fences, *painted]).mask, LEFT) > 0.9
+    assert dice(gs.segment(photograph(LEFT | RIGHT), [*rois, *painted]).mask, LEFT) > 0.9
 
 
-@pytest.mark.parametrize("fenced", [True, False])
+@pytest.mark.parametrize("has_roi", [True, False])
 @pytest.mark.parametrize("scale", [1, 4])
-def test_many_clicks_give_the_same_result_warm_or_cold(fenced, scale):
+def test_many_clicks_give_the_same_result_warm_or_cold(has_roi, scale):
     truth, random = ball((50 * scale,) * 2, 25 * scale, 16 * scale), np.random.default_rng(0)
     image, points = photograph(truth, 0.6), random.integers(8 * scale, 42 * scale, (34, 2))
-    prompts = [box_around(truth) if fenced else gs.Seeds([(25 * scale,) * 2])]
+    prompts = [box_around(truth) if has_roi else gs.Seeds([(25 * scale,) * 2])]
     prompts += [gs.Seeds([point], int(truth[tuple(point)])) for point in points]
     segmenter = gs.Segmenter(image)
     for count in (3, 31, 35, 2, 30):

@@ -190,6 +190,6 @@ def test_an_object_that_is_made_during_a_run_keeps_its_id_to_itself(project):
     tracker.begin(TRUTH[0])
     for advance in tracker.advances(gs.Monitor()):
         tracker.write(advance)
-        if advance.station.frame == (0,):
+        if advance.frame_index.frame == (0,):
             project.paint_voxels((0,), [(0, 0)], own := project.next_id)
     assert project.frames_of(own) == [(0,)] and len(project.lineage().parents) == 2

@@ -80,8 +80,13 @@ def check_frame(project, record, wanted):
         else:
             assert (step.clicks.tolist(), step.length) == (own["clicks"], own["length"])
     inferred = {
-        (station.axis, station.slice): (own.method, own.way, own.doubt, own.certificate and proof_of(own.certificate))
-        for (_, station), own in project.inferred(record.id, record.frame).items()
+        (frame_index.axis, frame_index.slice): (
+            own.method,
+            own.way,
+            own.doubt,
+            own.certificate and proof_of(own.certificate),
+        )
+        for (_, frame_index), own in project.inferred(record.id, record.frame).items()
     }
     assert inferred == {
         (own["axis"], own["slice"]): (own["method"], own["way"], own["doubt"], own["certificate"])

@@ -6,7 +6,7 @@ from scenes import ball
 
 from napari_graphseg import InputError
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.project import Project, Station
+from napari_graphseg.io.project import FrameIndex, Project
 from napari_graphseg.io.project.following import Series, Tracker
 from napari_graphseg.monitor import Monitor
 
@@ -73,7 +73,7 @@ def test_both_ways_keeps_the_frames_before_a_correction_and_one_way_replaces_the
     project.paint_voxels((2,), [(20, 30)], 1)
 
     def ways():
-        return [project.inferred_at(1, Station((time,))).way for time in (1, 3)]
+        return [project.inferred_at(1, FrameIndex((time,))).way for time in (1, 3)]
 
     follow(project, 2)
     assert ways() == [1, 1]

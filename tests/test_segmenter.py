@@ -105,8 +105,8 @@ def test_the_later_seed_wins_and_the_region_grows_to_hold_a_seed(method):
     assert not segmenter.solve([BOX, CLICK, against]).mask[30, 36]
     half = gs.Box((12, 18), (48, 36))
     outline = gs.Outline(np.ones((36, 18)), origin=(12, 18))
-    for fence in (half, outline):
-        assert segmenter.solve([fence, gs.Seeds([(30, 48)])]).mask[30, 30:49].all()
+    for roi in (half, outline):
+        assert segmenter.solve([roi, gs.Seeds([(30, 48)])]).mask[30, 30:49].all()
 
 
 @every_method

@@ -42,7 +42,7 @@ def field_of_view(rng, truth):
     return region if truth[region].sum() >= 20 else whole_region(truth.shape)
 
 
-def fenced(rng, truth, prompt):
+def has_roi(rng, truth, prompt):
     """The region that is looked at, and the map of the box over the whole image."""
     if prompt == "whole image":
         box = np.ones(truth.shape, np.float32)
@@ -56,10 +56,10 @@ def fenced(rng, truth, prompt):
 
 
 def flat_box(rng, truth, spacing):
-    """As `fenced`, for a rectangle on one slice. Its map is on the grid along the first axis."""
+    """As `has_roi`, for a rectangle on one slice. Its map is on the grid along the first axis."""
     areas = truth.sum(axis=(1, 2)) ** 3.0
     drawn = rng.choice(len(truth), p=areas / areas.sum())
-    (rows, columns), rectangle = fenced(rng, truth[drawn], "box")
+    (rows, columns), rectangle = has_roi(rng, truth[drawn], "box")
     width = (extent(bounding_region(rectangle > 0)) * spacing[1:]).max()
     (depth,) = region_around(drawn, drawn + 1, width * log_uniform(rng, 0.7, 2) / spacing[:1] + 1, truth.shape[:1])
     share = resample(np.arange(depth.start, depth.stop) == drawn, GRID[3][:1]).reshape(-1, 1, 1)
@@ -97,7 +97,7 @@ def begin_episode(rng, scene):
     elif prompt == "flat box":
         region, box = flat_box(rng, truth, spacing)
     else:
-        region, box = fenced(rng, truth, prompt)
+        region, box = has_roi(rng, truth, prompt)
         box, truth = box[region].copy(), truth & (box > 0)
     pixels, truth, labels = image[:, *region].copy(), truth[region].copy(), labels[region]
     if prompt != "flat box" and rng.random() < (0.25 if prompt == "click" else 0.08):

@@ -75,7 +75,7 @@ def _usual(job: Job) -> Result:
     if is_constrained(job) or job.marks.stars or job.marks.edits or job.marks.slices:
         # Those are met last, so an early mask would break them.
         job = replace(job, monitor=job.monitor.without_results())
-    elif job.settings.method in _SLOW and job.marks.fences and not (job.marks.priors or job.marks.template):
+    elif job.settings.method in _SLOW and job.marks.rois and not (job.marks.priors or job.marks.template):
         offer_rough_answer(job, roi_region(job), lambda small: certified_cut(small, _fit(small)))
     return coarse_to_fine.solve(job, _solve) if coarse_to_fine.is_needed(job) else _solve(job)
 
@@ -173,9 +173,9 @@ class Segmenter:
 
     def _network_for(self, marks: Marks) -> Level | None:
         """It is chosen at the box or else the first click, so that corrections do not change it."""
-        if not (marks.fences or len(marks.object_seeds)):
+        if not (marks.rois or len(marks.object_seeds)):
             return None
-        clicks = [stroke.points for stroke in marks.strokes if stroke.label and not marks.fences]
+        clicks = [stroke.points for stroke in marks.strokes if stroke.label and not marks.rois]
         voxel = clicks[0][0] if clicks else np.add(*corners(marks.bounds)) // 2
         return self._memo("network", voxel.tolist(), lambda: self._model.network("masks", self._volume, voxel))
 

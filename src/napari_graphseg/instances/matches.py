@@ -43,8 +43,8 @@ class Match:
 def find_matches(
     volume: Volume, marks: Marks, solve: Callable[[list[Prompt]], Result], monitor: Monitor
 ) -> list[Match]:
-    """The first fence of `marks` is the example's outline. The likest come first."""
-    home, outline = marks.fences[0]
+    """The first ROI of `marks` is the example's outline. The likest come first."""
+    home, outline = marks.rois[0]
     assert outline is not None
     kind = describe_kind([(volume, [(home, outline)])])[0]
     region = _around(home, volume.shape, features.zoom_for(kind.radius, volume.spacing))

@@ -15,7 +15,7 @@ from ..terms.volume import Patch
 from .features import GRID
 from .network import Level
 from .resample import resample
-from .view import Lens, cells_of, pieces_holding, strokes_key
+from .view import NetworkInput, cells_of, pieces_holding, strokes_key
 
 MOST_STROKES = 100  # later ones are not shown to the network, which bounds the time of a solve from cold
 PASSES = 2
@@ -70,14 +70,14 @@ class Corrections:
         length = float(np.linalg.norm(np.ptp(points, axis=0) * self._spacing))
         depth = max(1, length / 4, self._depth(points[len(points) // 2], sign))
         crop = self._crop(points, depth)
-        size, lens = extent(crop), self._lens(crop)
-        seeds = lens.seed_maps([Seeds(local(stroke.points, crop), stroke.label) for stroke in strokes], size)
+        size, network_input = extent(crop), self._network_input(crop)
+        seeds = network_input.seed_maps([Seeds(local(stroke.points, crop), stroke.label) for stroke in strokes], size)
         old = resample(self._logits[crop], self._grid)
-        new = np.mean([lens.ask(seeds, old, len(strokes) + turn) for turn in range(PASSES)], axis=0)
+        new = np.mean([network_input.ask(seeds, old, len(strokes) + turn) for turn in range(PASSES)], axis=0)
         cells = cells_of(local(points, crop), size, self._grid)
         distance = _distance(cells, self._grid, self._spacing * size / self._grid)
         new -= sign * _margin(distance, depth, -sign * old)
-        has_moved = (sign * (expit(new) - expit(old)) > LEAST_CHANGE) & lens.is_allowed
+        has_moved = (sign * (expit(new) - expit(old)) > LEAST_CHANGE) & network_input.is_allowed
         share = self._fading(crop) * ndi.maximum_filter(pieces_holding(has_moved, tuple(cells.T)), 3)
         gain = np.maximum(sign * (resample(new, size) - self._logits[crop]), 0)
         gain *= resample(share, size)
@@ -107,11 +107,13 @@ class Corrections:
         centre = np.clip((low + high) / 2, half, size - half)
         return region_around(centre, centre, half, self._box.shape)
 
-    def _lens(self, crop: Region) -> Lens:
+    def _network_input(self, crop: Region) -> NetworkInput:
         pixels, missing = self._patch
         # A part of a box says where the object is not, but nothing of where it is.
         box = self._box if extent(crop) == self._box.shape else np.minimum(self._box[crop], 0)
-        return Lens(Patch(pixels[:, *crop], None if missing is None else missing[crop]), box, self._grid, self._network)
+        return NetworkInput(
+            Patch(pixels[:, *crop], None if missing is None else missing[crop]), box, self._grid, self._network
+        )
 
     def _fading(self, crop: Region) -> Array:
         """On the grid: 1 in the middle of the crop, falling to 0 at the sides that lie within the patch."""

@@ -14,7 +14,7 @@ from ..terms.volume import Volume, normalise
 from .features import GRID, MARGIN
 from .network import Level
 from .resample import resample
-from .view import Lens, cells_of, pieces_holding, strokes_in, strokes_key
+from .view import NetworkInput, cells_of, pieces_holding, strokes_in, strokes_key
 
 FIRST_REACH = 10.0  # finest voxels from the centre of the first view to its side
 GROWTH, MAX_VIEWS = 1.6, 10
@@ -33,7 +33,7 @@ WAIST_SHARE = 0.5  # of the largest section on both sides of it, below which a s
 DEPTH_SLACK = 0.1  # of the object's depth, on each side
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     """What the network made of one view: the object's `cells`, and the share of it that is beyond doubt."""
 
     region: Region
@@ -46,7 +46,7 @@ class Sighting(NamedTuple):
         ends: Array = corners(self.region)[0] + shares * extent(self.region)
         return ends
 
-    def stability(self, wider: "Sighting") -> float:
+    def stability(self, wider: "Detection") -> float:
         """The Dice overlap with the object of a view that holds this one, times the confidence in both."""
         (start, stop), side = corners(within(self.region, wider.region)), len(self.cells)
         centres = start + np.outer(np.arange(side) + 0.5, stop - start) / side
@@ -70,7 +70,7 @@ def search_region(
     marks: Marks,
     monitor: Monitor,
     fits: Callable[[Region], bool],
-    known: dict[object, Sighting],
+    known: dict[object, Detection],
     network: Level | None,
 ) -> Region:
     """A region that holds the seeded object with room to spare. It stays put until an object seed nears its side.
@@ -80,7 +80,7 @@ def search_region(
     earlier, region = known.copy(), whole_region(volume.shape)
     known.clear()
 
-    def look(view: Region, strokes: list[Seeds]) -> tuple[Sighting, float]:
+    def look(view: Region, strokes: list[Seeds]) -> tuple[Detection, float]:
         monitor.check()
         layers = [np.asarray(p.labels[_thinned(view)]) for p in marks.prompts if isinstance(p, Occupied)]
         barred = np.any(layers, axis=0) if layers else None
@@ -115,7 +115,7 @@ def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor, netw
     return region_around(start, stop, across * max(1, round(DEPTH_SLACK * (end - first))), volume.shape)
 
 
-def _plausibility(seen: Sighting, layers: list[Array], shape: Sequence[int]) -> float:
+def _plausibility(seen: Detection, layers: list[Array], shape: Sequence[int]) -> float:
     """From 0 to 1: less for an object that the view cuts off, or that dwarfs the accepted ones in `layers`."""
     plausibility = 1 - CUT_OFF_SHARE * seen.cut_off(shape)
     shares = [count / layer.size for layer in layers for count in np.unique(layer[layer != 0], return_counts=True)[1]]
@@ -141,17 +141,17 @@ def _widening(volume: Volume, start: Array, stop: Array, fits: Callable[[Region]
         yield (last := region)
 
 
-def _most_stable(sightings: Iterator[tuple[Sighting, float]]) -> Sighting:
+def _most_stable(detections: Iterator[tuple[Detection, float]]) -> Detection:
     """Of ever wider sightings, each with its plausibility. Too small an answer is sooner mended than a flood."""
-    best = last = next(sightings)[0]
+    best = last = next(detections)[0]
     record = LEAST_STABILITY[best.cells.ndim]
-    for count, (sighting, plausibility) in enumerate(sightings):
-        stability = last.stability(sighting) * plausibility
+    for count, (detection, plausibility) in enumerate(detections):
+        stability = last.stability(detection) * plausibility
         if (score := stability * WIDER_SHARE**count) > record:
-            best, record = sighting, score
+            best, record = detection, score
         if stability >= ENOUGH or record >= WIDER_SHARE ** (count + 1):
             break
-        last = sighting
+        last = detection
     return best
 
 
@@ -163,17 +163,17 @@ def _thinned(region: Region) -> Region:
 
 def sight_seeded(
     volume: Volume, region: Region, strokes: Sequence[Seeds], barred: Array | None = None, network: Level | None = None
-) -> Sighting:
+) -> Detection:
     """`barred` is where other objects lie in the region, at any resolution."""
     box = np.zeros(GRID[volume.ndim]) if barred is None else np.negative(barred, dtype=np.int8)
-    lens = Lens(volume.patch(_thinned(region)), box, GRID[volume.ndim], network)
-    seeds = lens.seed_maps([Seeds(local(s.points, region), s.label) for s in strokes], extent(region))
-    logits = np.where(lens.is_allowed, lens.first_answer(seeds, passes=2, may_miss=True), -np.inf)
+    network_input = NetworkInput(volume.patch(_thinned(region)), box, GRID[volume.ndim], network)
+    seeds = network_input.seed_maps([Seeds(local(s.points, region), s.label) for s in strokes], extent(region))
+    logits = np.where(network_input.is_allowed, network_input.first_answer(seeds, passes=2, may_miss=True), -np.inf)
     points = np.concatenate([local(stroke.points, region) for stroke in strokes if stroke.label])
-    return _piece(region, logits, tuple(cells_of(points, extent(region), lens.grid).T))
+    return _piece(region, logits, tuple(cells_of(points, extent(region), network_input.grid).T))
 
 
-def _sight_through(volume: Volume, region: Region, flat: Region, axis: int, network: Level | None) -> Sighting:
+def _sight_through(volume: Volume, region: Region, flat: Region, axis: int, network: Level | None) -> Detection:
     """The network knows flat boxes across its first axis only, so it is shown the volume with `axis` first."""
     # Each axis' share of each cell that the flat box covers.
     depth, rows, columns = (
@@ -183,8 +183,10 @@ def _sight_through(volume: Volume, region: Region, flat: Region, axis: int, netw
     depth = np.reshape(depth / np.max(depth), (-1, 1, 1))
     rectangle = 2 * np.outer(rows, columns) - 1
     box = depth * rectangle + (1 - depth) * (rectangle - 1) / 4
-    lens = Lens(normalise(np.moveaxis(volume.read(_thinned(region)), 1 + axis, 1)), box, GRID[3], network)
-    logits = lens.first_answer(lens.seed_maps([], GRID[3]), passes=3)
+    network_input = NetworkInput(
+        normalise(np.moveaxis(volume.read(_thinned(region)), 1 + axis, 1)), box, GRID[3], network
+    )
+    logits = network_input.first_answer(network_input.seed_maps([], GRID[3]), passes=3)
     likeliest = np.unravel_index(np.where(box >= 0.8 * box.max(), logits, -np.inf).argmax(), GRID[3])
     found = _piece(region, np.where(box > -0.9, logits, -np.inf), likeliest)
     areas, drawn = found.cells.sum(axis=(1, 2)), int(likeliest[0])
@@ -200,8 +202,8 @@ def _before_waist(areas: Array) -> int:
     return int(is_waist.argmax()) if is_waist.any() else len(areas)
 
 
-def _piece(region: Region, logits: Array, anchors: tuple[Any, ...]) -> Sighting:
+def _piece(region: Region, logits: Array, anchors: tuple[Any, ...]) -> Detection:
     """The parts of the network's mask that hold the cells `anchors`."""
     cells = pieces_holding(logits > 0, anchors)
     sure, possible = np.count_nonzero(cells & (logits > SURE_NATS)), np.count_nonzero(logits > -SURE_NATS)
-    return Sighting(region, cells, int(sure) / max(1, int(possible)))
+    return Detection(region, cells, int(sure) / max(1, int(possible)))

@@ -26,7 +26,7 @@ BOX_FILL = 0.82  # an object spans about this share of each side of its box
 FILL_NATS, MOST_FILL_NATS = 25.0, 2.0  # what spanning the whole box is worth, and the most that is paid towards it
 
 
-class Lens:
+class NetworkInput:
     """A patch on one grid. `box` is as for `features.inputs`, at any resolution. No `network` means the shipped."""
 
     def __init__(self, patch: Patch, box: Array, grid: tuple[int, ...], network: Level | None = None) -> None:
@@ -85,14 +85,16 @@ def first_logits(patch: Patch, box: Array, strokes: Sequence[Seeds], network: Le
     `box` is as for `features.inputs`, and the strokes are in the patch's coordinates.
     """
     size, grid = box.shape, GRID[box.ndim]
-    lens = Lens(patch, box, grid, network)
-    logits = lens.first_answer(lens.seed_maps(strokes, size), FIRST_PASSES)
+    network_input = NetworkInput(patch, box, grid, network)
+    logits = network_input.first_answer(network_input.seed_maps(strokes, size), FIRST_PASSES)
     for turn, finer in enumerate((FINE_GRID[box.ndim], FINEST_GRID[box.ndim])):
         if sorted(size)[-2] > finer[0]:
             sides = np.clip(np.add(size, np.negative(size) % GRID_STEP), grid, finer)
-            lens = Lens(patch, np.minimum(box, 0), tuple(sides.tolist()), network)
-            logits = resample(logits, lens.grid)
-            logits = logits + FINE_SHARE * (lens.ask(lens.seed_maps(strokes, size), logits, turn) - logits)
+            network_input = NetworkInput(patch, np.minimum(box, 0), tuple(sides.tolist()), network)
+            logits = resample(logits, network_input.grid)
+            logits = logits + FINE_SHARE * (
+                network_input.ask(network_input.seed_maps(strokes, size), logits, turn) - logits
+            )
     return resample(logits, size)
 
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from ..grid import Array, Region, bounding_region, corners, extent, region_around, whole_region
 from ..learned.features import GRID, MARGIN
 from ..learned.resample import resample, spread
-from ..learned.view import Lens
+from ..learned.view import NetworkInput
 from ..prompts import Seeds
 from ..terms.marks import local
 from ..terms.volume import Patch
@@ -89,7 +89,7 @@ class Episode:
 
     def show(self, rng: Generator) -> tuple[Array, Array, Array]:
         """The features, the truth, and where the object may lie, on the grid."""
-        shape, kind, (lens, truth) = np.array(self.truth.shape), self.plan[0], self._whole
+        shape, kind, (network_input, truth) = np.array(self.truth.shape), self.plan[0], self._whole
         self._crop, previous = whole_region(self.truth.shape), self._last
         if kind in ("closer", "click"):
             if rng.random() < (0.6 if kind == "closer" else 0.15 if len(self.strokes) > 2 else 0.4):
@@ -99,13 +99,20 @@ class Episode:
             else:
                 centre, share = self._click(rng), log_uniform(rng, 0.3, 1.3)
             if share < 1:
-                half = np.maximum(share * log_uniform(rng, 0.85, 1.2, len(shape)) * shape, 2 * lens.grid[0] / 7) / 2
+                half = (
+                    np.maximum(share * log_uniform(rng, 0.85, 1.2, len(shape)) * shape, 2 * network_input.grid[0] / 7)
+                    / 2
+                )
                 centre = np.clip(centre, np.minimum(half, shape - half), np.maximum(half, shape - half))
                 self._crop = region_around(centre, centre, half, self.truth.shape)
-                lens, truth = self._view(np.minimum(self.box[self._crop], 0))
-            previous = resample(self._logits[self._crop], lens.grid)
+                network_input, truth = self._view(np.minimum(self.box[self._crop], 0))
+            previous = resample(self._logits[self._crop], network_input.grid)
         strokes = [Seeds(points, s.label) for s in self.strokes if len(points := local(s.points, self._crop))]
-        return lens.features(lens.seed_maps(strokes, extent(self._crop)), previous), truth, lens.is_allowed
+        return (
+            network_input.features(network_input.seed_maps(strokes, extent(self._crop)), previous),
+            truth,
+            network_input.is_allowed,
+        )
 
     def advance(self, logits: Array) -> None:
         kind, self._last = self.plan.pop(0), logits
@@ -123,8 +130,8 @@ class Episode:
         """The part of an array like `truth` that was shown last."""
         return resample(values[self._crop], GRID[values.ndim])
 
-    def _view(self, box: Array) -> tuple[Lens, Array]:
-        return Lens(Patch(self.pixels[:, *self._crop], None), box, GRID[box.ndim]), self.on_grid(self.truth)
+    def _view(self, box: Array) -> tuple[NetworkInput, Array]:
+        return NetworkInput(Patch(self.pixels[:, *self._crop], None), box, GRID[box.ndim]), self.on_grid(self.truth)
 
     def _spoil(self, rng: Generator) -> None:
         """Blur and shift the answer, as that for a larger or stranger object would be."""

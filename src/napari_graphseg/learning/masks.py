@@ -12,7 +12,7 @@ from ..learned.features import GRID
 from ..learned.network import Level, trained
 from ..learned.resample import resample
 from ..learned.tuning import Lesson
-from ..learned.view import FINE_GRID, Lens, mirrored_axes
+from ..learned.view import FINE_GRID, NetworkInput, mirrored_axes
 from ..prompts import Seeds
 from ..terms.marks import local
 from ..terms.volume import Patch
@@ -143,8 +143,8 @@ def _scores(rng: Generator, subject: _Subject, networks: Sequence[Level]) -> lis
     box, grid, scores = loose_box(rng, truth), GRID[truth.ndim], []
     region = box_view(box)
     for network in networks:
-        lens = Lens(Patch(pixels[:, *region], None), box[region], grid, network)
-        logits = resample(lens.first_answer(lens.seed_maps([], grid), TEST_PASSES), extent(region))
+        network_input = NetworkInput(Patch(pixels[:, *region], None), box[region], grid, network)
+        logits = resample(network_input.first_answer(network_input.seed_maps([], grid), TEST_PASSES), extent(region))
         found, wanted = expit(logits) * ((box > 0) & counted)[region], (truth & counted)[region]
         scores.append(float((2 * (found * wanted).sum() + 1) / (found.sum() + wanted.sum() + 1)))
     return scores

@@ -10,7 +10,7 @@ from ..learned.corrections import HEEDED_NATS, Corrections
 from ..learned.features import GRID, MARGIN
 from ..learned.resample import resample
 from ..learned.search import search_depth, search_region
-from ..learned.view import Lens, first_logits, strokes_in, strokes_key
+from ..learned.view import NetworkInput, first_logits, strokes_in, strokes_key
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from .job import Fit, Job
@@ -29,8 +29,8 @@ def fit(job: Job) -> Fit:
 
 def fit_in(job: Job, region: Region) -> Fit:
     patch, box, strokes = job.patch(region), _box(job, region), strokes_in(job.marks, region)
-    opening = 0 if job.marks.fences else next((n for n, stroke in enumerate(strokes, 1) if stroke.label), 0)
-    key = region, bool(job.marks.fences), np.packbits(box < 0).tobytes(), strokes_key(strokes[:opening])
+    opening = 0 if job.marks.rois else next((n for n, stroke in enumerate(strokes, 1) if stroke.label), 0)
+    key = region, bool(job.marks.rois), np.packbits(box < 0).tobytes(), strokes_key(strokes[:opening])
 
     def begin() -> Corrections:
         logits = _coloured(job, region, first_logits(patch, box, strokes[:opening], job.network))
@@ -42,11 +42,11 @@ def fit_in(job: Job, region: Region) -> Fit:
 def fit_near(job: Job, expected: Callable[[Region], Array]) -> Fit:
     """For an object whose mask in any region is nearly known. That spares most of the network's passes."""
     region = _region(job)
-    lens = Lens(job.patch(region), _box(job, region), GRID[job.volume.ndim], job.network)
-    seeds = lens.seed_maps(strokes_in(job.marks, region), extent(region))
-    logits = EXPECTED_NATS * (2 * resample(expected(region), lens.grid) - 1)
+    network_input = NetworkInput(job.patch(region), _box(job, region), GRID[job.volume.ndim], job.network)
+    seeds = network_input.seed_maps(strokes_in(job.marks, region), extent(region))
+    logits = EXPECTED_NATS * (2 * resample(expected(region), network_input.grid) - 1)
     for turn in range(NEAR_PASSES):
-        logits += (lens.ask(seeds, logits, turn) - logits) / (turn + 1)
+        logits += (network_input.ask(seeds, logits, turn) - logits) / (turn + 1)
     return _energy(job, region, _coloured(job, region, resample(logits, extent(region))))
 
 
@@ -62,12 +62,12 @@ def _energy(job: Job, region: Region, logits: Array) -> Fit:
 
 
 def deepen(job: Job, axis: int) -> Region:
-    """The box of an object whose outline on one slice across `axis` is the job's only fence."""
+    """The box of an object whose outline on one slice across `axis` is the job's only ROI."""
     return search_depth(job.volume, job.marks.bounds, axis, job.monitor, job.network)
 
 
 def _region(job: Job) -> Region:
-    if not job.marks.fences:
+    if not job.marks.rois:
         return search_region(
             job.volume, job.marks, job.monitor, job.fits, job.memo("searches", None, dict), job.network
         )
@@ -76,11 +76,11 @@ def _region(job: Job) -> Region:
 
 
 def _box(job: Job, region: Region) -> Array:
-    """-1 where the object cannot lie; elsewhere 1 if it has a fence, and else 0."""
+    """-1 where the object cannot lie; elsewhere 1 if it has an ROI, and else 0."""
     barred = job.marks.occupied(region)
-    if job.marks.fences:
+    if job.marks.rois:
         barred |= ~job.marks.inside(region)
-    return np.where(barred, np.int8(-1), np.int8(bool(job.marks.fences)))
+    return np.where(barred, np.int8(-1), np.int8(bool(job.marks.rois)))
 
 
 def _coloured(job: Job, region: Region, logits: Array) -> Array:

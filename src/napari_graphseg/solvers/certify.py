@@ -46,7 +46,7 @@ def exact_result(job: Job, fit: Fit, minimum: Minimum) -> Result:
         region=region,
         draw=lambda: minimum.mask.view(np.uint8),
         lower_bound=minimum.lower_bound,
-        scope=scope if job.marks.fences else f"{scope}, within the region searched",
+        scope=scope if job.marks.rois else f"{scope}, within the region searched",
         score=energy.evaluate,
         energy=energy.evaluate(minimum.mask),
         seeds=lambda: energy.hard == OBJECT,

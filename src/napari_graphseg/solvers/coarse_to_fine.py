@@ -38,7 +38,7 @@ SCOPE = "as the region is {}: exact only inside a band around a coarse solution"
 def is_needed(job: Job) -> bool:
     marks = job.marks
     is_plain = not (is_constrained(job) or marks.priors or marks.stars or marks.template)
-    return bool(marks.fences) and is_plain and (_is_slow(job) or not job.fits(_context(job)))
+    return bool(marks.rois) and is_plain and (_is_slow(job) or not job.fits(_context(job)))
 
 
 def _is_slow(job: Job) -> bool:

@@ -72,7 +72,7 @@ def _downsampled(volume: Volume, context: Region, strides: Array) -> Volume:
 def _downsampled_marks(job: Job, context: Region, strides: Array) -> Marks:
     marks, (start, stop) = job.marks, corners(context)
     inside = np.zeros(-(-(stop - start) // strides), bool)
-    for roi in marks.fences:
+    for roi in marks.rois:
         first, last = corners(roi.region)
         cells = region_around((first - start) / strides, (last - start) / strides, 0, inside.shape)
         samples = [

@@ -20,7 +20,7 @@ from ..grid import Array, Region, bounding_region, corners, extent, region_aroun
 from ..learned.features import GRID, MARGIN
 from ..learned.network import Level
 from ..learned.resample import resample
-from ..learned.view import Lens, strokes_in, strokes_key
+from ..learned.view import NetworkInput, strokes_in, strokes_key
 from ..native import in_parallel
 from ..terms.marks import Marks
 from ..terms.volume import Volume
@@ -62,9 +62,7 @@ class Judge:
     @classmethod
     def of(cls, job: Job, fit: Fit, is_learned: bool = False) -> "Judge":
         costs, known = fit.energy.unary if is_learned else None, job.memo("estimates", None, dict[bytes, float])
-        return cls(
-            job.volume, job.marks, fit.region, fit.energy.hard, costs, bool(job.marks.fences), known, job.network
-        )
+        return cls(job.volume, job.marks, fit.region, fit.energy.hard, costs, bool(job.marks.rois), known, job.network)
 
     def __call__(self, labels: Array) -> dict[int, float]:
         """The expected Dice of each label of the region."""
@@ -131,10 +129,10 @@ class _View:
         known, key = self._judge.known, hashlib.sha256(shown + strokes_key(self.strokes)).digest()
         if key not in known:
             box = np.where(self._is_open, np.int8(1), np.int8(-1))
-            lens = Lens(self._judge.volume.patch(self._read), box, GRID[box.ndim], self._judge.network)
-            seeds = lens.seed_maps(self.strokes, extent(self._crop))
-            chances = expit(lens.ask(seeds, None, TURN)) * lens.is_allowed
-            known[key] = _log_loss(chances, resample(self._mask, lens.grid))
+            network_input = NetworkInput(self._judge.volume.patch(self._read), box, GRID[box.ndim], self._judge.network)
+            seeds = network_input.seed_maps(self.strokes, extent(self._crop))
+            chances = expit(network_input.ask(seeds, None, TURN)) * network_input.is_allowed
+            known[key] = _log_loss(chances, resample(self._mask, network_input.grid))
         return known[key]
 
     def _sampled(self, values: Array, region: Region) -> Array:

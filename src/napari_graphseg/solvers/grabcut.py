@@ -45,7 +45,7 @@ def fit_in(scene: Scene) -> Fit:
 def _rough_start(scene: Scene) -> list[tuple[Array, Array]]:
     """In a large box, the turns that go far are taken on a downsampled copy, whose mask is then the only start."""
     job = scene.job
-    if not job.marks.fences or scene.known.size < 2 * ROUGH_VOXELS:
+    if not job.marks.rois or scene.known.size < 2 * ROUGH_VOXELS:
         return []
     rough, strides = downsampled(job, scene.context, max(ROUGH_VOXELS, scene.known.size / 4**scene.hard.ndim))
     small = Scene.of_rois(rough, 1)
@@ -59,7 +59,7 @@ def _rough_start(scene: Scene) -> list[tuple[Array, Array]]:
 def first_guesses(scene: Scene) -> list[tuple[Array, Array]]:
     """The two starts of Vicente (2011, §4.5): the whole box, and the third of it that looks least like background."""
     is_object, is_background = scene.first_guess()
-    if not (scene.job.marks.fences and is_object.any()):
+    if not (scene.job.marks.rois and is_object.any()):
         return [(is_object, is_background)]
     surprise = scene.surprise(is_background)
     low, high = np.quantile(surprise[is_object][:: 1 + surprise.size // 50_000], [1 / 3, 2 / 3])

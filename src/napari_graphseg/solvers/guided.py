@@ -32,7 +32,7 @@ SCOPE = "for the voted shape and the fitted appearance, among unions of superpix
 def fit(job: Job) -> Fit:
     """Without a box, this is the default method."""
     usual = auto.fit(job)
-    if not job.marks.fences:
+    if not job.marks.rois:
         return usual
     region, hard = usual.region, usual.energy.hard
     patch, spacing = job.patch(region), job.volume.spacing

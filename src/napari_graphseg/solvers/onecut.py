@@ -25,7 +25,7 @@ def fit(job: Job) -> Fit:
 
 
 def _fit_in(scene: Scene) -> Fit:
-    job, has_roi, share = scene.job, bool(scene.job.marks.fences), scene.smoothness_share
+    job, has_roi, share = scene.job, bool(scene.job.marks.rois), scene.smoothness_share
     inside = job.marks.inside(scene.context)
     key = scene.context, scene.region, has_roi, np.packbits(inside).tobytes(), np.packbits(scene.known).tobytes()
     choices = job.memo("colour groups", key, lambda: _colour_groups(scene, inside))
@@ -50,5 +50,5 @@ def _colour_groups(scene: Scene, inside: Array) -> list[Groups]:
     number = np.full(len(within), -1, np.int32)
     number[used] = np.arange(len(used))
     of_voxel = np.where((inside & scene.known)[scene.crop], number[bins.of_voxel[scene.crop]], -1)
-    all_nats = weights if scene.job.marks.fences else [SEEDED_OVERLAP_NATS]
+    all_nats = weights if scene.job.marks.rois else [SEEDED_OVERLAP_NATS]
     return [Groups(of_voxel, outside[used], round(NAT * nats)) for nats in all_nats]

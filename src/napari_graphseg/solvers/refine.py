@@ -35,7 +35,7 @@ def fit(job: Job, unaided: Callable[[Job], Fit]) -> Fit:
     searched = _searched_region(job)
     priors = [PriorObjects(prior, searched, spacing) for prior in marks.priors]
     choices = [prior.chosen_by(marks) for prior in priors]
-    if _is_nothing(choices) and not marks.fences:
+    if _is_nothing(choices) and not marks.rois:
         # The click may be on a part that the prior has missed, rather than on an object that it lacks.
         region, energy, _ = unaided(job)
         clicked = _pieces_holding(job.minimise(energy).mask, marks.seeded(region))
@@ -45,9 +45,9 @@ def fit(job: Job, unaided: Callable[[Job], Fit]) -> Fit:
         own = unaided(replace(job, marks=Marks([*marks.prompts, *others], marks.shape)))
         return own._replace(scope=f"{own.scope}, outside the prior's objects")
     chosen = list(zip(priors, choices, strict=True))
-    region = searched if marks.fences else _region_around(job, np.any([p.mask(choice) for p, choice in chosen], axis=0))
+    region = searched if marks.rois else _region_around(job, np.any([p.mask(choice) for p, choice in chosen], axis=0))
     costs = np.mean([prior.costs(choice, region) for prior, choice in chosen], axis=0)
-    if len(marks.clicks) and not marks.fences:
+    if len(marks.clicks) and not marks.rois:
         _rule_out_islands(costs, marks.seeded(region))
     return _corrected(job, region, costs)
 
@@ -55,7 +55,7 @@ def fit(job: Job, unaided: Callable[[Job], Fit]) -> Fit:
 def with_ids(job: Job, result: Result) -> Result:
     """Where nothing picks among a prior's labels, each voxel of the result takes the nearest of them."""
     marks = job.marks
-    if len(marks.priors) != 1 or marks.fences or len(marks.object_seeds) or job.settings.one_piece:
+    if len(marks.priors) != 1 or marks.rois or len(marks.object_seeds) or job.settings.one_piece:
         return result
     values = np.asarray(marks.priors[0].probability[result.region])
     if values.dtype.kind not in "iu" or np.isin(values, (0, MASK_VALUE)).all():
@@ -100,7 +100,7 @@ def _corrected(job: Job, region: Region, prior: Array) -> Fit:
 
 
 def _searched_region(job: Job) -> Region:
-    if job.marks.fences:
+    if job.marks.rois:
         job.check_size(region := roi_region(job))
         return region
     if not job.fits(whole := whole_region(job.volume.shape)):

@@ -95,7 +95,7 @@ class Scene:
 
     def is_filled_by(self, mask: Array) -> bool:
         """Whether a mask holds enough of the box's middle to be what it was drawn for. Without a box, any does."""
-        if not self.job.marks.fences:
+        if not self.job.marks.rois:
             return bool(mask.any())
         middle = middle_half(whole_region(mask.shape))
         return bool(np.count_nonzero(mask[middle]) > LEAST_FILL * np.count_nonzero(self.hard[middle] != BACKGROUND))
@@ -105,7 +105,7 @@ class Scene:
         marks, sides = self.job.marks, extent(self.job.marks.bounds)
         axes = len(sides) if min(sides) > THIN_AXIS else 2
         most = (ELLIPSOID_FILL if self.centring else MOST_FILL)[axes] * math.prod(sides)
-        if not marks.fences or (self.is_filled_by(mask) and np.count_nonzero(mask) <= most):
+        if not marks.rois or (self.is_filled_by(mask) and np.count_nonzero(mask) <= most):
             return True
         bins = self.bins()
         own = bins.histogram(self.in_context(mask) & self.known)
@@ -116,7 +116,7 @@ class Scene:
         """Samples of the object and of background in the context, from the marks alone."""
         is_object = (self.hard == OBJECT) | (self.seed_bias < -BIAS_NATS / 2)
         may_be_object = (self.hard != BACKGROUND) & (self.seed_bias <= BIAS_NATS / 2)
-        inside = self.in_context(may_be_object if self.job.marks.fences else is_object)
+        inside = self.in_context(may_be_object if self.job.marks.rois else is_object)
         return inside & ~self._stand_in | self.in_context(is_object), ~self.in_context(may_be_object) | self._stand_in
 
     def stand_in_background(self, bins: Bins) -> Array:
@@ -154,7 +154,7 @@ class Scene:
 
     @functools.cached_property
     def _placement(self) -> Array:
-        if not self.job.marks.fences:
+        if not self.job.marks.rois:
             return quantise(self.seed_bias)
         off_centre = CENTRE_NATS * self._off_centre()
         return quantise(self.seed_bias + off_centre + self.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
@@ -172,7 +172,7 @@ class Scene:
         """
         job, faces = self.job, np.zeros(self.hard.shape, np.float32)
         for axis, (span, size) in enumerate(zip(job.marks.bounds, job.volume.shape, strict=True)):
-            if job.marks.fences and size > THIN_AXIS:
+            if job.marks.rois and size > THIN_AXIS:
                 ends = [end for end, is_reached in ((0, span.start == 0), (-1, span.stop == size)) if is_reached]
                 np.moveaxis(faces, axis, 0)[ends] += flat_face_weight(axis, job.volume.spacing)
         if faces.any():
@@ -185,7 +185,7 @@ class Scene:
 
 def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: float = CONTEXT_SHARE) -> Fit:
     """Fit within the ROIs or, without any, in a window that grows until the object no longer presses on it."""
-    if job.marks.fences:
+    if job.marks.rois:
         for scene in Scene.attempts(job, context_share):
             fitted = fit_in(scene)
             if scene.is_answered_by(job.minimise(fitted.energy).mask):

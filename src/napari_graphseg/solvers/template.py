@@ -31,7 +31,7 @@ SCOPE = "for the fitted appearance and colour separation, with the template as i
 
 def fit(job: Job, template: Template) -> Fit:
     poser: Poser = job.memo("poser", template, lambda: Poser(template, job.volume.spacing))
-    if job.marks.fences:
+    if job.marks.rois:
         region, energy, _ = auto.fit(job)
     else:
         reach = REACH * poser.radius / job.volume.spacing + 1

@@ -27,7 +27,7 @@ class Marks:
     """What the prompts say about one object or, with several, about all of them as one.
 
     Attributes:
-        fences: the ROIs of boxes and outlines, clipped to the image and grown to hold the object seeds.
+        rois: the ROIs of boxes and outlines, clipped to the image and grown to hold the object seeds.
         strokes: the seed prompts in their order. Stars' centres and connections' ends count as object seeds.
         edits, slices: what was set by hand. `hard` leaves these out, as the methods fit without them.
         connects: the connections, each with its name for messages.
@@ -36,7 +36,7 @@ class Marks:
 
     def __init__(self, prompts: Iterable[Prompt], shape: tuple[int, ...]) -> None:
         self.shape, self.prompts = shape, list(prompts)
-        self.fences: list[Roi] = []
+        self.rois: list[Roi] = []
         self._occupied: list[Occupied] = []
         self.strokes: list[Seeds] = []
         self.connects: list[tuple[str, Connect]] = []
@@ -48,9 +48,9 @@ class Marks:
         for number, prompt in enumerate(self.prompts, 1):
             name = f"Prompt {number} ({type(prompt).__name__})"
             if isinstance(prompt, Box):
-                self.fences.append(Roi(self._clip(prompt.start, prompt.stop, name)))
+                self.rois.append(Roi(self._clip(prompt.start, prompt.stop, name)))
             elif isinstance(prompt, Outline):
-                self.fences.append(self._outline(prompt, name))
+                self.rois.append(self._outline(prompt, name))
             elif isinstance(prompt, Seeds):
                 self.strokes += [self._check_seeds(prompt, name)] if prompt.points.size else []
             elif isinstance(prompt, Edit):
@@ -77,10 +77,10 @@ class Marks:
         points, labels = latest_seeds(self.strokes, shape)
         self.object_seeds, self.background_seeds = points[labels != 0], points[labels == 0]
         self._drop_occupied_seeds()
-        if not (self.fences or self.priors or len(self.object_seeds)):
+        if not (self.rois or self.priors or len(self.object_seeds)):
             if not any(section.region for section in self.slices):
                 raise InputError("Nothing marks the object. Draw a box around it, or click inside it.")
-            self.fences.append(Roi(self._around_slices()))
+            self.rois.append(Roi(self._around_slices()))
         self._hold_object_seeds()
         for name, connect in self.connects:
             self._hold_ends(connect, name)
@@ -88,8 +88,8 @@ class Marks:
     @property
     def bounds(self) -> Region:
         """The smallest region that holds the ROIs or, without any, the object seeds."""
-        if self.fences:
-            return enclosing(roi.region for roi in self.fences)
+        if self.rois:
+            return enclosing(roi.region for roi in self.rois)
         return region_holding(self.object_seeds, 0, self.shape)
 
     @property
@@ -109,7 +109,7 @@ class Marks:
         inside = np.zeros(extent(region), bool)
         start, stop = corners(region)
         interior = Roi(region_around(start + (start > 0), stop - (stop < self.shape), 0, self.shape))
-        for roi in self.fences or [interior]:
+        for roi in self.rois or [interior]:
             if roi.mask is None:
                 inside[within(roi.region, region)] = True
             else:
@@ -202,38 +202,38 @@ class Marks:
                 region = region_holding(near, 0, self.shape)
                 is_free[blocks == block] = ~self.occupied(region)[tuple(local(near, region).T)]
             self.object_seeds = seeds[is_free]
-            if not self.fences and not len(self.object_seeds):
+            if not self.rois and not len(self.object_seeds):
                 raise InputError("The click lies on an object that is already accepted. Click on a new object.")
 
     def _hold_ends(self, connect: Connect, name: str) -> None:
         for end in filter(None, (connect.a, connect.b)):
             if not (self.object_seeds == end).all(axis=1).any():
                 raise InputError(f"{name} ends at {end}, on a later background seed or an accepted object. Move one.")
-            if self.fences and connect.width:
-                self.fences.append(Roi(region_around(end, np.add(end, 1), connect.width // 2, self.shape)))
+            if self.rois and connect.width:
+                self.rois.append(Roi(region_around(end, np.add(end, 1), connect.width // 2, self.shape)))
 
     def _hold_object_seeds(self) -> None:
         """Grow the nearest ROI to the object seeds that lie outside all of them."""
         stray = self.object_seeds
-        for roi in self.fences:
+        for roi in self.rois:
             start, stop = corners(roi.region)
             held: Array = np.all((stray >= start) & (stray < stop), axis=1)
             if roi.mask is not None:
                 held[held] = roi.mask[tuple((stray[held] - start).T)]
             stray = stray[~held]
-        if not self.fences or not len(stray):
+        if not self.rois or not len(stray):
             return
-        nearest = np.argmin([np.abs(stray - _clamp(stray, f.region)).sum(axis=1) for f in self.fences], axis=0)
+        nearest = np.argmin([np.abs(stray - _clamp(stray, f.region)).sum(axis=1) for f in self.rois], axis=0)
         for index in np.unique(nearest):
-            roi, seeds = self.fences[index], stray[nearest == index]
+            roi, seeds = self.rois[index], stray[nearest == index]
             room = np.maximum(SEED_ROOM * np.array(extent(roi.region)), 2)
             around = region_holding(seeds, room, self.shape)
             if roi.mask is None:
-                self.fences[index] = Roi(enclosing([around, roi.region]))
+                self.rois[index] = Roi(enclosing([around, roi.region]))
             else:
                 voxels = np.argwhere(roi.mask) + corners(roi.region)[0]
                 closest = voxels[np.abs(voxels - seeds.mean(axis=0)).sum(axis=1).argmin()]
-                self.fences.append(Roi(enclosing([around, region_around(closest, closest, room, self.shape)])))
+                self.rois.append(Roi(enclosing([around, region_around(closest, closest, room, self.shape)])))
 
 
 def latest_seeds(strokes: list[Seeds], shape: tuple[int, ...]) -> tuple[Array, Array]:

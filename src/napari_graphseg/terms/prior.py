@@ -43,10 +43,10 @@ class PriorObjects:
     def chosen_by(self, marks: Marks) -> Array | None:
         """Those that the object seeds hit and the box holds. Of labels, a box picks one, and only if no seed does."""
         # A connection joins the pieces of one object, so its ends alone do not choose among them.
-        if not (marks.fences or len(marks.object_seeds if self._has_labels else marks.clicks)):
+        if not (marks.rois or len(marks.object_seeds if self._has_labels else marks.clicks)):
             return None
         hit = np.setdiff1d(self._numbers[tuple(local(marks.object_seeds, self._region).T)], [0])
-        if not marks.fences or (self._has_labels and len(hit)):
+        if not marks.rois or (self._has_labels and len(hit)):
             return hit
         inside, middle = marks.inside(self._region), middle_half(within(marks.bounds, self._region))
         numbers, boxed, sizes = self._under(inside)

@@ -1,4 +1,4 @@
-"""The ROI sets of ImageJ and Fiji, through roifile: a ROI for each object and plane."""
+"""The ROI sets of ImageJ and Fiji, through roifile: an ROI for each object and plane."""
 
 import math
 import re

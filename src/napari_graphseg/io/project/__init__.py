@@ -2,7 +2,7 @@
 
 from .database import FORMAT_VERSION, SUFFIX
 from .excerpts import watch
-from .inferred import Inferred, Station
+from .inferred import FrameIndex, Inferred
 from .marks import Mark
 from .masks import Mask
 from .project import Project, project_of
@@ -16,6 +16,7 @@ __all__ = [
     "Certificate",
     "Change",
     "Cut",
+    "FrameIndex",
     "ImageInfo",
     "Inferred",
     "Mark",
@@ -23,7 +24,6 @@ __all__ = [
     "Project",
     "Record",
     "Scene",
-    "Station",
     "Step",
     "Traced",
     "TracedTree",

@@ -86,7 +86,7 @@ class CellTracker(Tracker):
         with self.project.snapshot() as then:
 
             def labels_at(index: int) -> Array:
-                return np.asarray(then.labels(self.series.station(index).frame, self.label_set))
+                return np.asarray(then.labels(self.series.frame_index(index).frame, self.label_set))
 
             survey, pictures = self._survey(then, span, monitor), Pictures(self._case, self.series)
             self._first_id = then.next_id
@@ -106,21 +106,21 @@ class CellTracker(Tracker):
                 before, loose = labels_at(step.frame), survey.loose.get(step.frame, set())
                 stale = loose | survey.erased.get(step.frame, set())
                 kept = Contents(before - only(before, loose), dict.fromkeys(stale))
-                yield Advance(self.series.station(step.frame), Contents(before, {}), kept, done / len(span), step)
+                yield Advance(self.series.frame_index(step.frame), Contents(before, {}), kept, done / len(span), step)
 
     def write(self, advance: Advance) -> None:
         """`advance.after` has what stays, and the solver's cells are laid around that."""
-        project, (station, before, kept, _, step) = self.project, advance
+        project, (frame_index, before, kept, _, step) = self.project, advance
         assert step is not None
         with project.transaction(TRACKING, group=self):
-            if not np.array_equal(project.labels(station.frame, self.label_set), before.labels):
-                raise InputError(f"Stopped, as {station.name.lower()} was changed meanwhile.")
+            if not np.array_equal(project.labels(frame_index.frame, self.label_set), before.labels):
+                raise InputError(f"Stopped, as {frame_index.name.lower()} was changed meanwhile.")
             found = np.where(kept.labels != 0, 0, step.labels - only(step.labels, ids_in(kept.labels)))
             new = self._meet(ids_in(found) | (ids_in(step.labels) & ids_in(kept.labels)))
             found = renumbered(found, {cell: self._met[cell] for cell in ids_in(found)})
-            origins = {id: Inferred(TRACKED, digest_of(own)) for id, own in self._places(found, station).items()}
+            origins = {id: Inferred(TRACKED, digest_of(own)) for id, own in self._places(found, frame_index).items()}
             labels = np.where(kept.labels != 0, kept.labels, found)
-            self._put(station, before.labels, Contents(labels, kept.origins | origins), self._class)
+            self._put(frame_index, before.labels, Contents(labels, kept.origins | origins), self._class)
             project.begin_lineage()
             self._write_links(step, ids_in(before.labels), new)
         self.written += step.frame != self.series.index
@@ -138,7 +138,7 @@ class CellTracker(Tracker):
         return new
 
     def _write_links(self, step: TrackedFrame, former: set[int], new: set[int]) -> None:
-        project, met, frame = self.project, self._met, self.series.station(step.frame).frame
+        project, met, frame = self.project, self._met, self.series.frame_index(step.frame).frame
         is_taken_as_it_is = step.frame == self.series.index and self._direction == "forwards"
         if is_taken_as_it_is:
             new = former = set()
@@ -151,7 +151,7 @@ class CellTracker(Tracker):
                 if daughter >= self._first_id and met[daughter] in project and met[mother] in project:
                     project.classify(met[daughter], project.class_of(met[mother]))
         links = [
-            DoubtfulLink(float(link.probability), met[link.cell], self.series.station(link.frame).frame, link.event)
+            DoubtfulLink(float(link.probability), met[link.cell], self.series.frame_index(link.frame).frame, link.event)
             for link in step.links
             if link.cell in met
         ]
@@ -164,17 +164,17 @@ class CellTracker(Tracker):
 
     def _survey(self, project: LineageCommands, span: range, monitor: Monitor) -> _Survey:
         survey, recorded, start = _Survey(), project.inferred(), self.series.index
-        indices = {self.series.station(index): index for index in span}
-        for id, station in recorded:
-            if station in indices and recorded[id, station].is_tracked and project.set_of(id) == self.label_set:
-                survey.erased.setdefault(indices[station], set()).add(id)
+        indices = {self.series.frame_index(index): index for index in span}
+        for id, frame_index in recorded:
+            if frame_index in indices and recorded[id, frame_index].is_tracked and project.set_of(id) == self.label_set:
+                survey.erased.setdefault(indices[frame_index], set()).add(id)
         held = {place.frame for place in project.places(self.label_set)}
-        for station, index in (item for item in indices.items() if item[0].frame in held):
+        for frame_index, index in (item for item in indices.items() if item[0].frame in held):
             monitor.check()
-            places = self._places(np.asarray(project.labels(station.frame, self.label_set)), station)
+            places = self._places(np.asarray(project.labels(frame_index.frame, self.label_set)), frame_index)
             survey.erased.get(index, set()).difference_update(places)
             for id, own in places.items():
-                is_loose = self._is_loose(id, station, recorded.get((id, station)), own, project)
+                is_loose = self._is_loose(id, frame_index, recorded.get((id, frame_index)), own, project)
                 is_loose &= index != start or self._direction == "both"
                 (survey.loose if is_loose else survey.given).setdefault(index, set()).add(id)
         if not survey.given:
@@ -186,7 +186,7 @@ class CellTracker(Tracker):
         return survey
 
     def _corrections(self, project: LineageCommands, survey: _Survey, span: range) -> Corrections:
-        frames = {index: self.series.station(index).frame for index in span}
+        frames = {index: self.series.frame_index(index).frame for index in span}
         last = {id: index for index in sorted(survey.given) for id in survey.given[index]}
         parents = {
             id: mother

@@ -12,7 +12,7 @@ from ...grid import Sliceable, bounding_region, corners, whole_region
 from ...monitor import Monitor
 from ...prompts import Outline, Prompt, Seeds
 from ..image import Frame as Pixels
-from .inferred import COMMON, Inferred, Station, digest_of, places_of
+from .inferred import COMMON, FrameIndex, Inferred, digest_of, places_of
 from .marks import Mark
 from .masks import Mask
 from .object_commands import ObjectCommands
@@ -93,7 +93,7 @@ def accept_common(
                 project.accept([Candidate(mask=mask, id=id)], frame, label_class, label_set)
                 digest = digest_of(places_of(found.mask, project.image.shape))
                 scene = project.case.witnessed(found.scene, frame, found.mask)
-                project.set_inferred(id, Station(frame), Inferred(COMMON, digest, found.certificate, scene=scene))
+                project.set_inferred(id, FrameIndex(frame), Inferred(COMMON, digest, found.certificate, scene=scene))
         if id not in project:
             raise InputError("There is nothing to accept here: what was found is empty, or lies in accepted objects.")
     return id

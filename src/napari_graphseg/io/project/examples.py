@@ -10,7 +10,7 @@ import numpy as np
 from ...grid import Array, Region, corners, extent, whole_region, within
 from ...monitor import Monitor
 from ...prompts import Occupied, Prior
-from .inferred import Station, digest_of, places_of
+from .inferred import FrameIndex, digest_of, places_of
 from .masks import Mask
 from .proposals import PROPOSED
 from .records import Cut, Frame, Record
@@ -98,7 +98,7 @@ def labels_of(seen: Sequence[Seen], region: Region) -> Array:
 
 def _weight(project: Store, record: Record, mask: Mask) -> float:
     """0 if nobody has looked at the object."""
-    origin = project.inferred_at(record.id, Station(record.frame))
+    origin = project.inferred_at(record.id, FrameIndex(record.frame))
     if origin is not None and origin.method == PROPOSED and not record.steps:
         if digest_of(places_of(mask, project.image.shape)) != origin.digest:
             return CORRECTED

@@ -15,7 +15,7 @@ from ...series.methods import DIRECTIONS
 from ..image import SPACE
 from ..views import view
 from .case import Case
-from .inferred import COPIED, FOLLOWED, Inferred, Station, digest_of, grouped, mask_at, subject_of
+from .inferred import COPIED, FOLLOWED, FrameIndex, Inferred, digest_of, grouped, mask_at, subject_of
 from .lineage import LineageCommands
 from .masks import ids_in
 from .records import Certificate, Frame, ImageInfo
@@ -35,7 +35,7 @@ _NOWHERE = np.zeros(0, np.int64)
 class Series:
     """The frames, or the slices of one frame, that `start` is one of. `index` is its place among them."""
 
-    start: Station
+    start: FrameIndex
     index: int
     length: int
     time_axis: int = 0
@@ -45,38 +45,38 @@ class Series:
         """Along the first of the time axes, of the lengths `frames`, that has several."""
         if (axis := next((axis for axis, length in enumerate(frames) if length > 1), None)) is None:
             raise InputError("The image has only one time point. Track through its slices, or correct its axes.")
-        return cls(Station(frame), frame[axis], frames[axis], axis)
+        return cls(FrameIndex(frame), frame[axis], frames[axis], axis)
 
     @classmethod
     def of_slices(cls, shape: tuple[int, ...], frame: Frame, axis: int, index: int) -> "Series":
         if len(shape) != 3 or axis not in range(3):
             raise InputError(f"An image of shape {shape} has no slices across axis {axis}.")
-        return cls(Station(frame, axis, index), index, shape[axis])
+        return cls(FrameIndex(frame, axis, index), index, shape[axis])
 
     @property
     def noun(self) -> str:
         return "frame" if self.start.axis is None else "slice"
 
-    def station(self, index: int) -> Station:
+    def frame_index(self, index: int) -> FrameIndex:
         if self.start.axis is not None:
             return self.start._replace(slice=index)
-        return Station(tuple(index if axis == self.time_axis else at for axis, at in enumerate(self.start.frame)))
+        return FrameIndex(tuple(index if axis == self.time_axis else at for axis, at in enumerate(self.start.frame)))
 
 
 class Contents(NamedTuple):
-    """The labels of a station, and how the tracked objects came about there."""
+    """The labels of a frame, and how the tracked objects came about there."""
 
     labels: Array
     origins: dict[int, Inferred | None]
 
 
 class Advance(NamedTuple):
-    """A station as it was read and as it should be, and the share of the run that is then done.
+    """A frame as it was read and as it should be, and the share of the run that is then done.
 
     `step` is the answer of `gs.track`, if that is what runs.
     """
 
-    station: Station
+    frame_index: FrameIndex
     before: Contents
     after: Contents
     share: float
@@ -94,7 +94,7 @@ class Tracker:
         _check(project.image, series, direction)
         self.project, self.series, self.label_set = project, series, label_set
         self.ids: set[int] = set()
-        self.written = 0  # Stations, besides the start.
+        self.written = 0  # Frames, besides the start.
         self._ways = {"both": (1, -1), "forwards": (1,), "backwards": (-1,)}[direction]
         self._case = project.case
 
@@ -105,9 +105,9 @@ class Tracker:
         """
         project, start = self.project, self.series.start
         with project.transaction(TRACKING, group=self):
-            seen = {id: origin for (id, station), origin in project.inferred().items() if station == start}
+            seen = {id: origin for (id, frame_index), origin in project.inferred().items() if frame_index == start}
             seen = {id: origin for id, origin in seen.items() if project.set_of(id) == self.label_set}
-            for id, origin in seen.items():  # The annotator has looked at this station.
+            for id, origin in seen.items():  # The annotator has looked at this frame.
                 project.set_inferred(id, start, replace(origin, doubt=0.0))
             if labels is not None:
                 self.ids = self._copy(np.asarray(labels), label_class, {} if ids is None else ids)
@@ -122,19 +122,19 @@ class Tracker:
         for leg in legs:
             for index, before, after in self._along(leg, monitor):
                 share = (done + abs(index - start)) / sum(map(len, legs))
-                yield Advance(self.series.station(index), before, after, share)
+                yield Advance(self.series.frame_index(index), before, after, share)
             done += len(leg)
 
     def write(self, advance: Advance) -> None:
-        """Raises `InputError` if the station was changed since it was read, or an object was deleted."""
-        station, before, after = advance[:3]
+        """Raises `InputError` if the frame was changed since it was read, or an object was deleted."""
+        frame_index, before, after = advance[:3]
         with self.project.transaction(TRACKING, group=self):
-            now = self._read(station)
+            now = self._read(frame_index)
             if now.origins != before.origins or not np.array_equal(now.labels, before.labels):
-                raise InputError(f"Stopped, as {station.name.lower()} was changed meanwhile.")
+                raise InputError(f"Stopped, as {frame_index.name.lower()} was changed meanwhile.")
             if gone := [id for id in ids_in(after.labels) & self.ids if self.project.set_of(id) != self.label_set]:
                 raise InputError(f"Stopped, as object {gone[0]} was removed meanwhile.")
-            self._put(station, before.labels, after)
+            self._put(frame_index, before.labels, after)
         self.written += 1
 
     def _along(self, leg: range, monitor: Monitor) -> Iterator[tuple[int, Contents, Contents]]:
@@ -144,8 +144,8 @@ class Tracker:
         carried = only(self._read(self.series.start).labels, self.ids)
         for index in leg:
             monitor.check()
-            before = self._read(station := self.series.station(index))
-            active, free = self._sort(active, station, before, way)
+            before = self._read(frame_index := self.series.frame_index(index))
+            active, free = self._sort(active, frame_index, before, way)
             if not active:
                 return
             labels = before.labels - only(before.labels, free)
@@ -156,24 +156,24 @@ class Tracker:
                 steps = steps or follow(pictures, given, *pictures.geometry, direction=direction, monitor=monitor)
                 step = next(steps)
                 labels = np.where(labels != 0, labels, only(step.labels, free))
-                origins |= self._origins(sought, labels, station, step, way)
+                origins |= self._origins(sought, labels, frame_index, step, way)
             if origins:
                 yield index, before, Contents(labels, origins)
             carried = only(labels, self.ids)
             if step is None or not np.array_equal(carried, step.labels):
                 steps = None  # It goes on from what the annotator drew here.
 
-    def _sort(self, ids: set[int], station: Station, contents: Contents, way: int) -> tuple[set[int], set[int]]:
-        """Those of `ids` that the run goes on with, and those of them that it may replace on this station."""
-        places, active, free = self._places(contents.labels, station), set(ids), set()
+    def _sort(self, ids: set[int], frame_index: FrameIndex, contents: Contents, way: int) -> tuple[set[int], set[int]]:
+        """Those of `ids` that the run goes on with, and those of them that it may replace on this frame."""
+        places, active, free = self._places(contents.labels, frame_index), set(ids), set()
         for id in ids:
             origin, own = contents.origins[id], places.get(id, _NOWHERE)
             if origin is None and not len(own):
-                if station.axis is None and self._is_outside_life(id, station.frame, way):
+                if frame_index.axis is None and self._is_outside_life(id, frame_index.frame, way):
                     active.remove(id)
                 else:
                     free.add(id)
-            elif origin is not None and self._is_loose(id, station, origin, own, self.project):
+            elif origin is not None and self._is_loose(id, frame_index, origin, own, self.project):
                 if origin.way == way or len(self._ways) == 1 or not len(own):
                     free.add(id)
                 else:
@@ -190,16 +190,20 @@ class Tracker:
         return frame > frames[-1] and (project.is_marked("end", id, frames[-1]) or bool(project.daughters_of(id)))
 
     @staticmethod
-    def _is_loose(id: int, station: Station, origin: Inferred | None, places: Array, project: LineageCommands) -> bool:
+    def _is_loose(
+        id: int, frame_index: FrameIndex, origin: Inferred | None, places: Array, project: LineageCommands
+    ) -> bool:
         """Whether a run found these voxels, and nobody has changed, confirmed or reviewed them since."""
         if origin is None or not origin.is_tracked or origin.digest != digest_of(places):
             return False
-        is_held = project.is_marked("confirmed", id, station.frame) or project.is_reviewed(id, station.frame)
-        return station.axis is not None or not is_held
+        is_held = project.is_marked("confirmed", id, frame_index.frame) or project.is_reviewed(id, frame_index.frame)
+        return frame_index.axis is not None or not is_held
 
-    def _origins(self, ids: set[int], labels: Array, station: Station, step: "Step", way: int) -> dict[int, Inferred]:
-        places, found = self._places(labels, station), self._places(step.labels, station)
-        scene, origins, numbers = self._case.scene(station.frame), {}, {}
+    def _origins(
+        self, ids: set[int], labels: Array, frame_index: FrameIndex, step: "Step", way: int
+    ) -> dict[int, Inferred]:
+        places, found = self._places(labels, frame_index), self._places(step.labels, frame_index)
+        scene, origins, numbers = self._case.scene(frame_index.frame), {}, {}
         if step.result is not None:  # It numbers the objects in its own way.
             inside = step.labels != 0
             ids_found, firsts = np.unique(step.labels[inside], return_index=True)
@@ -209,7 +213,7 @@ class Tracker:
             proof = None
             if step.result is not None and len(own) == len(found.get(id, _NOWHERE)):  # Others may have kept some.
                 proof = Certificate.of(step.result, numbers.get(id, 0))
-            seen = self._case.witnessed(scene, station.frame, mask_at(own, self.project.image.shape))
+            seen = self._case.witnessed(scene, frame_index.frame, mask_at(own, self.project.image.shape))
             origins[id] = Inferred(FOLLOWED, digest_of(own), proof, way, step.doubt, seen)
         return origins
 
@@ -250,59 +254,59 @@ class Tracker:
                 known[label] = label
         return [known[label] for label in labels]
 
-    def _read(self, station: Station) -> Contents:
-        labels = self.project.labels(station.frame, self.label_set)[station.region(self.project.image.shape)]
-        origins = {id: self.project.inferred_at(id, station) for id in self.ids}
-        return Contents(labels if station.axis is None else labels.squeeze(station.axis), origins)
+    def _read(self, frame_index: FrameIndex) -> Contents:
+        labels = self.project.labels(frame_index.frame, self.label_set)[frame_index.region(self.project.image.shape)]
+        origins = {id: self.project.inferred_at(id, frame_index) for id in self.ids}
+        return Contents(labels if frame_index.axis is None else labels.squeeze(frame_index.axis), origins)
 
-    def _put(self, station: Station, before: Array, after: Contents, label_class: int = 0) -> None:
-        region = station.region(self.project.image.shape)
+    def _put(self, frame_index: FrameIndex, before: Array, after: Contents, label_class: int = 0) -> None:
+        region = frame_index.region(self.project.image.shape)
         labels, differs = (values.reshape(extent(region)) for values in (after.labels, before != after.labels))
-        self.project.paint(station.frame, region, labels, self.label_set, differs, label_class)
+        self.project.paint(frame_index.frame, region, labels, self.label_set, differs, label_class)
         for id, origin in after.origins.items():
-            self.project.set_inferred(id, station, origin)
+            self.project.set_inferred(id, frame_index, origin)
 
-    def _places(self, labels: Array, station: Station) -> dict[int, Array]:
-        """The voxels of each id in a station's labels, as rising flat indices into its frame."""
+    def _places(self, labels: Array, frame_index: FrameIndex) -> dict[int, Array]:
+        """The voxels of each id in a frame's labels, as rising flat indices into its frame."""
         voxels = list(np.nonzero(labels))
         ids = labels[tuple(voxels)]
-        if station.axis is not None:
-            voxels.insert(station.axis, np.full(len(ids), station.slice))
+        if frame_index.axis is not None:
+            voxels.insert(frame_index.axis, np.full(len(ids), frame_index.slice))
         return grouped(ids, np.ravel_multi_index(voxels, self.project.image.shape))
 
 
 class Tracked:
-    """What tracking has recorded in a project, by station. `update` costs only as much as has changed."""
+    """What tracking has recorded in a project, by frame. `update` costs only as much as has changed."""
 
     def __init__(self, project: Store) -> None:
         self.project = project
-        self._origins: dict[Station, dict[int, Inferred]] = {}
-        for (id, station), origin in project.inferred().items():
-            self._note(id, station, origin)
+        self._origins: dict[FrameIndex, dict[int, Inferred]] = {}
+        for (id, frame_index), origin in project.inferred().items():
+            self._note(id, frame_index, origin)
 
     def update(self, change: Change) -> None:
-        for id, station in (subject_of(key) for key in change.documents if key.startswith("inferred/")):
-            self._note(id, station, self.project.inferred_at(id, station))
+        for id, frame_index in (subject_of(key) for key in change.documents if key.startswith("inferred/")):
+            self._note(id, frame_index, self.project.inferred_at(id, frame_index))
 
-    def doubts(self, label_set: int) -> list[tuple[Station, float]]:
-        """The stations that are in any doubt, the least certain first."""
+    def doubts(self, label_set: int) -> list[tuple[FrameIndex, float]]:
+        """The frames that are in any doubt, the least certain first."""
         ids = {id for id in set[int]().union(*self._origins.values()) if self.project.set_of(id) == label_set}
         doubts = {at: max((own[id].doubt for id in own.keys() & ids), default=0) for at, own in self._origins.items()}
         return sorted((item for item in doubts.items() if item[1]), key=lambda item: -item[1])
 
-    def certificate(self, station: Station, label_set: int) -> Certificate | None:
-        origins = reversed(self._origins.get(station, {}).items())
+    def certificate(self, frame_index: FrameIndex, label_set: int) -> Certificate | None:
+        origins = reversed(self._origins.get(frame_index, {}).items())
         found = (own.certificate for id, own in origins if own.certificate and self.project.set_of(id) == label_set)
         return next(found, None)
 
-    def _note(self, id: int, station: Station, origin: Inferred | None) -> None:
-        self._origins.setdefault(station, {}).pop(id, None)
+    def _note(self, id: int, frame_index: FrameIndex, origin: Inferred | None) -> None:
+        self._origins.setdefault(frame_index, {}).pop(id, None)
         if origin is not None and origin.method == FOLLOWED:
-            self._origins[station][id] = origin
+            self._origins[frame_index][id] = origin
 
 
 class Pictures:
-    """The pixels of each station, which are read only when they are reached."""
+    """The pixels of each frame, which are read only when they are reached."""
 
     def __init__(self, case: Case, series: Series) -> None:
         self._case, self._series, across = case, series, series.start.axis
@@ -315,7 +319,7 @@ class Pictures:
         return self._series.length
 
     def __getitem__(self, index: int) -> Any:
-        frame, across, at = self._series.station(index)
+        frame, across, at = self._series.frame_index(index)
         pixels, _, channel_axis = self._case.pixels(frame)
         if across is None:
             return pixels

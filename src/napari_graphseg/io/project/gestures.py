@@ -19,7 +19,7 @@ FAR_RADII, FAR_VOXELS = 0.5, 3  # A mark this many of the preview's radii from i
 
 
 def as_area(mark: Mark, erases: bool) -> Mark:
-    """A lasso that adds to the preview or takes from it, and is no fence."""
+    """A lasso that adds to the preview or takes from it, and is no ROI."""
     kind = ERASED_AREAS if erases else ADDED_AREAS
     return replace(mark, use=kind.name, value=kind.value)
 
@@ -38,7 +38,7 @@ def known_slices(marks: Sequence[Mark]) -> dict[tuple[int, int], Mark]:
 def is_overruled(mark: Mark, earlier: Sequence[Mark]) -> bool:
     """Whether a correction lies wholly on a slice that is marked right."""
     voxels = np.rint(mark.points)
-    return not mark.is_fence and any((voxels[:, axis] == index).all() for axis, index in known_slices(earlier))
+    return not mark.is_roi and any((voxels[:, axis] == index).all() for axis, index in known_slices(earlier))
 
 
 def mark_right(answer: Answer, axis: int, index: int) -> Mark:
@@ -82,7 +82,7 @@ def surely_begins_another(marks: Sequence[Mark], before: Answer) -> bool:
     if (mark := latest_frame(tuple(marks))[len(earlier)]).kind != "click":
         return True
     low, high = earlier[0].points.min(axis=0), earlier[0].points.max(axis=0)
-    is_in_box = earlier[0].is_fence and (((low <= mark.points) & (mark.points <= high)) | (low == high)).all()
+    is_in_box = earlier[0].is_roi and (((low <= mark.points) & (mark.points <= high)) | (low == high)).all()
     return len(earlier) == 1 and not is_in_box
 
 

@@ -16,7 +16,7 @@ from .records import Certificate, Frame, Record, Scene
 FOLLOWED, TRACKED, COPIED, COMMON = "followed", "tracked", "copied", "cosegmented"
 
 
-class Station(NamedTuple):
+class FrameIndex(NamedTuple):
     """One picture of a series: a frame or, with `axis`, its slice `index` across that spatial axis."""
 
     frame: Frame
@@ -37,12 +37,12 @@ class Station(NamedTuple):
 
 @dataclass(frozen=True)
 class Inferred:
-    """How an object's voxels on one station came about. Once they no longer give `digest`, they are the annotator's.
+    """How an object's voxels on one frame came about. Once they no longer give `digest`, they are the annotator's.
 
     Attributes:
-        certificate: of the cut that found them, with the station's other objects. None if they are not that cut's.
+        certificate: of the cut that found them, with the frame's other objects. None if they are not that cut's.
         way: 1 if they were followed forwards, and -1 backwards.
-        doubt: the station's, from 0 to 1.
+        doubt: the frame's, from 0 to 1.
         scene: the whole frame that they were found on.
     """
 
@@ -76,15 +76,15 @@ class Account(NamedTuple):
     expected_dice: float | None = None
 
 
-def key_of(id: int, station: Station) -> str:
+def key_of(id: int, frame_index: FrameIndex) -> str:
     """That of the document which holds an `Inferred`."""
-    parts = int(id), [int(index) for index in station.frame], station.axis, int(station.slice)
+    parts = int(id), [int(index) for index in frame_index.frame], frame_index.axis, int(frame_index.slice)
     return "/".join(["inferred", *map(json.dumps, parts)])
 
 
-def subject_of(key: str) -> tuple[int, Station]:
+def subject_of(key: str) -> tuple[int, FrameIndex]:
     id, frame, axis, index = map(json.loads, key.split("/")[1:])
-    return id, Station(tuple(frame), axis, index)
+    return id, FrameIndex(tuple(frame), axis, index)
 
 
 def places_of(mask: Mask, shape: Sequence[int]) -> Array:
@@ -111,7 +111,7 @@ def grouped(keys: Array, items: Array) -> dict[int, Array]:
 def account_for(
     mask: Mask,
     record: Record,
-    inferred: Mapping[Station, Inferred],
+    inferred: Mapping[FrameIndex, Inferred],
     shape: Sequence[int],
     is_current: Callable[[Scene, Callable[[], Mask]], bool],
 ) -> Account:
@@ -127,11 +127,11 @@ def account_for(
     if is_edited and inferred and mask:
         places = places_of(mask, shape)
         voxels = np.unravel_index(places, shape)
-        axes = {station.axis for station in inferred}
+        axes = {frame_index.axis for frame_index in inferred}
         parts = {axis: {0: places} if axis is None else grouped(voxels[axis], places) for axis in axes}
         intact = [places[:0]]
-        for station, origin in inferred.items():
-            if (part := parts[station.axis].get(station.slice)) is not None:
+        for frame_index, origin in inferred.items():
+            if (part := parts[frame_index.axis].get(frame_index.slice)) is not None:
                 methods.append(origin.method)
                 if digest_of(part) == origin.digest:
                     intact.append(part)

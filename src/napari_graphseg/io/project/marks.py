@@ -52,7 +52,7 @@ class Mark:
     uid: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
-    def is_fence(self) -> bool:
+    def is_roi(self) -> bool:
         """Whether the object lies within it."""
         return self.kind in ENCLOSING and self.use == BOXES.name
 

@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...grid import Array, Region, corners, extent, region_around
 from ...tracing.tree import Tree
 from .fingerprint import is_sampled
-from .inferred import Station
+from .inferred import FrameIndex
 from .marks import Mark
 from .masks import Mask, ids_in
 from .model_commands import ModelCommands
@@ -63,7 +63,7 @@ class ObjectCommands(ModelCommands):
                 )
                 self._put(record, wanted if candidate.replaces else own | wanted)
                 if candidate.replaces:
-                    self.set_inferred(record.id, Station(frame), None)  # It is the annotator's from now on.
+                    self.set_inferred(record.id, FrameIndex(frame), None)  # It is the annotator's from now on.
                 ids.append(record.id)
             if not ids:
                 owner = self.covering(frame, wanted, number)
@@ -193,10 +193,10 @@ class ObjectCommands(ModelCommands):
                     merged = replace(merged, steps=merged.steps + own.steps)
                 merged = replace(merged, name=merged.name or other.name, trees=merged.trees + other.trees)
                 merged = replace(merged, label_class=merged.label_class or other.label_class)
-                known = {station for _, station in self.inferred(merged.id)}
-                for (_, station), origin in self.inferred(other.id).items():
-                    if station not in known:
-                        self.set_inferred(merged.id, station, origin)
+                known = {frame_index for _, frame_index in self.inferred(merged.id)}
+                for (_, frame_index), origin in self.inferred(other.id).items():
+                    if frame_index not in known:
+                        self.set_inferred(merged.id, frame_index, origin)
                 self._relabel(other.id, merged.id)
                 self._forget(other.id)
             self._describe(merged.in_frame(first_frame))

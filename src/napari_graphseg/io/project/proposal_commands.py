@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array
-from .inferred import Inferred, Station, digest_of, grouped, key_of
+from .inferred import FrameIndex, Inferred, digest_of, grouped, key_of
 from .masks import Mask
 from .object_commands import ObjectCommands
 from .proposals import FOUND, PROPOSED, REJECTED, Proposals
@@ -50,7 +50,7 @@ class ProposalCommands(ObjectCommands):
                 certificate = replace(proposals.certificate, expected_dice=dice)
                 origin = Inferred(PROPOSED, digest_of(places[id]), certificate, scene=proposals.scene)
                 self._tables.put_row(id, ("", frame_key(proposals.frame), value))
-                self._tables.store(key_of(id, Station(proposals.frame)), origin)
+                self._tables.store(key_of(id, FrameIndex(proposals.frame)), origin)
             self._keep_rejections(proposals, value)
             self._keep_learned()
             self.set_proposals(None)

@@ -17,7 +17,7 @@ from .case import Case
 from .database import Database
 from .fingerprint import are_alike, is_sampled
 from .history import History
-from .inferred import Inferred, Station, key_of
+from .inferred import FrameIndex, Inferred, key_of
 from .masks import Mask
 from .records import ImageInfo
 from .store import Store, image_document
@@ -146,15 +146,15 @@ class Saving(Store):
         with self.history.transaction(is_recorded=False):
             if not are_alike(self.image.scene.channels, image.scene.channels):
                 self._tables.store("samples", None)
-                for (id, station), origin in self.inferred().items():
-                    self.set_inferred(id, station, replace(origin, scene=origin.scene or self.image.scene))
+                for (id, frame_index), origin in self.inferred().items():
+                    self.set_inferred(id, frame_index, replace(origin, scene=origin.scene or self.image.scene))
             self._tables.put_document("image", image_document(image, self.path))
         if image is not self.image:
             self.image, self._case = image, None
 
-    def set_inferred(self, id: int, station: Station, origin: Inferred | None) -> None:
+    def set_inferred(self, id: int, frame_index: FrameIndex, origin: Inferred | None) -> None:
         with self.transaction():
-            self._tables.store(key_of(id, station), origin)
+            self._tables.store(key_of(id, frame_index), origin)
 
     def is_of(self, image: Image) -> bool:
         """Whether these are the annotated voxels. Of a large image, that takes its file or the values under objects."""

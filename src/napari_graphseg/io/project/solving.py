@@ -118,7 +118,7 @@ class Request:
         for mark in reversed(self.prompted):
             if mark.reading and mark.reading[0]:
                 return mark
-            if mark.is_fence:
+            if mark.is_roi:
                 break
         return self.prompted[-1]
 
@@ -234,10 +234,10 @@ class Solver:
                 depth = Depth(part.axis, *mark.depth, request.shape[part.axis], estimated=False)
             elif part in groups:
                 most_voxels = request.settings.max_megavoxels * 1e6
-                fence, depth = enclose(
+                roi, depth = enclose(
                     groups[part], request.shape, lambda box, axis: segmenter.deepen(box, axis, monitor), most_voxels
                 )
-                own = [fence]
+                own = [roi]
             if options.several:
                 prompts += [numbering.label(prompt, mark) for prompt in own]
             else:
@@ -268,9 +268,9 @@ class _Numbering:
 
     def label(self, prompt: Prompt, mark: Mark) -> Prompt:
         if isinstance(prompt, Box | Outline):
-            fence = replace(prompt, label=self._begin())
-            self._unclicked.append(fence)
-            return fence
+            roi = replace(prompt, label=self._begin())
+            self._unclicked.append(roi)
+            return roi
         if not isinstance(prompt, Seeds) or not prompt.label:
             return prompt
         if mark.use == CORRECTIONS.name:
@@ -278,11 +278,11 @@ class _Numbering:
             return Seeds(prompt.points, mark.value)
         if mark.kind != "click":
             return Seeds(prompt.points, self._latest or self._begin())
-        for fence in reversed(self._unclicked):
-            if fence.label is not None and _holds(fence, prompt.points[0]):
-                self._unclicked.remove(fence)
-                self._latest = fence.label
-                return Seeds(prompt.points, fence.label)
+        for roi in reversed(self._unclicked):
+            if roi.label is not None and _holds(roi, prompt.points[0]):
+                self._unclicked.remove(roi)
+                self._latest = roi.label
+                return Seeds(prompt.points, roi.label)
         return Seeds(prompt.points, self._begin())
 
     def _begin(self) -> int:
@@ -303,9 +303,9 @@ def _neighbours(project: Store, marks: Sequence[Mark], frame: Frame, label_set: 
 
 def _without_growing(stroke: Seeds, earlier: Sequence[Prompt]) -> list[Prompt]:
     """Beyond the boxes, an object stroke adds just its own voxels: a larger box would change the whole mask."""
-    fences = [prompt for prompt in earlier if isinstance(prompt, Box | Outline)]
-    is_held = np.array([any(_holds(fence, voxel) for fence in fences) for voxel in stroke.points])
-    if not (fences and stroke.label) or is_held.all():
+    rois = [prompt for prompt in earlier if isinstance(prompt, Box | Outline)]
+    is_held = np.array([any(_holds(roi, voxel) for roi in rois) for voxel in stroke.points])
+    if not (rois and stroke.label) or is_held.all():
         return [stroke]
     beyond = stroke.points[~is_held]
     origin = beyond.min(axis=0)
@@ -314,11 +314,11 @@ def _without_growing(stroke: Seeds, earlier: Sequence[Prompt]) -> list[Prompt]:
     return [Seeds(stroke.points[is_held]), Edit(mask, origin)]
 
 
-def _holds(fence: Box | Outline, voxel: Array) -> bool:
-    if isinstance(fence, Box):
-        return bool(((voxel >= fence.start) & (voxel < fence.stop)).all())
-    local = voxel - np.array(fence.origin or 0)
-    return bool(((local >= 0) & (local < fence.mask.shape)).all() and fence.mask[tuple(local)])
+def _holds(roi: Box | Outline, voxel: Array) -> bool:
+    if isinstance(roi, Box):
+        return bool(((voxel >= roi.start) & (voxel < roi.stop)).all())
+    local = voxel - np.array(roi.origin or 0)
+    return bool(((local >= 0) & (local < roi.mask.shape)).all() and roi.mask[tuple(local)])
 
 
 def _without_edits(marks: tuple[Mark, ...]) -> tuple[Mark, ...]:

@@ -20,7 +20,7 @@ from .chunks import Chunks, LabelsView
 from .codec import encode
 from .database import Database
 from .fingerprint import are_alike
-from .inferred import Account, Inferred, Station, account_for, key_of, subject_of
+from .inferred import Account, FrameIndex, Inferred, account_for, key_of, subject_of
 from .marks import Mark
 from .masks import Mask, block_at
 from .models import NOTHING_LEARNED, Learned, StoredModel
@@ -203,13 +203,13 @@ class Store:
         hers, own = self.frames_of(descent[0]), self.frames_of(id)
         return int(descent[0]) if hers and own and hers[-1] < own[0] else None
 
-    def inferred(self, id: int | None = None, frame: Frame | None = None) -> dict[tuple[int, Station], Inferred]:
-        """By id and station: for all objects, for one, or for one in one frame."""
+    def inferred(self, id: int | None = None, frame: Frame | None = None) -> dict[tuple[int, FrameIndex], Inferred]:
+        """By id and frame: for all objects, for one, or for one in one frame."""
         prefix = "inferred/" + ("" if id is None else f"{id}/") + ("" if frame is None else f"{frame_key(frame)}/")
         return {subject_of(key): self._tables.decode(text) for key, text in self._tables.texts(prefix).items()}
 
-    def inferred_at(self, id: int, station: Station) -> Inferred | None:
-        origin: Inferred | None = self._tables.load(key_of(id, station))
+    def inferred_at(self, id: int, frame_index: FrameIndex) -> Inferred | None:
+        origin: Inferred | None = self._tables.load(key_of(id, frame_index))
         return origin
 
     def account(self, record: Record, frame: Frame) -> Account:
@@ -220,7 +220,7 @@ class Store:
                 return self.case.shows(scene, frame, mask)
             return any(frame) or are_alike(scene.channels, self.image.scene.channels)
 
-        inferred = {station: origin for (_, station), origin in self.inferred(record.id, frame).items()}
+        inferred = {frame_index: origin for (_, frame_index), origin in self.inferred(record.id, frame).items()}
         own = account_for(self.mask(record.id, frame), record.in_frame(frame), inferred, self.image.shape, is_current)
         if own.expected_dice is None and (judged := self._tables.load(estimate_key(record.id, frame))):
             digest, dice, scene = judged

@@ -94,7 +94,7 @@ def _edge_weights(is_prompted: list[bool]) -> dict[tuple[int, int], float]:
 def _cut(job: Job, is_prompted: bool, proposal: Proposal) -> Result:
     """The default method in a box around the proposal, with the proposal as further evidence."""
     prompts, shape = job.marks.prompts[0 if is_prompted else 1 :], job.volume.shape
-    if not (is_prompted and job.marks.fences):
+    if not (is_prompted and job.marks.rois):
         bounds = proposal.bounds()
         prompts = [
             Box(*corners(region_around(*corners(bounds), SLACK * np.array(extent(bounds)) + 1, shape))),

@@ -46,7 +46,7 @@ class Constrained:
 
 
 def is_constrained(job: Job) -> bool:
-    return bool(job.marks.connects) or job.settings.one_piece or (job.settings.tight_box and bool(job.marks.fences))
+    return bool(job.marks.connects) or job.settings.one_piece or (job.settings.tight_box and bool(job.marks.rois))
 
 
 def meet_constraints(job: Job, region: Region, energy: Energy) -> tuple[Array, Constrained, Joined, str]:
@@ -63,7 +63,7 @@ def meet_constraints(job: Job, region: Region, energy: Energy) -> tuple[Array, C
         joined.add(joiner, link)
         if bridge and (gap := background_crossed(link, bridge, joiner.state.mask, unlinked)) >= NOTABLE_GAP:
             caveats.append(f"{name} crosses {gap} voxels of plain background, where no filament shows")
-    if job.settings.tight_box and job.marks.fences:
+    if job.settings.tight_box and job.marks.rois:
         for link in _tight_links(within(job.marks.bounds, region), energy, joiner.state.mask, spacing):
             joined.add(joiner, link)
     mask = _one_piece(joiner, joined.links, spacing) if job.settings.one_piece else joiner.state.mask

@@ -111,7 +111,7 @@ class _Search:
 
 
 def solve(job: Job) -> Result:
-    if not job.marks.fences:
+    if not job.marks.rois:
         region = grabcut.fit(job).region
         return _solve_in(Scene(job, region, region))[0]
     # On grey images the paper's energy is often least with no object at all.

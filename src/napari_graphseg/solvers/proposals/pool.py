@@ -34,7 +34,7 @@ class Pool:
     """
 
     def __init__(self, job: Job, is_prompted: bool = True) -> None:
-        cue = Cue.NOTHING if not is_prompted else Cue.BOX if job.marks.fences else Cue.CLICK
+        cue = Cue.NOTHING if not is_prompted else Cue.BOX if job.marks.rois else Cue.CLICK
         regions = windows_for(job)
         found: list[Candidate] = []
         self._looks: dict[int, Looks] = {}
@@ -116,7 +116,7 @@ def windows_for(job: Job) -> list[Region]:
     """The box with a margin or, around clicks, cubes of space that double in size. Each holds the one before."""
     bounds, volume = job.marks.bounds, job.volume
     (start, stop), size = corners(bounds), np.array(extent(bounds))
-    if job.marks.fences:
+    if job.marks.rois:
         regions = [region_around(start, stop, MARGIN[volume.ndim] * size, volume.shape)]
     else:
         reaches = max(FIRST_REACH, 0.6 * (size * volume.spacing).max()) * GROWTH ** np.arange(MAX_WINDOWS)

@@ -49,7 +49,7 @@ class Proposal:
         shape = job.volume.shape
         prior = Prior(_Probability(self, shape))
         marks = Marks([*prompts, prior], shape)
-        if not marks.fences:
+        if not marks.rois:
             room = self.room(shape)
             marks = Marks([Box(*corners(room if job.fits(room) else self.bounds())), *prompts, prior], shape)
         return replace(job, marks=marks)

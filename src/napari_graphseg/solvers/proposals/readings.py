@@ -82,13 +82,13 @@ class Readings:
         """The proposal takes the place of the job's own evidence of shape."""
         prompts = [*(prompt for prompt in job.marks.prompts if not isinstance(prompt, Prior | Template)), *later]
         result = self._solve(proposal.as_prior(replace(job, memo=self._memo), prompts))
-        searched = "" if job.marks.fences else ", within the region searched"
+        searched = "" if job.marks.rois else ", within the region searched"
         return replace(result, scope=SCOPE + "".join(result.scope.partition(",")[1:]) + searched)
 
 
 def _is_trusted(proposal: Proposal, job: Job) -> bool:
     """A slow cut is put off until it is asked for, unless a constraint might change the proposal much."""
-    region = job.marks.bounds if job.marks.fences else proposal.room(job.volume.shape)
+    region = job.marks.bounds if job.marks.rois else proposal.room(job.volume.shape)
     return math.prod(extent(region)) > SLOW_VOXELS and not (is_constrained(job) or job.marks.stars)
 
 
@@ -153,7 +153,7 @@ def _split(marks: Marks) -> tuple[list[Prompt], int, list[Prompt]]:
 
 
 def _readings(job: Job, solve_usual: Solve) -> Readings | None:
-    if not job.marks.fences and not len(job.marks.object_seeds):
+    if not job.marks.rois and not len(job.marks.object_seeds):
         return None
     kept: dict[bytes, Readings] = job.memo("readings", None, dict)
     for digest, readings in kept.items():

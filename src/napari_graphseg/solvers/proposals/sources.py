@@ -85,8 +85,10 @@ def boxed(candidate: Candidate) -> Iterator[Candidate]:
     view = _grown(box, MARGIN[len(box)], job.volume.shape)
     if job.fits(view):
         window = Window(job, view)
-        lens, seeds = window.lens(box)
-        yield from _candidate(_confined(view, lens.first_answer(seeds, 2), box), candidate.window, ProposalSource.BOXED)
+        network_input, seeds = window.network_input(box)
+        yield from _candidate(
+            _confined(view, network_input.first_answer(seeds, 2), box), candidate.window, ProposalSource.BOXED
+        )
 
 
 def _grown(region: Region, share: float, shape: tuple[int, ...]) -> Region:
@@ -102,21 +104,21 @@ def _confined(view: Region, logits: Array, box: Region) -> Proposal:
 
 
 def _answers(window: Window, cue: Cue) -> Iterator[tuple[Array, ProposalSource]]:
-    lens, seeds = window.lens(None if cue == Cue.CLICK else window.region)
-    first = lens.first_answer(seeds, 2 if cue == Cue.CLICK else 3)
+    network_input, seeds = window.network_input(None if cue == Cue.CLICK else window.region)
+    first = network_input.first_answer(seeds, 2 if cue == Cue.CLICK else 3)
     yield first, ProposalSource.NETWORK
     yield first + SHIFT_NATS, ProposalSource.SWAYED
     yield first - SHIFT_NATS, ProposalSource.SWAYED
     if cue == Cue.CLICK:
         return
     if cue == Cue.NOTHING:
-        lens = window.lens(None)[0]
+        network_input = window.network_input(None)[0]
     for seed in seed_cells(window, _MADE_UP_CLICKS[cue][first.ndim]):
         window.job.monitor.check()
-        cell, more = tuple(cells_of(seed, window.grid, lens.grid)), seeds.copy()
+        cell, more = tuple(cells_of(seed, window.grid, network_input.grid)), seeds.copy()
         # In a box, each click contradicts the first answer.
         more[int(cue == Cue.NOTHING or first[cell] <= 0)][cell] = True
-        logits = lens.first_answer(more, 2)
+        logits = network_input.first_answer(more, 2)
         yield (_only(logits, more[1]) if cue == Cue.NOTHING else logits), ProposalSource.SWAYED
 
 
@@ -131,7 +133,7 @@ def _candidate(proposal: Proposal, window: Window, source: ProposalSource) -> It
     region, logits, marks = proposal.region, proposal.logits.clip(-SURE_NATS, SURE_NATS), window.job.marks
     barred = Proposal(window.region, (window.hard == BACKGROUND).astype(np.float32)).on(region, logits.shape)
     logits[(barred > 0.99) | (barred < 0)] = -SURE_NATS
-    if not marks.fences:
+    if not marks.rois:
         anchors = np.zeros(logits.shape, bool)
         anchors[tuple(cells_of(local(marks.object_seeds, region), extent(region), logits.shape).T)] = True
         logits = _only(logits, ndi.maximum_filter(anchors, 3))

@@ -11,7 +11,7 @@ from ...energy import BACKGROUND, OBJECT
 from ...grid import Array, Region, corners, extent, within
 from ...learned.features import GRID
 from ...learned.resample import resample
-from ...learned.view import Lens, cells_of, strokes_in
+from ...learned.view import NetworkInput, cells_of, strokes_in
 from ...terms.bins import Bins, colour_axes, grid_bins
 from ...terms.marks import local
 from ..job import Job
@@ -39,7 +39,7 @@ class Window:
             tuple(slice(s.start + kept.start, s.stop, kept.step) for s, kept in zip(region, self._kept, strict=True))
         )
         self._is_barred = job.marks.occupied(region)[self._kept]
-        if job.marks.fences:
+        if job.marks.rois:
             self._is_barred = self._is_barred | ~job.marks.inside(region)[self._kept]
         lengths = size * job.volume.spacing
         counts = np.rint(SIDE[len(size)] * lengths / lengths.max()).clip(LEAST_SIDE, None).clip(1, size)
@@ -47,15 +47,15 @@ class Window:
         self.spacing: Array = lengths / counts / (lengths / counts).min()
         self.cell_voxels = math.prod(extent(region)) / math.prod(self.grid)
 
-    def lens(self, box: Region | None) -> tuple[Lens, Array]:
+    def network_input(self, box: Region | None) -> tuple[NetworkInput, Array]:
         """The network's view of the window, with or without a box, and the maps of the seeds for it."""
         known = np.zeros(extent(self.region), np.int8) if box is None else np.full(extent(self.region), -1, np.int8)
         if box is not None:
             known[within(box, self.region)] = 1
-        lens = Lens(
+        network_input = NetworkInput(
             self._patch, np.where(self._is_barred, -1, known[self._kept]), GRID[len(self.grid)], self.job.network
         )
-        return lens, lens.seed_maps(strokes_in(self.job.marks, self.region), extent(self.region))
+        return network_input, network_input.seed_maps(strokes_in(self.job.marks, self.region), extent(self.region))
 
     def sample(self, values: Array, region: Region, fill: int = 0) -> Array:
         """At the middle of each cell, the value of an array of voxels that covers `region`, or else `fill`."""
@@ -86,7 +86,7 @@ class Window:
     def hard(self) -> Array:
         hard = np.negative(resample(self._is_barred, self.grid) > 0.5, dtype=np.int8)
         marks = self.job.marks
-        if not marks.fences:
+        if not marks.rois:
             hard[self.rim(*(np.not_equal(corners(self.region), [[0], [1]] * np.array(marks.shape))))] = BACKGROUND
         for seeds, side in ((marks.background_seeds, BACKGROUND), (marks.object_seeds, OBJECT)):
             hard[tuple(cells_of(local(seeds, self.region), extent(self.region), self.grid).T)] = side

@@ -56,7 +56,7 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
         else:  # A followed object's box and costs come from the mask that was expected, and so are no evidence for it.
             judges[label] = replace(Judge.of(own, fitted), has_box=False)
         region, energy, _ = with_shape_terms(own, fitted)
-        if shared is not None and not marks.fences:
+        if shared is not None and not marks.rois:
             energy = replace(energy, hard=np.where(shared.inside(region), energy.hard, np.int8(BACKGROUND)))
         alone = own.minimise(energy)
         done.append(label)

@@ -12,7 +12,7 @@ from napari.utils import CyclicLabelColormap
 from ...errors import InputError
 from ...grid import extent, whole_region
 from ...io.image import Frame as Pixels
-from ...io.project import Change, Mask, Station
+from ...io.project import Change, FrameIndex, Mask
 from ...io.project.cosegmenting import ACCEPTING, Found, Hints, accept_common, search
 from ...io.project.following import Series
 from ...io.project.records import Frame
@@ -20,7 +20,7 @@ from .. import precompile, warmup
 from ..layers.canvases import blank
 from ..layers.file_metadata import import_file_geometry
 from ..layers.geometry import placement
-from ..layers.navigation import frame_on_show, show_station
+from ..layers.navigation import frame_on_show, show_frame
 from ..layers.own_layers import PREVIEW_COLOUR, add_layer, follow
 from ..layers.source import Source
 from ..status import UNDO_KEY, Status, certified, count
@@ -96,7 +96,9 @@ class CosegmentController(Background):
             return [Picture(source, frame, source.image.name, source.image.unique_id) for source, frame in own]
         source = self.workspace.source()
         series, id = Series.of_frames(source.frames, frame_on_show(self._viewer, source)), source.image.unique_id
-        return [Picture(source, at.frame, at.name, (id, at.frame)) for at in map(series.station, range(series.length))]
+        return [
+            Picture(source, at.frame, at.name, (id, at.frame)) for at in map(series.frame_index, range(series.length))
+        ]
 
     def results(self) -> dict[Hashable, Found]:
         """By the key of their picture, while their layers are there."""
@@ -145,7 +147,7 @@ class CosegmentController(Background):
         if image is not workspace.image:
             self._viewer.layers.selection.active = image
             workspace.choose_image(image)
-        show_station(self._viewer, picture.source, Station(picture.frame))
+        show_frame(self._viewer, picture.source, FrameIndex(picture.frame))
 
     def accept(self) -> None:
         """Make what the chosen image's layer shows one object, on all the frames that were searched."""

@@ -143,7 +143,7 @@ class SegmentController(Loop[Answer]):
 
     def set_depth(self, start: int, stop: int) -> None:
         """Give the latest box or outline the slices from `start` up to `stop`."""
-        if shapes := [mark for mark in self.marks if mark.is_fence]:
+        if shapes := [mark for mark in self.marks if mark.is_roi]:
             new = replace(shapes[-1], depth=(start, max(stop, start + 1)), reading=None, stands_for=())
             self.workspace.prompts.amend(self.workspace.project, "set the depth", shapes[-1], new)
 

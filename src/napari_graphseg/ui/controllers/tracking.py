@@ -11,19 +11,19 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array
-from ...io.project import Change, Project, Station
+from ...io.project import Change, FrameIndex, Project
 from ...io.project.cell_tracking import CellTracker, tracker_for
 from ...io.project.following import TRACKING, Advance, Series, Tracked, Tracker
 from ...monitor import Monitor
 from .. import precompile, warmup
 from ..layers.axes import Role
-from ..layers.navigation import frame_on_show, place_on_show, show_station
+from ..layers.navigation import frame_on_show, place_on_show, show_frame
 from ..layers.own_layers import is_own
 from ..status import DOUBT_KEY, FOLLOW_KEY, REVIEW_KEY, UNDO_KEY, Status, certified, count
 from ..workspace import Workspace
 from .base import Background
 
-LISTED = 8  # Of the least certain stations.
+LISTED = 8  # Of the least certain frames.
 CARRY_ON = f"Correct any, and press {FOLLOW_KEY} to carry on from there."
 REVIEW = f"{REVIEW_KEY} goes to the least certain link, and Lineage shows the trees."
 NO_SERIES = (
@@ -33,7 +33,7 @@ NO_SERIES = (
 
 
 class TrackingController(Background):
-    """`layer` is the annotator's, to take objects from. `doubts` has the least certain stations, the worst first.
+    """`layer` is the annotator's, to take objects from. `doubts` has the least certain frames, the worst first.
 
     `finds` is as in `Project.track`.
     """
@@ -45,7 +45,7 @@ class TrackingController(Background):
         self.through, self.direction = Role.TIME, "both"
         self.finds: str | None = None
         self.layer: Labels | None = None
-        self.doubts: list[tuple[Station, float]] = []
+        self.doubts: list[tuple[FrameIndex, float]] = []
         self._viewer = workspace.viewer
         self._tracked: Tracked | None = None
         self._tracker: Tracker | None = None
@@ -71,7 +71,7 @@ class TrackingController(Background):
         return [way for way in has if has[way]]
 
     def series(self) -> Series:
-        """The one that starts at the station on show. Slices are those across the plane on show."""
+        """The one that starts at the frame on show. Slices are those across the plane on show."""
         source, ways = self.workspace.source(), self.ways()
         if not ways:
             raise InputError(NO_SERIES)
@@ -100,10 +100,10 @@ class TrackingController(Background):
         return f"Segment and accept the objects of one {noun}{layer}. Then press Track."
 
     def certificate(self) -> str:
-        """Of the station on show."""
-        station = self.series().start
-        found = None if self._tracked is None else self._tracked.certificate(station, self.workspace.label_set)
-        return "" if found is None else f"{station.name}, as it was tracked:\n{certified(found)}"
+        """Of the frame on show."""
+        frame_index = self.series().start
+        found = None if self._tracked is None else self._tracked.certificate(frame_index, self.workspace.label_set)
+        return "" if found is None else f"{frame_index.name}, as it was tracked:\n{certified(found)}"
 
     def track(self) -> None:
         self.cancel()
@@ -117,7 +117,7 @@ class TrackingController(Background):
             ids = self._copies.setdefault(project, {}).setdefault((layer.unique_id, workspace.label_set), {})
             tracker.begin(labels, workspace.label_class, ids)
             if self._axis_of(series) not in (self._axes_of(layer, series) or ()):
-                self.layer, layer.visible = None, False  # It would show on every station, but is of this one.
+                self.layer, layer.visible = None, False  # It would show on every frame, but is of this one.
         if not tracker.ids:
             choose = " or choose your Labels layer under “Objects”," if self.layer is None and self.layers() else ""
             raise InputError(
@@ -128,22 +128,22 @@ class TrackingController(Background):
         self._ask(tracker, tracker.advances(self._monitor), 0)
 
     def cancel(self) -> None:
-        """The stations that are done stay."""
+        """The frames that are done stay."""
         if (tracker := self._end()) is not None:
             done = count(tracker.written, tracker.series.noun)
             self._set(Status(f"Stopped after {done}. {FOLLOW_KEY} carries on from any."))
 
-    def show(self, station: Station) -> None:
-        show_station(self._viewer, self.workspace.source(), station)
+    def show(self, frame_index: FrameIndex) -> None:
+        show_frame(self._viewer, self.workspace.source(), frame_index)
 
     def next_doubt(self) -> None:
-        series, stations = self.series(), [station for station, _ in self.doubts]
-        if not stations:
+        series, frame_indices = self.series(), [frame_index for frame_index, _ in self.doubts]
+        if not frame_indices:
             raise InputError(f"No {series.noun} is in doubt. They are listed once objects have been tracked.")
-        turn = (stations.index(series.start) + 1) % len(stations) if series.start in stations else 0
-        self.show(stations[turn])
+        turn = (frame_indices.index(series.start) + 1) % len(frame_indices) if series.start in frame_indices else 0
+        self.show(frame_indices[turn])
         self.tell(
-            f"{stations[turn].name} is doubtful {series.noun} {turn + 1} of {len(stations)}. "
+            f"{frame_indices[turn].name} is doubtful {series.noun} {turn + 1} of {len(frame_indices)}. "
             f"If it is wrong, correct it and press {FOLLOW_KEY}. {DOUBT_KEY} goes on."
         )
 
@@ -173,7 +173,7 @@ class TrackingController(Background):
                 tracker.write(advance)
             finally:
                 self._is_writing = False
-            self._show_along(advance.station)
+            self._show_along(advance.frame_index)
 
     def _end(self) -> Tracker | None:
         tracker, self._tracker = self._tracker, None
@@ -187,9 +187,9 @@ class TrackingController(Background):
         self._end()
         super()._on_error(error)
 
-    def _show_along(self, station: Station) -> None:
+    def _show_along(self, frame_index: FrameIndex) -> None:
         if self._point == self._viewer.dims.point:
-            self.show(station)
+            self.show(frame_index)
             self._point = self._viewer.dims.point
         else:
             self._point = None

@@ -12,7 +12,7 @@ from napari import layers
 
 from ...errors import InputError
 from ...io.image import SPACE, Image
-from ...io.project import ImageInfo, Scene, Station
+from ...io.project import FrameIndex, ImageInfo, Scene
 from ...io.project.case import Frames
 from .placing import CHANNEL, FILE, levels_shown, placed
 from .source import FrameView, Source
@@ -105,8 +105,8 @@ def _level(source: Source, whole: Image, channels: list[Channels]) -> Image:
     views = [FrameView(source, (0,) * len(frames), [own.levels[source.level]], len(own.names)) for own in channels]
 
     def arrays(time: int) -> list[FrameView]:
-        station = Station(tuple(map(int, np.unravel_index(time, frames))) if frames else ())
-        return [view.on(station) for view in views]
+        frame_index = FrameIndex(tuple(map(int, np.unravel_index(time, frames))) if frames else ())
+        return [view.on(frame_index) for view in views]
 
     data, has_time = Frames(arrays, math.prod(frames), source.spatial_shape), "T" in whole.axes
     axes = f"{'T' if has_time else ''}{whole.spatial_axes}C"

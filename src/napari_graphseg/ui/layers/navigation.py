@@ -4,7 +4,7 @@ import numpy as np
 from napari.components import ViewerModel
 
 from ...grid import Array, Region, region_around
-from ...io.project import Station
+from ...io.project import FrameIndex
 from ...io.project.records import Frame
 from .axes import Role
 from .geometry import look_at, slide_to, viewer_to_image
@@ -61,11 +61,13 @@ def region_on_show(viewer: ViewerModel, source: Source) -> tuple[Region, Array]:
     return region_around(start, stop, 0, shape), middle
 
 
-def show_station(viewer: ViewerModel, source: Source, station: Station) -> None:
+def show_frame(viewer: ViewerModel, source: Source, frame_index: FrameIndex) -> None:
     """Move the sliders to a frame or slice, and leave the view as it is."""
     space = source.axes(Role.SPACE)
-    keep = [*source.axes(Role.CHANNEL), *(axis for at, axis in enumerate(space) if at != station.axis)]
-    slide_to(places_of(source, station.frame, np.full((1, len(space)), station.slice))[0], viewer, source.image, keep)
+    keep = [*source.axes(Role.CHANNEL), *(axis for at, axis in enumerate(space) if at != frame_index.axis)]
+    slide_to(
+        places_of(source, frame_index.frame, np.full((1, len(space)), frame_index.slice))[0], viewer, source.image, keep
+    )
 
 
 def show_voxel(viewer: ViewerModel, source: Source, frame: Frame, voxel: Array) -> None:

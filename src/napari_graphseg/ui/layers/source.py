@@ -10,7 +10,7 @@ from napari.layers import Image
 
 from ...errors import InputError
 from ...grid import Array, Region, Sliceable
-from ...io.project import Station
+from ...io.project import FrameIndex
 from ...io.project.records import Frame
 from .axes import Role
 from .geometry import affine_of, coincide, unit_factors
@@ -179,11 +179,11 @@ class FrameView:
         self.shape: tuple[int, ...] = (*source.spatial_shape, channels) if channels > 1 else source.spatial_shape
         self.dtype = np.result_type(*(array.dtype for array in arrays))
 
-    def on(self, station: Station) -> "FrameView":
+    def on(self, frame_index: FrameIndex) -> "FrameView":
         """The same arrays in another frame, or one slice of that as a picture with two axes of space."""
-        view, key, indices = copy(self), list(self._key), dict(zip(self._time, station.frame, strict=True))
-        if (across := station.axis) is not None:
-            indices[self._space[across]] = station.slice
+        view, key, indices = copy(self), list(self._key), dict(zip(self._time, frame_index.frame, strict=True))
+        if (across := frame_index.axis) is not None:
+            indices[self._space[across]] = frame_index.slice
             view._space = self._space[:across] + self._space[across + 1 :]
             view.shape = self.shape[:across] + self.shape[across + 1 :]
             view.channel_axis = self.channel_axis and self.channel_axis - 1

@@ -333,10 +333,10 @@ class SideView(QWidget):  # type: ignore[misc]
         source, segment = self._planes.source, self._session.segment
         if source is None or self._session.loop is not segment or (answer := segment.answer) is None:
             return None
-        fences, frame = [mark for mark in answer.request.marks if mark.is_fence], answer.request.frame
-        if (depth := answer.depth) is None or not fences or frame != tuple(source.frames_of(np.array(viewport.centre))):
+        rois, frame = [mark for mark in answer.request.marks if mark.is_roi], answer.request.frame
+        if (depth := answer.depth) is None or not rois or frame != tuple(source.frames_of(np.array(viewport.centre))):
             return None
-        ends = np.array([fences[-1].points.min(axis=0), fences[-1].points.max(axis=0)], float)
+        ends = np.array([rois[-1].points.min(axis=0), rois[-1].points.max(axis=0)], float)
         ends[:, depth.axis] = depth.start - 0.5, depth.stop - 0.5
         axis = int(source.axes(Role.SPACE)[depth.axis])
         return (places_of(source, frame, ends), axis) if axis in viewport.plane.axes else None

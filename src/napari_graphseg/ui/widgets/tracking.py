@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 from ...errors import InputError
-from ...io.project import Station
+from ...io.project import FrameIndex
 from ...io.project.cell_tracking import CELLS, DESCENDANTS, SHAPES
 from ...io.project.prompt_kinds import BOX
 from ...tracking.lineage import SCOPE
@@ -90,7 +90,7 @@ class TrackingPanel:
         chosen = controller.layer if controller.layer in layers else None
         self.layer.offer([ACCEPTED, *((layer.name, layer) for layer in layers)], chosen)
         self._layer_row.native.setVisible(bool(layers))
-        current = next((index for index, (station, _) in enumerate(controller.doubts) if station == here), -1)
+        current = next((index for index, (frame_index, _) in enumerate(controller.doubts) if frame_index == here), -1)
         self.doubts.fill([_line(*doubt) for doubt in controller.doubts], current=current)
         self.certificate.value = certificate
         self.certificate.native.setVisible(bool(certificate))
@@ -112,13 +112,13 @@ class TrackingPanel:
         self._do(self.controller.advise)
 
     def _on_doubt(self, index: int) -> None:
-        for station, _ in self.controller.doubts[index : index + 1]:  # The list is filled a turn later.
-            self._do(partial(self.controller.show, station))
+        for frame_index, _ in self.controller.doubts[index : index + 1]:  # The list is filled a turn later.
+            self._do(partial(self.controller.show, frame_index))
 
 
 def _help(key: str, name: str, advice: str) -> str:
     return f"{name.capitalize()} ({key}). {advice}\nWith the key, pointing at the last cell is enough."
 
 
-def _line(station: Station, doubt: float) -> str:
-    return f"{station.name}: " + ("an object vanished" if doubt >= 1 else f"{doubt:.0%} off what was expected")
+def _line(frame_index: FrameIndex, doubt: float) -> str:
+    return f"{frame_index.name}: " + ("an object vanished" if doubt >= 1 else f"{doubt:.0%} off what was expected")
