@@ -192,7 +192,7 @@ def plain_napari(w):
 
 
 def segmenting(w):
-    from napari_graphseg.io.project.solving import Solver
+    from napari_graphseg.io.project.interactive.segmenting import Solver
 
     window, times, kept = Window(w.image), {}, []
     window.start("Segment")
@@ -297,7 +297,7 @@ def files(w):
     window.start("Segment")
     segment, filled = window.controller, np.pad(np.ones(np.subtract(w.image.shape, 8), np.uint8), 4)
     filled[..., filled.shape[-1] // 4 :] = 0
-    from napari_graphseg.io.project.prompt_kinds import BOX
+    from napari_graphseg.io.project.interactive.prompt_kinds import BOX
     from napari_graphseg.ui.layers.own_layers import Use
 
     segment.workspace.assign(window.viewer.add_labels(filled), Use.PRIOR)

@@ -16,7 +16,7 @@ from scenes import ball, photograph
 
 from napari_graphseg.cli import job
 from napari_graphseg.io.project import Project, project_of
-from napari_graphseg.io.project.tasks import solve_task
+from napari_graphseg.io.project.batch.tasks import solve_task
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

@@ -8,9 +8,9 @@ import pytest
 from scenes import ball, box_around, dice, photograph
 
 import napari_graphseg as gs
+from napari_graphseg.io.project.batch.planning import _from_json
 from napari_graphseg.io.project.codec import decode, encode
-from napari_graphseg.io.project.excerpts import detach, watch
-from napari_graphseg.io.project.planning import _from_json
+from napari_graphseg.io.project.records.excerpts import detach, watch
 
 SHAPE = (32, 40, 44)
 BALL = ball(SHAPE, (15, 20, 22), 9)

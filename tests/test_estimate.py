@@ -8,8 +8,8 @@ import pytest
 import napari_graphseg as gs
 from napari_graphseg.cli.report import describe
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.project.assessment import unusual_size
 from napari_graphseg.io.project.export import facts_of
+from napari_graphseg.io.project.interactive.assessment import unusual_size
 from napari_graphseg.result import LIKELY_GOOD
 from napari_graphseg.series.propagation import follow
 

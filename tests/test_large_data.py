@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from napari_graphseg.io.project.fingerprint import SAMPLES
+from napari_graphseg.io.project.records.image import SAMPLES
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The benchmark reads Linux's peak of memory.")

@@ -8,10 +8,10 @@ import napari_graphseg as gs
 from napari_graphseg.io.image import Image
 from napari_graphseg.io.lineage import Lineage
 from napari_graphseg.io.project import Project
-from napari_graphseg.io.project.cell_tracking import tracker_for
-from napari_graphseg.io.project.following import Series
-from napari_graphseg.io.project.lineage import DoubtfulLink
-from napari_graphseg.io.project.replay import Replay
+from napari_graphseg.io.project.batch.replay import Replay
+from napari_graphseg.io.project.commands.lineage import DoubtfulLink
+from napari_graphseg.io.project.tracking.cells import tracker_for
+from napari_graphseg.io.project.tracking.series import Series
 
 
 def state(project):

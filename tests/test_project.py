@@ -15,7 +15,7 @@ import pytest
 import napari_graphseg as gs
 from napari_graphseg.io.project import FORMAT_VERSION, Cut, ImageInfo, Mask, Project, Record, Scene, Traced, watch
 from napari_graphseg.io.project.codec import decode, encode
-from napari_graphseg.io.project.excerpts import paste
+from napari_graphseg.io.project.records.excerpts import paste
 from napari_graphseg.io.swc import Tree
 
 

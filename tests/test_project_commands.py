@@ -10,8 +10,10 @@ from scenes import ball, box_around, dice, photograph
 import napari_graphseg as gs
 from napari_graphseg.io.classes import read_classes
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.project import Candidate, ImageInfo, Mark, Mask, Project, Scene, class_commands, class_list
-from napari_graphseg.io.project.marks import Reopened
+from napari_graphseg.io.project import Candidate, ImageInfo, Mark, Mask, Project, Scene
+from napari_graphseg.io.project.commands import class_list
+from napari_graphseg.io.project.commands import classes as class_commands
+from napari_graphseg.io.project.interactive.marks import Reopened
 
 
 def mask_of(values):

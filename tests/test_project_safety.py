@@ -13,7 +13,9 @@ from scenes import ball, box_around, photograph
 
 import napari_graphseg as gs
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.project import Candidate, ImageInfo, Mask, Project, database, fingerprint, places
+from napari_graphseg.io.project import Candidate, ImageInfo, Mask, Project, places
+from napari_graphseg.io.project.records import image as fingerprint
+from napari_graphseg.io.project.storage import database
 from napari_graphseg.tracing.tree import Tree
 
 DISC = ball((60, 60), (30, 30), 10)

@@ -7,7 +7,8 @@ from scenes import ball
 from napari_graphseg import InputError
 from napari_graphseg.io.image import Image
 from napari_graphseg.io.project import FrameIndex, Project
-from napari_graphseg.io.project.following import Series, Tracker
+from napari_graphseg.io.project.tracking.series import Series
+from napari_graphseg.io.project.tracking.shapes import Tracker
 from napari_graphseg.monitor import Monitor
 
 TRUTH = np.array([ball((48, 80), (18 + t, 16 + 2 * t), 9) + 2 * ball((48, 80), (30 - t, 60), 9) for t in range(4)])

@@ -5,7 +5,7 @@ import pytest
 from napari.components import ViewerModel
 
 from napari_graphseg.io.project import places
-from napari_graphseg.io.project.prompt_kinds import KINDS
+from napari_graphseg.io.project.interactive.prompt_kinds import KINDS
 from napari_graphseg.ui import precompile, warmup
 from napari_graphseg.ui.controllers import learning, loop
 from napari_graphseg.ui.layers.own_layers import Use

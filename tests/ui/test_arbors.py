@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from pictures import BRANCH, FORK, FORKED, ROOT, TIP, TRUNK, TWIG, dice, photograph, tubes
 
-from napari_graphseg.io.project.prompt_kinds import TRACE_CLICK
-from napari_graphseg.io.project.tracing import TreeSolver
+from napari_graphseg.io.project.interactive.prompt_kinds import TRACE_CLICK
+from napari_graphseg.io.project.interactive.tracing import TreeSolver
 from napari_graphseg.ui import tools
 from napari_graphseg.ui.layers import figures
 

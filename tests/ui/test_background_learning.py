@@ -11,8 +11,8 @@ from scenes import ball
 import napari_graphseg as gs
 from napari_graphseg import cli, learning
 from napari_graphseg.io.project import Candidate, Mask
-from napari_graphseg.io.project.examples import examples_of
-from napari_graphseg.io.project.replay import Replay
+from napari_graphseg.io.project.batch.replay import Replay
+from napari_graphseg.io.project.learning.examples import examples_of
 from napari_graphseg.learned.network import trained
 from napari_graphseg.learning.likeness import texture
 from napari_graphseg.learning.model import Part, quantised

@@ -3,7 +3,7 @@
 import numpy as np
 from pictures import DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, VOLUME, dice
 
-from napari_graphseg.io.project import prompt_kinds as kinds
+from napari_graphseg.io.project.interactive import prompt_kinds as kinds
 from napari_graphseg.ui.layers.own_layers import Use
 
 BALL_BOX = (15, 11, 19), (15, 33, 41)

@@ -9,7 +9,7 @@ import zarr
 from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, VOLUME, ball, dice, photograph
 
 import napari_graphseg as gs
-from napari_graphseg.io.project.solving import Solver
+from napari_graphseg.io.project.interactive.segmenting import Solver
 from napari_graphseg.ui.layers.axes import Role
 from napari_graphseg.ui.layers.own_layers import Use
 

@@ -8,7 +8,7 @@ from napari.layers import Tracks
 from npe2 import PluginManifest
 from test_window import scrolled
 
-from napari_graphseg.io.project.lineage import DoubtfulLink
+from napari_graphseg.io.project.commands.lineage import DoubtfulLink
 
 TYX = ("t", "y", "x")
 

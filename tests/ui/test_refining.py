@@ -9,7 +9,7 @@ import pytest
 from pictures import BALL, DISCS, FORKED, LEFT, LEFT_BOX, RIGHT, TRUNK, VOLUME, dice
 from scipy import ndimage
 
-from napari_graphseg.io.project.solving import Solver
+from napari_graphseg.io.project.interactive.segmenting import Solver
 from napari_graphseg.ui.layers.own_layers import Use
 
 

@@ -5,7 +5,7 @@ import weakref
 
 from pictures import DISCS, LEFT_BOX
 
-from napari_graphseg.io.project import history
+from napari_graphseg.io.project.storage import history
 
 
 def alive(references):

@@ -12,7 +12,7 @@ from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QMouseEvent, QWheelEvent
 from qtpy.QtWidgets import QApplication
 
-from napari_graphseg.io.project.prompt_kinds import BOX
+from napari_graphseg.io.project.interactive.prompt_kinds import BOX
 from napari_graphseg.ui.layers.axes import Role
 from napari_graphseg.ui.layers.slices import Slice
 from napari_graphseg.ui.menus import reader

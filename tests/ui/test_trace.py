@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pictures import BRANCH, FORK, FORKED, ROOT, TIP, TRUNK, TWIG, dice, photograph, tubes
 
-from napari_graphseg.io.project import prompt_kinds
+from napari_graphseg.io.project.interactive import prompt_kinds
 from napari_graphseg.io.swc import read_swc
 from napari_graphseg.io.swc_placing import Coordinates
 from napari_graphseg.tracing import tree_tracer

@@ -8,7 +8,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 from pictures import MARKERS, write_patient
 
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.project import prompt_kinds as kinds
+from napari_graphseg.io.project.interactive import prompt_kinds as kinds
 from napari_graphseg.ui.layers import contrast
 from napari_graphseg.ui.layers.axes import Role
 from napari_graphseg.ui.layers.own_layers import Use

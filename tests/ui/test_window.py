@@ -36,8 +36,10 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QInputDialog, QScrollArea
 
 from napari_graphseg import Settings
-from napari_graphseg.io.project import class_list, places, prompt_kinds
-from napari_graphseg.io.project.solving import Solver
+from napari_graphseg.io.project import places
+from napari_graphseg.io.project.commands import class_list
+from napari_graphseg.io.project.interactive import prompt_kinds
+from napari_graphseg.io.project.interactive.segmenting import Solver
 from napari_graphseg.settings import METHODS
 from napari_graphseg.tracing.tree import Tree
 from napari_graphseg.ui import status

@@ -15,8 +15,8 @@ from ..errors import InputError
 from ..io.cases import CaseFiles, cases_in
 from ..io.images import reader_of, stem_of, suffix_of
 from ..io.project import SUFFIX
-from ..io.project.planning import classes_in
-from ..io.project.tasks import classes_for
+from ..io.project.batch.planning import classes_in
+from ..io.project.batch.tasks import classes_for
 from ..io.segmentation import EXPORT_SUFFIXES
 from ..io.stages import Stage, Stages
 from ..io.tiled.job import FindJob

@@ -16,9 +16,9 @@ from ..io.atomic import atomic
 from ..io.classes import LabelClass
 from ..io.images import Image
 from ..io.project import SUFFIX, ImageInfo, Project
+from ..io.project.batch.planning import TaskPlan, make_plan
+from ..io.project.batch.tasks import accept_task, make_label_sets, solve_task
 from ..io.project.codec import encode
-from ..io.project.planning import Plan, make_plan
-from ..io.project.tasks import accept_task, make_label_sets, solve_task
 from ..io.prompt_groups import Task
 from .files import Outputs, check_outputs, model_of, open_image, with_label_sets, write_outputs
 from .objects import check_classes, give_model, prompting_of
@@ -69,7 +69,7 @@ class Job:
         facts |= {"notes": facts["notes"] + plan.notes, "problems": [*plan.problems, *facts["problems"]]}
         return facts | {"solved": len(plan.tasks) - resumed, "resumed": resumed}
 
-    def _open(self, image: Image, plan: Plan) -> Project:
+    def _open(self, image: Image, plan: TaskPlan) -> Project:
         options, info = self.options, ImageInfo.of(image)
         asked: tuple[object, ...] = (
             options.trace,
@@ -99,7 +99,7 @@ class Job:
         project.save_as(self.project, options.overwrite)
         return project
 
-    def _goes_on(self, job: str, image: Image, plan: Plan) -> bool:
+    def _goes_on(self, job: str, image: Image, plan: TaskPlan) -> bool:
         """Whether the project that exists is kept. One that may hold corrections is never replaced without a copy."""
         try:
             with Project(self.project) as project:

@@ -13,9 +13,9 @@ from ..errors import InputError
 from ..io.images import Image, read_image, stem_of
 from ..io.placement import lies_within, placed_like
 from ..io.project import SUFFIX, Project, places, project_of
-from ..io.project.planning import Plan, Prompting, classes_in, make_plan
-from ..io.project.records import VERSION
-from ..io.project.replay import Replay, find_image
+from ..io.project.batch.planning import Prompting, TaskPlan, classes_in, make_plan
+from ..io.project.batch.replay import Replay, find_image
+from ..io.project.records.objects import VERSION
 from ..io.prompt_csv import Drawing
 from ..io.tracks import holds_tracks
 from .cases import export_folder
@@ -28,7 +28,13 @@ if TYPE_CHECKING:
 
 
 def segment(options: Namespace) -> Report:
-    from ..io.project.tasks import accept_task, classes_for, make_label_sets, solve_task, tasks_like  # Loads numba.
+    from ..io.project.batch.tasks import (  # Loads numba.
+        accept_task,
+        classes_for,
+        make_label_sets,
+        solve_task,
+        tasks_like,
+    )
 
     image, outputs = open_image(options.image, options), asked_for(options)
     prompting = prompting_of(options, options.prompts, image)
@@ -196,7 +202,7 @@ def give_model(project: Project, model: "Model | None", is_trace: bool) -> list[
     return [f"The model has nothing better than the shipped network for {ndim}D {task}, so that is used."]
 
 
-def check_classes(plan: Plan, options: Namespace) -> None:
+def check_classes(plan: TaskPlan, options: Namespace) -> None:
     for task in plan.tasks if options.by == "class" else ():
         if not all(target.label_class for target in task.targets.values()):
             raise InputError(f"{task.where} has no class, which --by class needs. Give --class, or a column class.")

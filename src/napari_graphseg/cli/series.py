@@ -17,7 +17,7 @@ from ..io.images import read_image
 from ..io.labels import check_destination, ids_in, write_labels
 from ..io.placement import placed_like
 from ..io.project import Certificate
-from ..io.project.planning import Prompting, chosen_time, make_plan
+from ..io.project.batch.planning import Prompting, chosen_time, make_plan
 from ..prompts import Prompt
 from ..result import Result
 from ..segmenter import Segmenter

@@ -15,8 +15,8 @@ from ..learning.examples import MOST_EXAMPLES
 from .blocks import BLOCK_VOXELS, block_shape
 from .image import Image
 from .project import Project
-from .project.examples import examples_of
-from .project.replay import find_image
+from .project.batch.replay import find_image
+from .project.learning.examples import examples_of
 from .segmentation import Segment, read_segmentation
 
 LARGEST_DENSE = 2**28  # Voxels. Labels that spread further are taken from a few windows.

@@ -6,7 +6,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points, Shapes
 
 from ..errors import InputError
-from ..io.project.prompt_kinds import BACKGROUND_CLICKS, KINDS, STROKES
+from ..io.project.interactive.prompt_kinds import BACKGROUND_CLICKS, KINDS, STROKES
 from .layers import axes
 from .layers.canvases import LARGEST_DENSE
 from .layers.case import file_of

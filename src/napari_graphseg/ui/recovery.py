@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..io.image import Image
 from ..io.project import ImageInfo, Project, places
 from ..io.project.case import read_channels, with_values_of
-from ..io.project.prompt_kinds import SEGMENT, TRACE
+from ..io.project.interactive.prompt_kinds import SEGMENT, TRACE
 from .layer_roles import LEVEL, LayerRoles
 from .layers.axes import Role, choose_roles, roles_of
 from .layers.case import channels_of, describe, file_of

@@ -4,7 +4,7 @@ from napari.components import ViewerModel
 from psygnal import Signal
 
 from ..errors import InputError
-from ..io.project.prompt_kinds import TRACE
+from ..io.project.interactive.prompt_kinds import TRACE
 from .controllers.assessment import AssessmentController
 from .controllers.base import Controller
 from .controllers.cases import CasesController

@@ -8,10 +8,9 @@ from psygnal import Signal
 
 from ..errors import InputError
 from ..grid import Array
-from ..io.project import Mask
-from ..io.project import prompt_kinds as kinds
-from ..io.project.prompt_kinds import BOX, KIND_OF, KINDS, OPPOSITES, SEGMENT, TRACE, Tool
-from ..io.project.records import Frame
+from ..io.project import Frame, Mask
+from ..io.project.interactive import prompt_kinds as kinds
+from ..io.project.interactive.prompt_kinds import BOX, KIND_OF, KINDS, OPPOSITES, SEGMENT, TRACE, Tool
 from ..io.prompt_shapes import rasterise
 from .connections import Connections
 from .layers.geometry import layer_to_image, viewer_to_image

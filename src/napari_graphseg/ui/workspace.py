@@ -14,7 +14,7 @@ from psygnal import Signal
 
 from ..errors import InputError
 from ..io.project import Change, Project, places, project_of
-from ..io.project.prompt_kinds import KINDS, SEGMENT
+from ..io.project.interactive.prompt_kinds import KINDS, SEGMENT
 from . import precompile, warmup
 from .connections import Connections
 from .layer_roles import CHANNELS, LEVEL, LayerRoles

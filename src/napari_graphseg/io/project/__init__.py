@@ -1,13 +1,14 @@
 """The project, which owns an image's annotation. docs/projects.md describes its commands and its file."""
 
-from .database import FORMAT_VERSION, SUFFIX
-from .excerpts import watch
-from .inferred import FrameIndex, Inferred
-from .marks import Mark
-from .masks import Mask
+from .interactive.marks import Mark
 from .project import Project, project_of
-from .records import Candidate, Certificate, Cut, ImageInfo, Record, Scene, Step, Traced, TracedTree
-from .tables import Change
+from .records.excerpts import watch
+from .records.image import Frame, ImageInfo, Scene
+from .records.inferred import FrameIndex, Inferred
+from .records.masks import Mask
+from .records.objects import Candidate, Certificate, Cut, Record, Step, Traced, TracedTree
+from .storage.database import FORMAT_VERSION, SUFFIX
+from .storage.tables import Change
 
 __all__ = [
     "FORMAT_VERSION",
@@ -16,6 +17,7 @@ __all__ = [
     "Certificate",
     "Change",
     "Cut",
+    "Frame",
     "FrameIndex",
     "ImageInfo",
     "Inferred",

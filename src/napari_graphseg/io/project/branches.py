@@ -12,9 +12,9 @@ from ...tracing.morphometry import Profile, branch_path, branches_of
 from ...tracing.tree import TYPES, Tree
 from ...tracing.tubes import densified
 from ..table import Cell, unit_of
-from .inferred import grouped
-from .masks import BLOCK
-from .store import Store
+from .reader import ProjectReader
+from .records.inferred import grouped
+from .records.masks import BLOCK
 from .tree_space import TreeSpace
 
 _KINDS = {code: name for name, code in TYPES.items()}
@@ -59,7 +59,7 @@ class BranchRow:
         return cells
 
 
-def branch_rows(project: Store, id: int | None) -> Iterator[BranchRow]:
+def branch_rows(project: ProjectReader, id: int | None) -> Iterator[BranchRow]:
     """Those of an object's trees or, for None, of the trees without one."""
     record, image = None if id is None else project.record(id), project.case.image.measurable()
     for number, stored in enumerate(project.loose_trees() if record is None else record.trees, 1):
@@ -93,17 +93,17 @@ def branch_rows(project: Store, id: int | None) -> Iterator[BranchRow]:
             )
 
 
-def profile_of(project: Store, stored: Tree, node: int) -> Profile:
+def profile_of(project: ProjectReader, stored: Tree, node: int) -> Profile:
     """Along the node's branch, with an entry for about every voxel."""
     path, values = _sampled(project, branch_path(stored, node))
     return Profile(path.steps.cumsum(), path.radii, values)
 
 
-def in_unit(project: Store, stored: Tree) -> Tree:
+def in_unit(project: ProjectReader, stored: Tree) -> Tree:
     return stored.scaled(project.case.image.measurable().voxel_size or 1)
 
 
-def _sampled(project: Store, stored: Tree) -> tuple[Tree, Array]:
+def _sampled(project: ProjectReader, stored: Tree) -> tuple[Tree, Array]:
     """The tree with a node in every voxel, and (n, channels) values there: NaN outside the image."""
     space = TreeSpace.of(project)
     dense = densified(space.placed(stored), space.spacing, space.shape)[0]

@@ -14,9 +14,8 @@ from ..image import Image
 from ..images import read_image
 from ..placement import placed_like
 from ..views import reshaped, view
-from .fingerprint import fingerprint, fingerprint_under, is_sampled
-from .masks import Mask
-from .records import Frame, ImageInfo, Scene
+from .records.image import Frame, ImageInfo, Scene, fingerprint, fingerprint_under, is_sampled
+from .records.masks import Mask
 
 
 class Case:
@@ -133,7 +132,9 @@ def stacked(images: Sequence[Image]) -> Image:
             raise InputError(f"{other.name} cannot be a channel of {first.name}, since their shapes differ.")
     names = tuple(name for image in images for name in _channel_names(image))
     files = tuple(file for image in images for file in image.files)
-    data = Frames(lambda time: [image.frame(time).pixels for image in images], first.time_points, first.spatial_shape)
+    data = LazyFrames(
+        lambda time: [image.frame(time).pixels for image in images], first.time_points, first.spatial_shape
+    )
     depth = min(len(image.coarser) for image in images)
     coarser = tuple(stacked([image.coarser[level] for image in images]) for level in range(depth))
     has_time = "T" in first.axes
@@ -151,7 +152,7 @@ def _channel_names(image: Image) -> Sequence[str]:
     return image.channel_names or [f"{stem} {number + 1}" for number in range(pixels.shape[-1])]
 
 
-class Frames:
+class LazyFrames:
     """A lazy array with the axes time, space and channels.
 
     `arrays` gives those of one time point, each of `shape` with or without a last axis of channels.

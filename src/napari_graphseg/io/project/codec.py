@@ -17,13 +17,14 @@ from ...prompts import Prompt
 from ...tracing.growth import TreeClicks
 from ...tracing.tree import Tree
 from ..classes import LabelClass
-from .excerpts import Excerpt
-from .inferred import Inferred
-from .marks import Mark, Reopened
-from .masks import Mask
-from .models import Learned, StoredModel
-from .proposals import Proposals
-from .records import Certificate, Cut, ImageInfo, Scene, Traced, TracedTree
+from .interactive.marks import Mark, Reopened
+from .records.excerpts import Excerpt
+from .records.image import ImageInfo, Scene
+from .records.inferred import Inferred
+from .records.masks import Mask
+from .records.models import Learned, StoredModel
+from .records.objects import Certificate, Cut, Traced, TracedTree
+from .records.proposals import Proposals
 
 SMALL_ARRAY = 16  # Values. Up to here an array of numbers is written out, as a click's or a box's is.
 _RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, LabelClass, Mark, Mask, Reopened, Scene

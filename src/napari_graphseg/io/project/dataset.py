@@ -23,12 +23,12 @@ from ..image import SPACE, Image
 from ..images import read_image
 from ..table import Row, write_table
 from ..views import view
+from .batch.replay import find_image
 from .case import read_channels, stacked
-from .chunks import clipped
+from .commands.base import PathLike
 from .project import Project
-from .records import Frame
-from .replay import find_image
-from .saving import PathLike
+from .records.image import Frame
+from .storage.chunks import clipped
 
 LAYOUTS = {"cellpose": "Cellpose", "stardist": "StarDist", "nnunet": "nnU-Net"}
 WHICH = ("done", "begun", "all")

@@ -16,10 +16,10 @@ from ..image import Image
 from ..images import stem_of, suffix_of
 from ..segmentation import Segment, Segmentation, empty_layer, export_format
 from ..swc import Swc, swc_in
-from .chunks import clipped
-from .masks import Mask, ids_in
-from .records import Frame
-from .store import Store
+from .reader import ProjectReader
+from .records.image import Frame
+from .records.masks import Mask, ids_in
+from .storage.chunks import clipped
 
 if TYPE_CHECKING:
     from ..table import Row
@@ -28,7 +28,7 @@ LARGEST_DENSE = 2**27  # voxels
 OVERLAY_SIDE = 2048  # pixels
 
 
-def segmentation_of(project: Store, sets: Sequence[int], by_class: bool, is_layered: bool) -> Segmentation:
+def segmentation_of(project: ProjectReader, sets: Sequence[int], by_class: bool, is_layered: bool) -> Segmentation:
     """Only the parts that hold objects take memory or time. Unless it `is_layered`, a higher set covers a lower."""
     image, names, values = project.case.image, project.names(), project.class_values()
     classes = {own.value: own for own in project.classes}
@@ -53,7 +53,7 @@ def segmentation_of(project: Store, sets: Sequence[int], by_class: bool, is_laye
     return Segmentation(tuple(layers), tuple(segments), tuple(project.label_sets[group[0]] for group in groups))
 
 
-def files_for(project: Store, path: Path, sets: Sequence[int]) -> dict[Path, list[int]]:
+def files_for(project: ProjectReader, path: Path, sets: Sequence[int]) -> dict[Path, list[int]]:
     """The sets that go to each file, by id. Unless the format holds them all, each further one is named after it."""
     if export_format(path).holds_layers:
         return {path: list(sets)}
@@ -65,7 +65,7 @@ def files_for(project: Store, path: Path, sets: Sequence[int]) -> dict[Path, lis
     return files
 
 
-def rows_of(project: Store, id: int, shape: bool = True) -> Iterator["Row"]:
+def rows_of(project: ProjectReader, id: int, shape: bool = True) -> Iterator["Row"]:
     """An object's row for each frame that it lies in. Without `shape`, those columns are left out."""
     record, case = project.record(id), project.case
     label_class = next((own.name for own in project.classes if own.value == record.label_class), "")
@@ -95,7 +95,7 @@ def rows_of(project: Store, id: int, shape: bool = True) -> Iterator["Row"]:
         yield row
 
 
-def facts_of(project: Store, row: "Row") -> dict[str, Any]:
+def facts_of(project: ProjectReader, row: "Row") -> dict[str, Any]:
     """The row's cells, and the certificates of its frame."""
     frame = project.image.frame_at(row.time or 0)
     account = project.account(project.record(row.id), frame)
@@ -103,12 +103,12 @@ def facts_of(project: Store, row: "Row") -> dict[str, Any]:
     return row.cells() | {"edited": account.is_edited, "certificates": certificates}
 
 
-def swc_of(project: Store) -> Swc:
+def swc_of(project: ProjectReader) -> Swc:
     image = project.case.image.measurable()
     return swc_in([tree for _, tree in project.trees()], image.voxel_size, image.unit)
 
 
-def fullest_plane(project: Store) -> tuple[Array, Array]:
+def fullest_plane(project: ProjectReader) -> tuple[Array, Array]:
     """The mean of the channels, and the labels, on the plane with the most labels; of a large plane, a part."""
     counts: Counter[tuple[Frame, tuple[int, ...]]] = Counter()
     spots = {}
@@ -132,7 +132,7 @@ def fullest_plane(project: Store) -> tuple[Array, Array]:
     return np.atleast_3d(np.asarray(pixels[key])).mean(axis=2), labels
 
 
-def _class_lookup(project: Store, sets: Sequence[int]) -> tuple[Array, Array]:
+def _class_lookup(project: ProjectReader, sets: Sequence[int]) -> tuple[Array, Array]:
     """The ids in rising order after 0, and the value of each one's class."""
     values = project.class_values()
     if bare := [id for id, value in values.items() if not value and project.set_of(id) in sets]:

@@ -10,8 +10,8 @@ from platformdirs import user_data_path
 
 from ...errors import InputError
 from ..images import stem_of
-from .database import SUFFIX
-from .records import ImageInfo
+from .records.image import ImageInfo
+from .storage.database import SUFFIX
 
 MOST_FOLDERS = 200  # That are searched for a batch's results, in the image's folder and in its parent.
 

@@ -23,28 +23,30 @@ from ..image import SPACE, Image
 from ..images import read_image, reader_of
 from ..segmentation import check_export, export_format, write_segmentation
 from ..tracks import write_tracks
-from . import export, levels, places
-from .database import SUFFIX, Database
-from .excerpts import watch
-from .finding import find_all
-from .following import Series
-from .records import Candidate, Frame, ImageInfo, Traced, TracedTree
-from .store import image_document
+from . import export, places
+from .commands import levels
+from .learning.finding import find_all
+from .reader import image_document
+from .records.excerpts import watch
+from .records.image import Frame, ImageInfo
+from .records.objects import Candidate, Traced, TracedTree
+from .storage.database import SUFFIX, Database
+from .tracking.series import Series
 
 if TYPE_CHECKING:
     from ...learning import Model
     from ..table import Row
 
 from .case import as_annotated, with_values_of
-from .cell_tracking import tracker_for
-from .masks import Mask
-from .models import digest_of_model, unpacked
-from .proofreading import ProofreadingCommands
-from .proposal_commands import ProposalCommands
+from .commands.base import PathLike
+from .commands.proofreading import ProofreadingCommands
+from .commands.proposals import ProposalCommands
+from .commands.track_files import TrackFiles
+from .commands.trees import TreeCommands
+from .records.masks import Mask
+from .records.models import digest_of_model, unpacked
 from .review import ReviewItem, ReviewQueue
-from .saving import PathLike
-from .track_files import TrackFiles
-from .tree_commands import TreeCommands
+from .tracking.cells import tracker_for
 from .tree_space import TreeSpace
 
 REPORTED_ROWS = 50  # Objects that are measured between two reports of progress.
@@ -242,7 +244,7 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
         The examples are the objects that a person made, corrected or reviewed, here and in the latest other images of
         the folder. The class's new objects are solved with the model.
         """
-        from .learning import Survey  # It opens other projects.
+        from .learning.survey import Survey  # It opens other projects.
 
         self.history.catch_up()
         with Survey(self, value := self.find_class(label_class), monitor or Monitor()) as survey:

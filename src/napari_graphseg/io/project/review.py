@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...result import LIKELY_GOOD
-from .records import Frame
-from .store import Store
-from .tables import Change
+from .reader import ProjectReader
+from .records.image import Frame
+from .storage.tables import Change
 
 
 class ReviewItem(NamedTuple):
@@ -29,7 +29,7 @@ class ReviewQueue:
     Each object is read once. To keep a queue while the project changes, add `update` to the project's listeners.
     """
 
-    def __init__(self, project: Store) -> None:
+    def __init__(self, project: ProjectReader) -> None:
         self.project = project
         self._items: dict[int, list[ReviewItem]] = {}
 

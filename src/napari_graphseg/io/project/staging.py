@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from ...errors import InputError
 from .project import Project
-from .tables import Change
+from .storage.tables import Change
 
 T = TypeVar("T")
 BLOCKS_AT_ONCE = 48

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...grid import Array
 from ...tracing.tree import Tree
-from .masks import Mask
-from .store import Store
+from .reader import ProjectReader
+from .records.masks import Mask
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class TreeSpace:
     coarseness: Array
 
     @classmethod
-    def of(cls, project: Store) -> "TreeSpace":
+    def of(cls, project: ProjectReader) -> "TreeSpace":
         """Only a coarser level needs the image."""
         info = project.image
         full = project.case.image.spatial_shape if info.level else info.shape
@@ -42,7 +42,7 @@ class TreeSpace:
 
 
 def shared_out(
-    project: Store, trees: Iterable[Tree], frame: tuple[int, ...], first: Mask, second: Mask
+    project: ProjectReader, trees: Iterable[Tree], frame: tuple[int, ...], first: Mask, second: Mask
 ) -> tuple[tuple[Tree, ...], tuple[Tree, ...]]:
     """What lies of an object's trees in each of two parts of its mask. Those of other frames go with the first."""
     shares: tuple[list[Tree], list[Tree]] = [], []

@@ -26,10 +26,10 @@ from ..atomic import atomic, check_not_source
 from ..image import Image
 from ..images import read_image
 from ..labels import check_destination, default_labels_suffix, write_labels
+from ..project.batch.planning import chosen_time
 from ..project.export import OVERLAY_SIDE
-from ..project.fingerprint import fingerprint
-from ..project.planning import chosen_time
-from ..project.records import VERSION
+from ..project.records.image import fingerprint
+from ..project.records.objects import VERSION
 from ..stages import Stage, Stages
 from ..views import view
 from .pyramid import Pyramid

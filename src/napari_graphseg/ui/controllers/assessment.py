@@ -2,7 +2,7 @@
 
 from psygnal import Signal
 
-from ...io.project.assessment import MOST_EXAMPLES, Assessment, assess, unusual_size
+from ...io.project.interactive.assessment import MOST_EXAMPLES, Assessment, assess, unusual_size
 from ...result import LIKELY_GOOD
 from ..layers.navigation import axes_on_show
 from ..status import count, short_number

@@ -12,10 +12,9 @@ from napari.utils import CyclicLabelColormap
 from ...errors import InputError
 from ...grid import extent, whole_region
 from ...io.image import Frame as Pixels
-from ...io.project import Change, FrameIndex, Mask
-from ...io.project.cosegmenting import ACCEPTING, Found, Hints, accept_common, search
-from ...io.project.following import Series
-from ...io.project.records import Frame
+from ...io.project import Change, Frame, FrameIndex, Mask
+from ...io.project.interactive.cosegmenting import ACCEPTING, CommonObject, Hints, accept_common, search
+from ...io.project.tracking.series import Series
 from .. import precompile, warmup
 from ..layers.canvases import blank
 from ..layers.file_metadata import import_file_geometry
@@ -48,7 +47,7 @@ class _Overlay:
     """The layer over one image, what was found on its frames, and the object that this became."""
 
     layer: Labels
-    found: dict[Picture, Found]
+    found: dict[Picture, CommonObject]
     id: int | None = None
     is_painted: bool = False  # It is then never removed.
 
@@ -100,7 +99,7 @@ class CosegmentController(Background):
             Picture(source, at.frame, at.name, (id, at.frame)) for at in map(series.frame_index, range(series.length))
         ]
 
-    def results(self) -> dict[Hashable, Found]:
+    def results(self) -> dict[Hashable, CommonObject]:
         """By the key of their picture, while their layers are there."""
         shown = (overlay for overlay in self._overlays.values() if overlay.layer in self._viewer.layers)
         return {picture.key: found for overlay in shown for picture, found in overlay.found.items()}
@@ -183,11 +182,11 @@ class CosegmentController(Background):
         fits = next(iter(overlay.found)).source.roles == source.roles and overlay.layer.data.shape == source.shape
         return overlay if fits and overlay.layer in self._viewer.layers else None
 
-    def _on_found(self, pictures: list[Picture], arrays: list[object], results: list[Found]) -> None:
+    def _on_found(self, pictures: list[Picture], arrays: list[object], results: list[CommonObject]) -> None:
         layers = [layer for picture in pictures for layer in picture.source.layers]
         if any(x not in self._viewer.layers or x.data is not data for x, data in zip(layers, arrays, strict=True)):
             raise InputError("An image was changed or removed meanwhile, so nothing is shown. Press Find again.")
-        by_image: dict[Image, dict[Picture, Found]] = {}
+        by_image: dict[Image, dict[Picture, CommonObject]] = {}
         for picture, found in zip(pictures, results, strict=True):
             by_image.setdefault(picture.source.image, {})[picture] = found
         self._clear()
@@ -195,7 +194,7 @@ class CosegmentController(Background):
             self._turns.add(partial(self._add, own))
         self._turns.add(partial(self._finish, pictures, sum(found.had_hint for found in results)))
 
-    def _add(self, found: dict[Picture, Found]) -> None:
+    def _add(self, found: dict[Picture, CommonObject]) -> None:
         source = next(iter(found)).source
         if self._is_closed or source.image not in self._viewer.layers:
             return

@@ -11,8 +11,8 @@ from psygnal import Signal
 from ...errors import InputError
 from ...io.atomic import check_not_source
 from ...io.project import Change, Project
-from ...io.project.learning import LEAST_OBJECTS, Carried, Survey
-from ...io.project.models import Learned
+from ...io.project.learning.survey import LEAST_OBJECTS, Carried, Survey
+from ...io.project.records.models import Learned
 from ...monitor import Monitor
 from ...result import Result
 from .. import precompile, warmup

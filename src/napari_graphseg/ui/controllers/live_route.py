@@ -9,8 +9,8 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array
-from ...io.project.prompt_kinds import TRACE_CLICK
-from ...io.project.records import Frame
+from ...io.project import Frame
+from ...io.project.interactive.prompt_kinds import TRACE_CLICK
 from ...monitor import Monitor
 from ..layers.figures import LIVE, Figure, path_figure
 from ..tools import Tools

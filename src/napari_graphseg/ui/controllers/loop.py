@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from ...errors import InputError
 from ...io.project import Change, Mark, Project
-from ...io.project.marks import latest_frame
-from ...io.project.prompt_kinds import KIND_OF
-from ...io.project.solving import Answer
-from ...io.project.tracing import TreeAnswer
+from ...io.project.interactive.marks import latest_frame
+from ...io.project.interactive.prompt_kinds import KIND_OF
+from ...io.project.interactive.segmenting import Answer
+from ...io.project.interactive.tracing import TreeAnswer
 from ...monitor import Monitor, Progress
 from ...result import Result
 from .. import warmup

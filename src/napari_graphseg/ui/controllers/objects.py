@@ -11,9 +11,8 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array, corners, extent
-from ...io.project import Change, Mask
+from ...io.project import Change, Frame, Mask
 from ...io.project.export import rows_of
-from ...io.project.records import Frame
 from ...io.project.review import ReviewItem, ReviewQueue
 from ...io.prompt_shapes import rasterise
 from ..layers.geometry import viewer_to_image

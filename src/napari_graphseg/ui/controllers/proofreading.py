@@ -9,9 +9,8 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array, corners, enclosing, extent
-from ...io.project import Mask, Project
-from ...io.project.proofreading import Findings, Suspected
-from ...io.project.records import Frame
+from ...io.project import Frame, Mask, Project
+from ...io.project.commands.proofreading import Findings, Suspected
 from .. import precompile, warmup
 from ..layers.axes import Role
 from ..layers.figures import Figure, Style, path_figure

@@ -8,12 +8,12 @@ import numpy as np
 from ...errors import InputError
 from ...grid import Array, Region, whole_region
 from ...io.project import Change, Project
-from ...io.project.finding import MOST_VOXELS, find_all, fitted
-from ...io.project.gestures import surely_begins_another
-from ...io.project.learning import Survey
-from ...io.project.models import Learned
-from ...io.project.prompt_kinds import BOX, SEGMENT
-from ...io.project.proposals import Proposals
+from ...io.project.interactive.gestures import surely_begins_another
+from ...io.project.interactive.prompt_kinds import BOX, SEGMENT
+from ...io.project.learning.finding import MOST_VOXELS, find_all, fitted
+from ...io.project.learning.survey import Survey
+from ...io.project.records.models import Learned
+from ...io.project.records.proposals import Proposals
 from ...monitor import Monitor
 from .. import precompile, warmup
 from ..layers.navigation import frame_on_show, region_on_show

@@ -11,12 +11,12 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import corners, extent
-from ...io.project import Change, Mark, Project, gestures
-from ...io.project.marks import latest_frame
-from ...io.project.prompt_kinds import BOX, ERASING_LASSO, KINDS, SEGMENT, Options
-from ...io.project.records import Frame
-from ...io.project.reopening import reopen
-from ...io.project.solving import Answer, Request, Solver, footprint, interpret
+from ...io.project import Change, Frame, Mark, Project
+from ...io.project.interactive import gestures
+from ...io.project.interactive.marks import latest_frame
+from ...io.project.interactive.prompt_kinds import BOX, ERASING_LASSO, KINDS, SEGMENT, Options
+from ...io.project.interactive.reopening import reopen
+from ...io.project.interactive.segmenting import Answer, Request, Solver, footprint, interpret
 from ...monitor import Monitor, Progress
 from ...prompts import Outline, Template
 from ...result import Doubt, Result

@@ -13,11 +13,10 @@ from scipy.spatial import KDTree
 
 from ...errors import InputError
 from ...grid import Array
-from ...io.project import Mark, Project
-from ...io.project.marks import latest_frame
-from ...io.project.prompt_kinds import ARBOR_CLICKS, MEND_CLICKS, PRUNE_DOUBTFUL_CLICKS, TRACE, PromptKind
-from ...io.project.records import Frame
-from ...io.project.tracing import DOUBTFUL, TreeAnswer, TreeSolver, clicks_of
+from ...io.project import Frame, Mark, Project
+from ...io.project.interactive.marks import latest_frame
+from ...io.project.interactive.prompt_kinds import ARBOR_CLICKS, MEND_CLICKS, PRUNE_DOUBTFUL_CLICKS, TRACE, PromptKind
+from ...io.project.interactive.tracing import DOUBTFUL, TreeAnswer, TreeSolver, clicks_of
 from ...io.swc_placing import Coordinates
 from ...monitor import Monitor
 from ...result import Result

@@ -12,8 +12,9 @@ from psygnal import Signal
 from ...errors import InputError
 from ...grid import Array
 from ...io.project import Change, FrameIndex, Project
-from ...io.project.cell_tracking import CellTracker, tracker_for
-from ...io.project.following import TRACKING, Advance, Series, Tracked, Tracker
+from ...io.project.tracking.cells import CellTracker, tracker_for
+from ...io.project.tracking.series import Series
+from ...io.project.tracking.shapes import TRACKING, FrameUpdate, Tracker, TrackingLog
 from ...monitor import Monitor
 from .. import precompile, warmup
 from ..layers.axes import Role
@@ -47,7 +48,7 @@ class TrackingController(Background):
         self.layer: Labels | None = None
         self.doubts: list[tuple[FrameIndex, float]] = []
         self._viewer = workspace.viewer
-        self._tracked: Tracked | None = None
+        self._tracked: TrackingLog | None = None
         self._tracker: Tracker | None = None
         self._monitor = Monitor()
         self._is_writing = False
@@ -147,7 +148,7 @@ class TrackingController(Background):
             f"If it is wrong, correct it and press {FOLLOW_KEY}. {DOUBT_KEY} goes on."
         )
 
-    def _ask(self, tracker: Tracker, advances: Iterator[Advance], share: float) -> None:
+    def _ask(self, tracker: Tracker, advances: Iterator[FrameUpdate], share: float) -> None:
         ndim = len(tracker.project.image.shape) if tracker.series.start.axis is None else 2
         is_of_cells = isinstance(tracker, CellTracker)
         stage = warmup.stage(precompile.track, ndim) if is_of_cells else warmup.stage(precompile.segment, ndim, "auto")
@@ -155,7 +156,7 @@ class TrackingController(Background):
         words = "Tracking the cells…" if is_of_cells else f"Tracking {count(len(tracker.ids), 'object')}…"
         self._run(words, work, partial(self._on_advance, tracker, advances), share)
 
-    def _on_advance(self, tracker: Tracker, advances: Iterator[Advance], advance: Advance | None) -> None:
+    def _on_advance(self, tracker: Tracker, advances: Iterator[FrameUpdate], advance: FrameUpdate | None) -> None:
         series = tracker.series
         if advance is None:
             self._end()
@@ -202,7 +203,7 @@ class TrackingController(Background):
         if change is None or shown is None or (not self._is_writing and shown.project.history.next_redo):
             self.cancel()  # Another project, or an undo.
         if change is None or change.is_foreign or self._tracked is None:
-            self._tracked = None if shown is None else Tracked(shown.project)
+            self._tracked = None if shown is None else TrackingLog(shown.project)
         elif change.touches("inferred/"):
             self._tracked.update(change)
         else:

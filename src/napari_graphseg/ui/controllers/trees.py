@@ -8,10 +8,9 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array
-from ...io.project import Change
-from ...io.project.prompt_kinds import PRUNE_CLICKS, Tool
-from ...io.project.records import Frame
-from ...io.project.tree_commands import Spot
+from ...io.project import Change, Frame
+from ...io.project.commands.trees import Spot
+from ...io.project.interactive.prompt_kinds import PRUNE_CLICKS, Tool
 from ...io.project.tree_space import TreeSpace
 from ...monitor import Monitor
 from ...tracing.editing import branch_nodes

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...grid import Array, Region, corners, enclosing, extent, region_around, within
-from ...io.project.records import Frame
+from ...io.project import Frame
 from ...result import Doubt
 from ..layers.axes import Role
 from ..layers.navigation import show_voxel

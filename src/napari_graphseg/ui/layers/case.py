@@ -13,7 +13,7 @@ from napari import layers
 from ...errors import InputError
 from ...io.image import SPACE, Image
 from ...io.project import FrameIndex, ImageInfo, Scene
-from ...io.project.case import Frames
+from ...io.project.case import LazyFrames
 from .placing import CHANNEL, FILE, levels_shown, placed
 from .source import FrameView, Source
 
@@ -108,7 +108,7 @@ def _level(source: Source, whole: Image, channels: list[Channels]) -> Image:
         frame_index = FrameIndex(tuple(map(int, np.unravel_index(time, frames))) if frames else ())
         return [view.on(frame_index) for view in views]
 
-    data, has_time = Frames(arrays, math.prod(frames), source.spatial_shape), "T" in whole.axes
+    data, has_time = LazyFrames(arrays, math.prod(frames), source.spatial_shape), "T" in whole.axes
     axes = f"{'T' if has_time else ''}{whole.spatial_axes}C"
     level = whole
     if 0 < source.level <= len(whole.coarser):

@@ -7,7 +7,7 @@ import numpy as np
 from napari.components import ViewerModel
 
 from ...grid import Array
-from ...io.project.records import Frame
+from ...io.project import Frame
 from ...tracing.tree import Tree
 from .axes import Role
 from .geometry import affine_of, unit_factors, viewer_to_image

@@ -4,8 +4,7 @@ import numpy as np
 from napari.components import ViewerModel
 
 from ...grid import Array, Region, region_around
-from ...io.project import FrameIndex
-from ...io.project.records import Frame
+from ...io.project import Frame, FrameIndex
 from .axes import Role
 from .geometry import look_at, slide_to, viewer_to_image
 from .source import Source

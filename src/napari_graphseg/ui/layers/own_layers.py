@@ -11,7 +11,14 @@ from napari.layers import Image, Labels, Layer, Points, Shapes, Vectors
 from napari.utils import CyclicLabelColormap
 
 from ...grid import Array
-from ...io.project.prompt_kinds import BACKGROUND_COLOUR, BOXES, CORRECTIONS, OBJECT_COLOUR, STROKES, PromptKind
+from ...io.project.interactive.prompt_kinds import (
+    BACKGROUND_COLOUR,
+    BOXES,
+    CORRECTIONS,
+    OBJECT_COLOUR,
+    STROKES,
+    PromptKind,
+)
 from .axes import Role
 from .canvases import LARGEST_DENSE, blank
 from .geometry import placement

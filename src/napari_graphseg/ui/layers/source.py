@@ -10,8 +10,7 @@ from napari.layers import Image
 
 from ...errors import InputError
 from ...grid import Array, Region, Sliceable
-from ...io.project import FrameIndex
-from ...io.project.records import Frame
+from ...io.project import Frame, FrameIndex
 from .axes import Role
 from .geometry import affine_of, coincide, unit_factors
 

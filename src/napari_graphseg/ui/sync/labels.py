@@ -13,11 +13,10 @@ from napari.utils.colormaps.standardize_color import transform_color
 
 from ...errors import InputError
 from ...grid import Array, Region
-from ...io.project import Change, Project
-from ...io.project.chunks import clipped
-from ...io.project.masks import BLOCK, block_at, blocks_over
-from ...io.project.records import Frame
-from ...io.project.tables import Place
+from ...io.project import Change, Frame, Project
+from ...io.project.records.masks import BLOCK, block_at, blocks_over
+from ...io.project.storage.chunks import clipped
+from ...io.project.storage.tables import Place
 from ..connections import Connections
 from ..layers.axes import Role
 from ..layers.source import Source

@@ -14,8 +14,8 @@ from psygnal import Signal
 from ...errors import InputError
 from ...grid import Array
 from ...io.project import Change, Mark, Project
-from ...io.project.marks import ENCLOSING
-from ...io.project.prompt_kinds import KINDS, KNOWN_SLICES, SEGMENT, TRACE
+from ...io.project.interactive.marks import ENCLOSING
+from ...io.project.interactive.prompt_kinds import KINDS, KNOWN_SLICES, SEGMENT, TRACE
 from ..layers.axes import Role
 from ..layers.geometry import layer_to_image
 from ..layers.navigation import place_on_show

@@ -10,7 +10,7 @@ from napari.layers import Layer
 from napari.utils.colormaps.standardize_color import transform_color
 
 from ...grid import Array
-from ...io.project.prompt_kinds import KINDS, OBJECT_CLICKS
+from ...io.project.interactive.prompt_kinds import KINDS, OBJECT_CLICKS
 from ..connections import Connections
 from ..layers.canvases import voxels_painted
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from ...errors import InputError
-from ...io.project.cosegmenting import Found
+from ...io.project.interactive.cosegmenting import CommonObject
 from ...series.methods import COSEGMENTATION
 from ..controllers.cosegment import SCORED, Picture
 from ..layers.navigation import frame_on_show
@@ -78,7 +78,7 @@ class CosegmentPanel:
         (left_out.discard if is_ticked else left_out.add)(self._pictures[index].key)
 
 
-def _line(picture: Picture, found: Found | None) -> str:
+def _line(picture: Picture, found: CommonObject | None) -> str:
     if found is None:
         return picture.name
     gap = "no bound" if found.certificate.relative_gap is None else f"gap {found.certificate.relative_gap:.1%}"

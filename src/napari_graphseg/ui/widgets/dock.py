@@ -12,7 +12,7 @@ from qtpy.QtCore import QPointF
 from qtpy.QtWidgets import QDockWidget, QLayout, QOpenGLWidget, QScrollArea, QWidget
 
 from ...errors import InputError
-from ...io.project.prompt_kinds import KIND_OF, SEGMENT, TRACE
+from ...io.project.interactive.prompt_kinds import KIND_OF, SEGMENT, TRACE
 from .. import status as keys
 from ..connections import Connections
 from ..layers.own_layers import Use, is_own

@@ -4,7 +4,7 @@ from functools import partial
 
 from magicgui.widgets import Label, PushButton, SpinBox
 
-from ...io.project.prompt_kinds import ERASING_LASSO, KIND_OF, SEGMENT, Tool
+from ...io.project.interactive.prompt_kinds import ERASING_LASSO, KIND_OF, SEGMENT, Tool
 from .. import status as keys
 from ..layers.own_layers import Use
 from ..session import Session

@@ -14,8 +14,8 @@ from qtpy.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 from ...errors import InputError
 from ...grid import Array
 from ...io.project import Mark
-from ...io.project.marks import ENCLOSING
-from ...io.project.prompt_kinds import BOX, KINDS
+from ...io.project.interactive.marks import ENCLOSING
+from ...io.project.interactive.prompt_kinds import BOX, KINDS
 from ...monitor import Monitor
 from ..connections import Connections
 from ..layers.axes import Role

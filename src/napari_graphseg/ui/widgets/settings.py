@@ -6,7 +6,7 @@ from typing import Any
 
 from magicgui.widgets import FloatSpinBox, PushButton, SpinBox
 
-from ...io.project.prompt_kinds import CONNECT, STAR, Tool
+from ...io.project.interactive.prompt_kinds import CONNECT, STAR, Tool
 from ...prompts import MAX_WIDTH
 from ...settings import METHODS, Settings
 from ..controllers.segment import SegmentController

@@ -5,7 +5,7 @@ from functools import partial
 from magicgui.widgets import PushButton
 from qtpy.QtCore import Qt
 
-from ...io.project.prompt_kinds import KIND_OF, TRACE, Tool
+from ...io.project.interactive.prompt_kinds import KIND_OF, TRACE, Tool
 from ...io.swc_placing import Coordinates
 from .. import status as keys
 from ..session import Session

@@ -5,8 +5,8 @@ from functools import partial
 
 from ...errors import InputError
 from ...io.project import FrameIndex
-from ...io.project.cell_tracking import CELLS, DESCENDANTS, SHAPES
-from ...io.project.prompt_kinds import BOX
+from ...io.project.interactive.prompt_kinds import BOX
+from ...io.project.tracking.cells import CELLS, DESCENDANTS, SHAPES
 from ...tracking.lineage import SCOPE
 from ..layers.axes import Role
 from ..session import Session

@@ -1,0 +1,380 @@
+"""A project's lineage: who divided from whom, the commands that correct it, and what those tell the next run.
+
+Its documents, under `lineage/`:
+
+| Key | Holds |
+|---|---|
+| `mother/ID` | The mother's id, and whether a person said so. |
+| `link/ID/FRAME/EVENT` | The probability of a link that is in doubt. |
+| `confirmed/ID/FRAME` | That a correction rests on this mask under this id. |
+| `end/ID/FRAME` | That a person ended the cell here. |
+| `absent/SET/FRAME` | The voxels of deleted cells. |
+| `gap/SET/FRAME` | The gap of the window that decided the frame, until the lineage is corrected. |
+| `begun` | That the project has a lineage. |
+"""
+
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ....errors import InputError
+from ...lineage import Lineage, centres_in
+from ..reader import mother_key
+from ..records.image import Frame
+from ..records.inferred import TRACKED
+from ..records.masks import Mask
+from ..records.objects import Record
+from ..storage.tables import frame_key
+from .objects import ObjectCommands, _listed
+
+SURE = 0.95  # A link that is at least this likely is not kept for review.
+# The keys of what is known of an object in one frame go on with its id and the frame.
+_BY_FRAME = ("lineage/link", "lineage/confirmed", "lineage/end", "inferred", "reviewed", "estimate")
+
+
+class DoubtfulLink(NamedTuple):
+    """How a cell came into a frame ("move", "division" or "start"), or that it has its "end" there."""
+
+    probability: float
+    id: int
+    frame: Frame
+    event: str
+
+
+class LineageCommands(ObjectCommands):
+    """A part of `Project`. A correction takes effect at once, and `track` keeps it from then on."""
+
+    # Reading
+
+    @property
+    def has_lineage(self) -> bool:
+        return self._tables.first("lineage/begun") is not None
+
+    def lineage(self, label_set: str | int = 0) -> Lineage:
+        """The time points of each object of a set, and who divided from whom."""
+        query = "SELECT DISTINCT id, frame FROM holdings JOIN chunks ON chunk = number WHERE label_set = ?"
+        rows, times = self._database.read(query, self.find_set(label_set)), defaultdict[int, list[int]](list)
+        time_of = {frame: self.image.time_of(tuple(json.loads(frame))) for frame in {frame for _, frame in rows}}
+        for id, time in sorted((id, time_of[frame]) for id, frame in rows):
+            times[id].append(time)
+        pairs = ((id, mother) for id, (mother, _) in self._mothers().items() if id in times and mother in times)
+        return Lineage(dict(times), {id: mother for id, mother in pairs if times[mother][-1] < times[id][0]})
+
+    def daughters_of(self, id: int) -> list[int]:
+        return sorted(own for own in self._daughters(id) if self.mother_of(own))
+
+    def doubtful_links(self, label_set: str | int = 0) -> list[DoubtfulLink]:
+        """Those that nobody has confirmed or corrected, the least likely first."""
+        links, lineage = [], self.lineage(label_set)
+        for key, text in self._tables.texts("lineage/link/").items():
+            id, frame, event = key.split("/")[2:]
+            link = DoubtfulLink(json.loads(text), int(id), tuple(json.loads(frame)), event)
+            times, time = lineage.times.get(link.id, ()), self.image.time_of(link.frame)
+            holds = {"move": times[1:], "end": times[-1:], "start": times[:1]}
+            if time in holds.get(event, times[:1] if link.id in lineage.parents else ()):
+                links.append(link)
+        return sorted(links)
+
+    def lineage_gap(self, label_set: str | int = 0) -> float | None:
+        """The largest gap of any tracked frame, in nats, as `Tracks.gap`. None if it was corrected since."""
+        return max(
+            map(json.loads, self._tables.texts(f"lineage/gap/{self.find_set(label_set)}/").values()), default=None
+        )
+
+    def confirmed_parents(self) -> dict[int, int]:
+        return {id: mother for id, (mother, is_confirmed) in self._mothers().items() if is_confirmed}
+
+    def is_marked(self, kind: str, id: int, frame: Frame) -> bool:
+        """Whether the cell is "confirmed" in this frame, or was given its "end" there."""
+        return self._tables.load(_key(kind, id, frame)) is not None
+
+    def absent(self, frame: Frame, label_set: int) -> Mask:
+        """Where cells were deleted."""
+        return self._tables.load(_key("absent", label_set, frame)) or Mask()
+
+    # Corrections
+
+    def divide(self, daughters: Sequence[int], frame: Frame | int, mother: int | None = None) -> list[int]:
+        """Say that two cells of this frame are newly born of one, and return their ids.
+
+        One that was there before gets a fresh id from here on.
+
+        Args:
+            mother: by default, whichever of the two was in the frame before, or else the nearest cell of that frame.
+        """
+        with self.transaction("mark a division"):
+            at = self._frame(frame)
+            if len(set(daughters)) != 2:
+                raise InputError("It takes two daughters to mark a division.")
+            self._check_cells(at, *daughters)
+            mother = self._likely_mother(daughters, at) if mother is None else mother
+            last = self._frame_before(mother, at)
+            self._check_one_set(mother, *daughters)
+            continuing = [id for id in dict.fromkeys((*daughters, mother)) if self.frames_of(id)[0] < at]
+            heirs = dict(zip(continuing, itertools.count(self.next_id), strict=False))
+            self._hand_over(heirs, lambda own: own >= at)
+            born = [heirs.get(id, id) for id in daughters]
+            self._confirm_division(mother, last, dict.fromkeys(born, at))
+            self._note_correction(mother)
+        return born
+
+    def join_tracks(self, id: int, other: int, frame: Frame | int) -> None:
+        """Say that `other`, from this frame on, is the cell `id` of earlier frames.
+
+        What `id` had from here on gets a fresh id.
+        """
+        with self.transaction(f"join cells {id} and {other}"):
+            self._check_cells(at := self._frame(frame), other)
+            self._check_one_set(id, other)
+            if id == other:
+                raise InputError(f"Those are both cell {id} already.")
+            last = self._frame_before(id, at)
+            self._hand_over({other: id, id: self.next_id}, lambda own: own >= at)
+            self._confirm_move(id, last, at)
+            self._note_correction(id)
+
+    def swap_tracks(self, id: int, other: int, frame: Frame | int) -> None:
+        """Exchange two cells of this frame, from here on and with their daughters."""
+        with self.transaction(f"swap cells {id} and {other}"):
+            self._check_cells(at := self._frame(frame), id, other)
+            self._check_one_set(id, other)
+            if id == other:
+                raise InputError("It takes two cells to swap.")
+            self._hand_over({id: other, other: id}, lambda own: own >= at)
+            for cell in (id, other):
+                self._confirm_arrival(cell, at)
+            self._note_correction(id)
+
+    def end_track(self, id: int, frame: Frame | int) -> int | None:
+        """Say that this is the cell's last frame, and that it does not divide.
+
+        Returns the fresh id of what it had in later frames, if anything.
+        """
+        with self.transaction(f"end cell {id}"):
+            self._check_cells(at := self._frame(frame), id)
+            later, heir = [own for own in self.frames_of(id) if own > at], self.next_id
+            if later:
+                self._hand_over({id: heir}, lambda own: own > at)
+            self._confirm_end(id, at)
+            self._note_correction(id)
+        return heir if later else None
+
+    def delete_from(self, ids: int | Iterable[int], frame: Frame | int, onwards: bool = False) -> None:
+        """Delete objects in one frame or, with `onwards`, from there on. Tracking finds no cell there again."""
+        with self.transaction(f"delete {'from here on' if onwards else 'in one frame'}"):
+            at = self._frame(frame)
+            for id in _listed(ids):
+                self._check_cells(at, id)
+                self._check_not_reopened(id)
+                self._note_correction(id)
+                label_set, masks = self.set_of(id) or 0, self.masks(id, None if onwards else at)
+                for own in (own for own in masks if own >= at):
+                    self._reject(own, label_set, masks[own])
+                    self._chunks(label_set).fill(own, masks[own], 0)
+                    self._tables.clear([key for kind in _BY_FRAME for key in self._keys(kind, id, own)])
+                if id not in self:
+                    self._forget(id)
+                elif onwards:
+                    self._confirm_end(id, self.frames_of(id)[-1])
+
+    def confirm_link(self, link: DoubtfulLink) -> None:
+        """Say that it is right, so that tracking keeps it."""
+        with self.transaction(f"confirm the {link.event} of cell {link.id}"):
+            self._check_cells(link.frame, link.id)
+            if link.event == "end":
+                self._confirm_end(link.id, link.frame)
+            else:
+                self._confirm_arrival(link.id, link.frame)
+
+    def delete(self, ids: int | Iterable[int]) -> None:
+        """From every frame. The ids are not used again, and tracking does not find deleted cells again."""
+        with self.transaction():
+            chosen = _listed(ids)
+            for id in filter(self.__contains__, chosen if self.has_lineage else ()):
+                if any(origin.method == TRACKED for origin in self.inferred(id).values()):
+                    for frame, mask in self.masks(id).items():
+                        self._reject(frame, self.set_of(id) or 0, mask)
+                    self._note_correction(id)
+            super().delete(chosen)
+
+    def merge(self, ids: Sequence[int]) -> None:
+        """The first object takes the others' voxels, steps, trees and daughters, and the earliest one's mother."""
+        with self.transaction():
+            cells = [id for id in ids if id in self] if self.has_lineage else []
+            by_birth = sorted(cells, key=lambda id: self.frames_of(id)[0])
+            descents = [self._tables.load(mother_key(id)) for id in by_birth]
+            daughters = {id: own for cell in cells for id, own in self._daughters(cell).items() if id not in ids}
+            ends = [(id, self.frames_of(id)[0], self.frames_of(id)[-1]) for id in cells]
+            super().merge(ids)
+            if cells:
+                self._tables.store(
+                    mother_key(ids[0]), next((own for own in descents if own and own[0] not in ids), None)
+                )
+                for id, is_confirmed in daughters.items():
+                    self.set_mother(id, ids[0], is_confirmed)
+                for frame in {frame for _, *frames in ends for frame in frames}:
+                    self._tables.store(_key("confirmed", ids[0], frame), True)
+                self._note_correction(ids[0])
+
+    # What tracking and importing record
+
+    def begin_lineage(self) -> None:
+        with self.transaction():
+            self._tables.store("lineage/begun", True)
+
+    def set_mother(self, id: int, mother: int | None, is_confirmed: bool = False) -> None:
+        with self.transaction():
+            self._tables.store(mother_key(id), None if mother is None else (int(mother), is_confirmed))
+
+    def note_tracked(
+        self, frame: Frame, label_set: int, former: Iterable[int], links: Iterable[DoubtfulLink], gap: float
+    ) -> None:
+        """Record a frame's links and gap, in place of the links of the cells that it had before."""
+        with self.transaction():
+            self._tables.clear([key for id in former for key in self._keys("lineage/link", id, frame)])
+            for link in links:
+                if link.probability < SURE:
+                    self._tables.store(f"{_key('link', link.id, link.frame)}/{link.event}", link.probability)
+            self._tables.store(_key("gap", label_set, frame), float(gap))
+
+    def recognise(self, found: int, id: int, is_its: Callable[[Frame], bool]) -> None:
+        """What a run has written as `found` in those frames has turned out to be the cell `id`."""
+        with self.transaction():
+            if (descent := self._tables.load(mother_key(found))) and id not in self.confirmed_parents():
+                self.set_mother(id, descent[0])
+            self._hand_over({found: id}, is_its)
+
+    # The steps of the commands
+
+    def _hand_over(self, heirs: dict[int, int], is_given: Callable[[Frame], bool]) -> None:
+        """Each object's daughters, and its voxels and their history in those frames, go to its heir, new or old."""
+        self._check_not_reopened(*heirs)
+        masks = {id: {at: mask for at, mask in self.masks(id).items() if is_given(at)} for id in heirs}
+        heirs = {id: heir for id, heir in heirs.items() if masks[id]}
+        records = {id: self.record(id) for id in (*heirs, *heirs.values()) if id in self}
+        daughters = {id: self._daughters(id) for id in heirs}
+        moved = {}
+        for id, kind in itertools.product(heirs, _BY_FRAME):
+            for key in self._tables.texts(prefix := f"{kind}/{id}/"):
+                if is_given(tuple(json.loads((rest := key.removeprefix(prefix)).partition("/")[0]))):
+                    moved[f"{kind}/{heirs[id]}/{rest}"] = self._tables.load(key)
+                    self._tables.store(key, None)
+        for key, value in moved.items():
+            self._tables.store(key, value)
+        for id, heir in heirs.items():
+            for at, mask in masks[id].items():
+                self._chunks(records[id].label_set).fill(at, mask, heir)
+            for daughter, is_confirmed in daughters[id].items():
+                self.set_mother(daughter, heir, is_confirmed)
+        givers = {heir: records[id] for id, heir in heirs.items()}
+        for id in {*heirs, *givers}:
+            if id not in self:
+                self._forget(id)
+            else:
+                own = records.get(id) or Record(id, frame=self.frames_of(id)[0], label_class=givers[id].label_class)
+                self._describe(_spliced(own, givers.get(id, Record(0)), is_given))
+
+    def _likely_mother(self, daughters: Sequence[int], frame: Frame) -> int:
+        if not (time := self.image.time_of(frame)):
+            raise InputError("No cell can be born in the first frame. Go to the frame after the mother's last.")
+        before = self.image.frame_at(time - 1)
+        centres = centres_in(np.asarray(self.labels(before, self.set_of(daughters[0]) or 0)))
+        if not (candidates := [id for id in daughters if id in centres] or list(centres)):
+            raise InputError("The frame before has no cell that could be their mother. Segment her there first.")
+        middle = np.mean([self.mask(id, frame).voxels().mean(axis=0) for id in daughters], axis=0)
+        return min(candidates, key=lambda id: float(np.linalg.norm((centres[id] - middle) * self.image.scene.spacing)))
+
+    def _confirm_arrival(self, id: int, frame: Frame) -> None:
+        if self.frames_of(id)[0] < frame:
+            self._confirm_move(id, self._frame_before(id, frame), frame)
+        elif (mother := self.mother_of(id)) is not None:
+            sisters = {own: self.frames_of(own)[0] for own in self.daughters_of(mother)}
+            self._confirm_division(mother, self.frames_of(mother)[-1], sisters)
+        else:
+            self._confirm(id, frame, "move", "division", "start")
+
+    def _confirm_move(self, id: int, last: Frame, frame: Frame) -> None:
+        self._confirm(id, last, "end")
+        self._confirm(id, frame, "move", "division", "start")
+        for daughter in self._daughters(id):
+            if self.mother_of(daughter) is None:
+                self.set_mother(daughter, None)
+
+    def _confirm_division(self, mother: int, last: Frame, births: dict[int, Frame]) -> None:
+        self._confirm_end(mother, last)
+        self._tables.store(_key("end", mother, last), None)
+        for id, frame in births.items():
+            self.set_mother(id, mother, is_confirmed=True)
+            self._confirm(id, frame, "move", "division", "start")
+
+    def _confirm_end(self, id: int, frame: Frame) -> None:
+        self._confirm(id, frame, "end")
+        self._tables.store(_key("end", id, frame), True)
+        self._tables.clear(map(mother_key, self._daughters(id)))
+
+    def _confirm(self, id: int, frame: Frame, *events: str) -> None:
+        """Hold the cell's mask in this frame, where these events are in doubt no more."""
+        self._tables.store(_key("confirmed", id, frame), True)
+        self._tables.clear(f"{_key('link', id, frame)}/{event}" for event in events)
+        if "end" in events:
+            self._tables.store(_key("end", id, frame), None)
+
+    def _reject(self, frame: Frame, label_set: int, mask: Mask) -> None:
+        self._tables.store(_key("absent", label_set, frame), self.absent(frame, label_set) | mask)
+
+    def _note_correction(self, id: int) -> None:
+        self.begin_lineage()
+        self._tables.clear(self._tables.texts(f"lineage/gap/{self.set_of(id)}/"))
+
+    def _forget(self, id: int) -> None:
+        super()._forget(id)
+        if self.has_lineage:
+            self._tables.clear([key for kind in _BY_FRAME for key in self._tables.texts(f"{kind}/{id}/")])
+            self._tables.clear(map(mother_key, (id, *self._daughters(id))))
+
+    def _mothers(self) -> dict[int, tuple[int, bool]]:
+        texts = self._tables.texts("lineage/mother/")
+        return {int(key.rpartition("/")[2]): tuple(json.loads(text)) for key, text in texts.items()}
+
+    def _daughters(self, id: int) -> dict[int, bool]:
+        """With whether each is confirmed. Painting may since have made one impossible."""
+        query = "SELECT key, json FROM documents WHERE key GLOB 'lineage/mother/*' AND instr(json, ?) = 1"
+        return {int(key.rpartition("/")[2]): json.loads(text)[1] for key, text in self._database.read(query, f"[{id},")}
+
+    def _keys(self, kind: str, id: int, frame: Frame) -> list[str]:
+        return list(self._tables.texts(f"{kind}/{id}/{frame_key(frame)}"))
+
+    def _frame_before(self, id: int, frame: Frame) -> Frame:
+        if not (earlier := [own for own in self.frames_of(id) if own < frame]):
+            raise InputError(f"Cell {id} is in no frame before frame {self.image.time_of(frame)}.")
+        return earlier[-1]
+
+    def _check_cells(self, frame: Frame, *ids: int) -> None:
+        for id in ids:
+            if not self.mask(id, frame):
+                raise InputError(f"Frame {self.image.time_of(frame)} has no cell {id}.")
+
+    def _check_one_set(self, *ids: int) -> None:
+        if len({self.set_of(id) for id in ids} - {None}) > 1:
+            raise InputError("Those cells lie in different label sets. A lineage lies within one.")
+
+
+def _key(kind: str, number: int, frame: Frame) -> str:
+    return f"lineage/{kind}/{int(number)}/{frame_key(frame)}"
+
+
+def _spliced(heir: Record, giver: Record, is_given: Callable[[Frame], bool]) -> Record:
+    """The heir's record, with the giver's steps and trees in the frames that are given."""
+    parts = [own for own in heir.by_frame if not is_given(own.frame)]
+    parts += [own for own in giver.by_frame if is_given(own.frame)]
+    trees = [own for own in heir.trees if not is_given(own.frame)] + [own for own in giver.trees if is_given(own.frame)]
+    first, *others = parts or [replace(heir, steps=(), notes={})]
+    elsewhere = {own.frame: (own.steps, own.notes) for own in others}
+    return replace(
+        heir, frame=first.frame, steps=first.steps, notes=first.notes, elsewhere=elsewhere, trees=tuple(trees)
+    )

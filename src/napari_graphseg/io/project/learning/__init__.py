@@ -1,0 +1,1 @@
+"""Learning from a project's objects, and finding all the others of their class."""

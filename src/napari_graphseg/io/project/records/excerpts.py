@@ -1,0 +1,105 @@
+"""The parts of a whole-image array that a solve read, kept as they were then."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ....errors import InputError
+from ....grid import Array, Region, Sliceable
+from ....prompts import Occupied, Prior, Prompt
+
+Ranges = tuple[range, ...]
+
+
+def ranges_of(region: Region, shape: Sequence[int]) -> Ranges:
+    return tuple(range(size)[span] for span, size in zip(region, shape, strict=True))
+
+
+def paste(target: Array, target_ranges: Ranges, source: Array, source_ranges: Ranges) -> None:
+    """Copy the voxels that two crops of one array share. Their ranges may have steps."""
+    into: list[slice] = []
+    out_of: list[slice] = []
+    for wanted, held in zip(target_ranges, source_ranges, strict=True):
+        skipped = max(0, -((wanted.start - held.start) // wanted.step))
+        candidates = range(wanted.start + skipped * wanted.step, min(wanted.stop, held.stop), wanted.step)
+        shared = [index for index in candidates[: 2 * held.step] if index in held]
+        if not shared:
+            return
+        step = shared[1] - shared[0] if len(shared) > 1 else candidates.stop
+        common = range(shared[0], candidates.stop, step)
+        for slices, span in ((into, wanted), (out_of, held)):
+            slices.append(slice(span.index(common[0]), span.index(common[-1]) + 1, max(1, step // span.step)))
+    target[tuple(into)] = source[tuple(out_of)]
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    """An array of `shape` that is zero outside `crops`."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    crops: dict[Ranges, Array] = field(repr=False)
+
+    def __getitem__(self, region: Region) -> Array:
+        wanted = ranges_of(region, self.shape)
+        values = np.zeros([len(span) for span in wanted], self.dtype)
+        for held, crop in self.crops.items():
+            paste(values, wanted, crop, held)
+        return values
+
+
+class _Watched:
+    def __init__(self, array: Sliceable) -> None:
+        self.array = array
+        self._dtype = "bool"
+        self._crops: dict[Ranges, Array] = {}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape)
+
+    def __getitem__(self, region: Region) -> Array:
+        if (wanted := ranges_of(region, self.shape)) in self._crops:
+            return self._crops[wanted]
+        values = np.array(self.array[region])
+        self._dtype = values.dtype.name
+        if values.any():
+            values.flags.writeable = False
+            self._crops[wanted] = values
+        return values
+
+    def excerpt(self) -> Excerpt:
+        return Excerpt(self.shape, self._dtype, dict(self._crops))
+
+
+def watch(prompts: Iterable[Prompt]) -> list[Prompt]:
+    """The same prompts, made to remember what one solve reads of other objects and of priors.
+
+    The objects keep their ids, since a click heeds their sizes.
+    """
+    return [
+        replace(prompt, labels=_Watched(prompt.labels))
+        if isinstance(prompt, Occupied)
+        else replace(prompt, probability=_Watched(prompt.probability))
+        if isinstance(prompt, Prior)
+        else prompt
+        for prompt in prompts
+    ]
+
+
+def detach(prompt: Prompt) -> Prompt:
+    """A watched prompt that no longer refers to any array of the whole image."""
+    if isinstance(prompt, Occupied):
+        return replace(prompt, labels=_excerpt(prompt.labels))
+    if isinstance(prompt, Prior):
+        return replace(prompt, probability=_excerpt(prompt.probability))
+    return prompt
+
+
+def _excerpt(array: Sliceable) -> Excerpt:
+    if isinstance(array, Excerpt):
+        return array
+    if not isinstance(array, _Watched):
+        raise InputError("Occupied and Prior can be saved only if they were watched. Solve and save watch(prompts).")
+    return array.excerpt()

@@ -1,0 +1,285 @@
+"""The SQLite file behind a project."""
+
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from ....errors import InputError
+from ...atomic import atomic
+
+SUFFIX = ".graphseg"
+FORMAT_VERSION = 2
+APPLICATION_ID = int.from_bytes(b"GSEG")
+
+_CHUNKS = """(number INTEGER PRIMARY KEY, label_set INT, frame TEXT, z INT, y INT, x INT, data BLOB,
+    UNIQUE (label_set, frame, z, y, x))"""
+_SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE objects (id INTEGER PRIMARY KEY, name TEXT NOT NULL, frame TEXT NOT NULL, class INT NOT NULL DEFAULT 0);
+CREATE TABLE chunks {_CHUNKS};
+CREATE TABLE holdings (id INT, chunk INT, PRIMARY KEY (id, chunk)) WITHOUT ROWID;
+CREATE TABLE documents (key TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE arrays (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE uses (key TEXT, digest TEXT, PRIMARY KEY (key, digest)) WITHOUT ROWID;
+CREATE INDEX users ON uses (digest);
+"""
+# What takes a file of each format version to the next.
+_MIGRATIONS = {
+    1: (
+        "ALTER TABLE objects ADD COLUMN class INT NOT NULL DEFAULT 0",
+        f"CREATE TABLE new_chunks {_CHUNKS}",
+        "INSERT INTO new_chunks SELECT number, 0, frame, z, y, x, data FROM chunks",
+        "DROP TABLE chunks",
+        "ALTER TABLE new_chunks RENAME TO chunks",
+        "PRAGMA user_version = 2",
+    )
+}
+
+
+class Database:
+    """One connection, which threads take in turns. Without a `path`, all is in memory.
+
+    A file of an older format is copied to memory and migrated there. Each transaction is then repeated on the file,
+    the first with the migration before it, so reading never changes a file. With `outlives_file`, a file of the present
+    format is treated in the same way, and if it fails, the copy goes on alone and `loss` says why.
+    """
+
+    def __init__(self, path: Path | None, outlives_file: bool = False) -> None:
+        self.path, self._outlives_file = path, outlives_file
+        self.loss = ""
+        self._file: sqlite3.Connection | None = None  # Set while `connection` is a copy of it.
+        self._unsaved: list[tuple[str, list[object]]] = []
+        self._depth = self._data_version = 0
+        # Labels are read without waiting for a transaction, whose own solver may read them on other threads.
+        self.lock, self._statement_lock = threading.RLock(), threading.RLock()
+        self.connection = _connect(None)
+        if path is None:
+            self.connection.executescript(_SCHEMA)
+            return
+        try:
+            self._open(path)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def name(self) -> str:
+        return "The project" if self.path is None else self.path.name
+
+    @property
+    def is_copy(self) -> bool:
+        return self._file is not None
+
+    def close(self) -> None:
+        with self.lock, self._statement_lock:
+            self.connection.close()
+            self._let_file_go()
+
+    def read(self, statement: str, *values: object) -> list[Any]:
+        with self._statement_lock, self.explained():
+            return self.connection.execute(statement, _plain(values)).fetchall()
+
+    def write(self, statement: str, *values: object) -> None:
+        self.read(statement, *values)
+        if self._file is not None:
+            self._unsaved.append((statement, _plain(values)))
+
+    def copy_to(self, path: Path, overwrite: bool, private: bool, last_change: tuple[str, tuple[object, ...]]) -> None:
+        """Write a whole file or nothing. `last_change` is a statement and its values, for the copy alone."""
+        with self.lock, atomic(path, overwrite, private) as draft:
+            if self._depth:  # SQLite would wait for ever.
+                raise InputError("A project cannot be copied in the middle of a transaction.")
+            with self._statement_lock, _explained(path), closing(_connect(draft)) as copy:
+                self.connection.backup(copy)
+                copy.execute(*last_change)
+            # SQLite would apply the journal of a former project of this name to the new one.
+            Path(f"{path.resolve()}-journal").unlink(missing_ok=True)
+
+    def in_memory(self) -> "Database":
+        """A copy that has no file."""
+        copy = Database(None)
+        with self.lock, self._statement_lock, self.explained():
+            self.connection.backup(copy.connection)
+        return copy
+
+    def move_to(self, path: Path) -> None:
+        """Go on in a file that `copy_to` has just written."""
+        with self.lock, self._statement_lock:
+            self._let_file_go()
+            self._open(path)
+            self.path = path
+
+    def is_stale(self) -> bool:
+        """Whether another program has changed the file since `catch_up`."""
+        with self._statement_lock, suppress(sqlite3.Error):  # The next write will tell of a file that is gone.
+            return _pragma(self._file or self.connection, "data_version") != self._data_version
+        return False
+
+    def catch_up(self) -> None:
+        with self._statement_lock, self.explained():
+            seen = _pragma(self._file or self.connection, "data_version")
+            if self._file is not None:
+                _check_format(self._file, self.path)
+                self._file.backup(self.connection)
+                self._unsaved = []
+                for version in range(_pragma(self.connection, "user_version"), FORMAT_VERSION):
+                    for statement in _MIGRATIONS[version]:
+                        self.write(statement)
+            self._data_version = seen
+
+    def begin(self) -> bool:
+        """Lock the file for a transaction. Returns False, and does not, if the copy in memory must catch up first."""
+        if self._file is not None:
+            with self._on_file():
+                self._file.execute("BEGIN IMMEDIATE")
+                if self.is_stale():
+                    self._file.execute("ROLLBACK")
+                    return False
+        return True
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All changes inside are on the disk when the outermost block ends or, if a block fails, none of its own.
+
+        Call `begin` before the outermost.
+        """
+        with self.lock:
+            is_inner, kept = self._depth > 0, len(self._unsaved)
+            if is_inner and not self.connection.in_transaction:
+                raise InputError(f"An earlier part of this change to {self.name} failed, so none of it is saved.")
+            self.read("SAVEPOINT inner" if is_inner else "BEGIN IMMEDIATE")
+            self._depth += 1
+            try:
+                yield
+                if not is_inner and len(self._unsaved) > kept:
+                    self._repeat_on_file()
+                self.read("RELEASE inner" if is_inner else "COMMIT")
+            except BaseException:
+                del self._unsaved[kept:]
+                if self.connection.in_transaction:  # After some errors SQLite has rolled back already.
+                    for statement in ("ROLLBACK TO inner", "RELEASE inner") if is_inner else ("ROLLBACK",):
+                        self.read(statement)
+                raise
+            finally:
+                self._depth -= 1
+                if not is_inner and self._file is not None and self._file.in_transaction:
+                    self._file.execute("ROLLBACK")
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        with _explained(self.path):
+            yield
+
+    def _open(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"There is no project at {path}.")
+        with _explained(path):
+            file = _connect(path)
+            try:
+                is_copied = _check_format(file, path) < FORMAT_VERSION or self._outlives_file
+            except BaseException:
+                file.close()
+                raise
+        self.connection.close()
+        self._file, self.connection = (file, _connect(None)) if is_copied else (None, file)
+        self.catch_up()
+
+    def _repeat_on_file(self) -> None:
+        if self._file is not None:
+            with self._on_file():
+                for statement, values in self._unsaved:
+                    self._file.execute(statement, values)
+                self._file.execute("COMMIT")
+        self._unsaved = []
+
+    @contextmanager
+    def _on_file(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if not self._outlives_file or _code(error) == sqlite3.SQLITE_BUSY:
+                raise InputError(_explain(error, self.path)) from error
+            self.loss, self.path = _cause(error, self.path), None
+            self._let_file_go()
+            self._data_version = _pragma(self.connection, "data_version")
+
+    def _let_file_go(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._file, self._unsaved = None, []
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    # Not a URI, in which SQLite would refuse the server of a network share.
+    connection = sqlite3.connect(":memory:" if path is None else path, isolation_level=None, check_same_thread=False)
+    try:
+        # A rollback journal leaves one file to move. These make a commit outlast a power cut.
+        connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _pragma(connection: sqlite3.Connection, name: str) -> int:
+    return int(connection.execute(f"PRAGMA {name}").fetchall()[0][0])
+
+
+def _plain(values: tuple[object, ...]) -> list[object]:
+    """sqlite3 would store a NumPy integer as bytes."""
+    return [int(value) if isinstance(value, Integral) else value for value in values]
+
+
+def _check_format(connection: sqlite3.Connection, path: Path | None) -> int:
+    version = _pragma(connection, "user_version")
+    if _pragma(connection, "application_id") != APPLICATION_ID or version < 1:
+        raise InputError(f"{path} is not a napari-graphseg project.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this napari-graphseg reads up to {FORMAT_VERSION}. "
+            "Update napari-graphseg; the project is unchanged."
+        )
+    return version
+
+
+@contextmanager
+def _explained(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, zlib.error) as error:
+        raise InputError(_explain(error, path)) from error
+    except OverflowError as error:
+        raise InputError("A project holds no id above 2⁶³ - 1.") from error
+
+
+def _code(error: Exception) -> int:
+    return sqlite3.SQLITE_CORRUPT if isinstance(error, zlib.error) else getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _cause(error: Exception, path: Path | None) -> str:
+    match _code(error):
+        case sqlite3.SQLITE_FULL:
+            return f"The disk that holds {path} is full."
+        case sqlite3.SQLITE_IOERR:
+            return f"The disk that holds {path} is full, over its quota or disconnected."
+        case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+            return f"Cannot write to {path}: it or its folder is write-protected, or was moved."
+        case sqlite3.SQLITE_BUSY:
+            return f"Another program is using {path}. Close it there, and try again."
+        case sqlite3.SQLITE_NOTADB:
+            return f"{path} is not a napari-graphseg project."
+        case sqlite3.SQLITE_CORRUPT:
+            return f"{path} is damaged or incomplete. Copy it again from where it came."
+    return f"Cannot use {path or 'the project'}: {error}"
+
+
+def _explain(error: Exception, path: Path | None) -> str:
+    is_unwritten = _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+    advice = " The last change is not saved; all before it is. Free some space, or save it elsewhere."
+    return _cause(error, path) + (advice if is_unwritten else "")

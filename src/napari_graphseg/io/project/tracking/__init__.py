@@ -1,0 +1,1 @@
+"""Carrying a project's objects through frames or slices, as shapes or as cells that divide."""

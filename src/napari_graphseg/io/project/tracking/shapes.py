@@ -1,0 +1,289 @@
+"""Following a project's shapes through frames or slices: what a run finds, and what of that it may write."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....errors import InputError
+from ....grid import Array, extent
+from ....monitor import Monitor
+from ....series.methods import DIRECTIONS
+from ..commands.lineage import LineageCommands
+from ..reader import ProjectReader
+from ..records.image import Frame, ImageInfo
+from ..records.inferred import COPIED, FOLLOWED, FrameIndex, Inferred, digest_of, grouped, mask_at, subject_of
+from ..records.masks import ids_in
+from ..records.objects import Certificate
+from ..storage.tables import Change
+from .series import Series, SeriesPixels
+
+if TYPE_CHECKING:
+    from ....series.propagation import Step
+    from ....tracking.lineage import TrackedFrame
+
+TRACKING = "track objects"  # The name of a run's undo step.
+LARGEST_FRAME = 2**27  # Voxels.
+_NOWHERE = np.zeros(0, np.int64)
+
+
+class Contents(NamedTuple):
+    """The labels of a frame, and how the tracked objects came about there."""
+
+    labels: Array
+    origins: dict[int, Inferred | None]
+
+
+class FrameUpdate(NamedTuple):
+    """A frame as it was read and as it should be, and the share of the run that is then done.
+
+    `step` is the answer of `gs.track`, if that is what runs.
+    """
+
+    frame_index: FrameIndex
+    before: Contents
+    after: Contents
+    share: float
+    step: "TrackedFrame | None" = None
+
+
+class Tracker:
+    """One run, which is one undo step: `begin`, and then `write` each of `advances`.
+
+    It replaces only what an earlier run found and nobody has changed since. Going both ways, it also leaves what was
+    tracked from the other side: those are the frames before a correction, which the annotator has seen.
+    """
+
+    def __init__(self, project: LineageCommands, series: Series, direction: str = "both", label_set: int = 0) -> None:
+        _check(project.image, series, direction)
+        self.project, self.series, self.label_set = project, series, label_set
+        self.ids: set[int] = set()
+        self.written = 0  # Frames, besides the start.
+        self._ways = {"both": (1, -1), "forwards": (1,), "backwards": (-1,)}[direction]
+        self._case = project.case
+
+    def begin(self, labels: ArrayLike | None = None, label_class: int = 0, ids: dict[int, int] | None = None) -> None:
+        """Take up the objects of the start or, if `labels` has any, copies of those, which get the class.
+
+        `ids` has the object that each label became when they were last copied, and is brought up to date.
+        """
+        project, start = self.project, self.series.start
+        with project.transaction(TRACKING, group=self):
+            seen = {id: origin for (id, frame_index), origin in project.inferred().items() if frame_index == start}
+            seen = {id: origin for id, origin in seen.items() if project.set_of(id) == self.label_set}
+            for id, origin in seen.items():  # The annotator has looked at this frame.
+                project.set_inferred(id, start, replace(origin, doubt=0.0))
+            if labels is not None:
+                self.ids = self._copy(np.asarray(labels), label_class, {} if ids is None else ids)
+            # An object that was erased here ends here.
+            self.ids = self.ids or ids_in(self._read(start).labels) | seen.keys()
+
+    def advances(self, monitor: Monitor) -> Iterator[FrameUpdate]:
+        """This only reads, so it may run on another thread."""
+        start, length = self.series.index, self.series.length
+        legs = [range(start + way, length if way > 0 else -1, way) for way in self._ways]
+        done = 0
+        for leg in legs:
+            for index, before, after in self._along(leg, monitor):
+                share = (done + abs(index - start)) / sum(map(len, legs))
+                yield FrameUpdate(self.series.frame_index(index), before, after, share)
+            done += len(leg)
+
+    def write(self, advance: FrameUpdate) -> None:
+        """Raises `InputError` if the frame was changed since it was read, or an object was deleted."""
+        frame_index, before, after = advance[:3]
+        with self.project.transaction(TRACKING, group=self):
+            now = self._read(frame_index)
+            if now.origins != before.origins or not np.array_equal(now.labels, before.labels):
+                raise InputError(f"Stopped, as {frame_index.name.lower()} was changed meanwhile.")
+            if gone := [id for id in ids_in(after.labels) & self.ids if self.project.set_of(id) != self.label_set]:
+                raise InputError(f"Stopped, as object {gone[0]} was removed meanwhile.")
+            self._put(frame_index, before.labels, after)
+        self.written += 1
+
+    def _along(self, leg: range, monitor: Monitor) -> Iterator[tuple[int, Contents, Contents]]:
+        from ....series.propagation import follow  # Loads numba.
+
+        way, active, steps, pictures = leg.step, set(self.ids), None, SeriesPixels(self._case, self.series)
+        carried = only(self._read(self.series.start).labels, self.ids)
+        for index in leg:
+            monitor.check()
+            before = self._read(frame_index := self.series.frame_index(index))
+            active, free = self._sort(active, frame_index, before, way)
+            if not active:
+                return
+            labels = before.labels - only(before.labels, free)
+            origins: dict[int, Inferred | None] = {id: None for id in free if before.origins[id]}
+            step = None
+            if sought := free & ids_in(carried):
+                direction, given = "forwards" if way > 0 else "backwards", {index - way: carried}
+                steps = steps or follow(pictures, given, *pictures.geometry, direction=direction, monitor=monitor)
+                step = next(steps)
+                labels = np.where(labels != 0, labels, only(step.labels, free))
+                origins |= self._origins(sought, labels, frame_index, step, way)
+            if origins:
+                yield index, before, Contents(labels, origins)
+            carried = only(labels, self.ids)
+            if step is None or not np.array_equal(carried, step.labels):
+                steps = None  # It goes on from what the annotator drew here.
+
+    def _sort(self, ids: set[int], frame_index: FrameIndex, contents: Contents, way: int) -> tuple[set[int], set[int]]:
+        """Those of `ids` that the run goes on with, and those of them that it may replace on this frame."""
+        places, active, free = self._places(contents.labels, frame_index), set(ids), set()
+        for id in ids:
+            origin, own = contents.origins[id], places.get(id, _NOWHERE)
+            if origin is None and not len(own):
+                if frame_index.axis is None and self._is_outside_life(id, frame_index.frame, way):
+                    active.remove(id)
+                else:
+                    free.add(id)
+            elif origin is not None and self._is_loose(id, frame_index, origin, own, self.project):
+                if origin.way == way or len(self._ways) == 1 or not len(own):
+                    free.add(id)
+                else:
+                    active.remove(id)
+        return active, free
+
+    def _is_outside_life(self, id: int, frame: Frame, way: int) -> bool:
+        """Whether the lineage has the cell born after this frame, or divided or ended before it."""
+        project = self.project
+        if not project.has_lineage or not (frames := project.frames_of(id)):
+            return False
+        if way < 0:
+            return frame < frames[0] and project.mother_of(id) is not None
+        return frame > frames[-1] and (project.is_marked("end", id, frames[-1]) or bool(project.daughters_of(id)))
+
+    @staticmethod
+    def _is_loose(
+        id: int, frame_index: FrameIndex, origin: Inferred | None, places: Array, project: LineageCommands
+    ) -> bool:
+        """Whether a run found these voxels, and nobody has changed, confirmed or reviewed them since."""
+        if origin is None or not origin.is_tracked or origin.digest != digest_of(places):
+            return False
+        is_held = project.is_marked("confirmed", id, frame_index.frame) or project.is_reviewed(id, frame_index.frame)
+        return frame_index.axis is not None or not is_held
+
+    def _origins(
+        self, ids: set[int], labels: Array, frame_index: FrameIndex, step: "Step", way: int
+    ) -> dict[int, Inferred]:
+        places, found = self._places(labels, frame_index), self._places(step.labels, frame_index)
+        scene, origins, numbers = self._case.scene(frame_index.frame), {}, {}
+        if step.result is not None:  # It numbers the objects in its own way.
+            inside = step.labels != 0
+            ids_found, firsts = np.unique(step.labels[inside], return_index=True)
+            numbers = dict(zip(ids_found.tolist(), step.result.labels[inside][firsts].tolist(), strict=True))
+        for id in ids:
+            own = places.get(id, _NOWHERE)
+            proof = None
+            if step.result is not None and len(own) == len(found.get(id, _NOWHERE)):  # Others may have kept some.
+                proof = Certificate.of(step.result, numbers.get(id, 0))
+            seen = self._case.witnessed(scene, frame_index.frame, mask_at(own, self.project.image.shape))
+            origins[id] = Inferred(FOLLOWED, digest_of(own), proof, way, step.doubt, seen)
+        return origins
+
+    def _copy(self, given: Array, label_class: int, known: dict[int, int]) -> set[int]:
+        """Returns the ids of the copies. What was made by hand on the start is kept."""
+        start = self.series.start
+        before = self._read(start).labels
+        if given.dtype.kind not in "biu" or given.shape != before.shape:
+            wanted = f"integers of a {self.series.noun}'s shape, {before.shape}"
+            raise InputError(f"The labels must be {wanted}, not {given.dtype} of shape {given.shape}.")
+        if given.min() < 0:
+            raise InputError("There are negative labels. Give objects the labels 1 and up.")
+        labels = sorted(map(int, ids_in(given)))
+        ids, there = self._ids_for(labels, known), self._places(before, start)
+        free = set(ids)
+        for id in there.keys() & ids:
+            if (origin := self.project.inferred_at(id, start)) is None or origin.digest != digest_of(there[id]):
+                free.remove(id)
+        kept = (before - only(before, free)).astype(np.int64)
+        after = np.where(kept != 0, kept, only(np.array([0, *ids])[np.searchsorted([0, *labels], given)], free))
+        places = self._places(after, start)
+        origins = {id: Inferred(COPIED, digest_of(places[id])) if id in places else None for id in free}
+        self._put(start, before, Contents(after, origins), label_class)
+        return places.keys() & ids
+
+    def _ids_for(self, labels: list[int], known: dict[int, int]) -> list[int]:
+        """A label keeps its number if no other object has that, and is the same object when it is copied again."""
+        project, taken = self.project, set(known.values())
+        fresh = max([project.next_id, *(id + 1 for id in (*labels, *taken))])
+        for label in labels:
+            if (id := known.get(label)) is not None:
+                is_copy = any(origin.method == COPIED for origin in project.inferred(id).values())
+                if id not in project or (is_copy and project.set_of(id) == self.label_set):
+                    continue
+            if label in taken or label in project:
+                known[label], fresh = fresh, fresh + 1
+            else:
+                known[label] = label
+        return [known[label] for label in labels]
+
+    def _read(self, frame_index: FrameIndex) -> Contents:
+        labels = self.project.labels(frame_index.frame, self.label_set)[frame_index.region(self.project.image.shape)]
+        origins = {id: self.project.inferred_at(id, frame_index) for id in self.ids}
+        return Contents(labels if frame_index.axis is None else labels.squeeze(frame_index.axis), origins)
+
+    def _put(self, frame_index: FrameIndex, before: Array, after: Contents, label_class: int = 0) -> None:
+        region = frame_index.region(self.project.image.shape)
+        labels, differs = (values.reshape(extent(region)) for values in (after.labels, before != after.labels))
+        self.project.paint(frame_index.frame, region, labels, self.label_set, differs, label_class)
+        for id, origin in after.origins.items():
+            self.project.set_inferred(id, frame_index, origin)
+
+    def _places(self, labels: Array, frame_index: FrameIndex) -> dict[int, Array]:
+        """The voxels of each id in a frame's labels, as rising flat indices into its frame."""
+        voxels = list(np.nonzero(labels))
+        ids = labels[tuple(voxels)]
+        if frame_index.axis is not None:
+            voxels.insert(frame_index.axis, np.full(len(ids), frame_index.slice))
+        return grouped(ids, np.ravel_multi_index(voxels, self.project.image.shape))
+
+
+class TrackingLog:
+    """What tracking has recorded in a project, by frame. `update` costs only as much as has changed."""
+
+    def __init__(self, project: ProjectReader) -> None:
+        self.project = project
+        self._origins: dict[FrameIndex, dict[int, Inferred]] = {}
+        for (id, frame_index), origin in project.inferred().items():
+            self._note(id, frame_index, origin)
+
+    def update(self, change: Change) -> None:
+        for id, frame_index in (subject_of(key) for key in change.documents if key.startswith("inferred/")):
+            self._note(id, frame_index, self.project.inferred_at(id, frame_index))
+
+    def doubts(self, label_set: int) -> list[tuple[FrameIndex, float]]:
+        """The frames that are in any doubt, the least certain first."""
+        ids = {id for id in set[int]().union(*self._origins.values()) if self.project.set_of(id) == label_set}
+        doubts = {at: max((own[id].doubt for id in own.keys() & ids), default=0) for at, own in self._origins.items()}
+        return sorted((item for item in doubts.items() if item[1]), key=lambda item: -item[1])
+
+    def certificate(self, frame_index: FrameIndex, label_set: int) -> Certificate | None:
+        origins = reversed(self._origins.get(frame_index, {}).items())
+        found = (own.certificate for id, own in origins if own.certificate and self.project.set_of(id) == label_set)
+        return next(found, None)
+
+    def _note(self, id: int, frame_index: FrameIndex, origin: Inferred | None) -> None:
+        self._origins.setdefault(frame_index, {}).pop(id, None)
+        if origin is not None and origin.method == FOLLOWED:
+            self._origins[frame_index][id] = origin
+
+
+def _check(image: ImageInfo, series: Series, direction: str) -> None:
+    noun = series.noun
+    if direction not in DIRECTIONS:
+        raise InputError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}.")
+    if series.index not in range(series.length):
+        raise InputError(f"There is no {noun} {series.index}. Choose one from 0 to {series.length - 1}.")
+    if (direction, series.index) in (("forwards", series.length - 1), ("backwards", 0)):
+        raise InputError(f"There is no {noun} to track {direction} to. Choose the other way.")
+    if math.prod(extent(series.start.region(image.shape))) > LARGEST_FRAME:
+        raise InputError(f"A {noun} has more than {LARGEST_FRAME:,} voxels. Crop it, or use a coarser level.")
+
+
+def only(labels: Array, ids: set[int]) -> Array:
+    chosen: Array = labels * np.isin(labels, list(ids))
+    return chosen
