@@ -11,8 +11,9 @@ import pydicom.examples
 import SimpleITK as sitk
 from pydicom.encaps import encapsulate
 
-from napari_graphseg.io.images import read_image
-from napari_graphseg.io.segmentation import Segmentation, empty_layer, read_segmentation, write_segmentation
+from napari_graphseg.io.labels.exchange import read_segmentation, write_segmentation
+from napari_graphseg.io.labels.segmentation import Segmentation, empty_layer
+from napari_graphseg.io.reading import read_image
 
 
 def timed(name, work):

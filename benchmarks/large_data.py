@@ -21,7 +21,7 @@ import zarr
 from zarr.storage import LocalStore
 
 from napari_graphseg.cli import main
-from napari_graphseg.io.images import read_image
+from napari_graphseg.io.reading import read_image
 
 SIDE, CHUNK, RADIUS, STORED = 8192, 64, 14, 192
 CENTRES = np.array([(1000, 7000, 300), (4096, 4096, 4096), (8000, 500, 6100)])

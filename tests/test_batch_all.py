@@ -23,8 +23,8 @@ from napari_graphseg.instances import tiles
 from napari_graphseg.instances.finder import Found
 from napari_graphseg.instances.kind import Kind
 from napari_graphseg.io.formats import ome_zarr
-from napari_graphseg.io.images import read_image
 from napari_graphseg.io.project import Project
+from napari_graphseg.io.reading import read_image
 from napari_graphseg.io.tiled import job, tasks
 from napari_graphseg.learned.network import trained
 from napari_graphseg.learning import likeness

@@ -14,10 +14,10 @@ from skimage.io import imread, imsave
 
 import napari_graphseg as gs
 from napari_graphseg.cli import main
-from napari_graphseg.io.images import read_image
 from napari_graphseg.io.project import Cut, ImageInfo, Mask, Project, Scene, export
 from napari_graphseg.io.project.case import stacked
-from napari_graphseg.io.prompt_shapes import flatten, group
+from napari_graphseg.io.prompts.shapes import flatten, group
+from napari_graphseg.io.reading import read_image
 from napari_graphseg.io.swc import read_swc
 
 BOX = ("--box", "36,48:61,73")

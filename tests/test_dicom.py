@@ -12,7 +12,7 @@ from pydicom.encaps import encapsulate
 import napari_graphseg as gs
 from napari_graphseg.cli.files import listed_images
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.images import images_in
+from napari_graphseg.io.reading import images_in
 
 XRAY = {"kind": uid.DigitalXRayImageStorageForPresentation, "Modality": "DX"}
 ULTRASOUND = {"kind": uid.UltrasoundImageStorage, "Modality": "US"}

@@ -11,7 +11,8 @@ from pydicom.sr.coding import Code
 
 import napari_graphseg as gs
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.segmentation import Segment, Segmentation, read_segmentation, write_segmentation
+from napari_graphseg.io.labels.exchange import read_segmentation, write_segmentation
+from napari_graphseg.io.labels.segmentation import Segment, Segmentation
 
 LIVER = Code("10200004", "SCT", "Liver")
 PATIENT = dict.fromkeys(["PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID"])

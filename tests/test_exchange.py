@@ -24,8 +24,8 @@ from napari_graphseg.io.classes import read_classes
 from napari_graphseg.io.formats import ome_zarr
 from napari_graphseg.io.formats.ome_labels import labels_folder, labels_in
 from napari_graphseg.io.image import Image
+from napari_graphseg.io.labels.exchange import export_formats, read_segmentation
 from napari_graphseg.io.project import ImageInfo
-from napari_graphseg.io.segmentation import export_formats, read_segmentation
 
 SHAPE = (20, 70, 80)
 ODD_NAME = 'a "b": c|d\\n/../é 肝 🙂\nSegment0_Name:=x'
@@ -391,7 +391,7 @@ def test_an_object_across_a_slide_needs_no_array_of_its_size(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", [".tif", ".ome.tif", ".nii.gz", ".nrrd", ".seg.nrrd"])
 def test_large_planes_are_written_in_bands(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr("napari_graphseg.io.blocks.BLOCK_VOXELS", 3000)
+    monkeypatch.setattr("napari_graphseg.io.arrays.blocks.BLOCK_VOXELS", 3000)
     with blank(SHAPE) as project:
         organs, _ = annotate(project)
         path = project.export_labels(tmp_path / f"a{suffix}", label_set=0)[0]

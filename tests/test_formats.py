@@ -8,7 +8,7 @@ import yaml
 from image_files import noise, write_dicom, write_ome_zarr
 
 from napari_graphseg.io.formats import FORMATS, format_of
-from napari_graphseg.io.labels import LABEL_FORMATS, LABEL_SUFFIXES, default_labels_suffix
+from napari_graphseg.io.labels.label_image import LABEL_FORMATS, LABEL_SUFFIXES, default_labels_suffix
 
 
 def test_the_manifest_agrees_with_the_table():
@@ -57,9 +57,10 @@ def test_no_library_is_loaded_before_its_format_is_used(tmp_path):
         (tmp_path / name).touch()
     script = """
 import pathlib, sys
-from napari_graphseg.io import images, labels
+from napari_graphseg.io import reading
+from napari_graphseg.io.labels import label_image
 folder = pathlib.Path(sys.argv[1])
-print(len(images.images_in(folder)), labels.default_labels_suffix(folder / "c.dcm"))
+print(len(reading.images_in(folder)), label_image.default_labels_suffix(folder / "c.dcm"))
 print(*{"tifffile", "zarr", "nibabel", "SimpleITK", "PIL", "pydicom"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split() == ["2", ".nrrd"]

@@ -20,7 +20,7 @@ import napari_graphseg as gs
 from napari_graphseg.io.formats import mrc, nifti, tiff
 from napari_graphseg.io.formats import nrrd as nrrd_format
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.labels import ids_in
+from napari_graphseg.io.labels.label_image import ids_in
 
 SUFFIXES = [".tif", ".ome.tif", ".nii.gz", ".nrrd", ".ome.zarr"]
 LPS = {"space": "left-posterior-superior"}

@@ -10,9 +10,10 @@ import zarr
 from image_files import OBLIQUE, noise, write_dicom, write_itk, write_ome_set, write_ome_zarr
 
 import napari_graphseg as gs
+from napari_graphseg.io.arrays.views import view
 from napari_graphseg.io.formats import tiff
-from napari_graphseg.io.images import Image, images_in
-from napari_graphseg.io.views import view
+from napari_graphseg.io.image import Image
+from napari_graphseg.io.reading import images_in
 
 
 @pytest.mark.parametrize("unit", ["micron", "um", "\\u00B5m", "Microns"])

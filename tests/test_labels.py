@@ -14,9 +14,9 @@ import zarr
 from image_files import FLIPPED, OBLIQUE, SAGITTAL, noise, write_itk, write_ome_set, write_ome_zarr
 
 import napari_graphseg as gs
-from napari_graphseg.io import blocks
+from napari_graphseg.io.arrays import blocks
 from napari_graphseg.io.formats import nifti, tiff
-from napari_graphseg.io.images import Image
+from napari_graphseg.io.image import Image
 
 SUFFIXES = [".tif", ".ome.tif", ".nii", ".nii.gz", ".nrrd", ".ome.zarr"]
 

@@ -6,12 +6,12 @@ from families import FRAMES, MOVIE, PARENTS, TRUTH, WHOLE, centres, found, paint
 
 import napari_graphseg as gs
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.lineage import Lineage
 from napari_graphseg.io.project import Project
 from napari_graphseg.io.project.batch.replay import Replay
 from napari_graphseg.io.project.commands.lineage import DoubtfulLink
 from napari_graphseg.io.project.tracking.cells import tracker_for
 from napari_graphseg.io.project.tracking.series import Series
+from napari_graphseg.io.tracks.lineage import Lineage
 
 
 def state(project):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import napari_graphseg as gs
-from napari_graphseg.io.prompt_csv import read_drawings
+from napari_graphseg.io.prompts.napari_csv import read_drawings
 
 SHAPES = """index,shape-type,vertex-index,axis-0,axis-1
 0,rectangle,0,3.25,4.125

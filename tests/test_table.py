@@ -12,7 +12,7 @@ from skimage.morphology import convex_hull_image
 
 import napari_graphseg as gs
 from napari_graphseg.grid import whole_region
-from napari_graphseg.io.images import Image
+from napari_graphseg.io.image import Image
 from napari_graphseg.io.table import measure_blocks, object_row, write_table
 
 CORNER = np.s_[0:2, 0:2]

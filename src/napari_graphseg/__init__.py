@@ -12,9 +12,9 @@ from .settings import Settings
 if TYPE_CHECKING:
     from .flow.graph import GridGraph
     from .instances.proofreading import proofread
-    from .io.images import read_image
-    from .io.labels import write_labels
+    from .io.labels.label_image import write_labels
     from .io.project import Project
+    from .io.reading import read_image
     from .learning import Example, Model, learn, load_model
     from .learning.kinds import segment_all
     from .segmenter import Segmenter, propose, segment

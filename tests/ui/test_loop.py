@@ -6,7 +6,7 @@ from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, VOLUME, dice
 
 import napari_graphseg as gs
 from napari_graphseg.io.project.interactive import prompt_kinds
-from napari_graphseg.io.prompt_shapes import Depth
+from napari_graphseg.io.prompts.shapes import Depth
 from napari_graphseg.ui.layers.own_layers import Use
 
 

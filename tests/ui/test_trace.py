@@ -5,8 +5,7 @@ import pytest
 from pictures import BRANCH, FORK, FORKED, ROOT, TIP, TRUNK, TWIG, dice, photograph, tubes
 
 from napari_graphseg.io.project.interactive import prompt_kinds
-from napari_graphseg.io.swc import read_swc
-from napari_graphseg.io.swc_placing import Coordinates
+from napari_graphseg.io.swc import Coordinates, read_swc
 from napari_graphseg.tracing import tree_tracer
 from napari_graphseg.ui import precompile, warmup
 from napari_graphseg.ui.layers.own_layers import Use

@@ -13,13 +13,14 @@ from distributed import get_worker
 
 from ..errors import InputError
 from ..io.cases import CaseFiles, cases_in
-from ..io.images import reader_of, stem_of, suffix_of
+from ..io.formats import suffix_of
+from ..io.labels.exchange import EXPORT_SUFFIXES
 from ..io.project import SUFFIX
 from ..io.project.batch.planning import classes_in
 from ..io.project.batch.tasks import classes_for
-from ..io.segmentation import EXPORT_SUFFIXES
-from ..io.stages import Stage, Stages
+from ..io.reading import reader_of, stem_of
 from ..io.tiled.job import FindJob
+from ..io.tiled.stages import Stage, Stages
 from .cluster import connected, run_jobs
 from .files import beside, labels_name, listed_images, make_folder, model_of, open_case, refuse_namesakes
 from .job import Job

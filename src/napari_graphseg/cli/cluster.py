@@ -15,7 +15,7 @@ from distributed import Client, KilledWorker, LocalCluster
 from distributed.utils import silence_logging_cmgr
 
 from ..errors import InputError
-from ..io.stages import Stage, Stages
+from ..io.tiled.stages import Stage, Stages
 
 MOST_LOCAL_WORKERS = 4  # By default. Each may hold an image and a cut's memory budget.
 CONNECT_SECONDS = 10

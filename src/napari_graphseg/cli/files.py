@@ -11,14 +11,15 @@ from ..errors import InputError
 from ..io.atomic import atomic, check_not_source
 from ..io.cases import CaseFiles
 from ..io.formats import is_own_label_path
-from ..io.images import Image, images_in, read_image, reader_of, stem_of
-from ..io.labels import LABEL_SUFFIXES, default_labels_suffix
+from ..io.image import Image
+from ..io.labels.exchange import check_export, export_format
+from ..io.labels.label_image import LABEL_SUFFIXES, default_labels_suffix
 from ..io.project import SUFFIX, Project
 from ..io.project.case import read_channels, stacked
 from ..io.project.export import facts_of, files_for, fullest_plane
-from ..io.segmentation import check_export, export_format
+from ..io.reading import images_in, read_image, reader_of, stem_of
 from ..io.table import write_table
-from ..io.tracks import check_tracks_destination
+from ..io.tracks.files import check_tracks_destination
 
 if TYPE_CHECKING:
     from ..learning.model import Model

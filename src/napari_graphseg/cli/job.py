@@ -14,12 +14,12 @@ from typing import Any
 from ..errors import InputError
 from ..io.atomic import atomic
 from ..io.classes import LabelClass
-from ..io.images import Image
+from ..io.image import Image
 from ..io.project import SUFFIX, ImageInfo, Project
 from ..io.project.batch.planning import TaskPlan, make_plan
 from ..io.project.batch.tasks import accept_task, make_label_sets, solve_task
 from ..io.project.codec import encode
-from ..io.prompt_groups import Task
+from ..io.prompts.grouping import Task
 from .files import Outputs, check_outputs, model_of, open_image, with_label_sets, write_outputs
 from .objects import check_classes, give_model, prompting_of
 from .options import chosen_settings

@@ -10,8 +10,8 @@ from ..errors import InputError
 from ..io.atomic import atomic, check_not_source
 from ..io.cases import CaseFiles, case_of, cases_in, images_folder
 from ..io.examples import Taught, from_labels, from_project
-from ..io.images import reader_of
 from ..io.project import SUFFIX
+from ..io.reading import reader_of
 from ..learning import learn as learn_model
 from ..learning.examples import MOST_EXAMPLES
 from .cases import folder_notes

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import InputError
-from ..io.images import Image, read_image, stem_of
+from ..io.image import Image
 from ..io.placement import lies_within, placed_like
 from ..io.project import SUFFIX, Project, places, project_of
 from ..io.project.batch.planning import Prompting, TaskPlan, classes_in, make_plan
 from ..io.project.batch.replay import Replay, find_image
 from ..io.project.records.objects import VERSION
-from ..io.prompt_csv import Drawing
-from ..io.tracks import holds_tracks
+from ..io.prompts.napari_csv import Drawing
+from ..io.reading import read_image, stem_of
+from ..io.tracks.files import holds_tracks
 from .cases import export_folder
 from .files import Outputs, asked_for, check_outputs, labels_name, model_of, open_image, with_label_sets, write_outputs
 from .options import chosen_settings

@@ -13,11 +13,11 @@ from ..errors import InputError
 from ..grid import Array
 from ..io.atomic import atomic, check_free
 from ..io.image import Frame, Image, alike_frames
-from ..io.images import read_image
-from ..io.labels import check_destination, ids_in, write_labels
+from ..io.labels.label_image import check_destination, ids_in, write_labels
 from ..io.placement import placed_like
 from ..io.project import Certificate
 from ..io.project.batch.planning import Prompting, chosen_time, make_plan
+from ..io.reading import read_image
 from ..prompts import Prompt
 from ..result import Result
 from ..segmenter import Segmenter

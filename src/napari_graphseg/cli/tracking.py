@@ -11,9 +11,9 @@ import numpy as np
 from ..errors import InputError
 from ..grid import whole_region
 from ..io.image import Image
-from ..io.images import read_image, reader_of, stem_of
 from ..io.project import SUFFIX, Project
-from ..io.tracks import GEFF, check_tracks_destination
+from ..io.reading import read_image, reader_of, stem_of
+from ..io.tracks.files import GEFF, check_tracks_destination
 from .files import beside, check_outputs, labels_name, listed_images, make_folder, open_image, refuse_namesakes
 from .report import Exit, Report, progress_bar, shown_on
 from .series import FLAGGED, known_frames

@@ -15,9 +15,9 @@ from ..errors import InputError
 from .atomic import atomic
 from .channel_files import Group, grouped, matched
 from .formats import format_of, is_zarr
-from .images import images_in, read_image, stem_of
+from .labels.exchange import IMPORT_SUFFIXES
 from .project import SUFFIX, places, project_of
-from .segmentation import IMPORT_SUFFIXES
+from .reading import images_in, read_image, stem_of
 
 NOTES = "graphseg-cases.json"
 MANIFEST = "graphseg-export.json"  # Marks a folder that cases were exported to.

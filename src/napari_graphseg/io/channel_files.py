@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ..errors import InputError
+from .formats import suffix_of
 from .image import MOST_CHANNELS
-from .images import stem_of, suffix_of
+from .reading import stem_of
 
 Group: TypeAlias = dict[Path, str]  # The files of one image, each with the name of its channel.
 

@@ -12,12 +12,13 @@ from skimage.measure import label as label_pieces
 from ..grid import Array, Region, corners, enclosing, extent
 from ..learning import Example
 from ..learning.examples import MOST_EXAMPLES
-from .blocks import BLOCK_VOXELS, block_shape
+from .arrays.blocks import BLOCK_VOXELS, block_shape
 from .image import Image
+from .labels.exchange import read_segmentation
+from .labels.segmentation import Segment
 from .project import Project
 from .project.batch.replay import find_image
 from .project.learning.examples import examples_of
-from .segmentation import Segment, read_segmentation
 
 LARGEST_DENSE = 2**28  # Voxels. Labels that spread further are taken from a few windows.
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..grid import Array
-from .views import reshaped, view
+from .arrays.views import reshaped, view
 
 SPACE = "ZYX"
+ORDER = "TZYX"  # Of the axes of labels, as they are written.
 UNKNOWN = "Q"
 COLOURS = ("red", "green", "blue")
 MOST_CHANNELS = 8  # An unnamed axis up to this long is as likely to hold channels as slices.

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..grid import Array, Region
-from .blocks import LARGEST_LOADED
+from .arrays.blocks import LARGEST_LOADED
+from .arrays.views import LazyArray, view
 from .image import SPACE, UNKNOWN, Image
 from .units import conversion
-from .views import LazyArray, view
 
 TOLERANCE = 0.05  # Voxels. Headers round their numbers, so grids this close are the same.
 LEAST_OVERLAP = 0.01  # Of the smaller image. Two that only touch, as mirror images about their origin do, are apart.

@@ -11,7 +11,7 @@ from ..grid import Array
 from ..io.project import Frame, Mask
 from ..io.project.interactive import prompt_kinds as kinds
 from ..io.project.interactive.prompt_kinds import BOX, KIND_OF, KINDS, OPPOSITES, SEGMENT, TRACE, Tool
-from ..io.prompt_shapes import rasterise
+from ..io.prompts.shapes import rasterise
 from .connections import Connections
 from .layers.geometry import layer_to_image, viewer_to_image
 from .layers.own_layers import OUTLINE, Use, layer_for, made_for

@@ -16,7 +16,7 @@ import numpy as np
 from ..image import Image
 
 if TYPE_CHECKING:
-    from ..segmentation import Segmentation
+    from ..labels.segmentation import Segmentation
 
 LABELS_GROUP = "labels"
 
@@ -93,7 +93,7 @@ FORMATS = (
         read_segments=_lazy("slicer", "read_segments"),
     ),
     Format("Detached NRRD", (".nhdr",), _lazy("nrrd", "read"), labels="NRRD"),
-    Format("MetaImage", (".mha", ".mhd"), _lazy("medical", "read"), labels="NRRD", extra="medical"),
+    Format("MetaImage", (".mha", ".mhd"), _lazy("metaimage", "read"), labels="NRRD", extra="medical"),
     Format("MRC", (".mrc", ".mrcs", ".rec", ".st", ".ali", ".map"), _lazy("mrc", "read"), labels="OME-TIFF"),
     Format(
         "CZI, ND2, LIF, DeltaVision",
@@ -114,19 +114,19 @@ FORMATS = (
     Format(
         "DICOM",
         (".dcm", ".ima"),
-        _lazy("dicom", "read"),
+        _lazy("dicom.reader", "read"),
         labels="NRRD",
-        recognises=_lazy("dicom_files", "recognises"),
-        read_segments=_lazy("dicom_seg", "read_segments"),
-        write_segments=_lazy("dicom_seg_writer", "write"),
-        refusal=_lazy("dicom_files", "refusal"),
+        recognises=_lazy("dicom.detection", "recognises"),
+        read_segments=_lazy("dicom.seg_reader", "read_segments"),
+        write_segments=_lazy("dicom.seg_writer", "write"),
+        refusal=_lazy("dicom.detection", "refusal"),
     ),
     Format(
         "DICOM-SEG",
         (".seg.dcm",),
-        read_segments=_lazy("dicom_seg", "read_segments"),
-        write_segments=_lazy("dicom_seg_writer", "write"),
-        refusal=_lazy("dicom_files", "refusal"),
+        read_segments=_lazy("dicom.seg_reader", "read_segments"),
+        write_segments=_lazy("dicom.seg_writer", "write"),
+        refusal=_lazy("dicom.detection", "refusal"),
     ),
     Format(
         "PNG",
@@ -134,9 +134,9 @@ FORMATS = (
         _lazy("pictures", "read"),
         labels="TIFF",
         is_offered_to_napari=False,
-        write_segments=_lazy("png_mask", "write_segments"),
+        write_segments=_lazy("pictures", "write_segments"),
         has_one_layer=True,
-        refusal=_lazy("png_mask", "refusal"),
+        refusal=_lazy("pictures", "refusal"),
     ),
     Format(
         "JPEG, BMP", (".jpg", ".jpeg", ".bmp"), _lazy("pictures", "read"), labels="TIFF", is_offered_to_napari=False

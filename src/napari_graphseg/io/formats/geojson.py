@@ -10,8 +10,8 @@ import numpy as np
 
 from ...errors import InputError
 from ..image import Image
-from ..outlines import Outline, Polygon, outlines_of, rasterised
-from ..segmentation import NOTE_KEY, Segment, Segmentation, hex_colour, one_line, read_note
+from ..labels.outlines import Outline, Polygon, outlines_of, rasterised
+from ..labels.segmentation import NOTE_KEY, Segment, Segmentation, hex_colour, one_line, read_note
 
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 

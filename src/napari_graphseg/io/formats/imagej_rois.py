@@ -14,8 +14,8 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 from ...errors import InputError
 from ...grid import Array
 from ..image import Image
-from ..outlines import Outline, Polygon, outlines_of, rasterised
-from ..segmentation import NOTE_KEY, Segmentation, read_note
+from ..labels.outlines import Outline, Polygon, outlines_of, rasterised
+from ..labels.segmentation import NOTE_KEY, Segmentation, read_note
 
 LARGEST_COORDINATE = 2**15 - 1  # Of a plain polygon. A composite ROI has floats.
 CURVE_POINTS = 64  # For each piece of a curve.

@@ -9,8 +9,8 @@ import numpy as np
 from ...errors import InputError
 from ...grid import Array, corners
 from ..image import Image
-from ..runs import mask_of
-from ..segmentation import Segment, Segmentation
+from ..labels.runs import mask_of
+from ..labels.segmentation import Segment, Segmentation
 from ..units import LONG_NAMES
 
 SLAB = 32  # Slices that are meshed at once.

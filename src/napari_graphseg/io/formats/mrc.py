@@ -8,9 +8,9 @@ import mrcfile
 import numpy as np
 from mrcfile.utils import data_dtype_from_header, data_shape_from_header
 
-from ..blocks import LARGEST_LOADED
+from ..arrays.blocks import LARGEST_LOADED
+from ..arrays.views import mapped, view
 from ..image import SPACE, Image, stated
-from ..views import mapped, view
 
 SERIES = (".mrcs", ".st", ".ali")  # Particles and tilt series, whose sections are no slices.
 IMOD_STAMP = 1146047817

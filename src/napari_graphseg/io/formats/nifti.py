@@ -14,10 +14,10 @@ from nibabel.openers import Opener
 from nibabel.volumeutils import apply_read_scaling
 
 from ...grid import Array
-from ..blocks import LARGEST_EDITABLE, LARGEST_LOADED, planes
+from ..arrays.blocks import LARGEST_EDITABLE, LARGEST_LOADED, planes
+from ..arrays.views import mapped
 from ..image import SPACE, UNKNOWN, Image, stated, window_of
 from ..units import MICROMETRE, PATIENT_UNITS, conversion, in_ascii, length_unit, seconds
-from ..views import mapped
 from . import suffix_of, written_axes
 
 LONGEST_AXIS = 2**15 - 1  # Of NIfTI-1.

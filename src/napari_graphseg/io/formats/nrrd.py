@@ -16,12 +16,12 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array
-from ..blocks import BLOCK_VOXELS, LARGEST_LOADED, planes
+from ..arrays.blocks import BLOCK_VOXELS, LARGEST_LOADED, planes
+from ..arrays.views import mapped, view
 from ..image import SPACE, UNKNOWN, Image, stated
 from ..units import PATIENT_UNITS, conversion, in_ascii, length_unit, seconds
-from ..views import mapped, view
 from . import written_axes
-from .medical import data_files
+from .metaimage import data_files
 
 # What takes x and y of each patient's space to DICOM's.
 _SIGNS = {

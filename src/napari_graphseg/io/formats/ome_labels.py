@@ -11,8 +11,8 @@ import zarr
 
 from ...errors import InputError
 from ..image import Image
-from ..images import read_image
-from ..segmentation import Segment, Segmentation, empty_layer, hex_colour, layers_in
+from ..labels.segmentation import Segment, Segmentation, empty_layer, hex_colour, layers_in
+from ..reading import read_image
 from . import LABELS_GROUP, is_zarr, ome_zarr
 
 

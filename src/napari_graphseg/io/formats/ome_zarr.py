@@ -10,9 +10,9 @@ import zarr
 
 from ...errors import InputError
 from ...grid import Array
-from ..blocks import block_shape, blocks
+from ..arrays.blocks import block_shape, blocks
+from ..arrays.sparse import SparseLabels
 from ..image import SPACE, UNKNOWN, Image, stated, window_of
-from ..sparse import SparseLabels
 from ..units import LONG_NAMES, conversion, length_unit, seconds
 from . import is_zarr
 

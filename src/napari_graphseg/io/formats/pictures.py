@@ -1,5 +1,6 @@
-"""PNG, JPEG and BMP. Their dots per inch are for printing, so they give no spacing."""
+"""PNG, JPEG and BMP, whose dots per inch are for printing and give no spacing; and labels as a grey PNG."""
 
+import math
 from pathlib import Path
 
 import imagecodecs
@@ -7,11 +8,13 @@ import numpy as np
 import PIL.Image
 
 from ...errors import InputError
+from ..arrays.views import LazyArray
 from ..image import Image
-from ..views import LazyArray
+from ..labels.segmentation import Segmentation
 
 _CONVERSIONS = {"1": "L", "LA": "L", "P": "RGB", "PA": "RGB", "CMYK": "RGB", "YCbCr": "RGB"}
 _DEPTH_AT = 24  # The byte of a PNG that gives the bits of a sample.
+MOST_PIXELS = 2**26  # Pillow takes much larger pictures for attacks.
 
 
 def read(path: Path) -> Image:
@@ -39,3 +42,19 @@ def _deep_png(path: Path) -> Image:
         return Image(pixels[..., 0], "YX")
     former = LazyArray(pixels.shape, np.uint8, lambda region: pixels[region] >> 8)
     return Image(pixels, "YXS", header={"former_values": former})
+
+
+def refusal(like: Image) -> str:
+    if like.time_points * like.sizes.get("Z", 1) > 1:
+        return f"a PNG holds one plane, and {like.name} has several. Export as .tif."
+    if math.prod(like.spatial_shape) > MOST_PIXELS:
+        return f"{like.name} has more than {MOST_PIXELS:,} pixels, too many for a PNG. Export as .ome.zarr or .geojson."
+    return ""
+
+
+def write_segments(path: Path, segmentation: Segmentation, like: Image) -> None:
+    (layer,) = segmentation.layers
+    values = np.asarray(layer.data).reshape(layer.data.shape[-2:])
+    if (dtype := np.min_scalar_type(int(values.max()))).itemsize > 2:
+        raise InputError(f"A PNG holds labels up to 65,535, not {values.max():,}. Export as .tif, or by class.")
+    PIL.Image.fromarray(values.astype(dtype)).save(path, "PNG")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..blocks import planes
+from ..arrays.blocks import planes
 from ..image import Image
-from ..images import read_image
-from ..runs import region_of
-from ..segmentation import NOTE_KEY, Segment, Segmentation, hex_colour, layers_in, read_note, retitled
+from ..labels.runs import region_of
+from ..labels.segmentation import NOTE_KEY, Segment, Segmentation, hex_colour, layers_in, read_note, retitled
+from ..reading import read_image
 from . import nrrd
 
 MOST_PIXELS = 2**27  # Of a plane. Slicer holds every layer whole.

@@ -18,10 +18,10 @@ from imagecodecs import zlib_encode
 
 from ...errors import InputError
 from ...grid import Array
-from ..blocks import LARGEST_LOADED, band_rows, planes
+from ..arrays.blocks import LARGEST_LOADED, band_rows, planes
+from ..arrays.views import LazyArray, mapped
 from ..image import SPACE, UNKNOWN, Image, stated, window_of
 from ..units import MICROMETRE, conversion, length_unit, seconds
-from ..views import LazyArray, mapped
 
 LARGEST_CLASSIC = 2**32 - 2**25  # Bytes. Beyond this, offsets may need BigTIFF.
 STRIP_ROWS = 16

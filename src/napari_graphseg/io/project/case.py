@@ -9,11 +9,11 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array
+from ..arrays.views import reshaped, view
 from ..image import Frame as Pixels
 from ..image import Image
-from ..images import read_image
 from ..placement import placed_like
-from ..views import reshaped, view
+from ..reading import read_image
 from .records.image import Frame, ImageInfo, Scene, fingerprint, fingerprint_under, is_sampled
 from .records.masks import Mask
 

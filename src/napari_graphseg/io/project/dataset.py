@@ -17,12 +17,12 @@ import numpy as np
 from ...errors import InputError
 from ...grid import Array
 from ...monitor import Monitor
+from ..arrays.views import view
 from ..atomic import atomic, check_free, check_not_source
 from ..cases import MANIFEST, CaseFiles, cases_in, images_folder
 from ..image import SPACE, Image
-from ..images import read_image
+from ..reading import read_image
 from ..table import Row, write_table
-from ..views import view
 from .batch.replay import find_image
 from .case import read_channels, stacked
 from .commands.base import PathLike

@@ -12,9 +12,11 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array, extent, region_around
+from ..formats import suffix_of
 from ..image import Image
-from ..images import stem_of, suffix_of
-from ..segmentation import Segment, Segmentation, empty_layer, export_format
+from ..labels.exchange import export_format
+from ..labels.segmentation import Segment, Segmentation, empty_layer
+from ..reading import stem_of
 from ..swc import Swc, swc_in
 from .reader import ProjectReader
 from .records.image import Frame

@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from ...errors import InputError
-from ..images import stem_of
+from ..reading import stem_of
 from .records.image import ImageInfo
 from .storage.database import SUFFIX
 

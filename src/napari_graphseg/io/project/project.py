@@ -20,9 +20,9 @@ from ...tracing.growth import TreeClicks
 from ...tracing.tree import Tree
 from ..atomic import check_not_source
 from ..image import SPACE, Image
-from ..images import read_image, reader_of
-from ..segmentation import check_export, export_format, write_segmentation
-from ..tracks import write_tracks
+from ..labels.exchange import check_export, export_format, write_segmentation
+from ..reading import read_image, reader_of
+from ..tracks.files import write_tracks
 from . import export, places
 from .commands import levels
 from .learning.finding import find_all

@@ -22,17 +22,17 @@ from ...learning.kinds import UNLIKE, kind_for
 from ...learning.model import Model
 from ...monitor import Monitor
 from ...terms.volume import Volume
+from ..arrays.views import view
 from ..atomic import atomic, check_not_source
 from ..image import Image
-from ..images import read_image
-from ..labels import check_destination, default_labels_suffix, write_labels
+from ..labels.label_image import check_destination, default_labels_suffix, write_labels
 from ..project.batch.planning import chosen_time
 from ..project.export import OVERLAY_SIDE
 from ..project.records.image import fingerprint
 from ..project.records.objects import VERSION
-from ..stages import Stage, Stages
-from ..views import view
+from ..reading import read_image
 from .pyramid import Pyramid
+from .stages import Stage, Stages
 from .tasks import Tiles
 
 LARGEST_PLAIN = 2**26  # Voxels. The labels of a larger image are OME-Zarr, unless another format is asked for.

@@ -19,9 +19,9 @@ from ...instances.tiles import Numbering, Offer, Seams, Tile, Tiling
 from ...monitor import Monitor
 from ...result import LIKELY_GOOD
 from ...terms.volume import Volume
+from ..arrays.views import LazyArray
 from ..image import Image
 from ..table import Row, measure_blocks, object_row, write_table
-from ..views import LazyArray
 from .pyramid import Pyramid
 from .store import load_notes, load_offers, save_offers, tile_path
 

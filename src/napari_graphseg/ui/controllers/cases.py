@@ -14,10 +14,10 @@ from psygnal import Signal
 from ...errors import InputError
 from ...io.cases import CaseFiles, FolderNotes, case_of, cases_in, images_folder, mark_done
 from ...io.channel_files import patterns_of
-from ...io.images import read_image
 from ...io.project import Project
 from ...io.project.case import read_channels
 from ...io.project.dataset import Summary, export_cases
+from ...io.reading import read_image
 from ...monitor import Monitor
 from ..layer_roles import CHANNELS
 from ..layers.axes import CHOSEN_ROLES, Role, roles_of

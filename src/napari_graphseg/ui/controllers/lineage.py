@@ -11,11 +11,11 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array
-from ...io.lineage import Lineage
 from ...io.project import Change, Frame, Project
 from ...io.project.commands.lineage import DoubtfulLink
 from ...io.project.staging import Staged
 from ...io.project.tracking.centres import Centres
+from ...io.tracks.lineage import Lineage
 from ...monitor import Monitor
 from ..layers.navigation import frame_on_show
 from ..layers.own_layers import Use, add_layer, made_for

@@ -13,10 +13,11 @@ from psygnal import Signal
 
 from ...errors import InputError
 from ...io.image import Image
+from ...io.labels.exchange import read_segmentation
+from ...io.labels.segmentation import Segmentation
 from ...io.placement import placed_like
 from ...io.project import Project
 from ...io.project.staging import Staged
-from ...io.segmentation import Segmentation, read_segmentation
 from ...monitor import Monitor
 from ..layers.case import file_of
 from ..layers.geometry import placement

@@ -14,7 +14,7 @@ from ...grid import Array, corners, extent
 from ...io.project import Change, Frame, Mask
 from ...io.project.export import rows_of
 from ...io.project.review import ReviewItem, ReviewQueue
-from ...io.prompt_shapes import rasterise
+from ...io.prompts.shapes import rasterise
 from ..layers.geometry import viewer_to_image
 from ..layers.navigation import axes_on_show, frame_on_show, place_of_cursor, show_middle
 from ..layers.own_layers import Use

@@ -17,7 +17,7 @@ from ...io.project import Frame, Mark, Project
 from ...io.project.interactive.marks import latest_frame
 from ...io.project.interactive.prompt_kinds import ARBOR_CLICKS, MEND_CLICKS, PRUNE_DOUBTFUL_CLICKS, TRACE, PromptKind
 from ...io.project.interactive.tracing import DOUBTFUL, TreeAnswer, TreeSolver, clicks_of
-from ...io.swc_placing import Coordinates
+from ...io.swc import Coordinates
 from ...monitor import Monitor
 from ...result import Result
 from ...tracing.centreline import smoothed

@@ -36,7 +36,7 @@ def _file_behind(layer: layers.Layer) -> tuple[Image, str] | None:
     is_fresh = isinstance(layer, layers.Image) and FILE not in layer.metadata and _is_unplaced(layer)
     if layer.source.reader_plugin != "napari" or not is_fresh:
         return None
-    from ...io.images import read_image  # The formats' libraries are slow to import.
+    from ...io.reading import read_image  # The formats' libraries are slow to import.
 
     try:
         image = read_image(layer.source.path)

@@ -10,13 +10,13 @@ from napari.utils import CyclicLabelColormap
 from napari.utils.colormaps import label_colormap
 
 from ...errors import InputError
-from ...io.blocks import LARGEST_EDITABLE
+from ...io.arrays.blocks import LARGEST_EDITABLE
+from ...io.arrays.views import view
 from ...io.cases import is_named_as_mask
 from ...io.image import Image
-from ...io.images import read_image
+from ...io.labels.segmentation import Segmentation
 from ...io.placement import placed_like
-from ...io.segmentation import Segmentation
-from ...io.views import view
+from ...io.reading import read_image
 from .axes import Role
 from .case import file_of
 from .own_layers import follow, is_own

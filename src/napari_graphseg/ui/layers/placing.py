@@ -9,9 +9,9 @@ from napari.layers import Layer, Points
 
 from ...errors import InputError
 from ...grid import Array
+from ...io.arrays.views import view
 from ...io.image import SPACE, UNKNOWN, Image
 from ...io.units import LONG_NAMES, conversion, length_unit, seconds
-from ...io.views import view
 from .axes import Role, roles_of
 from .geometry import TRANSFORMS, affine_of, coincide, is_straight, unit_factors
 from .source import Source

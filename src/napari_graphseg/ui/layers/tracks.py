@@ -4,7 +4,7 @@ import numpy as np
 from napari.layers import Tracks
 
 from ...grid import Array
-from ...io.lineage import Lineage
+from ...io.tracks.lineage import Lineage
 from .axes import Role
 from .geometry import placement
 from .own_layers import TAG, Use

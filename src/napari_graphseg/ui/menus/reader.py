@@ -13,11 +13,11 @@ from napari.utils.notifications import show_info
 from napari_builtins.io import napari_get_reader
 
 from ...errors import InputError
-from ...io.blocks import LARGEST_EDITABLE
+from ...io.arrays.blocks import LARGEST_EDITABLE
 from ...io.cases import holds_segments, is_named_as_mask, own_labels
 from ...io.image import MOST_CHANNELS, Image
-from ...io.images import images_in, read_image, reader_of, stem_of
-from ...io.segmentation import read_segmentation
+from ...io.labels.exchange import read_segmentation
+from ...io.reading import images_in, read_image, reader_of, stem_of
 from ..layer_roles import LayerRoles
 from ..layers.case import describe
 from ..layers.contrast import display_for

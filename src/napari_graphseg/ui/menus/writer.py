@@ -8,7 +8,7 @@ import napari
 from napari.layers import Image
 
 from ...errors import InputError
-from ...io.labels import check_destination, write_labels
+from ...io.labels.label_image import check_destination, write_labels
 from ..layers.axes import Role
 from ..layers.geometry import coincide
 from ..layers.placing import FILE, image_of, placed, stand_in

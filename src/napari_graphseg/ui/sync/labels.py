@@ -112,7 +112,7 @@ class LabelSync:
 
     def scan(self) -> Iterator[float]:
         """Note every block that may differ, and yield the share that is done."""
-        from ...io.blocks import blocks  # Slow to import.
+        from ...io.arrays.blocks import blocks  # Slow to import.
 
         self._is_suspect = False
         self._dirty.update(self._project.places(self.label_set))

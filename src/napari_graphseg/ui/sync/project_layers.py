@@ -158,7 +158,7 @@ class ProjectLayers:
 
     def comparison(self) -> Callable[[], bool]:
         """For another thread: tells whether the layers hold just what the project holds now."""
-        from ...io.blocks import blocks  # Slow to import.
+        from ...io.arrays.blocks import blocks  # Slow to import.
 
         source, copy = self.source, self.project.snapshot()
         arrays = {label_set: sync.layer.data for label_set, sync in self.syncs.items()}

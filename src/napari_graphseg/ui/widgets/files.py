@@ -9,13 +9,13 @@ from magicgui.widgets import Widget
 from qtpy.QtWidgets import QFileDialog
 
 from ...errors import InputError
-from ...io.formats import LABELS_GROUP, is_zarr
-from ...io.images import SUFFIXES, stem_of
+from ...io.formats import LABELS_GROUP, SUFFIXES, is_zarr
+from ...io.labels.exchange import IMPORT_SUFFIXES, export_formats
 from ...io.project import SUFFIX, places
 from ...io.project.dataset import new_folder
-from ...io.segmentation import IMPORT_SUFFIXES, export_formats
-from ...io.swc_placing import Coordinates
-from ...io.tracks import GEFF
+from ...io.reading import stem_of
+from ...io.swc import Coordinates
+from ...io.tracks.files import GEFF
 from ..layers.case import file_of
 from ..session import Session
 from ..workspace import Workspace

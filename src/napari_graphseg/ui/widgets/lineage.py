@@ -8,7 +8,7 @@ from qtpy.QtCore import QLineF, QPointF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 
-from ...io.lineage import stretches
+from ...io.tracks.lineage import stretches
 from ..controllers.lineage import Picture
 from ..layers.navigation import frame_on_show
 from ..session import Session

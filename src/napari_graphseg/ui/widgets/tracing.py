@@ -6,7 +6,7 @@ from magicgui.widgets import PushButton
 from qtpy.QtCore import Qt
 
 from ...io.project.interactive.prompt_kinds import KIND_OF, TRACE, Tool
-from ...io.swc_placing import Coordinates
+from ...io.swc import Coordinates
 from .. import status as keys
 from ..session import Session
 from ..tools import TREE_TOOLS

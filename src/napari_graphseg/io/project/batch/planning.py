@@ -15,13 +15,13 @@ from ....errors import InputError
 from ....grid import Array, Region, Sliceable, corners, enclosing, region_around
 from ....prompts import Box, Connect, Occupied, Prior, Prompt, Reading, Seeds, Template
 from ....tracing.growth import TreeClicks
-from ...blocks import blocks
+from ...arrays.blocks import blocks
 from ...classes import LabelClass
 from ...image import Image
-from ...labels import ids_in
-from ...prompt_csv import Drawing, read_drawings
-from ...prompt_groups import LoosePrompt, Target, Task, group_prompts, target_of
-from ...prompt_shapes import flatten, rasterise
+from ...labels.label_image import ids_in
+from ...prompts.grouping import LoosePrompt, Target, Task, group_prompts, target_of
+from ...prompts.napari_csv import Drawing, read_drawings
+from ...prompts.shapes import flatten, rasterise
 from ..codec import encode
 from ..interactive.marks import ENCLOSING
 from ..project import Project

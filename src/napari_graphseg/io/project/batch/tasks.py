@@ -18,7 +18,7 @@ from ....tracing.growth import TreeClicks
 from ....tracing.tracer import trace
 from ....tracing.tree import Tree
 from ...classes import LabelClass, read_classes, write_classes
-from ...prompt_groups import Task
+from ...prompts.grouping import Task
 from ..commands.class_list import folder_list, new_class, reconciled
 from ..project import Project
 from ..records.excerpts import watch

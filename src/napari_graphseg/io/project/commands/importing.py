@@ -9,10 +9,11 @@ import numpy as np
 
 from ....errors import InputError
 from ....grid import Array, Region
-from ...blocks import blocks
+from ...arrays.blocks import blocks
 from ...classes import LARGEST_VALUE
 from ...image import Image
-from ...segmentation import Segment, Segmentation, one_line, read_segmentation
+from ...labels.exchange import read_segmentation
+from ...labels.segmentation import Segment, Segmentation, one_line
 from ..records.image import Frame
 from ..records.masks import ids_in
 from ..storage.tables import frame_key

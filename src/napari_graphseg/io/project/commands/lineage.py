@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....errors import InputError
-from ...lineage import Lineage, centres_in
+from ...tracks.lineage import Lineage, centres_in
 from ..reader import mother_key
 from ..records.image import Frame
 from ..records.inferred import TRACKED

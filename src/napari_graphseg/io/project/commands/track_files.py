@@ -7,8 +7,8 @@ import numpy as np
 
 from ....errors import InputError
 from ....grid import Array, whole_region
-from ...lineage import TrackedLabels, renumbered
-from ...tracks import read_tracks
+from ...tracks.files import read_tracks
+from ...tracks.lineage import TrackedLabels, renumbered
 from .base import PathLike
 from .importing import ImportCommands
 from .lineage import LineageCommands

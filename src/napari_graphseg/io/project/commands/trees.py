@@ -15,8 +15,7 @@ from ....monitor import Monitor
 from ....prompts import as_voxels
 from ....tracing import editing, morphometry
 from ....tracing.tree import SOMA, Tree
-from ...swc import read_swc
-from ...swc_placing import Coordinates, trees_over
+from ...swc import Coordinates, read_swc, trees_over
 from ..records.image import Frame
 from ..records.masks import Mask
 from ..records.objects import Record, Traced

@@ -16,7 +16,7 @@ from ....prompts import Box, Connect, Edit, Occupied, Outline, Prior, Prompt, Re
 from ....result import Result
 from ....settings import Settings
 from ...image import Frame as Pixels
-from ...prompt_shapes import Depth, Flat, area_of, enclose, flatten, group, rasterise
+from ...prompts.shapes import Depth, Flat, area_of, enclose, flatten, group, rasterise
 from ..reader import ProjectReader
 from ..records.excerpts import watch
 from ..records.image import Frame, Scene

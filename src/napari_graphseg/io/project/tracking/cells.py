@@ -13,7 +13,7 @@ from ....errors import InputError
 from ....grid import Array, whole_region
 from ....monitor import Monitor
 from ....tracking.lineage import Corrections, TrackedFrame
-from ...lineage import renumbered
+from ...tracks.lineage import renumbered
 from ..commands.lineage import DoubtfulLink, LineageCommands
 from ..records.image import Frame
 from ..records.inferred import TRACKED, Inferred, digest_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....grid import Array
 from ....monitor import Monitor
-from ...lineage import sums_by_id
+from ...tracks.lineage import sums_by_id
 from ..reader import ProjectReader
 from ..storage.tables import Place
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....errors import InputError
+from ...arrays.views import view
 from ...image import SPACE
-from ...views import view
 from ..case import Case
 from ..records.image import Frame
 from ..records.inferred import FrameIndex

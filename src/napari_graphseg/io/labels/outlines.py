@@ -14,10 +14,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import shapely
 
-from ..errors import InputError
-from ..grid import Array, Region
-from .image import Image
-from .labels import ORDER
+from ...errors import InputError
+from ...grid import Array, Region
+from ..image import ORDER, Image
 from .runs import counted_from, grouped, mask_of
 from .segmentation import Segment, Segmentation, empty_layer
 

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..grid import Array
-from .atomic import atomic, check_free, check_not_source
-from .blocks import blocks
-from .formats import BY_SUFFIX, FORMATS, format_of, is_zarr, suffix_of
-from .image import Image
-from .views import view
+from ...errors import InputError
+from ...grid import Array
+from ..arrays.blocks import blocks
+from ..arrays.views import view
+from ..atomic import atomic, check_free, check_not_source
+from ..formats import BY_SUFFIX, FORMATS, format_of, is_zarr, suffix_of
+from ..image import ORDER, Image
 
-ORDER = "TZYX"
 _WRITERS = {suffix: format.write for suffix, format in BY_SUFFIX.items() if format.write}
 LABEL_SUFFIXES = tuple(_WRITERS)
 LABEL_FORMATS = {format.name: format.suffixes[0] for format in FORMATS if format.write}

@@ -16,7 +16,7 @@ from geff_spec import Axis, RelatedObject
 from ...errors import InputError
 from ...grid import Array
 from ..image import Image
-from ..lineage import Lineage, TrackedLabels, centres_in, renumbered
+from .lineage import Lineage, TrackedLabels, centres_in, renumbered
 
 LABELS, LABEL, FOUNDER = "labels", "label", "lineage_id"
 UNITS = {"nm": "nanometer", "µm": "micrometer", "mm": "millimeter", "cm": "centimeter", "m": "meter"}

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ..errors import InputError
-from .atomic import atomic, check_free
-from .formats import ctc
-from .image import Image
+from ...errors import InputError
+from ..atomic import atomic, check_free
+from ..image import Image
+from . import ctc
 from .lineage import TrackedLabels
 
 GEFF = ".geff"
@@ -22,7 +22,7 @@ def read_tracks(path: Path) -> TrackedLabels:
         if ctc.is_ctc(folder := path.parent if path.name in ctc.LISTS else path):
             return ctc.read_ctc(folder)
         if path.is_dir() and (graph := path if _is_geff(path) else next(path.glob(f"*{GEFF}"), None)):
-            from .formats.geff import read_geff  # Slow to import.
+            from .geff import read_geff  # Slow to import.
 
             return read_geff(graph)
     except OSError as error:
@@ -44,7 +44,7 @@ def write_tracks(path: Path, tracked: TrackedLabels, image: Image, overwrite: bo
     check_tracks_destination(path, overwrite)
     with atomic(path, overwrite) as draft:
         if path.suffix.lower() == GEFF:
-            from .formats.geff import write_geff  # Slow to import.
+            from .geff import write_geff  # Slow to import.
 
             write_geff(draft, tracked, image.measurable())
         else:

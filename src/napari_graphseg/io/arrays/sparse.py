@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..grid import Array, Region, extent, within
+from ...grid import Array, Region, extent, within
 from .views import LazyArray
 
 PLANE_BLOCK, VOLUME_BLOCK = (128, 128), (16, 64, 64)

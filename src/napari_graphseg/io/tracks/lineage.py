@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..grid import Array
+from ...grid import Array
 
 
 @dataclass(frozen=True)

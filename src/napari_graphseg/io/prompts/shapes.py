@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from skimage.draw import line_nd
 from skimage.measure import grid_points_in_poly
 
-from ..errors import InputError
-from ..grid import Array, Region, corners, extent, region_around
-from ..prompts import Box, Edit, Outline
+from ...errors import InputError
+from ...grid import Array, Region, corners, extent, region_around
+from ...prompts import Box, Edit, Outline
 
 TOLERANCE = 0.01  # Voxels. napari keeps vertices as float32.
 ELLIPSE_VERTICES = 96

@@ -8,10 +8,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from .formats import BY_SUFFIX, SUFFIXES, Format, format_of, suffix_of
-from .formats.dicom_files import holds_dicom, one_file_each
-from .image import MOST_CHANNELS, Frame, Image
-
-__all__ = ["SUFFIXES", "Frame", "Image", "images_in", "read_image", "reader_of", "stem_of", "suffix_of"]
+from .formats.dicom.detection import holds_dicom, one_file_each
+from .image import MOST_CHANNELS, Image
 
 
 def stem_of(path: Path) -> str:

@@ -4,10 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..grid import Array, Region, corners, extent
-from .blocks import blocks
-from .image import Image
-from .labels import ORDER
+from ...grid import Array, Region, corners, extent
+from ..arrays.blocks import blocks
+from ..image import ORDER, Image
 
 
 def runs_in(labels: Image) -> dict[int, Array]:

@@ -8,10 +8,10 @@ import numpy as np
 from pydicom.config import disable_value_validation
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 
-from ...grid import Array
-from ..image import SPACE, Image, stated
-from .dicom_planes import SEGMENTATIONS, File, Plane
-from .dicom_series import Stack, files_of, stack_of
+from ....grid import Array
+from ...image import SPACE, Image, stated
+from .planes import SEGMENTATIONS, File, Plane
+from .series import Stack, files_of, stack_of
 
 _INTEGERS = [np.iinfo(name) for name in ("uint8", "int8", "uint16", "int16", "uint32", "int32")]
 
@@ -21,7 +21,7 @@ def read(path: Path) -> Image:
     """The one image in a folder, or the image that a file is part of."""
     files = files_of(path)
     if files[0].kind in SEGMENTATIONS:
-        from .dicom_seg import read_labels  # It loads highdicom, which images do not need.
+        from .seg_reader import read_labels  # It loads highdicom, which images do not need.
 
         return read_labels(files[0])
     stack = stack_of(files, path)

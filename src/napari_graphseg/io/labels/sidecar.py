@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import InputError
-from .atomic import check_free
-from .classes import LARGEST_VALUE, LabelClass, read_classes, write_classes
-from .images import stem_of
+from ...errors import InputError
+from ..atomic import check_free
+from ..classes import LARGEST_VALUE, LabelClass, read_classes, write_classes
+from ..reading import stem_of
 from .segmentation import NOTE_KEY, Segment, Segmentation, hex_colour, read_note, retitled
 
 ENDINGS = (".label.txt", ".label", ".ctbl", "_ColorTable.ctbl", ".txt")  # After the labels' stem. The first is written.

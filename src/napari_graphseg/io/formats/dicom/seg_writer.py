@@ -20,14 +20,14 @@ from pydicom.sr.coding import Code
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
-from ...errors import InputError
-from ...grid import Array
-from ..image import Image
-from ..segmentation import Segment, Segmentation
-from .dicom_files import refusal
-from .dicom_planes import Plane
-from .dicom_seg import CREATOR, OWN_FACTS, OWN_GROUP, TISSUE
-from .dicom_series import Stack, source_of
+from ....errors import InputError
+from ....grid import Array
+from ...image import Image
+from ...labels.segmentation import Segment, Segmentation
+from .detection import refusal
+from .planes import Plane
+from .seg_reader import CREATOR, OWN_FACTS, OWN_GROUP, TISSUE
+from .series import Stack, source_of
 
 MOST_SEGMENTS = 2**16 - 1
 MOST_BYTES = 2**32 - 2

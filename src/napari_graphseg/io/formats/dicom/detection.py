@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from ..image import Image
-from . import suffix_of
+from ...image import Image
+from .. import suffix_of
 
 SUFFIXES = (".dcm", ".ima")
 
@@ -17,7 +17,7 @@ def recognises(path: Path) -> bool:
     others = sum(suffix_of(file) not in ("", *SUFFIXES) for file in path.iterdir())
     if not any(islice(files_in(path), others, None)):
         return False
-    from .dicom_series import has_series
+    from .series import has_series
 
     return has_series(path)
 
@@ -41,7 +41,7 @@ def one_file_each(paths: list[Path]) -> list[Path]:
     others = [path for path in paths if suffix_of(path) not in ("", *SUFFIXES) or not is_dicom(path)]
     if len(others) == len(paths):
         return paths
-    from .dicom_series import first_files
+    from .series import first_files
 
     return list(dict.fromkeys([*others, *first_files(paths[0].parent)]))
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
-from ..grid import Array, corners
-from ..prompts import MAX_LABEL, Box, Connect, Prior, Prompt, Seeds
-from ..settings import Settings
-from ..tracing.growth import TreeClicks
-from .prompt_shapes import Flat, enclose, group
+from ...errors import InputError
+from ...grid import Array, corners
+from ...prompts import MAX_LABEL, Box, Connect, Prior, Prompt, Seeds
+from ...settings import Settings
+from ...tracing.growth import TreeClicks
+from .shapes import Flat, enclose, group
 
 
 class Target(NamedTuple):

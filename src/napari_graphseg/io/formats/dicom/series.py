@@ -12,11 +12,11 @@ import numpy as np
 from pydicom.config import disable_value_validation
 from pydicom.valuerep import DT
 
-from ...errors import InputError
-from ...grid import Array
-from ..image import Image
-from .dicom_files import files_in, holds_dicom
-from .dicom_planes import SEGMENTATIONS, File, Plane
+from ....errors import InputError
+from ....grid import Array
+from ...image import Image
+from .detection import files_in, holds_dicom
+from .planes import SEGMENTATIONS, File, Plane
 
 UNEVENNESS = 0.1  # The share of a step by which a slice or time point may lie off an even series.
 SAME_PLACE = 1e-3  # mm. Headers round their numbers.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
-from ..grid import Array
+from ...errors import InputError
+from ...grid import Array
 
 LARGEST_FILE = 2**28  # bytes
 # The fewest and the most vertices of each shape.

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..grid import Array, Region, region_around
+from ...grid import Array, Region, region_around
 from .sparse import SparseLabels
 
 BLOCK_VOXELS = 2**24

@@ -18,9 +18,9 @@ from pydicom.multival import MultiValue
 from pydicom.pixels.utils import iter_pixels
 from pydicom.uid import UID, ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from ...errors import InputError
-from ...grid import Array
-from .dicom_codecs import plugin_for
+from ....errors import InputError
+from ....grid import Array
+from .codecs import plugin_for
 
 DEFERRED_BYTES = 4096  # Longer values, such as the pixels, are read when they are asked for.
 SEGMENTATIONS = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")  # Binary or fractional; label map.

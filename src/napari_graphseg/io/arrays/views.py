@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..grid import Array, Region
+from ...grid import Array, Region
 
 
 def view(data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) -> Any:

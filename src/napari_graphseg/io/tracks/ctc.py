@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array
-from ..lineage import Lineage, TrackedLabels, renumbered, stretches
+from .lineage import Lineage, TrackedLabels, renumbered, stretches
 
 LISTS = ("res_track.txt", "man_track.txt")
 HIGHEST_LABEL = 2**16 - 1
@@ -82,8 +82,8 @@ def read_ctc(folder: Path) -> TrackedLabels:
             labels_of[time][label] = cell
 
     def labels_at(time: int) -> Array:
-        from ..images import read_image  # It imports this package.
-        from ..labels import ids_in
+        from ..labels.label_image import ids_in
+        from ..reading import read_image  # It imports this package.
 
         labels = ids_in(read_image(masks[time]))
         if odd := (set(np.unique(labels).tolist()) - {0}) ^ labels_of[time].keys():

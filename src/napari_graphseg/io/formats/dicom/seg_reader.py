@@ -17,14 +17,13 @@ from pydicom import Dataset
 from pydicom.config import disable_value_validation
 from pydicom.sr.coding import Code
 
-from ...errors import InputError
-from ...grid import Array, Region
-from ..image import SPACE, Image
-from ..images import read_image
-from ..labels import ORDER
-from ..segmentation import Segment, Segmentation, hex_colour, layers_in
-from .dicom_planes import SEGMENTATIONS, File, Plane
-from .dicom_series import UNEVENNESS, Stack, is_parallel, source_of
+from ....errors import InputError
+from ....grid import Array, Region
+from ...image import ORDER, SPACE, Image
+from ...labels.segmentation import Segment, Segmentation, hex_colour, layers_in
+from ...reading import read_image
+from .planes import SEGMENTATIONS, File, Plane
+from .series import UNEVENNESS, Stack, is_parallel, source_of
 
 CREATOR, OWN_GROUP, OWN_FACTS = "napari-graphseg", 0x0063, 0x01  # The private attribute of a segment.
 TISSUE = Code("85756007", "SCT", "Tissue")  # The type of a segment that has no class.

@@ -1,0 +1,1 @@
+"""Arrays that may not fit in memory: lazy views, reading in blocks, and sparse labels."""
