@@ -77,8 +77,8 @@ __all__ = [
 _LAZY = {
     "GridGraph": ".flow.graph",
     "proofread": ".instances.proofreading",
-    "read_image": ".io.images",
-    "write_labels": ".io.labels",
+    "read_image": ".io.reading",
+    "write_labels": ".io.labels.label_image",
     "Project": ".io.project",
     "Example": ".learning",
     "Model": ".learning",
