@@ -20,7 +20,7 @@ from scipy import ndimage as ndi
 import napari_graphseg as gs
 from napari_graphseg.cli import learn
 from napari_graphseg.instances import tiles
-from napari_graphseg.instances.finder import Found
+from napari_graphseg.instances.finder import Instance
 from napari_graphseg.instances.kind import Kind
 from napari_graphseg.io.formats import ome_zarr
 from napari_graphseg.io.project import Project
@@ -161,7 +161,7 @@ def test_a_volume_keeps_its_geometry_and_levels_and_long_objects(on_one_worker, 
         labels, start = ndi.label(volume.read(view := tiling.view(tile))[0])[0], [span.start for span in view]
         objects = [
             (
-                Found(
+                Instance(
                     tuple(slice(s.start + n, s.stop + n) for s, n in zip(box, start, strict=True)),
                     labels[box] == id,
                     1,

@@ -7,7 +7,7 @@ from scenes import Recording, ball, box_around, dice, photograph
 
 import napari_graphseg as gs
 from napari_graphseg import native
-from napari_graphseg.learned.network import Level
+from napari_graphseg.learned.network import UNet
 from napari_graphseg.learning import examples, kinds, learner
 from napari_graphseg.learning.masks import mask_gradient
 from napari_graphseg.learning.model import FORMAT_KEY
@@ -47,13 +47,13 @@ def test_gradients_match_finite_differences(shape):
             arrays[f"{prefix}{name}.weight"] = weight / np.sqrt(weight[0].size)
             arrays[f"{prefix}{name}.bias"] = rng.normal(0, 0.3, second if name == "up" else first)
     x, slope = (rng.standard_normal((channels, *shape), np.float32) for channels in (3, 2))
-    network, tape, gradients = Level(arrays), [], {}
+    network, tape, gradients = UNet(arrays), [], {}
     network(x, tape)
     network.backward(slope, tape, gradients)
     assert not tape
     for name, array in arrays.items():
         step = 1e-4 * np.sign(gradients[name]) * rng.uniform(0, 1, array.shape)
-        above, below = (Level({**arrays, name: array + sign * step})(x).astype(float) for sign in (1, -1))
+        above, below = (UNet({**arrays, name: array + sign * step})(x).astype(float) for sign in (1, -1))
         assert ((above - below) * slope).sum() / 2 == pytest.approx((gradients[name] * step).sum(), rel=0.03), name
 
 
@@ -101,12 +101,29 @@ def test_a_model_suits_only_images_like_its_own(model):
     assert not model.suits(np.stack([image] * 3), (1, 30, 30))
 
 
+def test_a_network_that_an_object_confuses_gives_way_to_the_shipped_one():
+    class Lopsided:
+        def network(self, task, volume, voxel):
+            return lambda features: np.broadcast_to(np.linspace(-6, 6, 80, dtype=np.float32), (1, 80, 80))
+
+    image, labels = rings(1)
+    prompts = [box_around(labels == 2), gs.Seeds([(30, 80)], 0)]
+    assert np.array_equal(gs.segment(image, prompts, model=Lopsided()).mask, gs.segment(image, prompts).mask)
+
+
+def test_a_saved_model_has_the_permissions_of_any_new_file(model, tmp_path):
+    model.save(tmp_path / "model.npz")
+    (tmp_path / "plain").touch()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.npz", "plain"]
+    assert (tmp_path / "model.npz").stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
 def test_labels_that_contradict_each_other_are_not_used():
     image, labels = rings(0)
     filled = sum(label * ball(labels.shape, np.argwhere(labels == label).mean(axis=0), 10) for label in range(1, 5))
     learned = gs.learn([gs.Example(image, labels), gs.Example(image, np.maximum(labels, filled))])
     assert not learned.parts[0].is_in_use
-    assert "no better" in str(learned)
+    assert "no clear gain" in str(learned)
 
 
 def test_threads_and_lazy_reading_do_not_change_the_model(model, monkeypatch):

@@ -8,7 +8,7 @@ from scipy import ndimage as ndi
 import napari_graphseg as gs
 from napari_graphseg.grid import corners
 from napari_graphseg.instances import finder, tiles
-from napari_graphseg.instances.finder import Found
+from napari_graphseg.instances.finder import Instance
 from napari_graphseg.instances.tiles import Numbering, Seams, Tiling, offers_from
 from napari_graphseg.terms.volume import Volume
 
@@ -22,7 +22,7 @@ def offered(tiling, seen_by, cost_of=lambda: -500):
         for label, bounds in enumerate(ndi.find_objects(labels), 1):
             if bounds is not None:
                 region = tuple(map(slice, *(corners(bounds) + corners(view)[0]).tolist()))
-                objects.append((Found(region, labels[bounds] == label, 0.9, 0.9), cost_of()))
+                objects.append((Instance(region, labels[bounds] == label, 0.9, 0.9), cost_of()))
         offers[tile] = offers_from(tiling, tile, objects)
     return offers
 

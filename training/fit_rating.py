@@ -10,15 +10,18 @@ from torch.nn import functional
 from train_instances import REAL_SHARE, crowded_sets, pick_examples, real_crowd
 
 from napari_graphseg.grid import whole_region
-from napari_graphseg.instances import choice, features
-from napari_graphseg.instances.candidates import grow_forest
-from napari_graphseg.instances.kind import contrast_of, kind_of, picture_of, shipped_network
-from napari_graphseg.instances.search import predict
+from napari_graphseg.instances import features
+from napari_graphseg.instances.kind import contrast_of, kind_of
+from napari_graphseg.instances.search import describe
 from napari_graphseg.monitor import Monitor
 from napari_graphseg.terms.volume import Volume
 
 HIDDEN, STEPS = 24, 1500
 WRONG_DICE, RIGHT_DICE = 2 / 3, 0.85  # half an object has the first
+PLAIN_SHARE, TAKEN_SHARE = (
+    0.2,
+    0.6,
+)  # of the scenes: searched without the examples' appearance, and without their voxels
 FEWEST_VOXELS = 20  # a smaller object is not one that anybody wants
 
 
@@ -38,16 +41,12 @@ def rows(rng, scene):
     volume, examples = Volume(scene.image, scene.spacing, 0), pick_examples(rng, scene.labels)
     is_example = np.isin(scene.labels, examples)
     kind, _ = kind_of([(volume, scene.labels * is_example)])
-    picture = picture_of(volume, whole_region(volume.shape), contrast_of(volume), kind.radius)
-    look = None if scene.is_plain and rng.random() < 0.2 else kind.look
-    maps = predict(shipped_network(volume.ndim), features.inputs(picture, look), Monitor())
+    if scene.is_plain and rng.random() < PLAIN_SHARE:
+        kind = kind._replace(appearance=None)
     truth = scene.labels * (np.bincount(scene.labels.ravel()) >= FEWEST_VOXELS)[scene.labels]
-    if rng.random() < 0.6:
-        maps[0] *= ~features.labels_on(is_example, maps.shape[1:])
-        truth = truth * ~is_example
-    forest, cell = grow_forest(maps), volume.spacing.prod() * truth.size / maps[0].size
-    descriptions = choice.describe_candidates(forest, kind.volume / cell, kind.spread)
-    return descriptions, best_dice(forest, features.labels_on(truth, maps.shape[1:]))
+    taken = is_example & (rng.random() < TAKEN_SHARE)
+    forest, descriptions = describe(volume, whole_region(volume.shape), contrast_of(volume), kind, Monitor(), taken)
+    return descriptions, best_dice(forest, features.labels_on(truth * ~taken, forest.basins.shape))
 
 
 def fit(options):

@@ -3,11 +3,9 @@
 The same command goes on from its last checkpoint. A run is fixed by its options, whether or not it is interrupted.
 """
 
-import argparse
 import collections
 import functools
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,8 +14,8 @@ from mosaics import mosaic
 from real import cutout, read_sets
 from scenes import single
 from torch.nn import functional
-from trainer import Trainer, layout
-from unet import LEVELS, Level, fold, grow
+from trainer import Trainer, layout, option_parser
+from unet import LEVELS, UNet, fold, grow
 
 from napari_graphseg.learned.features import FEATURES
 
@@ -77,7 +75,7 @@ def answers(rng, network, features):
 def train(options):
     ndim, begin = options.ndim, episode_maker(options.ndim, options.seed, options.real)
     torch.manual_seed(options.seed)
-    network = fold(Level(ndim, FEATURES, 1, LEVELS[ndim])).to(memory_format=layout(ndim))
+    network = fold(UNet(ndim, FEATURES, 1, LEVELS[ndim])).to(memory_format=layout(ndim))
     if options.start:
         grow(network, options.start)
     trainer = Trainer(network, MUON_RATE, ADAM_RATE, options.output)
@@ -106,12 +104,4 @@ def train(options):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ndim", type=int, choices=(2, 3))
-    parser.add_argument("output", type=Path, help="the .npz file to write; the .pt checkpoint goes beside it")
-    parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--start", type=Path, help="the .npz weights to begin with, instead of random ones")
-    parser.add_argument("--real", type=Path, help="a folder of real images to mix in, as real.py describes")
-    parser.add_argument("--rate", type=float, default=1, help="a factor on the learning rates")
-    parser.add_argument("--seed", type=int, default=0)
-    train(parser.parse_args())
+    train(option_parser(__doc__).parse_args())

@@ -1,16 +1,14 @@
 """Train the tracer's network on generated scenes, and write its weights as plain arrays."""
 
-import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
 from filament_scenes import generate, photograph
 from torch import nn
 from torch.nn import functional
-from trainer import Trainer, layout
-from unet import Level, fold, load
+from trainer import Trainer, layout, option_parser
+from unet import UNet, fold, load
 
 from napari_graphseg.tracing.features import CENTRE, FEATURES, MASK, ORIENTATION, OUTPUTS, RADIUS, features
 from napari_graphseg.tracing.profile import SURVEY_WINDOW
@@ -22,6 +20,7 @@ LIVE_SCENES = {2: 2000, 3: 800}
 NEW_SCENES = {2: 2, 3: 1}  # at each step; a scene costs more to make than to learn from, so it is shown several times
 SURVEY_STEPS = 6  # one step in so many shows the small windows in which clicks are examined
 MUON_RATE, ADAM_RATE = 0.002, 0.0005
+WARM_UP, LAST_RATE = 60, 0.02  # steps, and the share of the peak rate that is left at the end
 INVERTED = 0.15  # these teach that a reflex, or the gap between two dark filaments, is no bright filament
 
 
@@ -68,7 +67,7 @@ def losses(answer, truth):
 def train(options):
     ndim, rng = options.ndim, np.random.default_rng(options.seed)
     torch.manual_seed(options.seed)
-    network = fold(Level(ndim, FEATURES, OUTPUTS[ndim], LEVELS[ndim])).to(memory_format=layout(ndim))
+    network = fold(UNet(ndim, FEATURES, OUTPUTS[ndim], LEVELS[ndim])).to(memory_format=layout(ndim))
     nn.init.constant_(network.up.bias[: MASK + 1], -3)
     if options.start:
         load(network, options.start)
@@ -80,7 +79,8 @@ def train(options):
         batch = [show(rng, scenes[index], window) for index in rng.integers(len(scenes), size=count)]
         x, truth = (torch.from_numpy(np.stack(part)).float() for part in zip(*batch, strict=True))
         parts = losses(network(x.contiguous(memory_format=layout(ndim))).contiguous(), truth)
-        trainer.descend(parts.sum(), step, min(step / 60, 1) * np.interp(step, [0, options.steps], options.rates))
+        share = min(step / WARM_UP, 1) * np.interp(step, [0, options.steps], (1, LAST_RATE))
+        trainer.descend(parts.sum(), step, options.rate * share)
         history.append(parts.tolist())
         if step % 250 == 0 or step == options.steps:
             means = np.mean(history[-250:], axis=0).round(3)
@@ -89,11 +89,4 @@ def train(options):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ndim", type=int, choices=(2, 3))
-    parser.add_argument("output", type=Path, help="the .npz file to write")
-    parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--rates", type=float, nargs=2, default=(1, 0.02), help="first and last share of the peak rate")
-    parser.add_argument("--start", type=Path, help="the .npz weights to begin with, instead of random ones")
-    parser.add_argument("--seed", type=int, default=0)
-    train(parser.parse_args())
+    train(option_parser(__doc__, takes_real=False).parse_args())

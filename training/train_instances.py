@@ -3,10 +3,8 @@
 The same command goes on from its last checkpoint.
 """
 
-import argparse
 import functools
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,8 +14,8 @@ from scipy import ndimage as ndi
 from shapes import log_uniform
 from skimage.measure import label
 from torch.nn import functional
-from trainer import Trainer, layout
-from unet import Level, fold, load
+from trainer import Trainer, layout, option_parser
+from unet import UNet, fold, load
 
 from napari_graphseg.grid import corners, region_around
 from napari_graphseg.instances import features
@@ -75,11 +73,11 @@ def prepare(rng, scene: Crowd):
     contrast = contrast._replace(median=contrast.median + rng.normal(0, 0.03) * unit, unit=unit)
     picture, labels = features.describe(contrast.components(image, grid)), features.labels_on(scene.labels, grid)
     shown = labels * np.isin(labels, examples)
-    look = features.look_of([(picture, shown)]) if shown.any() else None
+    appearance = features.appearance_of([(picture, shown)]) if shown.any() else None
     usual = (1.6 * features.RADIUS[len(grid)]) ** len(grid)
     weights = (usual / np.bincount(labels.ravel()).clip(1)).clip(0.3, 8) ** 0.5
     weights[0] = 0.7
-    planes = np.concatenate([features.inputs(picture, look), features.targets(labels), weights[labels][None]])
+    planes = np.concatenate([features.inputs(picture, appearance), features.targets(labels), weights[labels][None]])
     return planes.astype(np.float16), scene.is_plain
 
 
@@ -106,7 +104,7 @@ def train(options):
         rng = np.random.default_rng([options.seed, number])
         return prepare(rng, real_crowd(rng, sets) if sets and rng.random() < REAL_SHARE else crowd(rng, ndim))
 
-    network = fold(Level(ndim, features.FEATURES, 3, LEVELS[ndim])).to(memory_format=layout(ndim))
+    network = fold(UNet(ndim, features.FEATURES, 3, LEVELS[ndim])).to(memory_format=layout(ndim))
     if options.start:
         load(network, options.start)
     trainer = Trainer(network, MUON_RATE, ADAM_RATE, options.output)
@@ -131,12 +129,4 @@ def train(options):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ndim", type=int, choices=(2, 3))
-    parser.add_argument("output", type=Path, help="the .npz file to write; the .pt checkpoint goes beside it")
-    parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--start", type=Path, help="the .npz weights to begin with, instead of random ones")
-    parser.add_argument("--real", type=Path, help="a folder of real images to mix in, as real.py describes")
-    parser.add_argument("--rate", type=float, default=1, help="a factor on the learning rates")
-    parser.add_argument("--seed", type=int, default=0)
-    train(parser.parse_args())
+    train(option_parser(__doc__).parse_args())

@@ -1,6 +1,8 @@
 """How every network here takes a step, and keeps a checkpoint."""
 
+import argparse
 import copy
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -44,6 +46,20 @@ class Muon(torch.optim.Optimizer):
             x = x * (self.param_groups[0]["lr"] * state["sizes"])
             layer.weight -= x.reshape(layer.weight.shape)
             layer.bias += x @ state["mean"]
+
+
+def option_parser(description, takes_real=True):
+    """The options that the training scripts share."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("ndim", type=int, choices=(2, 3))
+    parser.add_argument("output", type=Path, help="the .npz file to write; the .pt checkpoint goes beside it")
+    parser.add_argument("--steps", type=int, required=True)
+    parser.add_argument("--start", type=Path, help="the .npz weights to begin with, instead of random ones")
+    parser.add_argument("--rate", type=float, default=1, help="a factor on the learning rates")
+    parser.add_argument("--seed", type=int, default=0)
+    if takes_real:
+        parser.add_argument("--real", type=Path, help="a folder of real images to mix in, as real.py describes")
+    return parser
 
 
 def layout(ndim):

@@ -22,7 +22,7 @@ class Layer(nn.Sequential):
         return weight, norm.bias - gain * norm.running_mean
 
 
-class Level(nn.Module):
+class UNet(nn.Module):
     """Halve the grid, work there and on the coarser levels, and answer on the grid that came in."""
 
     def __init__(self, ndim, inputs, outputs, levels):
@@ -30,7 +30,7 @@ class Level(nn.Module):
         (width, before, after), *coarser = levels
         self.down = Layer(ndim, inputs, width, 2, 2)
         self.before = nn.ModuleList(Layer(ndim, width, width, 3) for _ in range(before))
-        self.inner = Level(ndim, width, width, coarser) if coarser else None
+        self.inner = UNet(ndim, width, width, coarser) if coarser else None
         self.after = nn.ModuleList(Layer(ndim, width, width, 3) for _ in range(after))
         self.up = (nn.ConvTranspose2d if ndim == 2 else nn.ConvTranspose3d)(width, outputs, 2, 2)
         for layer in [*self.before, *self.after]:

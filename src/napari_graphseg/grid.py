@@ -58,6 +58,11 @@ def within(inner: Region, outer: Region) -> Region:
     return region_around(start - origin, stop - origin, 0, extent(outer))
 
 
+def placed(inner: Region, outer: Region) -> Region:
+    """The inverse of `within`: from slices of an array that was cropped to `outer`, to slices of the whole."""
+    return tuple(slice(own.start + span.start, own.stop + span.start) for own, span in zip(inner, outer, strict=True))
+
+
 def bounding_region(mask: Array) -> Region:
     """The smallest region that holds the true voxels of `mask`, of which there must be one."""
     axes = range(mask.ndim)

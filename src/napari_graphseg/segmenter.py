@@ -11,7 +11,7 @@ from .energy import FREE
 from .errors import InputError
 from .grid import corners, whole_region
 from .instances.matches import Match, find_matches
-from .learned.network import Level, Tuned, checked_model
+from .learned.network import Tuned, UNet, checked_model
 from .monitor import Monitor
 from .prompts import Box, Occupied, Outline, Prompt, Seeds
 from .result import Result
@@ -171,7 +171,7 @@ class Segmenter:
         memo = self._memo("solves", network, Memo)
         return Job(self._volume, marks, self._settings, monitor or Monitor(), memo, find_bridge, network)
 
-    def _network_for(self, marks: Marks) -> Level | None:
+    def _network_for(self, marks: Marks) -> UNet | None:
         """It is chosen at the box or else the first click, so that corrections do not change it."""
         if not (marks.rois or len(marks.object_seeds)):
             return None

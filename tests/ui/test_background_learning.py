@@ -15,7 +15,7 @@ from napari_graphseg.io.project.batch.replay import Replay
 from napari_graphseg.io.project.learning.examples import examples_of
 from napari_graphseg.learned.network import trained
 from napari_graphseg.learning.likeness import texture
-from napari_graphseg.learning.model import Part, quantised
+from napari_graphseg.learning.model import ModelPart, quantised
 from napari_graphseg.ui import precompile
 from napari_graphseg.ui.controllers import learning as controller
 
@@ -35,7 +35,9 @@ def taught(monkeypatch):
         arrays = dict(trained(2).arrays)
         arrays["up.bias"] = arrays["up.bias"] + 2 + len(calls)  # Its masks are larger.
         textures = np.array([texture(examples[0].volume, np.array(centre)) for centre in CENTRES])
-        return gs.Model((Part("masks", 2, 1, sum(calls[-1]), 0.8, 0.9, quantised(arrays), {"textures": textures}),))
+        return gs.Model(
+            (ModelPart("masks", 2, 1, sum(calls[-1]), 0.8, 0.9, quantised(arrays), {"textures": textures}),)
+        )
 
     monkeypatch.setattr(learning, "learn", learn)
     monkeypatch.setattr(precompile, "learn", lambda ndim: None)
@@ -109,7 +111,7 @@ def test_trees_teach_with_their_centrelines_and_replay_with_their_model(tracer):
     assert len(example.centrelines) > 25 and example.labels[*example.centrelines.T].all()
     arrays = {name: 0.9 * array for name, array in learning.learner.TASKS["traces"].shipped(2).arrays.items()}
     textures = {"textures": np.array([texture(example.volume, np.array([20, 20]))] * 2)}
-    project.use_model(model := gs.Model((Part("traces", 2, 1, 2, 0.8, 0.9, quantised(arrays), textures),)))
+    project.use_model(model := gs.Model((ModelPart("traces", 2, 1, 2, 0.8, 0.9, quantised(arrays), textures),)))
     tracer.add("trace clicks", (20, 50), (20, 75))
     tracer.do("accept")
     project.forget_model()

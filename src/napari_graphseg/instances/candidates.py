@@ -15,12 +15,12 @@ FAINTEST_WALL, SUREST_WALL = 0.14, 0.93  # no candidate ends at a fainter wall, 
 FEWEST_CELLS, SWEEPS = 4, 2
 CRUMB_SHARE, CRUMB_CELLS = 0.04, {2: 16, 3: 40}  # a crumb is under both
 
-# The columns of `Forest.sums`. A merge adds those before PEAK, and takes the greatest of the rest.
+# The columns of `MergeForest.sums`. A merge adds those before PEAK, and takes the greatest of the rest.
 CELLS, OBJECT, SURE, DEPTH, EDGE, FACES, FACE_EDGE, FACE_DEPTH, BORDER, PEAK, PEAK_OBJECT, CLEAREST = range(12)
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class MergeForest:
     """Nested candidates. The first nodes are the basins, and each later one is the union of two earlier ones.
 
     Attributes:
@@ -79,7 +79,7 @@ class Forest:
         return list(ndi.find_objects(self.basins + 1))
 
 
-def grow_forest(maps: Array) -> Forest:
+def grow_forest(maps: Array) -> MergeForest:
     """`maps` is (3, *grid): the probabilities of object and of edge, and the depth."""
     # One cell of nothing all round spares the kernels any test of bounds.
     inside, edge, depth = np.pad(maps, [(0, 0)] + [(1, 1)] * (maps.ndim - 1), constant_values=-1).reshape(3, -1)
@@ -97,7 +97,7 @@ def grow_forest(maps: Array) -> Forest:
         if turn < SWEEPS:
             kept, numbers = np.unique(_hosts(pairs, borders, sums), return_inverse=True)
             basins, count = np.append(numbers, -1).astype(np.int32)[basins], len(kept)
-    return Forest(basins.reshape(shape)[(slice(1, -1),) * len(shape)], maps[0], *_merge(pairs, borders, sums))
+    return MergeForest(basins.reshape(shape)[(slice(1, -1),) * len(shape)], maps[0], *_merge(pairs, borders, sums))
 
 
 def _hosts(pairs: Array, borders: Array, sums: Array) -> Array:

@@ -8,13 +8,13 @@ from scipy.special import expit
 
 from ..grid import Array
 from . import candidates as sums
-from .candidates import Forest
+from .candidates import MergeForest
 
 WORTH_PROPOSING = 0.35  # a candidate raises the expected F1 if its probability is above about half of that F1
 UNITS = 1000  # of energy, for an object that is certain
 
 
-def describe_candidates(forest: Forest, usual_cells: float, spread: float) -> Array:
+def describe_candidates(forest: MergeForest, usual_cells: float, spread: float) -> Array:
     """(candidates, 15) numbers to rate them by. `spread` is that of the logarithm of the objects' size."""
     own, (inner, outer) = forest.sums[forest.candidates].T, forest.walls[forest.candidates].T
     mass, faces, ndim = own[sums.OBJECT], own[sums.FACES] + 1, forest.basins.ndim

@@ -1,4 +1,4 @@
-"""What the instance network is shown: the image on a grid that gives the objects a standard size, and their look."""
+"""What the instance network is shown: the image on a grid that gives objects a standard size, and their appearance."""
 
 import math
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ class Contrast(NamedTuple):
         return result
 
 
-class Look(NamedTuple):
+class Appearance(NamedTuple):
     """How examples stand out from their images. It holds no pixels.
 
     Attributes:
@@ -72,7 +72,7 @@ class Look(NamedTuple):
     quartiles: Array
 
 
-class Picture(NamedTuple):
+class GridImage(NamedTuple):
     """An image on the grid: (4, *grid) for the network, and each cell's bin of colour and of texture."""
 
     channels: Array
@@ -102,7 +102,7 @@ def labels_on(labels: Array, grid: Sequence[int]) -> Array:
     return labels[np.ix_(*picks)]
 
 
-def describe(components: Array) -> Picture:
+def describe(components: Array) -> GridImage:
     """Of the result of `Contrast.components`."""
     grey, hues, reach = components[0], np.tanh(6 * components[1:]), REACH[components.ndim - 1]
     brightness = np.arcsinh(8 * grey) * np.float32(0.7)
@@ -113,10 +113,10 @@ def describe(components: Array) -> Picture:
     relief = detail / (np.sqrt(np.abs(_mean(detail**2, reach))) + np.float32(0.01))
     colours = _bins([brightness / 4 + 0.5, *(hues + 1) / 2], COLOUR_BINS)
     textures = _bins([np.arcsinh(8 * near) / 5.6 + 0.5, np.log(roughness + 0.003) / 4.6 + 1.27], TEXTURE_BINS)
-    return Picture(np.stack([brightness, 0.7 * relief, *(1.5 * hues)]), colours, textures)
+    return GridImage(np.stack([brightness, 0.7 * relief, *(1.5 * hues)]), colours, textures)
 
 
-def look_of(shown: Sequence[tuple[Picture, Array]]) -> Look:
+def appearance_of(shown: Sequence[tuple[GridImage, Array]]) -> Appearance:
     """From pictures, each with the labels of its examples on its grid, of which there must be some."""
     weights = np.concatenate([_shares(labels) for _, labels in shown])
     pictures = [picture for picture, _ in shown]
@@ -131,17 +131,17 @@ def look_of(shown: Sequence[tuple[Picture, Array]]) -> Look:
     brightness = np.concatenate([picture.channels[0] for picture in pictures], axis=None)[weights > 0]
     quartiles = np.quantile(brightness, (0.25, 0.5, 0.75), weights=weights[weights > 0], method="inverted_cdf")
     colours = ratios([picture.colours for picture in pictures], COLOUR_BINS)
-    return Look(colours, ratios([picture.textures for picture in pictures], TEXTURE_BINS), quartiles)
+    return Appearance(colours, ratios([picture.textures for picture in pictures], TEXTURE_BINS), quartiles)
 
 
-def inputs(picture: Picture, look: Look | None) -> Array:
-    """The network's input, (FEATURES, *grid). With no look, it finds plain cells and nuclei."""
+def inputs(picture: GridImage, appearance: Appearance | None) -> Array:
+    """The network's input, (FEATURES, *grid). With no appearance, it finds plain cells and nuclei."""
     result = np.zeros((FEATURES, *picture.colours.shape), np.float32)
     result[:4] = picture.channels
-    if look is not None:
-        low, middle, high = look.quartiles
+    if appearance is not None:
+        low, middle, high = appearance.quartiles
         deviation = (picture.channels[0] - middle) / (2 * (high - low) + 0.15)
-        result[4], result[5] = 0.5 * look.colours[picture.colours], 0.5 * look.roughness[picture.textures]
+        result[4], result[5] = 0.5 * appearance.colours[picture.colours], 0.5 * appearance.roughness[picture.textures]
         result[6] = 2 * deviation / (1 + np.abs(deviation))
     return result
 

@@ -11,21 +11,21 @@ from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
 from ..errors import InputError
-from ..grid import Array, Region, bounding_region, corners, enclosing, extent, whole_region, within
+from ..grid import Array, Region, bounding_region, corners, enclosing, extent, placed, whole_region, within
 from ..monitor import Monitor
 from ..result import Result
 from ..terms.volume import Volume
 from . import tiles
 from .features import Contrast, grid_for, zoom_for
 from .kind import Kind, contrast_of
-from .search import Search, search
+from .search import RatedForest, search
 
 SCOPE = "among the candidate objects, for their estimated probabilities"
 CELLS_AT_ONCE, VOXELS_AT_ONCE = 30_000_000, 2**26  # a larger grid or image goes tile by tile
 MOST_VOXELS = 2**29  # whose labels take 2 GB
 
 
-class Found(NamedTuple):
+class Instance(NamedTuple):
     """An object that was found: a mask over a region, how likely it is to be one whole object, and its likely Dice."""
 
     region: Region
@@ -42,7 +42,7 @@ class Instances(Result):
         objects: the new objects by their label, the likeliest first.
     """
 
-    objects: dict[int, Found] = field(default_factory=dict, repr=False)
+    objects: dict[int, Instance] = field(default_factory=dict, repr=False)
 
 
 def find_all(volume: Volume, known: Array, kind: Kind, monitor: Monitor) -> Instances:
@@ -71,7 +71,7 @@ def checked_labels(labels: ArrayLike | None, volume: Volume) -> Array:
     return known.astype(np.int32)
 
 
-def found_in(found: Search, node: int, taken: Array | None = None) -> Found | None:
+def found_in(found: RatedForest, node: int, taken: Array | None = None) -> Instance | None:
     """A candidate less the voxels that `taken` marks in the image. None if that leaves nothing."""
     region, mask = found.draw(node)
     if taken is not None:
@@ -96,7 +96,7 @@ def search_tile(
     return tiles.offers_from(tiling, tile, drawn), sum(cost for _, cost in drawn) - bound
 
 
-def _at_once(found: Search, known: Array) -> Instances:
+def _at_once(found: RatedForest, known: Array) -> Instances:
     def cost_of(objects: list[bytes]) -> float:
         costs: dict[bytes, int] = {}
         for node in sorted(found.forest.candidates, key=lambda node: -found.costs[node]):
@@ -133,13 +133,13 @@ def _by_tiles(volume: Volume, known: Array, kind: Kind, monitor: Monitor) -> Ins
     return _labelling(drawn, bound + sum(own.bound for own in settled), tiles.SCOPE, cost_of, known)
 
 
-def _best_in(found: Search, known: Array | None) -> tuple[list[tuple[Found, int]], int]:
+def _best_in(found: RatedForest, known: Array | None) -> tuple[list[tuple[Instance, int]], int]:
     """The objects with their costs, and the lower bound."""
     chosen, bound = found.cheapest()
     return [(own, int(found.costs[node])) for node in chosen if (own := found_in(found, node, known))], bound
 
 
-def _joined(pieces: list[tiles.Offer]) -> Found:
+def _joined(pieces: list[tiles.Offer]) -> Instance:
     """It is rated as its worst piece."""
     parts = [piece.found for piece in pieces]
     mask = np.zeros(extent(region := enclosing(part.region for part in parts)), bool)
@@ -148,14 +148,13 @@ def _joined(pieces: list[tiles.Offer]) -> Found:
     return _tight(region, mask, min(part.probability for part in parts), min(part.expected_dice for part in parts))
 
 
-def _tight(region: Region, mask: Array, probability: float, expected_dice: float) -> Found:
+def _tight(region: Region, mask: Array, probability: float, expected_dice: float) -> Instance:
     tight = bounding_region(mask)
-    start, stop = corners(tight) + corners(region)[0]
-    return Found(tuple(map(slice, start.tolist(), stop.tolist())), mask[tight], probability, expected_dice)
+    return Instance(placed(tight, region), mask[tight], probability, expected_dice)
 
 
 def _labelling(
-    drawn: list[tuple[Found, int]], bound: int, scope: str, cost_of: Callable[[list[bytes]], float], known: Array
+    drawn: list[tuple[Instance, int]], bound: int, scope: str, cost_of: Callable[[list[bytes]], float], known: Array
 ) -> Instances:
     """`cost_of` takes the `_key` of each new object of any labelling."""
     ranked = sorted((own for own, _ in drawn), key=lambda own: -own.probability)

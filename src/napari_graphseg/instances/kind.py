@@ -1,4 +1,4 @@
-"""What a few example objects tell of all the others: their size, their look, and perhaps a network tuned to them."""
+"""What a few example objects tell of all the others: their size, their appearance, and perhaps a tuned network."""
 
 import functools
 import itertools
@@ -11,10 +11,10 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from ..grid import Array, Region, corners, extent, region_around, whole_region, within
-from ..learned.network import Level, read_weights
+from ..learned.network import UNet, read_weights
 from ..terms.volume import Volume
 from . import features
-from .features import Contrast, Look, Picture
+from .features import Appearance, Contrast, GridImage
 
 MOST_EXAMPLES = 60  # that are measured in one image
 USUAL_SPREAD = 0.6  # of the logarithm of objects' sizes, until examples tell otherwise
@@ -29,26 +29,26 @@ class Kind(NamedTuple):
         radius: as `features.radius_of`, of a usual object.
         volume: of a usual object.
         spread: the standard deviation of the logarithm of their volumes.
-        look: None for plain cells or nuclei.
+        appearance: None for plain cells or nuclei.
         network: None for the shipped one.
     """
 
     radius: float
     volume: float
     spread: float = USUAL_SPREAD
-    look: Look | None = None
-    network: Level | None = None
+    appearance: Appearance | None = None
+    network: UNet | None = None
 
     @classmethod
     def plain(cls, radius: float, ndim: int) -> "Kind":
         return cls(radius, 1.2 * features.BALL[ndim] * radius**ndim)
 
 
-class Shown(NamedTuple):
+class ExampleView(NamedTuple):
     """A region of an image on the network's grid, with the examples in it, for the sake of the one with `number`."""
 
     region: Region
-    picture: Picture
+    picture: GridImage
     labels: Array
     number: int
 
@@ -64,17 +64,17 @@ def contrast_of(volume: Volume) -> Contrast:
     return Contrast.fit(np.hstack([volume.read(region).reshape(volume.channels, -1) for region in regions]))
 
 
-def picture_of(volume: Volume, region: Region, contrast: Contrast, radius: float) -> Picture:
+def picture_of(volume: Volume, region: Region, contrast: Contrast, radius: float) -> GridImage:
     grid = features.grid_for(extent(region), features.zoom_for(radius, volume.spacing))
     return features.describe(contrast.components(volume.read(region), grid))
 
 
-def kind_of(examples: Sequence[tuple[Volume, Array]]) -> tuple[Kind, list[Shown]]:
+def kind_of(examples: Sequence[tuple[Volume, Array]]) -> tuple[Kind, list[ExampleView]]:
     """From images with labels, in which 0 is unlabelled. There must be an object."""
     return describe_kind([(volume, _objects(labels)) for volume, labels in examples])
 
 
-def describe_kind(examples: Sequence[tuple[Volume, Sequence[tuple[Region, Array]]]]) -> tuple[Kind, list[Shown]]:
+def describe_kind(examples: Sequence[tuple[Volume, Sequence[tuple[Region, Array]]]]) -> tuple[Kind, list[ExampleView]]:
     """From images with objects, each a mask over its bounds. Also gives the view of each object, in their order."""
     masks = [(mask, volume.spacing) for volume, objects in examples for _, mask in objects]
     radius = float(np.median([features.radius_of(mask, spacing) for mask, spacing in masks]))
@@ -92,15 +92,17 @@ def describe_kind(examples: Sequence[tuple[Volume, Sequence[tuple[Region, Array]
                 picture, labels = picture_of(volume, view, contrast, radius), np.zeros(extent(view), np.int16)
                 for other, (bounds, mask) in enumerate(objects, 1):
                     labels[within(bounds, view)][mask[within(view, bounds)]] = other
-                distinct.append(Shown(view, picture, features.labels_on(labels, picture.colours.shape), number))
+                distinct.append(ExampleView(view, picture, features.labels_on(labels, picture.colours.shape), number))
             shown.append(distinct[-1]._replace(number=number))
     pictures = [(own.picture, own.labels) for own in distinct if own.labels.any()]
-    return Kind(radius, math.exp(np.median(sizes)), spread, features.look_of(pictures) if pictures else None), shown
+    return Kind(
+        radius, math.exp(np.median(sizes)), spread, features.appearance_of(pictures) if pictures else None
+    ), shown
 
 
 @functools.cache
-def shipped_network(ndim: int) -> Level:
-    return Level(read_weights(Path(__file__).with_name(f"weights_{ndim}d.npz")))
+def shipped_network(ndim: int) -> UNet:
+    return UNet(read_weights(Path(__file__).with_name(f"weights_{ndim}d.npz")))
 
 
 def _objects(labels: Array) -> list[tuple[Region, Array]]:

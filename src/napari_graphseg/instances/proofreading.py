@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
 from ..errors import InputError
-from ..grid import Array, Region, Sliceable, corners, enclosing, extent, region_around, within
+from ..grid import Array, Region, Sliceable, corners, enclosing, extent, placed, region_around, within
 from ..monitor import Monitor
 from ..prompts import Seeds
-from ..solvers.estimate import Judge
+from ..solvers.estimate import DiceEstimator
 from ..terms.marks import Marks
 from ..terms.volume import Volume
 from .kind import contrast_of, kind_of
@@ -51,7 +51,7 @@ def proofread(
 ) -> Proofreading:
     """Estimate each object's Dice, and find the likely merges, splits, misses and spurious objects.
 
-    The objects are taken to be of one kind, whose size and look they show. Where they are few, as organs are, or
+    The objects are taken to be of one kind, whose size and appearance they show. Where they are few, as organs are, or
     the network does not find their like, each is judged alone and nothing is suspected.
 
     Args:
@@ -90,7 +90,7 @@ def boxes_of(blocks: Iterable[tuple[Region, Array]], monitor: Monitor) -> dict[i
             raise InputError(f"Labels cannot be negative, and one is {values.min()}.")
         ids = np.unique(values[values > 0])
         for id, own in zip(map(int, ids), ndi.find_objects(_numbered(values, ids)), strict=True):
-            box = _moved(own, region)
+            box = placed(own, region)
             boxes[id] = enclosing([box, boxes[id]]) if id in boxes else box
     return dict(sorted(boxes.items()))
 
@@ -101,7 +101,7 @@ def proofread_kind(volume: Volume, labels: Sliceable, boxes: Mapping[int, Region
     alone = [id for id, box in boxes.items() if id not in dice and math.prod(extent(box)) <= LARGEST_JUDGED]
     for done, id in enumerate(alone):
         monitor.report("Judging the objects", done / len(alone))
-        dice[id] = _judge(volume, labels, id, boxes[id])
+        dice[id] = _dice_alone(volume, labels, id, boxes[id])
     return Proofreading({id: dice[id] for id in boxes if id in dice}, suspicions)
 
 
@@ -131,12 +131,12 @@ def _compare(volume: Volume, labels: Sliceable, boxes: Mapping[int, Region], mon
         dice |= {id: comparison.outline_dice(numbers[id]) for id in own}
         agreements += [comparison.agreement(numbers[id]) for id in own]
         for found in comparison.suspicions():
-            placed = found._replace(ids=tuple(ids[n - 1] for n in found.ids), region=_moved(found.region, region))
-            if _tile_of(boxes[placed.ids[0]] if placed.ids else placed.region, side) == tile:
-                suspicions.append(placed)
+            moved = found._replace(ids=tuple(ids[n - 1] for n in found.ids), region=placed(found.region, region))
+            if _tile_of(boxes[moved.ids[0]] if moved.ids else moved.region, side) == tile:
+                suspicions.append(moved)
     if len(agreements) < FEWEST_ALIKE or np.median(agreements) < LEAST_AGREEMENT:
         return Proofreading({}, [])
-    suspicions = _tempered(list(_compatible(suspicions)), len(dice))
+    suspicions = _discounted(list(_compatible(suspicions)), len(dice))
     for found in suspicions:
         for id in filter(dice.__contains__, found.ids):
             dice[id] += found.score * min(_dice_if_true(found, id, labels) - dice[id], 0)
@@ -161,7 +161,7 @@ def _compatible(suspicions: list[Suspicion]) -> Iterator[Suspicion]:
         yield found
 
 
-def _tempered(suspicions: list[Suspicion], objects: int) -> list[Suspicion]:
+def _discounted(suspicions: list[Suspicion], objects: int) -> list[Suspicion]:
     """Where the network suspects one sort of error all over the image, the fault is more likely its own."""
     totals, usual = defaultdict[str, float](float), 1 + USUAL_ERRORS * objects
     for found in suspicions:
@@ -177,7 +177,7 @@ def _dice_if_true(found: Suspicion, id: int, labels: Sliceable) -> float:
     return float(2 * np.count_nonzero(own & right) / (np.count_nonzero(own) + np.count_nonzero(right)))
 
 
-def _judge(volume: Volume, labels: Sliceable, id: int, box: Region) -> float:
+def _dice_alone(volume: Volume, labels: Sliceable, id: int, box: Region) -> float:
     """By the default method's network, as if the object had come from a click in its middle."""
     mask = np.asarray(labels[box]) == id
     step = math.ceil((mask.size / 2**16) ** (1 / mask.ndim))
@@ -185,8 +185,8 @@ def _judge(volume: Volume, labels: Sliceable, id: int, box: Region) -> float:
     coarse = np.pad(mask[(slice(None, None, step),) * mask.ndim], 1)
     deepest = np.unravel_index(ndi.distance_transform_edt(coarse, volume.spacing).argmax(), coarse.shape)
     marks = Marks([Seeds([corners(box)[0] + step * np.subtract(deepest, 1)])], volume.shape)
-    judge = Judge(volume, marks, box, np.zeros(mask.shape, np.int8), None, False, {}, None)
-    return judge.expected_dice(mask.view(np.uint8), 1)
+    estimator = DiceEstimator(volume, marks, box, np.zeros(mask.shape, np.int8), None, False, {}, None)
+    return estimator.expected_dice(mask.view(np.uint8), 1)
 
 
 def _numbered(values: Array, ids: Array) -> Array:
@@ -203,8 +203,3 @@ def _overlap(first: Suspicion, second: Suspicion) -> bool:
 
 def _tile_of(box: Region, side: Array) -> tuple[int, ...]:
     return tuple((np.add(*corners(box)) / 2 // side).astype(int).tolist())
-
-
-def _moved(inner: Region, outer: Region) -> Region:
-    """From slices of a crop to slices of the image."""
-    return tuple(slice(own.start + span.start, own.stop + span.start) for own, span in zip(inner, outer, strict=True))

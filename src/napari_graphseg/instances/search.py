@@ -8,18 +8,17 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from ..grid import Array, Region, corners, extent, region_around, whole_region, within
-from ..learned.network import Level
+from ..grid import Array, Region, corners, extent, placed, region_around, whole_region, within
+from ..learned.network import GRID_STEP, UNet
 from ..learned.resample import resample
 from ..monitor import Monitor
 from ..native import in_parallel
 from ..terms.volume import Volume
 from . import choice, features
-from .candidates import OBJECT, Forest, grow_forest
+from .candidates import OBJECT, MergeForest, grow_forest
 from .features import Contrast
 from .kind import Kind, picture_of, shipped_network
 
-GRID_STEP = 16  # the network takes grids whose sides are multiples of this
 TILE, HALO = {2: 512, 3: 96}, {2: 64, 3: 16}  # cells
 FAR_ZOOM, FAR_SHARE = {2: 0.6, 3: 0.75}, 0.5  # of the second look, and its say in the answer
 PLAIN_RADII = {2: (5, 10, 20, 40, 80), 3: (3.5, 7, 14, 28)}  # voxels
@@ -27,7 +26,7 @@ PROBE_CELLS = {2: 320, 3: 64}  # along each side of the view in which a size is 
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class RatedForest:
     """The candidates in a region. Candidates are known by their node in `forest`.
 
     Attributes:
@@ -36,7 +35,7 @@ class Search:
     """
 
     region: Region
-    forest: Forest
+    forest: MergeForest
     probabilities: Array
     dice: Array
 
@@ -51,28 +50,34 @@ class Search:
     def draw(self, node: int) -> tuple[Region, Array]:
         """A candidate's voxels, as a region of the image and a mask."""
         inner, mask = self.forest.draw(node, extent(self.region))
-        start, stop = corners(inner) + corners(self.region)[0]
-        return tuple(map(slice, start.tolist(), stop.tolist())), mask
+        return placed(inner, self.region), mask
 
 
 def search(
     volume: Volume, region: Region, contrast: Contrast, kind: Kind, monitor: Monitor, taken: Array | None = None
-) -> Search:
+) -> RatedForest:
     """`taken` marks, over the region, voxels that belong to other objects."""
+    forest, descriptions = describe(volume, region, contrast, kind, monitor, taken)
+    ratings = np.zeros((2, len(forest.children)))
+    ratings[:, forest.candidates] = choice.rate(descriptions, volume.ndim)
+    return RatedForest(region, forest, *ratings)
+
+
+def describe(
+    volume: Volume, region: Region, contrast: Contrast, kind: Kind, monitor: Monitor, taken: Array | None = None
+) -> tuple[MergeForest, Array]:
+    """As `search`, but gives what the candidates are rated by."""
     monitor.report("Reading the image")
     picture = picture_of(volume, region, contrast, kind.radius)
-    maps = predict(kind.network or shipped_network(volume.ndim), features.inputs(picture, kind.look), monitor)
+    maps = predict(kind.network or shipped_network(volume.ndim), features.inputs(picture, kind.appearance), monitor)
     if taken is not None:
         maps[0] *= ~features.labels_on(taken, maps.shape[1:])
     monitor.report("Comparing candidates")
     forest, cell = grow_forest(maps), volume.spacing.prod() * math.prod(extent(region)) / maps[0].size
-    ratings = np.zeros((2, len(forest.children)))
-    descriptions = choice.describe_candidates(forest, kind.volume / cell, kind.spread)
-    ratings[:, forest.candidates] = choice.rate(descriptions, volume.ndim)
-    return Search(region, forest, *ratings)
+    return forest, choice.describe_candidates(forest, kind.volume / cell, kind.spread)
 
 
-def predict(network: Level, inputs: Array, monitor: Monitor) -> Array:
+def predict(network: UNet, inputs: Array, monitor: Monitor) -> Array:
     """The network's three maps, from 0 to 1.
 
     It looks twice: at the grid, and at a smaller mirror image, which shows large objects whole and evens out chance

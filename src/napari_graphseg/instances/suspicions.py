@@ -12,11 +12,11 @@ from scipy import sparse
 
 from ..grid import Array, Region, corners, edge_ends, enclosing, extent, neighbour_offsets, region_around, within
 from . import features
-from .candidates import Forest
+from .candidates import MergeForest
 from .finder import found_in
 from .kind import Kind
 from .necks import parts_of
-from .search import Search
+from .search import RatedForest
 
 MERGE, SPLIT, MISS, SPURIOUS = ERRORS = "merge", "split", "miss", "spurious"
 LEAST_SCORE = 0.1
@@ -52,9 +52,9 @@ class Comparison:
         labels: over the search's region. Negative ones are objects of another kind.
     """
 
-    def __init__(self, found: Search, labels: Array, kind: Kind, spacing: Array) -> None:
+    def __init__(self, found: RatedForest, labels: Array, kind: Kind, spacing: Array) -> None:
         forest, self._nodes = found.forest, found.forest.candidates
-        self._found = Search(within(found.region, found.region), forest, found.probabilities, found.dice)
+        self._found = RatedForest(within(found.region, found.region), forest, found.probabilities, found.dice)
         self._labels, self._kind, self._spacing = labels, kind, spacing
         self._boxes: list[Region] = ndi.find_objects(labels.clip(0))
         self._chances, count = found.probabilities[self._nodes], len(self._boxes) + 1
@@ -221,7 +221,7 @@ def _row(matrix: sparse.csr_array, row: int) -> tuple[Array, Array]:
     return matrix.indices[own], matrix.data[own]
 
 
-def _basins_of_nodes(forest: Forest) -> sparse.csr_array:
+def _basins_of_nodes(forest: MergeForest) -> sparse.csr_array:
     """(nodes, basins), with 1 where the node holds the basin."""
     own: list[list[int]] = []
     for node, (first, second) in enumerate(forest.children.tolist()):

@@ -23,7 +23,7 @@ from .features import Contrast, zoom_for
 from .kind import contrast_of
 
 if TYPE_CHECKING:
-    from .finder import Found
+    from .finder import Instance
 
 Tile: TypeAlias = tuple[int, ...]  # its place along each axis
 Key: TypeAlias = tuple[int, ...]  # an offer's tile, and then its number there
@@ -89,7 +89,7 @@ class Offer:
     """
 
     key: Key
-    found: "Found"
+    found: "Instance"
     cost: int
     is_cut: bool = False
     is_spare: bool = False
@@ -146,7 +146,7 @@ def is_blank(values: Array) -> bool:
     return all(channel.min() == channel.max() for channel in values)
 
 
-def offers_from(tiling: Tiling, tile: Tile, objects: Iterable[tuple["Found", int]]) -> list[Offer]:
+def offers_from(tiling: Tiling, tile: Tile, objects: Iterable[tuple["Instance", int]]) -> list[Offer]:
     """Those of the objects in a tile's view, each with its cost, that the tile answers for. The likeliest are first."""
     core, view = tiling.core(tile), tiling.view(tile)
     (low, high), rim = corners(view), np.ceil(np.divide(tiling.halo, 16))

@@ -13,7 +13,7 @@ from ..prompts import Seeds
 from ..terms.marks import local
 from ..terms.volume import Patch
 from .features import GRID
-from .network import Level
+from .network import UNet
 from .resample import resample
 from .view import NetworkInput, cells_of, pieces_holding, strokes_key
 
@@ -45,7 +45,7 @@ class Corrections:
     which is changed in place.
     """
 
-    def __init__(self, patch: Patch, box: Array, spacing: Array, logits: Array, network: Level | None = None) -> None:
+    def __init__(self, patch: Patch, box: Array, spacing: Array, logits: Array, network: UNet | None = None) -> None:
         self._patch, self._box, self._spacing, self._logits = patch, box, spacing, logits
         self._grid, self._network = GRID[box.ndim], network
         self._history: list[_Undo] = []

@@ -15,14 +15,14 @@ BINS = (24, 7, 7)  # along the three leading principal components
 FEATURES = 10  # four of looks, the box, two of seeds, the last answer, and two that compare colours with it
 
 
-class Picture(NamedTuple):
+class ImageFeatures(NamedTuple):
     """A view on the grid, free of its gain, offset and channel count."""
 
     looks: Array  # (4, *grid): the rank of the first principal component, then the three leading ones
     bins: Array  # (*grid): a flat index into BINS
 
 
-def describe(channels: Array) -> Picture:
+def describe(channels: Array) -> ImageFeatures:
     """`channels` is (n, *grid) and finite."""
     grid = channels.shape[1:]
     flat = _standardised(channels.reshape(len(channels), -1))
@@ -33,7 +33,7 @@ def describe(channels: Array) -> Picture:
     hues = np.tanh(components[1:] / (1.5 * components[1:].std(axis=1, keepdims=True) + 0.1 * scale))
     looks = np.stack([3.4 * (rank - 0.5), components[0] / scale, *(1.5 * hues)]).astype(np.float32)
     cells = [np.minimum((x * n).astype(np.intp), n - 1) for x, n in zip((rank, *(hues + 1) / 2), BINS, strict=True)]
-    return Picture(looks.reshape(4, *grid), np.ravel_multi_index(cells, BINS).astype(np.int16).reshape(grid))
+    return ImageFeatures(looks.reshape(4, *grid), np.ravel_multi_index(cells, BINS).astype(np.int16).reshape(grid))
 
 
 def _quantiles(values: Array, shares: ArrayLike) -> Array:
@@ -73,7 +73,7 @@ def _first_guess(box: Array, clicks: Array) -> Array:
     return guess
 
 
-def inputs(picture: Picture, box: Array, seeds: Array, previous: Array | None) -> Array:
+def inputs(picture: ImageFeatures, box: Array, seeds: Array, previous: Array | None) -> Array:
     """The network's input, (FEATURES, *grid).
 
     `box` is 1 inside the box, -1 outside it and 0 where nothing is known. `seeds` is (2, *grid), true in the

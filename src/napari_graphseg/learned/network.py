@@ -13,9 +13,11 @@ from ..grid import Array
 from ..terms.volume import Volume
 from .convolution import Convolution
 
+GRID_STEP = 16  # every network takes grids whose sides are multiples of this
 
-class Level:
-    """Halves the grid, works there and on the coarser levels, and answers on the grid that came in."""
+
+class UNet:
+    """Halves the grid, works there and in the `UNet` of the coarser levels, and answers on the grid that came in."""
 
     def __init__(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         def residual_layers(group: str) -> dict[str, Convolution]:
@@ -27,7 +29,7 @@ class Level:
         down, up = arrays[f"{prefix}down.weight"], arrays[f"{prefix}up.weight"]
         self._down = Convolution(down.reshape(len(down), -1, 1), arrays[f"{prefix}down.bias"])
         self._before, self._after = residual_layers("before"), residual_layers("after")
-        self._inner = Level(arrays, f"{prefix}inner.") if f"{prefix}inner.up.bias" in arrays else None
+        self._inner = UNet(arrays, f"{prefix}inner.") if f"{prefix}inner.up.bias" in arrays else None
         self._up = Convolution(up.reshape(len(up), -1).T[..., None], arrays[f"{prefix}up.bias"].repeat(up[0, 0].size))
 
     def __call__(self, x: Array, tape: list[Array] | None = None) -> Array:
@@ -90,15 +92,15 @@ def read_weights(path: Path) -> dict[str, Array]:
 
 
 @functools.cache
-def trained(ndim: int) -> Level:
-    return Level(read_weights(Path(__file__).with_name(f"weights_{ndim}d.npz")))
+def trained(ndim: int) -> UNet:
+    return UNet(read_weights(Path(__file__).with_name(f"weights_{ndim}d.npz")))
 
 
 @runtime_checkable
 class Tuned(Protocol):
     """What solvers and tracers need of a `Model`."""
 
-    def network(self, task: str, volume: Volume, voxel: Array) -> Level | None:
+    def network(self, task: str, volume: Volume, voxel: Array) -> UNet | None:
         """The network for "masks" or "traces" around a voxel, or None for the shipped one."""
 
 

@@ -12,7 +12,7 @@ from ..prompts import Occupied, Seeds
 from ..terms.marks import Marks, local
 from ..terms.volume import Volume, normalise
 from .features import GRID, MARGIN
-from .network import Level
+from .network import UNet
 from .resample import resample
 from .view import NetworkInput, cells_of, pieces_holding, strokes_in, strokes_key
 
@@ -71,7 +71,7 @@ def search_region(
     monitor: Monitor,
     fits: Callable[[Region], bool],
     known: dict[object, Detection],
-    network: Level | None,
+    network: UNet | None,
 ) -> Region:
     """A region that holds the seeded object with room to spare. It stays put until an object seed nears its side.
 
@@ -85,7 +85,7 @@ def search_region(
         layers = [np.asarray(p.labels[_thinned(view)]) for p in marks.prompts if isinstance(p, Occupied)]
         barred = np.any(layers, axis=0) if layers else None
         key = repr(view), strokes_key(strokes), barred is None or np.packbits(barred).tobytes()
-        seen = known[key] = earlier.get(key) or sight_seeded(volume, view, strokes, barred, network)
+        seen = known[key] = earlier.get(key) or _detect_seeded(volume, view, strokes, barred, network)
         return seen, _plausibility(seen, layers, volume.shape)
 
     strokes, core = strokes_in(marks, region), region_around(0, 0, 0, volume.shape)
@@ -101,14 +101,14 @@ def search_region(
     return region
 
 
-def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor, network: Level | None) -> Region:
+def search_depth(volume: Volume, flat: Region, axis: int, monitor: Monitor, network: UNet | None) -> Region:
     """`flat`, a box on one slice across `axis`, extended through the object that it frames."""
     across, size, (start, stop) = np.arange(3) == axis, np.array(extent(flat)), corners(flat)
     width = float((size * volume.spacing)[~across].max())
     for reach in DEPTH_REACH * width / volume.spacing[axis] * GROWTH ** np.arange(4):
         monitor.check()
         region = region_around(start, stop, np.where(across, reach + 1, MARGIN[3] * size), volume.shape)
-        first, end = _sight_through(volume, region, flat, axis, network).bounds()[:, axis]
+        first, end = _detect_through(volume, region, flat, axis, network).bounds()[:, axis]
         if (first > region[axis].start or first == 0) and (end < region[axis].stop or end == volume.shape[axis]):
             break
     start[axis], stop[axis] = min(start[axis], round(first)), max(stop[axis], round(end))
@@ -142,7 +142,7 @@ def _widening(volume: Volume, start: Array, stop: Array, fits: Callable[[Region]
 
 
 def _most_stable(detections: Iterator[tuple[Detection, float]]) -> Detection:
-    """Of ever wider sightings, each with its plausibility. Too small an answer is sooner mended than a flood."""
+    """Of ever wider views, each with its plausibility. Too small an answer is sooner mended than a flood."""
     best = last = next(detections)[0]
     record = LEAST_STABILITY[best.cells.ndim]
     for count, (detection, plausibility) in enumerate(detections):
@@ -161,8 +161,8 @@ def _thinned(region: Region) -> Region:
     return tuple(slice(s.start + step // 2, s.stop, step) for s, step in zip(region, steps, strict=True))
 
 
-def sight_seeded(
-    volume: Volume, region: Region, strokes: Sequence[Seeds], barred: Array | None = None, network: Level | None = None
+def _detect_seeded(
+    volume: Volume, region: Region, strokes: Sequence[Seeds], barred: Array | None = None, network: UNet | None = None
 ) -> Detection:
     """`barred` is where other objects lie in the region, at any resolution."""
     box = np.zeros(GRID[volume.ndim]) if barred is None else np.negative(barred, dtype=np.int8)
@@ -173,7 +173,7 @@ def sight_seeded(
     return _piece(region, logits, tuple(cells_of(points, extent(region), network_input.grid).T))
 
 
-def _sight_through(volume: Volume, region: Region, flat: Region, axis: int, network: Level | None) -> Detection:
+def _detect_through(volume: Volume, region: Region, flat: Region, axis: int, network: UNet | None) -> Detection:
     """The network knows flat boxes across its first axis only, so it is shown the volume with `axis` first."""
     # Each axis' share of each cell that the flat box covers.
     depth, rows, columns = (

@@ -9,13 +9,13 @@ import numpy as np
 from ..grid import Array
 from ..monitor import Monitor
 from ..native import in_parallel, kernel
-from .network import Level
+from .network import UNet
 
 MOMENTUM, SQUARES_MOMENTUM = 0.85, 0.99
 WARM_UP_SHARE, COOLING_SHARE = 0.08, 0.6  # of the steps, over which the rate rises from nothing and falls to it
 
 
-class Lesson(NamedTuple):
+class TrainingSample(NamedTuple):
     """An input, (features, *shape), and the function from the network's answer to the loss's gradient there."""
 
     features: Array
@@ -24,13 +24,13 @@ class Lesson(NamedTuple):
 
 def fine_tune(
     arrays: Mapping[str, Array],
-    lesson: Callable[[int, int], Lesson],
+    lesson: Callable[[int, int], TrainingSample],
     steps: int,
     batch: int,
     rate: float,
     monitor: Monitor,
 ) -> dict[str, Array]:
-    """The weights of a `Level` after some steps down the sum of `batch` losses each.
+    """The weights of a `UNet` after some steps down the sum of `batch` losses each.
 
     Args:
         lesson: called with the step and the place in the batch. The places of one step run on several threads, so
@@ -52,7 +52,7 @@ def fine_tune(
     for name, array in arrays.items():
         weights[name][...] = array
 
-    def study(network: Level, step: int, place: int) -> None:
+    def study(network: UNet, step: int, place: int) -> None:
         (features, gradient_of_loss), tape, found = lesson(step, place), list[Array](), dict[str, Array]()
         network.backward(gradient_of_loss(network(features, tape)).astype(np.float32), tape, found)
         for name, gradient in found.items():
@@ -60,7 +60,7 @@ def fine_tune(
 
     for step in range(steps):
         monitor.report("Learning", step / steps)
-        in_parallel(functools.partial(study, Level(weights), step), range(batch))
+        in_parallel(functools.partial(study, UNet(weights), step), range(batch))
         share = min((step + 1) / (WARM_UP_SHARE * steps), 1, (1 - step / steps) / COOLING_SHARE)
         unbiased = (1 - SQUARES_MOMENTUM ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))
         _adam(state[0], state[1], state[2], slopes, np.float32(rate * share * unbiased))

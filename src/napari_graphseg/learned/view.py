@@ -8,19 +8,20 @@ from scipy import ndimage as ndi
 from scipy.special import expit
 
 from ..grid import Array, Region
+from ..native import in_parallel
 from ..prompts import Seeds
 from ..terms.marks import Marks, local
 from ..terms.volume import Patch
 from .features import GRID, describe, inputs
-from .network import Level, trained
+from .network import GRID_STEP, UNet, trained
 from .resample import resample
 
 FIRST_PASSES = 4
 # A region with more voxels than one of these grids along its second longest axis gets one more pass on it.
 FINE_GRID = {2: (128, 128), 3: (48, 48, 48)}
 FINEST_GRID = {2: (224, 224), 3: (64, 64, 64)}
-GRID_STEP = 16  # the network takes grids whose sides are multiples of this
 FINE_SHARE = 0.7  # of a finer pass's change
+MOST_CONSISTENCY_LOST = 0.1  # soft Dice, between the answers to two mirror images
 LEAST_PEAK = 2.0  # nats
 BOX_FILL = 0.82  # an object spans about this share of each side of its box
 FILL_NATS, MOST_FILL_NATS = 25.0, 2.0  # what spanning the whole box is worth, and the most that is paid towards it
@@ -29,7 +30,7 @@ FILL_NATS, MOST_FILL_NATS = 25.0, 2.0  # what spanning the whole box is worth, a
 class NetworkInput:
     """A patch on one grid. `box` is as for `features.inputs`, at any resolution. No `network` means the shipped."""
 
-    def __init__(self, patch: Patch, box: Array, grid: tuple[int, ...], network: Level | None = None) -> None:
+    def __init__(self, patch: Patch, box: Array, grid: tuple[int, ...], network: UNet | None = None) -> None:
         self.grid, self._network = grid, network or trained(len(grid))
         self._picture = describe(_on_grid(patch, grid))
         self._box = resample(box, grid)
@@ -79,7 +80,7 @@ def mirrored_axes(ndim: int, turn: int) -> tuple[int, ...]:
     return [(), tuple(axes), (-1,), tuple(axes[:-1])][turn % 4]
 
 
-def first_logits(patch: Patch, box: Array, strokes: Sequence[Seeds], network: Level | None = None) -> Array:
+def first_logits(patch: Patch, box: Array, strokes: Sequence[Seeds], network: UNet | None = None) -> Array:
     """The log odds of object at each voxel of a patch, from the opening prompts.
 
     `box` is as for `features.inputs`, and the strokes are in the patch's coordinates.
@@ -96,6 +97,24 @@ def first_logits(patch: Patch, box: Array, strokes: Sequence[Seeds], network: Le
                 network_input.ask(network_input.seed_maps(strokes, size), logits, turn) - logits
             )
     return resample(logits, size)
+
+
+def trusted(network: UNet | None, patch: Patch, box: Array, strokes: Sequence[Seeds]) -> UNet | None:
+    """A tuned network, or None if this object confuses it much more than it does the shipped one.
+
+    Unlike images can share a texture. A network that is out of its depth gives other answers to mirror images.
+    """
+
+    def consistency(own: UNet | None) -> float:
+        shown = NetworkInput(patch, box, GRID[box.ndim], own)
+        seeds = shown.seed_maps(strokes, box.shape)
+        first, second = (expit(shown.ask(seeds, None, turn)) * shown.is_allowed for turn in range(2))
+        return float(2 * (first * second).sum() / (first.sum() + second.sum() + 1e-6))
+
+    if network is None:
+        return None
+    tuned, shipped = in_parallel(consistency, [network, None])
+    return network if tuned > shipped - MOST_CONSISTENCY_LOST else None
 
 
 def pieces_holding(mask: Array, anchors: Array | tuple[Any, ...]) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
 from ..errors import InputError
-from ..grid import Array, Region, corners, extent, within
+from ..grid import Array, Region, extent, placed, within
 from ..prompts import as_voxels
 from ..terms.volume import Volume
 
@@ -89,7 +89,7 @@ class Example:
         part[within(self.region, region)] = values[within(region, self.region)]
         return part
 
-    def objects(self) -> list["Specimen"]:
+    def objects(self) -> list["ExampleObject"]:
         ids, numbers = None, self.labels.view(np.uint8) if self.labels.dtype == bool else self.labels
         if numbers.max(initial=0) > DENSE_IDS:
             ids = np.unique(numbers[numbers > 0])
@@ -98,12 +98,11 @@ class Example:
         for index, bounds in enumerate(ndi.find_objects(numbers) if numbers.size else []):
             label = index + 1 if ids is None else int(ids[index])
             if bounds is not None and (weight := self.weights.get(label, 1.0)):
-                start, stop = corners(bounds) + corners(self.region)[0]
-                found.append(Specimen(self, label, tuple(map(slice, start.tolist(), stop.tolist())), weight))
+                found.append(ExampleObject(self, label, placed(bounds, self.region), weight))
         return found
 
 
-class Specimen(NamedTuple):
+class ExampleObject(NamedTuple):
     """One object of an example, with its bounds in the image."""
 
     example: Example
@@ -116,7 +115,7 @@ class Specimen(NamedTuple):
         mask: Array = self.example.labels[within(self.bounds, self.example.region)] == self.label
         return mask
 
-    def is_telling(self) -> bool:
+    def is_usable(self) -> bool:
         """Not a speck, nor one slice of an object in a volume, whose other slices would be taken for background."""
         is_flat = any(
             size == 1 < whole for size, whole in zip(extent(self.bounds), self.example.volume.shape, strict=True)
@@ -125,20 +124,20 @@ class Specimen(NamedTuple):
         return not is_slice and int(np.count_nonzero(self.mask())) >= LEAST_VOXELS
 
 
-def sample_objects(examples: Iterable[Example]) -> list[Specimen]:
+def sample_objects(examples: Iterable[Example]) -> list[ExampleObject]:
     """All objects or, if there are many, a sample that favours those of more weight. They keep their order."""
     given = list(examples) if isinstance(examples, Iterable) else [None]
     if not all(isinstance(example, Example) for example in given):
         raise InputError("Give the examples as a list, such as [gs.Example(image, labels)].")
     usable = [example for example in given if example is not None]
     order = _drawn([max([1.0, *example.weights.values()]) for example in usable])
-    listed: dict[int, list[Specimen]] = {}
+    listed: dict[int, list[ExampleObject]] = {}
     for index in order:
         if len(listed) < MOST_EXAMPLES and (own := usable[index].objects()):
             listed[index] = own
     objects, kept = [one for index in sorted(listed) for one in listed[index]], list[int]()
     for index in _drawn([one.weight for one in objects]):
-        if len(kept) < MOST_OBJECTS and objects[index].is_telling():
+        if len(kept) < MOST_OBJECTS and objects[index].is_usable():
             kept.append(index)
     return [objects[index] for index in sorted(kept)]
 

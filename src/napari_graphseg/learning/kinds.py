@@ -14,19 +14,19 @@ from scipy.special import expit
 from ..errors import InputError
 from ..grid import Array, bounding_region, corners, extent, region_around, within
 from ..instances import features
-from ..instances.features import FEATURES, Look, Picture
+from ..instances.features import FEATURES, Appearance, GridImage
 from ..instances.finder import Instances, checked_labels, find_all
-from ..instances.kind import Kind, Shown, contrast_of, describe_kind, picture_of, shipped_network
+from ..instances.kind import ExampleView, Kind, contrast_of, describe_kind, picture_of, shipped_network
 from ..instances.search import plain_kind, predict
-from ..learned.network import Level
+from ..learned.network import UNet
 from ..learned.resample import resample
-from ..learned.tuning import Lesson
+from ..learned.tuning import TrainingSample
 from ..monitor import Monitor
 from ..terms.volume import Volume
-from .examples import Example, Specimen, sample_objects
+from .examples import Example, ExampleObject, sample_objects
 from .likeness import is_like, texture
-from .model import Model, Part
-from .task import Task
+from .model import Model, ModelPart
+from .task import TuningTask
 
 MARGIN = {2: 40, 3: 12}  # cells that are kept round an example
 # A lesson's side in cells, and the side that it is shown at: as the first look of `predict` sees it, and as the second.
@@ -44,7 +44,7 @@ MOST_RESCALING = 8  # voxel sizes that differ by more are taken to be in differe
 class Cutout(NamedTuple):
     """An example or a rejected place on the grid: its input, targets and weights, and its mask."""
 
-    specimen: Specimen
+    specimen: ExampleObject
     voxel: Array
     planes: Array
     mask: Array
@@ -81,7 +81,7 @@ def segment_all(
     example = Example(image, known, spacing, channel_axis)
     kind = kind_for(volume, example, model, monitor)
     result = find_all(volume, known, kind, monitor)
-    return replace(result, caveat=UNLIKE) if model and kind.look is None else result
+    return replace(result, caveat=UNLIKE) if model and kind.appearance is None else result
 
 
 def kind_for(volume: Volume, known: Example | None, model: Model | None, monitor: Monitor) -> Kind:
@@ -99,8 +99,8 @@ def kind_for(volume: Volume, known: Example | None, model: Model | None, monitor
     return plain_kind(volume, contrast_of(volume), monitor)
 
 
-def learn_kind(specimens: Sequence[Specimen], share: float, monitor: Monitor) -> Part:
-    """Their size and look and, if it does better on examples held out, a tuned network. See `Task.learn`."""
+def learn_kind(specimens: Sequence[ExampleObject], share: float, monitor: Monitor) -> ModelPart:
+    """Their size and appearance and, if it does better on examples held out, a tuned network."""
     groups = [list(own) for _, own in itertools.groupby(specimens, lambda specimen: specimen.example)]
     kind, views = describe_kind([(own[0].example.volume, [(s.bounds, s.mask()) for s in own]) for own in groups])
     view_of = {(s.example, s.label): view for s, view in zip(specimens, views, strict=True)}
@@ -109,38 +109,40 @@ def learn_kind(specimens: Sequence[Specimen], share: float, monitor: Monitor) ->
         (s.example, s.label): v for own in groups for s, v in zip(own, _rejected(own[0].example, kind), strict=False)
     }
 
-    def cut_out(specimen: Specimen) -> list[Cutout]:
+    def cut_out(specimen: ExampleObject) -> list[Cutout]:
         key = specimen.example, specimen.label
         cutouts = _cut_out(specimen, view_of[key], kind)
         if key in wrong:
             cutouts += [cutout._replace(is_object=False) for cutout in _cut_out(specimen, wrong[key], kind)]
         return cutouts
 
-    part = Task("instances", shipped_network, cut_out, _lessons, _scores, LESSONS, RATE).learn(
+    part = TuningTask("instances", shipped_network, cut_out, _lessons, _scores, LESSONS, RATE).learn(
         specimens, share, monitor
     )
-    look = kind.look or Look(*(np.zeros(features.KIND_SHAPES[name], np.float32) for name in Look._fields))
+    appearance = kind.appearance or Appearance(
+        *(np.zeros(features.KIND_SHAPES[name], np.float32) for name in Appearance._fields)
+    )
     sizes = np.array([kind.radius, kind.volume, kind.spread, specimens[0].example.volume.finest])
     textures = np.array([texture(s.example.volume, _middle(s)) for s in specimens])
-    return replace(part, arrays={"textures": textures, "sizes": sizes, **look._asdict()})
+    return replace(part, arrays={"textures": textures, "sizes": sizes, **appearance._asdict()})
 
 
-def _middle(specimen: Specimen) -> Array:
+def _middle(specimen: ExampleObject) -> Array:
     middle: Array = np.mean(corners(specimen.bounds), axis=0).astype(int)
     return middle
 
 
-def _kind_in(part: Part, volume: Volume) -> Kind:
+def _kind_in(part: ModelPart, volume: Volume) -> Kind:
     radius, size, spread, finest = part.arrays["sizes"].tolist()
     ratio = finest / volume.finest
     # A voxel size of 1 is what an image without any has.
     if 1 in (finest, volume.finest) or not 1 / MOST_RESCALING <= ratio <= MOST_RESCALING:
         ratio = 1
-    look = Look(*(part.arrays[name] for name in Look._fields))
-    return Kind(radius * ratio, size * ratio**volume.ndim, spread, look, part.network if part.is_in_use else None)
+    appearance = Appearance(*(part.arrays[name] for name in Appearance._fields))
+    return Kind(radius * ratio, size * ratio**volume.ndim, spread, appearance, part.network if part.is_in_use else None)
 
 
-def _rejected(example: Example, kind: Kind) -> Iterator[Shown]:
+def _rejected(example: Example, kind: Kind) -> Iterator[ExampleView]:
     """A view of each piece of what was rejected."""
     if not example.rejected.any():
         return
@@ -151,10 +153,10 @@ def _rejected(example: Example, kind: Kind) -> Iterator[Shown]:
         view = region_around(start, stop, 2 * reach, volume.shape)
         picture, piece = picture_of(volume, view, contrast, kind.radius), np.zeros(extent(view), bool)
         piece[within(example.region, view)] = pieces[within(view, example.region)] == number
-        yield Shown(view, picture, features.labels_on(piece, picture.colours.shape), 1)
+        yield ExampleView(view, picture, features.labels_on(piece, picture.colours.shape), 1)
 
 
-def _cut_out(specimen: Specimen, view: Shown, kind: Kind) -> list[Cutout]:
+def _cut_out(specimen: ExampleObject, view: ExampleView, kind: Kind) -> list[Cutout]:
     if not (is_own := view.labels == view.number).any():
         return []
     example, grid, ndim = specimen.example, view.labels.shape, view.labels.ndim
@@ -162,7 +164,7 @@ def _cut_out(specimen: Specimen, view: Shown, kind: Kind) -> list[Cutout]:
     given = features.labels_on(example.labels_in(view.region), grid)[crop]
     labels = np.unique(np.append(0, given), return_inverse=True)[1][1:].reshape(given.shape)
     channels, colours, textures = view.picture
-    inputs = features.inputs(Picture(channels[:, *crop], colours[crop], textures[crop]), kind.look)
+    inputs = features.inputs(GridImage(channels[:, *crop], colours[crop], textures[crop]), kind.appearance)
     shipped, targets = predict(shipped_network(ndim), inputs, Monitor()), features.targets(labels)
     distance = ndi.distance_transform_edt(labels == 0)
     is_far = distance > RING_CELLS
@@ -184,7 +186,7 @@ def _cut_out(specimen: Specimen, view: Shown, kind: Kind) -> list[Cutout]:
     return [Cutout(specimen, _middle(specimen), planes, np.pad(is_own[crop], padding))]
 
 
-def _lessons(rng: Generator, cutouts: Iterator[Cutout]) -> Iterator[Lesson]:
+def _lessons(rng: Generator, cutouts: Iterator[Cutout]) -> Iterator[TrainingSample]:
     for cutout in cutouts:
         ndim, places = cutout.mask.ndim, np.argwhere(cutout.mask)
         side, shown = WINDOWS[ndim][rng.integers(2)]
@@ -201,10 +203,10 @@ def _lessons(rng: Generator, cutouts: Iterator[Cutout]) -> Iterator[Lesson]:
             slope: Array = (expit(logits) - targets) * weights / logits.size
             return slope
 
-        yield Lesson(inputs, gradient)
+        yield TrainingSample(inputs, gradient)
 
 
-def _scores(_: Generator, cutout: Cutout, networks: Sequence[Level]) -> list[float]:
+def _scores(_: Generator, cutout: Cutout, networks: Sequence[UNet]) -> list[float]:
     """The soft Dice of the maps where the truth is known. That of the objects found is too noisy on so few."""
     inputs, targets, weights = np.split(cutout.planes, [FEATURES, FEATURES + 3])
     is_known, scores = (weights > UNLABELLED_WEIGHT * max(HEAD_WEIGHTS) + 1e-3), []

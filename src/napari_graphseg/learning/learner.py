@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..monitor import Monitor
-from .examples import Example, Specimen, sample_objects
+from .examples import Example, ExampleObject, sample_objects
 from .kinds import learn_kind
 from .masks import MASKS
 from .model import Model
-from .task import Task
+from .task import TuningTask
 from .traces import TRACES, given_centreline, is_thin
 
-TASKS: dict[str, Task[Any]] = {"masks": MASKS, "traces": TRACES}
+TASKS: dict[str, TuningTask[Any]] = {"masks": MASKS, "traces": TRACES}
 
 
 def learn(examples: Iterable[Example], *, monitor: Monitor | None = None) -> Model:
@@ -32,7 +32,7 @@ def learn(examples: Iterable[Example], *, monitor: Monitor | None = None) -> Mod
     """
     monitor = monitor or Monitor()
     monitor.report("Reading the examples")
-    groups: dict[tuple[str, int, int], list[Specimen]] = {}
+    groups: dict[tuple[str, int, int], list[ExampleObject]] = {}
     for specimen in sample_objects(examples):
         volume = specimen.example.volume
         for task in _tasks_of(specimen):
@@ -46,7 +46,7 @@ def learn(examples: Iterable[Example], *, monitor: Monitor | None = None) -> Mod
     return Model(tuple(parts))
 
 
-def _tasks_of(specimen: Specimen) -> list[str]:
+def _tasks_of(specimen: ExampleObject) -> list[str]:
     if len(given_centreline(specimen)):
         return ["traces"]
     return ["masks", "traces"] if is_thin(specimen) else ["masks"]

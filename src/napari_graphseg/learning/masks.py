@@ -9,16 +9,16 @@ from scipy.special import expit
 
 from ..grid import Array, Region, bounding_region, corners, extent, region_around, within
 from ..learned.features import GRID
-from ..learned.network import Level, trained
+from ..learned.network import UNet, trained
 from ..learned.resample import resample
-from ..learned.tuning import Lesson
+from ..learned.tuning import TrainingSample
 from ..learned.view import FINE_GRID, NetworkInput, mirrored_axes
 from ..prompts import Seeds
 from ..terms.marks import local
 from ..terms.volume import Patch
 from .episodes import Episode, box_view, click_view, deep_point, loose_box, with_gamma
-from .examples import Specimen
-from .task import Task
+from .examples import ExampleObject
+from .task import TuningTask
 
 LESSONS, RATE = {2: 520, 3: 200}, {2: 3e-4, 3: 4e-4}
 NEAR_ROOM, WIDE_ROOM = 0.45, 1.2  # round an object, in its sizes: for boxes, and for the views of a lone click
@@ -28,6 +28,7 @@ CLICK_COUNTS = {0: 0.6, 1: 0.25, 2: 0.15}
 LIVE_EPISODES = 3  # taken in turn, so that successive steps see different objects
 TEST_PASSES = 2
 GAMMA_SHARE = 0.3
+LEAST_GAIN = 0.03
 
 
 class _Cutout(NamedTuple):
@@ -40,13 +41,13 @@ class _Cutout(NamedTuple):
 
 
 class _Subject(NamedTuple):
-    specimen: Specimen
+    specimen: ExampleObject
     voxel: Array
     near: _Cutout
     wide: _Cutout
 
 
-def _subjects(specimen: Specimen) -> list[_Subject]:
+def _subjects(specimen: ExampleObject) -> list[_Subject]:
     volume, (start, stop) = specimen.example.volume, corners(specimen.bounds)
     rooms = NEAR_ROOM * (stop - start) + 2, WIDE_ROOM * ((stop - start) * volume.spacing).max() / volume.spacing
     near, wide = (region_around(start, stop, room, volume.shape) for room in rooms)
@@ -54,7 +55,7 @@ def _subjects(specimen: Specimen) -> list[_Subject]:
     return [subject] if subject.near.truth.any() and subject.wide.truth.any() else []
 
 
-def _cut_out(specimen: Specimen, region: Region, oversampling: int) -> _Cutout:
+def _cut_out(specimen: ExampleObject, region: Region, oversampling: int) -> _Cutout:
     """Of a large region only every n-th voxel is read, about `oversampling` for each that is kept."""
     volume, size = specimen.example.volume, np.array(extent(region))
     kept = np.minimum(size, KEPT_SIDE[volume.ndim])
@@ -102,7 +103,7 @@ def _episode(rng: Generator, subject: _Subject) -> tuple[Episode, Array]:
     return Episode(pixels, truth[region], box, strokes, plan), counted[region]
 
 
-def _lessons(rng: Generator, subjects: Iterator[_Subject]) -> Iterator[Lesson]:
+def _lessons(rng: Generator, subjects: Iterator[_Subject]) -> Iterator[TrainingSample]:
     episodes: list[tuple[Episode, Array]] = []
     while True:
         if len(episodes) < LIVE_EPISODES:
@@ -113,7 +114,7 @@ def _lessons(rng: Generator, subjects: Iterator[_Subject]) -> Iterator[Lesson]:
             episodes.append((episode, counted))
 
 
-def _lesson(rng: Generator, episode: Episode, counted: Array) -> Lesson:
+def _lesson(rng: Generator, episode: Episode, counted: Array) -> TrainingSample:
     features, truth, is_allowed = episode.show(rng)
     is_counted = is_allowed & (episode.on_grid(counted) > 0.5)
     # Only the mirror images that it will be shown: other turns would hide how objects and their light are oriented.
@@ -124,7 +125,7 @@ def _lesson(rng: Generator, episode: Episode, counted: Array) -> Lesson:
         episode.advance(logits)
         return np.flip(mask_gradient(logits, truth * is_counted, is_counted), flips)[None]
 
-    return Lesson(np.flip(features, flips), gradient_of_loss)
+    return TrainingSample(np.flip(features, flips), gradient_of_loss)
 
 
 def mask_gradient(logits: Array, truth: Array, is_counted: Array) -> Array:
@@ -137,7 +138,7 @@ def mask_gradient(logits: Array, truth: Array, is_counted: Array) -> Array:
     return gradient
 
 
-def _scores(rng: Generator, subject: _Subject, networks: Sequence[Level]) -> list[float]:
+def _scores(rng: Generator, subject: _Subject, networks: Sequence[UNet]) -> list[float]:
     """The soft Dice of each network's answer to one box. It shows a small gain more surely than a mask's does."""
     pixels, truth, counted, _ = subject.near
     box, grid, scores = loose_box(rng, truth), GRID[truth.ndim], []
@@ -150,4 +151,4 @@ def _scores(rng: Generator, subject: _Subject, networks: Sequence[Level]) -> lis
     return scores
 
 
-MASKS = Task("masks", trained, _subjects, _lessons, _scores, LESSONS, RATE, _halved)
+MASKS = TuningTask("masks", trained, _subjects, _lessons, _scores, LESSONS, RATE, _halved, LEAST_GAIN)

@@ -4,9 +4,10 @@ import functools
 import hashlib
 import io
 import json
-import tempfile
+import uuid
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -19,7 +20,7 @@ from ..errors import InputError
 from ..grid import Array
 from ..instances import features as instances
 from ..learned import features as masks
-from ..learned.network import Level
+from ..learned.network import UNet
 from ..prompts import as_voxels
 from ..terms.volume import Volume
 from ..tracing import features as traces
@@ -39,7 +40,7 @@ _FACTS = {"task": str, "ndim": int, "channels": int, "objects": int, "before": f
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class ModelPart:
     """What was learned for one task, on images with one number of dimensions and of channels.
 
     Attributes:
@@ -63,9 +64,9 @@ class Part:
         return bool(self.weights)
 
     @functools.cached_property
-    def network(self) -> Level:
+    def network(self) -> UNet:
         arrays = {name: array for name, array in self.weights.items() if not name.endswith(".step")}
-        return Level({name: array * self.weights.get(f"{name}.step", np.float32(1)) for name, array in arrays.items()})
+        return UNet({name: array * self.weights.get(f"{name}.step", np.float32(1)) for name, array in arrays.items()})
 
     def suits(self, volume: Volume, voxel: Array) -> bool:
         """Whether it is in use, and the image round the voxel is like its examples."""
@@ -76,11 +77,11 @@ class Part:
     def __str__(self) -> str:
         source = f"{self.ndim}D {self.task} from {self.objects} object{'' if self.objects == 1 else 's'}"
         if self.task == "instances" and not self.is_in_use:
-            return f"{source}: their size and look"
+            return f"{source}: their size and appearance"
         if self.before is None or self.after is None:
             return f"{source}: too few to test, so not in use"
         scores = f"Dice {self.before:.2f} to {self.after:.2f} on examples held out"
-        return f"{source}: {scores}" if self.is_in_use else f"{source}: no better ({scores}), so not in use"
+        return f"{source}: {scores}" if self.is_in_use else f"{source}: no clear gain ({scores}), so not in use"
 
 
 def quantised(arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -108,7 +109,7 @@ class Model:
         >>> model.save("nuclei.npz")
     """
 
-    parts: tuple[Part, ...] = ()
+    parts: tuple[ModelPart, ...] = ()
 
     @property
     def is_in_use(self) -> bool:
@@ -132,7 +133,7 @@ class Model:
             raise InputError(f"The voxel needs {volume.ndim} coordinates, not {len(place)}.")
         return any(part.suits(volume, place) for part in self.parts)
 
-    def network(self, task: str, volume: Volume, voxel: Array) -> Level | None:
+    def network(self, task: str, volume: Volume, voxel: Array) -> UNet | None:
         return next((part.network for part in self.parts if part.task == task and part.suits(volume, voxel)), None)
 
     def to_bytes(self) -> bytes:
@@ -161,11 +162,14 @@ class Model:
         path = Path(path)
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists. Choose another name, or pass overwrite=True.")
+        # A file from `tempfile` would be readable by its owner alone.
+        draft = path.with_name(f".saving-{uuid.uuid4().hex}")
         try:
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                (draft := Path(folder, "model.npz")).write_bytes(self.to_bytes())
-                draft.replace(path)
+            draft.write_bytes(self.to_bytes())
+            draft.replace(path)
         except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
             raise InputError(f"Cannot write the model to {path}: {error.strerror}.") from error
 
     def _arrays(self) -> dict[str, Array]:
@@ -208,12 +212,12 @@ def load_model(path: str | PathLike[str]) -> Model:
         raise InputError(f"Cannot read the model {path}: {error.strerror or error}.") from error
 
 
-def _checked_part(facts: dict[str, Any], arrays: Mapping[str, Array], index: int) -> Part:
+def _checked_part(facts: dict[str, Any], arrays: Mapping[str, Array], index: int) -> ModelPart:
     weights, others = (
         {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
         for prefix in (f"{index}.weights.", f"{index}.arrays.")
     )
-    part = Part(**facts, weights=weights, arrays=others)
+    part = ModelPart(**facts, weights=weights, arrays=others)
     inputs, outputs = CHANNELS[part.task][part.ndim]
     is_sound = all(isinstance(facts[name], kind) for name, kind in _FACTS.items())
     is_sound &= all(np.isfinite(array).all() for array in (*weights.values(), *others.values()))

@@ -15,9 +15,9 @@ from scipy.special import expit
 from skimage.graph import MCP_Geometric
 
 from ..grid import Array, corners, extent, region_around
-from ..learned.network import Level
+from ..learned.network import UNet
 from ..learned.resample import resample
-from ..learned.tuning import Lesson
+from ..learned.tuning import TrainingSample
 from ..monitor import Monitor
 from ..terms.marks import local
 from ..terms.volume import Volume
@@ -26,8 +26,8 @@ from ..tracing.features import CENTRE, MASK, ORIENTATION, RADIUS, features
 from ..tracing.profile import examine
 from ..tracing.skeleton import skeletonise
 from ..tracing.tracer import trace_with
-from .examples import Specimen
-from .task import Task
+from .examples import ExampleObject
+from .task import TuningTask
 
 LESSONS, RATE = {2: 600, 3: 240}, {2: 4e-4, 3: 4e-4}
 SLENDERNESS = 40  # radii that an object must span, to be taken for a filament
@@ -42,27 +42,27 @@ ANGLES = np.radians([0, 45, 90, 135]).reshape(-1, 1, 1)
 class _Subject(NamedTuple):
     """`maps` are the brightness, the wanted CENTRE and MASK, and where those are known; thickest axis first."""
 
-    specimen: Specimen
+    specimen: ExampleObject
     voxel: Array
     maps: Array
     spacing: Array
 
 
-def given_centreline(specimen: Specimen) -> Array:
+def given_centreline(specimen: ExampleObject) -> Array:
     """The voxels of its example's centrelines that lie in the object."""
     points = local(specimen.example.centrelines, specimen.bounds)
     inside: Array = points[specimen.mask()[tuple(points.T)]] + corners(specimen.bounds)[0]
     return inside
 
 
-def is_thin(specimen: Specimen) -> bool:
+def is_thin(specimen: ExampleObject) -> bool:
     mask, spacing = np.pad(specimen.mask(), 1), specimen.example.volume.spacing
     surface = sum(np.count_nonzero(np.diff(mask, axis=axis)) / step for axis, step in enumerate(spacing))
     radius = (mask.ndim - 1) * np.count_nonzero(mask) / surface * (4 / math.pi)  # faces overstate a round surface
     return bool(np.linalg.norm(extent(specimen.bounds) * spacing) > SLENDERNESS * radius)
 
 
-def _subjects(specimen: Specimen) -> Iterator[_Subject]:
+def _subjects(specimen: ExampleObject) -> Iterator[_Subject]:
     """Windows along the filament, each as far as can be from those before it."""
     volume, line = specimen.example.volume, given_centreline(specimen)
     if not len(line):
@@ -84,7 +84,7 @@ def _window(ndim: int) -> Array:
     return size
 
 
-def _maps(specimen: Specimen, evidence: Evidence, nodes: KDTree, middle: Array) -> Array:
+def _maps(specimen: ExampleObject, evidence: Evidence, nodes: KDTree, middle: Array) -> Array:
     image = evidence.image
     size = image.in_image_order(tuple(_window(image.ndim) + [0, 2 * SHIFT, 2 * SHIFT][-image.ndim :]))
     values, start = image.window(middle // image.factors - size // 2, size)
@@ -128,7 +128,7 @@ def _orientations(centre: Array) -> Array:
     return wanted
 
 
-def _lesson(rng: Generator, subject: _Subject) -> Lesson:
+def _lesson(rng: Generator, subject: _Subject) -> TrainingSample:
     maps, is_inverted = _shown(rng, subject), rng.random() < INVERTED_SHARE
     brightness, centre, mask, _ = maps
     inputs = features(-brightness if is_inverted else brightness)
@@ -147,14 +147,14 @@ def _lesson(rng: Generator, subject: _Subject) -> Lesson:
         gradient: Array = errors * weights / (0.03 * centre.size)
         return gradient
 
-    return Lesson(inputs, gradient_of_loss)
+    return TrainingSample(inputs, gradient_of_loss)
 
 
-def _lessons(rng: Generator, subjects: Iterator[_Subject]) -> Iterator[Lesson]:
+def _lessons(rng: Generator, subjects: Iterator[_Subject]) -> Iterator[TrainingSample]:
     return (_lesson(rng, subject) for subject in subjects)
 
 
-def _scores(rng: Generator, subject: _Subject, networks: Sequence[Level]) -> list[float]:
+def _scores(rng: Generator, subject: _Subject, networks: Sequence[UNet]) -> list[float]:
     """The Dice of each network's trace between two far points of the centreline, with the filament between them."""
     brightness, centre, mask, _ = subject.maps
     is_line = centre >= min(0.9, centre.max())
@@ -175,4 +175,4 @@ def _scores(rng: Generator, subject: _Subject, networks: Sequence[Level]) -> lis
     return [float(2 * (own & wanted).sum() / (own.sum() + wanted.sum())) for own in found]
 
 
-TRACES = Task("traces", filament_network, _subjects, _lessons, _scores, LESSONS, RATE)
+TRACES = TuningTask("traces", filament_network, _subjects, _lessons, _scores, LESSONS, RATE)

@@ -10,7 +10,7 @@ from ..learned.corrections import HEEDED_NATS, Corrections
 from ..learned.features import GRID, MARGIN
 from ..learned.resample import resample
 from ..learned.search import search_depth, search_region
-from ..learned.view import NetworkInput, first_logits, strokes_in, strokes_key
+from ..learned.view import NetworkInput, first_logits, strokes_in, strokes_key, trusted
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from .job import Fit, Job
@@ -33,8 +33,9 @@ def fit_in(job: Job, region: Region) -> Fit:
     key = region, bool(job.marks.rois), np.packbits(box < 0).tobytes(), strokes_key(strokes[:opening])
 
     def begin() -> Corrections:
-        logits = _coloured(job, region, first_logits(patch, box, strokes[:opening], job.network))
-        return Corrections(patch, box, job.volume.spacing, logits, job.network)
+        network = trusted(job.network, patch, box, strokes[:opening])
+        logits = _coloured(job, region, first_logits(patch, box, strokes[:opening], network))
+        return Corrections(patch, box, job.volume.spacing, logits, network)
 
     return _energy(job, region, job.memo("corrections", key, begin).logits(strokes, opening, job.monitor))
 

@@ -13,7 +13,7 @@ from ..terms.star import shadowed, star_parents
 from ..terms.superpixels import superpixel_groups
 from .connectivity.constraints import is_constrained, meet_constraints
 from .cut import Minimum
-from .estimate import Judge, is_learned
+from .estimate import DiceEstimator, is_learned
 from .job import Fit, Job
 from .prover import Prover
 from .uncertainty import doubt
@@ -21,7 +21,7 @@ from .uncertainty import doubt
 
 def certified_cut(job: Job, fit: Fit) -> Result:
     """The minimum of the fit's energy or, under connectivity constraints, a good mask that meets them."""
-    judge, fit = Judge.of(job, fit, is_learned(job, fit)), with_shape_terms(job, fit)
+    judge, fit = DiceEstimator.of(job, fit, is_learned(job, fit)), with_shape_terms(job, fit)
     if not is_constrained(job):
         return replace(exact_result(job, fit, job.minimise(fit.energy)), judge=judge)
     mask, constrained, joined, caveat = meet_constraints(job, fit.region, fit.energy)
@@ -51,7 +51,7 @@ def exact_result(job: Job, fit: Fit, minimum: Minimum) -> Result:
         energy=energy.evaluate(minimum.mask),
         seeds=lambda: energy.hard == OBJECT,
         doubter=lambda monitor: doubt([(region, energy)], region, job.volume.spacing, monitor),
-        judge=Judge.of(job, fit),
+        judge=DiceEstimator.of(job, fit),
     )
 
 

@@ -18,7 +18,7 @@ from scipy.special import expit
 from ..energy import BACKGROUND, FREE, NAT, OBJECT
 from ..grid import Array, Region, bounding_region, corners, extent, region_around
 from ..learned.features import GRID, MARGIN
-from ..learned.network import Level
+from ..learned.network import UNet
 from ..learned.resample import resample
 from ..learned.view import NetworkInput, strokes_in, strokes_key
 from ..native import in_parallel
@@ -40,7 +40,7 @@ def is_learned(job: Job, fit: Fit) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class DiceEstimator:
     """Estimates the Dice of masks in `region`, on any thread and at any time after the solve.
 
     Attributes:
@@ -57,10 +57,10 @@ class Judge:
     costs: Array | None
     has_box: bool
     known: dict[bytes, float]
-    network: Level | None
+    network: UNet | None
 
     @classmethod
-    def of(cls, job: Job, fit: Fit, is_learned: bool = False) -> "Judge":
+    def of(cls, job: Job, fit: Fit, is_learned: bool = False) -> "DiceEstimator":
         costs, known = fit.energy.unary if is_learned else None, job.memo("estimates", None, dict[bytes, float])
         return cls(job.volume, job.marks, fit.region, fit.energy.hard, costs, bool(job.marks.rois), known, job.network)
 
@@ -114,7 +114,7 @@ class Judge:
 class _View:
     """One label and the strokes, in a box with the margin that the network knows."""
 
-    def __init__(self, judge: Judge, labels: Array, label: int, box: Region) -> None:
+    def __init__(self, judge: DiceEstimator, labels: Array, label: int, box: Region) -> None:
         self._judge, (start, stop) = judge, corners(box)
         self._crop = region_around(start, stop, MARGIN[labels.ndim] * (stop - start), judge.volume.shape)
         self._read = tuple(slice(s.start, s.stop, step) for s, step in zip(self._crop, _steps(self._crop), strict=True))

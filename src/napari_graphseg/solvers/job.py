@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from ..energy import Energy
 from ..errors import InputError
 from ..grid import Array, Region, extent
-from ..learned.network import Level
+from ..learned.network import UNet
 from ..monitor import Monitor
 from ..settings import Settings
 from ..terms.marks import Marks, local
@@ -62,7 +62,7 @@ class Job:
     monitor: Monitor
     memo: Memo
     find_bridge: FindBridge | None = None  # needed for connections
-    network: Level | None = None  # in place of the default method's own
+    network: UNet | None = None  # in place of the default method's own
 
     def fits(self, region: Region) -> bool:
         return math.prod(extent(region)) <= self.settings.max_megavoxels * 1e6

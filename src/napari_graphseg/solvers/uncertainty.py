@@ -41,7 +41,7 @@ def _uncertainty(energy: Energy, monitor: Monitor) -> Array:
     biases = [*(-bias for bias in BIASES[::-1]), 0, *BIASES]
     last = None
     for turn, bias in enumerate(biases):
-        monitor.report("Looking for doubt", turn / len(biases))
+        monitor.report("Finding the uncertain places", turn / len(biases))
         mask = cutter.minimise(replace(energy, unary=energy.unary + np.int32(NAT * bias)), monitor).mask
         if last is not None:
             uncertainty[mask != last] = 2 / (1 + np.exp(abs(bias + biases[turn - 1]) / 2))

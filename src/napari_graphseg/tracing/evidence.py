@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from ..grid import Array, Region, corners, extent, region_around, region_holding, within
-from ..learned.network import Level, read_weights
+from ..learned.network import UNet, read_weights
 from ..terms.volume import Volume
 from .features import OUTPUTS, features
 
@@ -18,8 +18,8 @@ HUGE = 1e100  # larger values count as missing, like NaN, so that sums of them c
 
 
 @functools.cache
-def filament_network(ndim: int) -> Level:
-    return Level(read_weights(Path(__file__).with_name(f"weights_{ndim}d.npz")))
+def filament_network(ndim: int) -> UNet:
+    return UNet(read_weights(Path(__file__).with_name(f"weights_{ndim}d.npz")))
 
 
 class BinnedImage:
@@ -33,7 +33,7 @@ class BinnedImage:
         network: the shipped one by default.
     """
 
-    def __init__(self, volume: Volume, binning: int, network: Level | None = None) -> None:
+    def __init__(self, volume: Volume, binning: int, network: UNet | None = None) -> None:
         self.volume, self.binning, self.ndim = volume, binning, volume.ndim
         self.network = network or filament_network(volume.ndim)
         self.factors: Array = np.maximum(np.rint(binning / volume.spacing), 1).astype(int)

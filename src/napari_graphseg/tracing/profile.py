@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..grid import Array, corners, extent, region_holding
-from ..learned.network import Level
+from ..learned.network import UNet
 from ..terms.volume import Volume
 from .evidence import BinnedImage, Evidence
 from .features import CENTRE, RADIUS
@@ -56,7 +56,7 @@ def snap(evidence: Evidence, click: Array) -> Snap:
     return Snap(bins[chances.argmax()], float(chances.max()))
 
 
-def examine(volume: Volume, clicks: Array, network: Level | None = None) -> list[Evidence]:
+def examine(volume: Volume, clicks: Array, network: UNet | None = None) -> list[Evidence]:
     """The evidence in the channels and at the binning that show the filament under the clicks, (n, ndim), best.
 
     If the clicks leave open whether it is bright or dark, the evidence for the less likely of the two follows.
@@ -71,7 +71,7 @@ def examine(volume: Volume, clicks: Array, network: Level | None = None) -> list
     return [Evidence(survey.image, weights[side]) for side in np.argsort(-best) if best[side] >= RIVAL * best.max()]
 
 
-def _choose_binning(volume: Volume, clicks: Array, network: Level | None) -> _Survey:
+def _choose_binning(volume: Volume, clicks: Array, network: UNet | None) -> _Survey:
     """The finest binning that suits the widest filament that a click clearly shows, and does not lose the thinnest."""
     chosen = survey = _survey(BinnedImage(volume, 1, network), clicks)
     unsettled, thinnest = clicks, np.inf

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..grid import Array, Region, corners, enclosing, extent, face_connected, within
-from ..learned.network import Level, Tuned, checked_model
+from ..learned.network import Tuned, UNet, checked_model
 from ..monitor import Monitor
 from ..prompts import as_voxels
 from ..result import Result
@@ -139,7 +139,7 @@ def trace(
     return trace_with(checked_model(model).network("traces", volume, clicks[0]), volume, clicks, monitor)
 
 
-def trace_with(network: Level | None, volume: Volume, clicks: Array, monitor: Monitor) -> Trace:
+def trace_with(network: UNet | None, volume: Volume, clicks: Array, monitor: Monitor) -> Trace:
     monitor.report("Finding the route", 0)
     course = _from_afar(follow(examine(volume, clicks, network), clicks, monitor), clicks, monitor)
     path, places = voxel_path(course.evidence, course.bins())

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..grid import Array
-from ..learned.network import Level, Tuned, checked_model
+from ..learned.network import Tuned, UNet, checked_model
 from ..monitor import Monitor
 from ..terms.volume import Volume
 from .arbor import propose_arbor, refined_for_twigs
@@ -185,7 +185,7 @@ class TreeTracer:
         return _kept(self._choices, key, choose, KEPT_EVIDENCE)
 
     def _choose_evidence(
-        self, own: Array, is_lone: bool, hints: Sequence[Sequence[int]], network: Level | None, monitor: Monitor
+        self, own: Array, is_lone: bool, hints: Sequence[Sequence[int]], network: UNet | None, monitor: Monitor
     ) -> Evidence:
         candidates = examine(self._volume, own, network)
         if hints and (len(candidates) > 1 or snap(candidates[0], own[0]).chance < CLEAR):

@@ -14,7 +14,7 @@ from ..instances.candidates import OBJECT
 from ..instances.features import BALL, Contrast, labels_on
 from ..instances.finder import found_in
 from ..instances.kind import Kind, contrast_of
-from ..instances.search import Search, search
+from ..instances.search import RatedForest, search
 from ..monitor import Monitor
 from ..terms.volume import Volume
 
@@ -72,7 +72,7 @@ class Candidates(NamedTuple):
     overlaps: sparse.csr_array
     likely: Array
     nodes: Array
-    found: Search
+    found: RatedForest
     volume: Volume
     given: Array
     taken: Array
@@ -109,7 +109,7 @@ class Detector:
         ids = np.unique(given[given != 0]).astype(np.int64)
         overlaps = sparse.csr_array((np.ones(len(basins)), (basins, owners)), (count, len(nodes) + len(ids)))
 
-        # As `Forest.draw` does, count only where the object's probability is over half of its peak.
+        # As `MergeForest.draw` does, count only where the object's probability is over half of its peak.
         peaks = np.zeros(count + 1, np.float32)
         np.maximum.at(peaks, forest.basins, forest.inside)
         cores = np.where(forest.inside > 0.5 * peaks[forest.basins], forest.basins, -1)
@@ -123,7 +123,7 @@ class Detector:
         likely = np.flatnonzero(np.append(np.isin(nodes, found.cheapest()[0]), np.ones(len(ids), bool)))
         return Candidates(cells, overlaps, likely, nodes, found, volume, given, taken)
 
-    def _probabilities(self, found: Search) -> Array:
+    def _probabilities(self, found: RatedForest) -> Array:
         """Newborn and entering cells are small, so half the say goes to a rating that takes each size for usual."""
         forest = found.forest
         usual = choice.describe_candidates(forest, forest.sums[forest.candidates, OBJECT], self._kind.spread)

@@ -64,9 +64,9 @@ def learn(ndim: int) -> None:
     """One step of tuning, as real examples would take seconds."""
     from ..learned.features import FEATURES, GRID
     from ..learned.network import trained
-    from ..learned.tuning import Lesson, fine_tune
+    from ..learned.tuning import TrainingSample, fine_tune
 
-    lesson = Lesson(np.ones((FEATURES, *GRID[ndim]), np.float32), np.ones_like)
+    lesson = TrainingSample(np.ones((FEATURES, *GRID[ndim]), np.float32), np.ones_like)
     fine_tune(trained(ndim).arrays, lambda *_: lesson, 1, 2, 1e-4, gs.Monitor())
 
 

@@ -127,7 +127,7 @@ class FindJob:
             check_destination(due["labels"], image, self.overwrite)
         sample = tiles.busiest_part(volume) if math.prod(volume.shape) > WHOLE_VOXELS else volume
         kind_of_object = kind_for(sample, None, self.model, Monitor())
-        if self.model is not None and kind_of_object.look is None:
+        if self.model is not None and kind_of_object.appearance is None:
             if ("instances", volume.ndim, volume.channels) not in {
                 (p.task, p.ndim, p.channels) for p in self.model.parts
             }:

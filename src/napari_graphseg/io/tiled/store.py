@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...grid import corners, extent
-from ...instances.finder import Found
+from ...instances.finder import Instance
 from ...instances.tiles import Offer, Tile
 from ..atomic import atomic
 
@@ -48,5 +48,5 @@ def load_offers(path: Path) -> list[Offer]:
     for (key, start, stop, *rest), rating in zip(facts, ratings, strict=True):
         region = tuple(map(slice, start, stop))
         begin, end = end, end + math.prod(extent(region))
-        offers.append(Offer(tuple(key), Found(region, bits[begin:end].reshape(extent(region)), *rating), *rest))
+        offers.append(Offer(tuple(key), Instance(region, bits[begin:end].reshape(extent(region)), *rating), *rest))
     return offers

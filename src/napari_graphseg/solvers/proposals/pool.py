@@ -1,8 +1,8 @@
 """All the proposals for one job, pruned, scored and ranked."""
 
 import itertools
-from collections.abc import Iterator
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from ...learned.features import MARGIN
 from ..job import Job, refuse_above
 from .features import Looks, looks_of
 from .forest import Forest
+from .proposal import Proposal
 from .sources import Candidate, Cue, ProposalSource, boxed, candidates_in
 from .window import Window
 
@@ -31,19 +32,26 @@ class Pool:
         overlaps: (n, n) between them.
         copies: how often each was found.
         features: (n, features): its `Looks`, how far the others agree with it, the cue and the number of axes.
+        scores: the square of the overlap that each is expected to have with the object.
     """
 
     def __init__(self, job: Job, is_prompted: bool = True) -> None:
-        cue = Cue.NOTHING if not is_prompted else Cue.BOX if job.marks.rois else Cue.CLICK
+        self._cue = cue = Cue.NOTHING if not is_prompted else Cue.BOX if job.marks.rois else Cue.CLICK
+        self._ndim = job.volume.ndim
         regions = windows_for(job)
         found: list[Candidate] = []
-        self._looks: dict[int, Looks] = {}
+        self._looks: dict[Proposal, Looks] = {}
         for number, region in enumerate(regions):
             job.monitor.report("Proposing objects", 0.7 * number / len(regions))
             found += candidates_in(Window(job, region), cue)
         job.monitor.report("Proposing objects", 0.7)
         pruned = [found[index] for index in _pruned(found, _overlaps(found))[0]]
-        found += itertools.chain(*map(boxed, self._worth_boxing(pruned, cue, BOXED[cue][job.volume.ndim])))
+        self._found = found
+        self.add(itertools.chain(*map(boxed, self._worth_boxing(pruned, cue, BOXED[cue][self._ndim]))))
+
+    def add(self, candidates: Iterable[Candidate]) -> None:
+        """Take in more candidates, on the same windows, and prune and score all afresh."""
+        found = self._found = [*self._found, *candidates]
         overlaps = _overlaps(found)
         kept, self.copies = _pruned(found, overlaps)
         self.candidates = [found[index] for index in kept]
@@ -63,14 +71,10 @@ class Pool:
                 np.reshape([self._looks_of(candidate) for candidate in self.candidates], (-1, len(Looks._fields))),
                 *(among.max(axis=1, initial=0) for among in agreement),
                 *((among**4).sum(axis=1) / max(1, among.shape[1]) for among in agreement),
-                np.tile([cue, job.volume.ndim], (len(kept), 1)),
+                np.tile([self._cue, self._ndim], (len(kept), 1)),
             ]
         ).astype(np.float32)
-
-    @cached_property
-    def scores(self) -> Array:
-        """The square of the overlap that each is expected to have with the object."""
-        return _ranker()(self.features)
+        self.scores = _ranker()(self.features)
 
     def ranked(self, most_overlap: float, taken: Array | None = None) -> Iterator[int]:
         """The best first, but later for overlapping an earlier one, and never for doing so by more than the most.
@@ -93,10 +97,10 @@ class Pool:
         return overlaps
 
     def _looks_of(self, candidate: Candidate) -> Looks:
-        if id(candidate) not in self._looks:
+        if candidate.proposal not in self._looks:
             candidate.window.job.monitor.check()
-            self._looks[id(candidate)] = looks_of(candidate)
-        return self._looks[id(candidate)]
+            self._looks[candidate.proposal] = looks_of(candidate)
+        return self._looks[candidate.proposal]
 
     def _worth_boxing(self, candidates: list[Candidate], cue: Cue, count: int) -> list[Candidate]:
         """The most promising of those whose boxes differ."""

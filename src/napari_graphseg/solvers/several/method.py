@@ -18,7 +18,7 @@ from ...result import Result
 from ...terms.marks import Marks, latest_seeds
 from ..certify import with_shape_terms
 from ..connectivity.constraints import is_constrained
-from ..estimate import Judge, is_learned
+from ..estimate import DiceEstimator, is_learned
 from ..job import LIMIT_MEGAVOXELS, Fit, Job, Memo, refuse_above
 from ..prover import Advance, Prover
 from ..uncertainty import doubt
@@ -44,7 +44,7 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
     for label in memos.keys() - own_prompts.keys():
         del memos[label]
     done: list[int] = []
-    judges: dict[int, Judge] = {}
+    judges: dict[int, DiceEstimator] = {}
 
     def claim(label: int) -> Claim:
         marks = Marks(own_prompts[label], job.volume.shape)
@@ -52,9 +52,9 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
         own = replace(job, marks=marks, monitor=job.monitor.silent(), memo=memo)
         fitted = fit(own)
         if is_interactive:
-            judges[label] = Judge.of(own, fitted, is_learned(own, fitted))
+            judges[label] = DiceEstimator.of(own, fitted, is_learned(own, fitted))
         else:  # A followed object's box and costs come from the mask that was expected, and so are no evidence for it.
-            judges[label] = replace(Judge.of(own, fitted), has_box=False)
+            judges[label] = replace(DiceEstimator.of(own, fitted), has_box=False)
         region, energy, _ = with_shape_terms(own, fitted)
         if shared is not None and not marks.rois:
             energy = replace(energy, hard=np.where(shared.inside(region), energy.hard, np.int8(BACKGROUND)))
@@ -82,7 +82,7 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
     )
 
 
-def _estimates(judges: dict[int, Judge], region: Region, labels: Array) -> dict[int, float]:
+def _estimates(judges: dict[int, DiceEstimator], region: Region, labels: Array) -> dict[int, float]:
     crops = {label: labels[within(judge.region, region)] for label, judge in sorted(judges.items())}
     found = [label for label, crop in crops.items() if (crop == label).any()]
     return dict(zip(found, in_parallel(lambda n: judges[n].expected_dice(crops[n], n), found), strict=True))

@@ -136,7 +136,7 @@ class Survey:
         return self.sources[0].weight < self.learned.own_weight / 2
 
     def _alike(self) -> Iterator[_Source]:
-        """Another kind of image in the folder would blur the objects' size and look."""
+        """Another kind of image in the folder would blur the objects' size and appearance."""
         voxels = 0
         for source in self.sources[1:]:
             project = source.project
