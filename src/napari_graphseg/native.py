@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from contextvars import copy_context
 from types import CodeType
 from typing import Any, TypeVar, cast
 
@@ -174,7 +175,8 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
             except BaseException as error:
                 errors[index] = error
 
-    helpers = [_HELPERS.submit(take_items) for _ in range(min(threads or core_count(), len(waiting)) - 1)]
+    helper_count = min(threads or core_count(), len(waiting)) - 1
+    helpers = [_HELPERS.submit(copy_context().run, take_items) for _ in range(helper_count)]
     take_items()
     wait([helper for helper in helpers if not helper.cancel()])
     if errors:

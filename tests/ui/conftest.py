@@ -114,6 +114,11 @@ def no_learning_unasked(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_compiling_ahead(monkeypatch):
+    monkeypatch.setattr(warmup, "compile_ahead", lambda ndim: None)
+
+
+@pytest.fixture(autouse=True)
 def own_autosaves(monkeypatch, tmp_path):
     monkeypatch.setattr(places, "autosave_folder", lambda: tmp_path / "autosaves")
 

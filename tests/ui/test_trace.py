@@ -18,7 +18,8 @@ TRUNK_LENGTH, BRANCH_LENGTH = 102, 32 * 2**0.5
 @pytest.fixture
 def traced(monkeypatch):
     """The path of each branch that is cut."""
-    warmup.stage(precompile.trace, 2).result()  # It traces too.
+    for extras in ((), ("tighten",)):
+        warmup.stage(precompile.trace, 2, *extras).result()  # It traces too.
     calls, trace = [], tree_tracer.trace_along
 
     def counting(evidence, path, *arguments):

@@ -1,5 +1,6 @@
 """Tiny jobs that need the same compiled code as real ones. A cut is compiled for each kind of graph."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -13,8 +14,11 @@ TIGHTEN_SECONDS = 0.01
 
 
 def draw() -> None:
+    """napari's own code for lassos and paths."""
     from napari.layers import Shapes  # The other jobs' processes do without napari.
+    from napari.settings import get_settings
 
+    get_settings()  # Until they are read, napari does not use bermuda.
     square = np.array([(0, 0), (0, 9), (9, 9), (9, 0)], float)
     dented = np.array([*square, (5, 5)])
     for flat in (square, dented), tuple(np.pad(shape, ((0, 0), (1, 0))) for shape in (square, dented)):
@@ -26,7 +30,7 @@ def draw() -> None:
 
 
 def segment(ndim: int, method: str, *extras: str) -> None:
-    """`extras` are among "connect", "star", "reading" and "template"."""
+    """`extras` are among "connect", "star", "reading", "template" and "tighten"."""
     prompts: dict[str, Prompt] = {
         "connect": gs.Connect((1,) * ndim),
         "star": gs.Star([(10,) * ndim], True),
@@ -34,18 +38,24 @@ def segment(ndim: int, method: str, *extras: str) -> None:
         "template": gs.Template(_cube(ndim) != 0),
     }
     segmenter = gs.Segmenter(_cube(ndim), method=method)
-    given = [gs.Box((4,) * ndim, (16,) * ndim), *(prompts[extra] for extra in extras)]
+    given = [gs.Box((4,) * ndim, (16,) * ndim), *(prompts[extra] for extra in extras if extra != "tighten")]
     with suppress(gs.InputError):  # Some do not go together, which the real solve will say.
         segmenter.solve(given).readout()  # The estimate runs the network, whatever the method.
-        segmenter.solve(given).tighten(TIGHTEN_SECONDS)  # A second solve reuses the flow, as a correction does.
+        result = segmenter.solve(given)  # A second solve reuses the flow, as a correction does.
+        if "tighten" in extras:
+            result.tighten(TIGHTEN_SECONDS)
 
 
-def trace(ndim: int) -> None:
-    gs.trace(_cube(ndim), [(1,) * ndim, (18,) * ndim]).tighten(TIGHTEN_SECONDS)
+def trace(ndim: int, *extras: str) -> None:
+    """`extras` are among "arbor" and "tighten"."""
+    across_gaps = gs.trace(_cube(ndim), [(1,) * ndim, (18,) * ndim])
     gs.trace(_cube(ndim), [(8,) * ndim, (12,) * ndim]).alternative()
     gs.trace_tree(_cube(ndim), (10,) * ndim, [(18,) * ndim])
-    with suppress(gs.InputError):  # No filament may lead on from there.
-        gs.trace_tree(_cube(ndim), (10,) * ndim)
+    if "tighten" in extras:
+        across_gaps.tighten(TIGHTEN_SECONDS)
+    if "arbor" in extras:
+        with suppress(gs.InputError):  # No filament may lead on from there.
+            gs.trace_tree(_cube(ndim), (10,) * ndim)
 
 
 def proofread(ndim: int) -> None:
@@ -71,8 +81,8 @@ def learn(ndim: int) -> None:
 
 
 def track(ndim: int) -> None:
-    cubes = np.concatenate([number * _cube(ndim) for number in (1, 2, 3)]).astype(int)
-    gs.track([cubes > 0] * 3, cubes)
+    cube = _cube(ndim)
+    gs.track([cube] * 3, cube.astype(int))  # From several cells it would learn, for seconds.
     learn(ndim)
 
 
@@ -82,6 +92,22 @@ def cosegment(ndim: int, method: str) -> None:
         return
     with suppress(gs.InputError):
         gs.cosegment([_cube(ndim)] * 2, method=method)
+
+
+def the_rest(ndim: int) -> None:
+    """What may follow a first box or click, the likeliest first."""
+    for own in (ndim, 2 if ndim == 3 else 3):
+        segment(own, "auto", "reading")
+        find_all(own)
+        learn(own)
+        trace(own)
+        trace(own, "arbor", "tighten")
+        proofread(own)
+        track(own)
+
+
+# About how many functions numba compiles for a job from an empty cache, so that the share that is done can be shown.
+FUNCTIONS_COMPILED: dict[Callable[..., None], int] = {segment: 100, trace: 130}
 
 
 def _cube(ndim: int) -> Array:

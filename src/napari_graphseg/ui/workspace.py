@@ -15,7 +15,6 @@ from psygnal import Signal
 from ..errors import InputError
 from ..io.project import Change, Project, places, project_of
 from ..io.project.interactive.prompt_kinds import KINDS, SEGMENT
-from . import precompile, warmup
 from .connections import Connections
 from .layer_roles import CHANNELS, LEVEL, LayerRoles
 from .layers import axes
@@ -519,8 +518,7 @@ class Workspace(LayerRoles):
         if (shown := self.shown) is not None and shown.project is not self._heard:
             self._hear(shown.project)
             self._on_change(None)
-            image = source.image
-            warmup.stage(precompile.draw).add_done_callback(lambda _: self.post(partial(self._prepare, image)))
+            self.post(partial(self._prepare, source.image))
 
     def _greet(self, source: Source) -> None:
         """Go on with the project that a newly chosen image has, or offer what else there is."""

@@ -142,8 +142,8 @@ class Loop(Controller, Generic[A]):
         """Raise `InputError` for a mark that cannot be used."""
         raise NotImplementedError
 
-    def _needed(self, project: Project) -> Future[None]:
-        """The stage of the warm-up that the next solve waits for."""
+    def _needed(self, project: Project, *extras: str) -> Future[None]:
+        """The stage of the warm-up that the next solve waits for. `extras` are further ones of its job."""
         raise NotImplementedError
 
     def _work(self, project: Project) -> Callable[[Monitor], A]:
@@ -222,7 +222,8 @@ class Loop(Controller, Generic[A]):
         """Use the time until the next gesture."""
         if (result := answer.result) is not None and result.prover is not None and not result.is_optimal:
             self._on_progress(Progress("Tightening the bound"))
-            self.worker.submit(partial(result.tighten, TIGHTEN_SECONDS), partial(self._on_bound, None))
+            ready, tighten = self._needed(self.workspace.project, "tighten"), partial(result.tighten, TIGHTEN_SECONDS)
+            self.worker.submit(warmup.after(ready, tighten), partial(self._on_bound, None))
 
     def _give_up(self, error: InputError | None = None) -> None:
         """Sealed marks that give no object are cleared if gestures wait, which would otherwise join them."""

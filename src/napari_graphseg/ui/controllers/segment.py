@@ -258,15 +258,15 @@ class SegmentController(Loop[Answer]):
             self._tour = None
             self.workspace.clear_preview(Use.UNCERTAINTY)
 
-    def _needed(self, project: Project) -> Future[None]:
-        settings, extras = self.settings, {KINDS[mark.use].extra for mark in self.marks}
+    def _needed(self, project: Project, *extras: str) -> Future[None]:
+        settings, of_marks = self.settings, {KINDS[mark.use].extra for mark in self.marks}
         wanted = {
             "connect": settings.one_piece or settings.tight_box,
             "template": self.options.shape is not None,
             "reading": any(mark.reading for mark in self.marks),
         }
-        extras = (extras | set(filter(wanted.get, wanted))) - {""}
-        return warmup.stage(precompile.segment, len(project.image.shape), settings.method, *sorted(extras))
+        needed = {*extras, *of_marks, *filter(wanted.get, wanted)} - {""}
+        return warmup.stage(precompile.segment, len(project.image.shape), settings.method, *sorted(needed))
 
     def _request_for(self, project: Project, marks: tuple[Mark, ...]) -> Request:
         source, prior = self.workspace.source(), self.workspace.used_as(Use.PRIOR)

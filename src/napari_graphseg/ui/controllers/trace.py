@@ -195,8 +195,9 @@ class TraceController(Loop[TreeAnswer]):
     def _check(self, mark: Mark, shape: Sequence[int]) -> object:
         return list(clicks_of(mark, shape))
 
-    def _needed(self, project: Project) -> Future[None]:
-        return warmup.stage(precompile.trace, len(project.image.shape))
+    def _needed(self, project: Project, *extras: str) -> Future[None]:
+        arbor = ["arbor"] if any(mark.use == ARBOR_CLICKS.name for mark in self.marks) else []
+        return warmup.stage(precompile.trace, len(project.image.shape), *arbor, *extras)
 
     def _work(self, project: Project) -> Callable[[Monitor], TreeAnswer]:
         marks = latest_frame(self.marks)
