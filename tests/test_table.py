@@ -11,9 +11,10 @@ from skimage.measure import perimeter_crofton, regionprops
 from skimage.morphology import convex_hull_image
 
 import napari_graphseg as gs
-from napari_graphseg.grid import whole_region
+from napari_graphseg.grid import extent, region_around, whole_region
+from napari_graphseg.io import table
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.table import measure_blocks, object_row, write_table
+from napari_graphseg.io.table import ObjectMask, measure_blocks, object_row, object_rows, write_table
 
 CORNER = np.s_[0:2, 0:2]
 
@@ -200,3 +201,31 @@ def test_refusals(tmp_path):
     assert saved(tmp_path, []) == []
     with pytest.raises(gs.InputError, match="exists"):
         write_table(tmp_path / "objects.csv", [])
+
+
+@pytest.mark.parametrize("shape", [(40, 50), (12, 20, 30)])
+def test_a_batch_gives_each_objects_own_row_in_order(shape, monkeypatch):
+    monkeypatch.setattr(table, "BATCH_OBJECTS", 25)
+    monkeypatch.setattr(table, "READ_SIDES", {2: 8, 3: 8})
+    rng, axes, objects = np.random.default_rng(0), "ZYX"[-len(shape) :], []
+    image = Image(noise(2, *shape), f"T{axes}", dict(zip(axes, (3, 0.5, 1), strict=False)))
+    for id in range(1, 61):
+        starts = rng.integers(0, shape)
+        region = region_around(starts, starts + rng.integers(1, 12, len(shape)), 0, shape)
+        mask = rng.random(extent(region)) < rng.random()
+        mask.flat[rng.integers(mask.size)] = True
+        objects.append(ObjectMask(id, id % 2, region, mask))
+    for row, own in zip(object_rows(image, objects), objects, strict=True):
+        assert row.cells() == pytest.approx(object_row(image, own.region, own.mask, id=own.id, time=own.time).cells())
+        assert row.sums == (image.data[own.time][own.region][own.mask].sum(),)
+        points = np.argwhere(own.mask)
+        if np.linalg.matrix_rank(points - points[0]) == len(shape):
+            assert row.solidity == len(points) / convex_hull_image(own.mask, offset_coordinates=False).sum()
+
+
+def test_a_cell_in_a_sagittal_cine_moves_towards_the_head():
+    sagittal = np.array([[0, -1, 0], [0, 0, 1], [-1, 0, 0]])
+    image = Image(noise(2, 9, 9), "TYX", {"Y": 2, "X": 2}, "mm", {"Z": 50, "Y": 0, "X": 7}, sagittal)
+    first, second = (object_row(image, np.s_[y : y + 1, 1:2], [[1]], id=1, time=t) for t, y in enumerate((4, 1)))
+    assert second.centroid == {"Z": 48, "Y": 2, "X": 7}
+    assert second.in_track((), first, 0.5).speed == 12

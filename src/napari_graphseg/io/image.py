@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,11 +94,11 @@ class Image:
     def sizes(self) -> dict[str, int]:
         return dict(zip(self.axes, self.data.shape, strict=True))
 
-    @property
+    @cached_property
     def spatial_axes(self) -> str:
         return "".join(letter for letter in self.axes if letter in SPACE)
 
-    @property
+    @cached_property
     def spatial_shape(self) -> tuple[int, ...]:
         return tuple(self.sizes[letter] for letter in self.spatial_axes)
 

@@ -1,68 +1,86 @@
-"""Measuring an object's size, shape and intensities from its mask.
+"""Measuring the size, shape and intensities of objects from their masks.
 
-`edges`, (3, ndim), holds the step in the world along each axis of the mask, so every spacing and shear is allowed for.
+`masks`, (n, *shape), holds one object each, with at least one voxel. They are measured together, as NumPy takes longer
+to begin a call than to go through a nucleus. `edges`, (3, ndim), holds the step in the world along each axis of a mask,
+so every spacing and shear is allowed for.
 """
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import ConvexHull, SphericalVoronoi
+import shapely
+from scipy.spatial import ConvexHull, QhullError, SphericalVoronoi
 
 from ..grid import Array, Offset, edge_ends, neighbour_offsets
 
 STEPS_IN_CHORD = 2  # The fewest steps that a test line takes through a typical chord, so that it misses few.
 MOST_ANISOTROPY = 1000  # Beyond it, the directions of neighbours are too close to divide a sphere among them.
-HULL_ROWS = 128  # Rows of a convex hull whose voxels are counted at once, or else one plane.
+HULL_ROWS = 512  # Rows of a convex hull whose voxels are counted at once, or else one plane.
 FLAT_HULL_MARGIN = 1e-4  # Voxels. Qhull needs points that span every axis.
 HULL_TOLERANCE = 1e-8  # Voxels. A centre on the hull is inside it.
 
 
 class Moments(NamedTuple):
-    """Of voxel indices, or of intensities. `scatter` is the sum of squared deviations; for indices, a matrix."""
+    """Of the voxel indices of n objects.
 
-    number: int
-    mean: Array
-    scatter: Array
+    Attributes:
+        counts: (n,).
+        means: (n, ndim).
+        scatters: (n, ndim, ndim): the sums of the products of deviations from the mean.
+    """
+
+    counts: Array
+    means: Array
+    scatters: Array
 
 
 class Intensity(NamedTuple):
-    """Of one channel's finite values."""
+    """Of one channel's finite values. `scatter` is the sum of their squared deviations."""
 
-    moments: Moments
+    number: int
+    total: float
+    scatter: float
     low: float
     high: float
-    total: float
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.number
 
     @property
     def sd(self) -> float:
-        return math.sqrt(self.moments.scatter.item() / self.moments.number)
+        return math.sqrt(self.scatter / self.number)
 
 
-def moments_of(mask: Array, start: Sequence[int]) -> Moments:
-    """Of a mask with at least one voxel, whose corner is at `start`. Projections spare us a list of its voxels."""
-    axes = range(mask.ndim)
-    planes = {pair: mask.sum(axis=tuple(set(axes) - set(pair)), dtype=np.int32) for pair in combinations(axes, 2)}
-    profiles = [planes[0, 1].sum(axis=1), *(planes[0, axis].sum(axis=0) for axis in axes[1:])]
-    count = int(profiles[0].sum())
-    mean = np.array([profile @ np.arange(len(profile)) / count for profile in profiles])
-    offsets = [np.arange(size) - middle for size, middle in zip(mask.shape, mean, strict=True)]
-    scatter = np.diag([profile @ offset**2 for profile, offset in zip(profiles, offsets, strict=True)])
-    for (first, second), plane in planes.items():
-        scatter[first, second] = scatter[second, first] = offsets[first] @ plane @ offsets[second]
-    return Moments(count, mean + start, scatter)
+def moments_of(masks: Array, starts: Array) -> Moments:
+    """`starts`, (n, ndim), are the masks' corners. Projections spare us a list of their voxels."""
+    axes = range(masks.ndim - 1)
+    planes = {
+        pair: masks.sum(axis=tuple(1 + a for a in axes if a not in pair), dtype=np.int32) if len(axes) > 2 else masks
+        for pair in combinations(axes, 2)
+    }
+    profiles = [planes[0, 1].sum(axis=2), *(planes[0, axis].sum(axis=1) for axis in axes[1:])]
+    counts = profiles[0].sum(axis=1)
+    means = np.column_stack([profile @ np.arange(profile.shape[1]) / counts for profile in profiles])
+    offsets = [np.arange(masks.shape[1 + axis]) - means[:, axis, None] for axis in axes]
+    scatters = np.empty((len(masks), len(axes), len(axes)))
+    for axis in axes:
+        scatters[:, axis, axis] = (profiles[axis] * offsets[axis] ** 2).sum(axis=1)
+    for (a, b), plane in planes.items():
+        scatters[:, a, b] = scatters[:, b, a] = np.einsum("ni,nij,nj->n", offsets[a], plane, offsets[b])
+    return Moments(counts, means + starts, scatters)
 
 
 def pooled_moments(parts: Sequence[Moments]) -> Moments:
-    if len(parts) == 1:
-        return parts[0]
-    counts, means = np.array([part.number for part in parts]), np.array([part.mean for part in parts])
+    """Of the one object that these are the parts of."""
+    counts, means, scatters = map(np.concatenate, zip(*parts, strict=True))
     mean = counts @ means / counts.sum()
     between = (counts * (means - mean).T) @ (means - mean)
-    return Moments(int(counts.sum()), mean, between + sum(part.scatter for part in parts))
+    return Moments(counts.sum(keepdims=True), mean[None], (between + scatters.sum(axis=0))[None])
 
 
 def intensity_of(values: Array) -> Intensity | None:
@@ -72,19 +90,19 @@ def intensity_of(values: Array) -> Intensity | None:
     if not values.size:
         return None
     number = float if values.dtype.kind == "f" else int
-    total = values.sum(dtype=np.int64 if number is int and values.itemsize < 8 else np.float64)
-    mean = total / values.size
-    deviations = np.subtract(values, mean, dtype=np.float64)
-    moments = Moments(values.size, np.asarray(mean), np.asarray(deviations @ deviations))
-    return Intensity(moments, number(values.min()), number(values.max()), number(total))
+    total = number(values.sum(dtype=np.int64 if number is int and values.itemsize < 8 else np.float64))
+    deviations = np.subtract(values, total / values.size, dtype=np.float64)
+    return Intensity(values.size, total, float(deviations @ deviations), number(values.min()), number(values.max()))
 
 
 def pooled_intensity(parts: Sequence[Intensity | None]) -> Intensity | None:
     known = [part for part in parts if part is not None]
     if not known:
         return None
-    moments, lows, highs, totals = zip(*known, strict=True)
-    return Intensity(pooled_moments(moments), min(lows), max(highs), sum(totals))
+    numbers, totals, scatters, lows, highs = zip(*known, strict=True)
+    mean = sum(totals) / sum(numbers)
+    between = sum(part.number * (part.mean - mean) ** 2 for part in known)
+    return Intensity(sum(numbers), sum(totals), sum(scatters) + between, min(lows), max(highs))
 
 
 def voxel_measure(edges: Array) -> float:
@@ -92,41 +110,49 @@ def voxel_measure(edges: Array) -> float:
     return math.sqrt(np.linalg.det(edges.T @ edges))
 
 
-def axis_lengths(moments: Moments, edges: Array) -> tuple[float, ...]:
-    """Of the ellipse or ellipsoid with the same second moments, longest first. None is shorter than a voxel."""
+def axis_lengths(moments: Moments, edges: Array) -> Array:
+    """(n, ndim): of the ellipses or ellipsoids with these second moments, longest first, and at least a voxel."""
     steps = _in_own_space(edges)
-    covariance = moments.scatter / moments.number + 1e-9 * np.eye(len(steps))  # Ties fall along the voxel's edges.
-    variances, directions = np.linalg.eigh(steps @ covariance @ steps.T)
+    ties = 1e-9 * np.eye(len(steps))  # Equal axes fall along the voxel's edges.
+    variances, directions = np.linalg.eigh(steps @ (moments.scatters / moments.counts[:, None, None] + ties) @ steps.T)
     lengths = 2 * np.sqrt((len(steps) + 2) * variances.clip(0))
-    return tuple(sorted(np.maximum(lengths, np.linalg.norm(steps.T @ directions, axis=0)).tolist(), reverse=True))
+    return np.sort(np.maximum(lengths, np.linalg.norm(steps.T @ directions, axis=1)))[:, ::-1]
 
 
-def boundary_measure(mask: Array, edges: Array) -> float:
-    """The perimeter or the surface area, holes included, by Crofton's formula over 4 or 13 directions.
+def boundary_measures(masks: Array, edges: Array) -> Array:
+    """The perimeters or the surface areas, holes included, by Crofton's formula over 4 or 13 directions.
 
     The formula counts how often lines enter the object. Between thick slices, the lines through neighbouring voxels
     nearly all run one way, so diagonal lines take longer steps along the finer axes, as far as the object is wide.
     """
-    count, sides = np.count_nonzero(mask), np.linalg.norm(edges, axis=0)
+    counts, sides = _counts(masks), np.linalg.norm(edges, axis=0)
 
-    @lru_cache
-    def entries(offset: Offset) -> int:
-        here, there = edge_ends(offset, mask.shape)
-        return int(count - np.count_nonzero(mask[here] & mask[there]))
+    def entries(offset: Offset, own: Array) -> Array:
+        here, there = edge_ends((0, *offset), own.shape)
+        return np.asarray(_counts(own) - _counts(own[here] & own[there]))
 
-    chords = [count / entries(offset) for offset in reversed(neighbour_offsets(mask.ndim, 1))]
-    strides = np.rint(np.minimum(sides.max() / sides, np.divide(chords, STEPS_IN_CHORD))).clip(1).astype(int)
-    weights = _crofton_weights(tuple(edges.ravel().tolist()), tuple(strides.tolist()))
-    return sum(weight * entries(offset) for offset, weight in weights.items())
+    faces = reversed(neighbour_offsets(len(sides), 1))
+    chords = np.column_stack([counts / entries(offset, masks) for offset in faces])
+    strides = np.rint(np.minimum(sides.max() / sides, chords / STEPS_IN_CHORD)).clip(1).astype(int)
+    measures = np.empty(len(masks))
+    for stride in set(map(tuple, strides.tolist())):
+        own = masks[chosen := (strides == stride).all(axis=1)]
+        weights = _crofton_weights(tuple(edges.ravel().tolist()), stride)
+        measures[chosen] = sum(weight * entries(offset, own) for offset, weight in weights.items())
+    return measures
 
 
-def solidity(mask: Array) -> float:
-    """The object's share of the voxels whose centres lie in the convex hull of its own. No spacing changes it."""
-    points = _hull_candidates(mask).astype(float)
-    if np.linalg.matrix_rank(points - points[0]) < mask.ndim:
-        margins = FLAT_HULL_MARGIN * np.concatenate([np.eye(mask.ndim), -np.eye(mask.ndim)])
-        points = (points[:, None] + margins).reshape(-1, mask.ndim)
-    return float(np.count_nonzero(mask) / _voxels_in_hull(ConvexHull(points), mask.shape))
+def solidities(masks: Array) -> Array:
+    """Each object's share of the voxels whose centres lie in the convex hull of its own. No spacing changes it."""
+    owners, points = _hull_candidates(masks)
+    if masks.ndim == 3:
+        return np.asarray(_counts(masks) / _pixels_in_hulls(owners, points))
+    each = np.split(points.astype(float), np.flatnonzero(np.diff(owners)) + 1)
+    return np.asarray(_counts(masks) / [_voxels_in_hull(_hull_of(own)) for own in each])
+
+
+def _counts(masks: Array) -> Array:
+    return np.array([np.count_nonzero(mask) for mask in masks])  # With an axis, it is ten times slower.
 
 
 def _in_own_space(edges: Array) -> Array:
@@ -160,37 +186,56 @@ def _direction_shares(directions: Array) -> Array:
     return np.asarray((gaps + np.roll(gaps, 1))[order.argsort()] / (2 * math.pi))
 
 
-def _hull_candidates(mask: Array) -> Array:
-    """(n, ndim): the ends of the mask's rows, but for those that lie midway between two neighbours."""
-    rows = np.nonzero(mask.any(axis=-1))
-    filled, padded = mask[rows], np.pad(mask, 1)
-    ends = filled.argmax(axis=1), mask.shape[-1] - 1 - filled[:, ::-1].argmax(axis=1)
-    points: Array = np.concatenate([np.column_stack([*rows, end]) for end in ends])
-    voxels = padded.ravel(order="C")
+def _hull_candidates(masks: Array) -> tuple[Array, Array]:
+    """The ends of the masks' rows, but for those midway between two neighbours: their mask, rising, and (m, ndim)."""
+    rows = np.nonzero(masks.any(axis=-1))
+    filled, padded = masks[rows], np.pad(masks, [(0, 0), *[(1, 1)] * len(rows)])
+    ends = filled.argmax(axis=1), masks.shape[-1] - 1 - filled[:, ::-1].argmax(axis=1)
+    points = np.stack([np.column_stack([*rows, end]) for end in ends], axis=1).reshape(-1, masks.ndim)
     strides = np.cumprod([1, *padded.shape[:0:-1]])[::-1]
-    places, steps = ((points + 1) @ strides)[:, None], _neighbours(mask.ndim) @ strides
-    return np.compress(~(voxels[places + steps] & voxels[places - steps]).any(axis=1), points, axis=0)
+    voxels, places = padded.ravel(), points @ strides + strides[1:].sum()
+    for step in _neighbours(len(rows)) @ strides[1:]:
+        is_kept = ~(voxels[places + step] & voxels[places - step])
+        points, places = points[is_kept], places[is_kept]
+    return points[:, 0], points[:, 1:]
 
 
-@lru_cache
+@cache
 def _neighbours(ndim: int) -> Array:
     return np.array(neighbour_offsets(ndim, ndim))
 
 
-def _voxels_in_hull(hull: ConvexHull, shape: tuple[int, ...]) -> int:
+def _pixels_in_hulls(owners: Array, points: Array) -> Array:
+    """By Pick's theorem, from a hull's area and the pixels on its rim. The rim of a line runs there and back."""
+    hulls = shapely.convex_hull(shapely.linestrings(points, indices=owners))
+    corners, hull = shapely.get_coordinates(hulls, return_index=True)
+    firsts, following = np.searchsorted(hull, range(len(hulls))), np.arange(1, len(hull) + 1)
+    following[np.roll(firsts, -1) - 1] = firsts
+    on_rim = np.bincount(hull, np.gcd(*(corners[following] - corners).astype(int).T))
+    return np.asarray(shapely.area(hulls) + on_rim / 2 + 1)
+
+
+def _hull_of(points: Array) -> ConvexHull:
+    try:
+        return ConvexHull(points)
+    except QhullError:  # They lie in a plane.
+        margins = FLAT_HULL_MARGIN * np.concatenate([np.eye(3), -np.eye(3)])
+        return ConvexHull((points[:, None] + margins).reshape(-1, 3))
+
+
+def _voxels_in_hull(hull: ConvexHull) -> int:
     """Each facet bounds each row of voxels from one side. Only the facets that reach a slab can bound its rows."""
-    heights = hull.points[hull.simplices, 0]
-    bottoms, tops = heights.min(axis=1), heights.max(axis=1)
-    first, stop, count = round(bottoms.min()), round(tops.max()) + 1, 0
-    depth = max(1, HULL_ROWS // math.prod(shape[1:-1]))
-    for low in range(first, stop, depth):
-        high = min(low + depth, stop)
-        facets = hull.equations[(tops >= low) & (bottoms <= high - 1)]
-        rows = np.indices((high - low, *shape[1:-1])).reshape(len(shape) - 1, -1)
-        rows[0] += low
-        slopes = np.where(np.abs(facets[:, -2]) < 1e-12, 1e-30, facets[:, -2])  # Along a row: it is all in or all out.
-        bounds = (HULL_TOLERANCE - facets[:, -1:] - facets[:, :-2] @ rows) / slopes[:, None]
-        starts = np.ceil(bounds[slopes < 0].max(axis=0, initial=0))
-        ends = np.floor(bounds[slopes > 0].min(axis=0, initial=shape[-1] - 1))
-        count += int((ends - starts + 1).clip(0).sum())
+    (first, top, left), (last, bottom, right) = np.rint([hull.min_bound, hull.max_bound]).astype(int).tolist()
+    heights, count = hull.points[hull.simplices, 0], 0
+    depth = max(1, HULL_ROWS // (bottom - top + 1))
+    for low in range(first, last + 1, depth):
+        high = min(low + depth - 1, last)
+        facets = hull.equations[(heights >= low).any(axis=1) & (heights <= high).any(axis=1)]
+        rows = np.ones((3, high - low + 1, bottom - top + 1))  # As z, y, 1.
+        rows[0], rows[1] = np.arange(low, high + 1)[:, None], np.arange(top, bottom + 1)
+        slopes = np.where(np.abs(facets[:, 2]) < 1e-12, 1e-30, facets[:, 2])  # Along a row: it is all in or all out.
+        limits = ((0, 0, HULL_TOLERANCE) - facets[:, [0, 1, 3]]) / slopes[:, None]
+        starts = np.ceil((limits[slopes < 0] @ rows.reshape(3, -1)).max(axis=0, initial=left))
+        ends = np.floor((limits[slopes > 0] @ rows.reshape(3, -1)).min(axis=0, initial=right))
+        count += int(np.maximum(ends - starts + 1, 0).sum())
     return count

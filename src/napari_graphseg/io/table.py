@@ -3,23 +3,28 @@
 import csv
 import math
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import zip_longest
 from os import PathLike
-from typing import Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from ..grid import Array, Region, bounding_region, extent
+from ..grid import Array, Region, enclosing, extent
 from . import measure
 from .atomic import atomic
 from .image import SPACE, Image
 
 Cell: TypeAlias = int | float | str | None
 
+BATCH_OBJECTS, BATCH_VOXELS = 2**12, 2**23  # The most that are measured at once.
+SIDE_STEP = 8  # Voxels. Masks are padded to a multiple of it, so that many have one shape.
+READ_SIDES = {2: 1024, 3: 128}  # Voxels. The objects that begin in one such tile of a lazy image are read at once.
 MILLILITRES = {"mm": 1e-3, "cm": 1.0}  # In the cube of each unit that medical volumes have.
 _AXIS_COLUMNS = {2: ("axis_major", "axis_minor"), 3: ("axis_major", "axis_intermediate", "axis_minor")}
 _MONTH = (
@@ -46,6 +51,15 @@ class Tabular(Protocol):
     def cells(self) -> dict[str, Cell]: ...
 
 
+class ObjectMask(NamedTuple):
+    """One object on one time point: the true voxels of `mask`, which covers `region` of the spatial axes."""
+
+    id: int
+    time: int | None
+    region: Region
+    mask: Array
+
+
 @dataclass(frozen=True)
 class Row:
     """One object on one time point.
@@ -54,7 +68,7 @@ class Row:
         time: None if the image has no time axis.
         size: an area or a volume, in `unit`.
         centre: the centroid as voxel indices, in array order.
-        centroid: the centroid in the world, by axis letter, in `unit`.
+        centroid: the centroid in the world, by axis letter, in `unit`. A tilted plane has Z too.
         means, sds, minima, maxima, sums: on each channel, over the voxels that have a finite intensity.
         length: of a filament, in `unit`.
         unit: "px" if the image has no spacing, and "units" if its spacing has no unit.
@@ -181,17 +195,36 @@ def object_row(
     gap: float | None = None,
     shape: bool = True,
 ) -> Row:
-    """Measure the object that is `mask` inside `region` of the spatial axes. Only that region is read.
+    """Measure one object. Only its region of the image is read.
 
-    Without `shape`, the perimeter or surface, the axes and the solidity, which take the most time, are left empty.
+    Args:
+        image: as from `read_image`.
+        region: a slice along each spatial axis, such as a result's `region`.
+        mask: the object's voxels in that region, such as a result's `region_labels`.
+        id, name, length, method, gap: go into the row as they are.
+        time: the time point of a time-lapse, from 0.
+        shape: whether to measure the perimeter or surface, the axes and the solidity, which take the most time.
+
+    Example:
+        >>> write_table("objects.csv", [object_row(image, result.region, result.region_labels, id=1)])
     """
-    inside, image = np.asarray(mask, bool), image.measurable()
-    row = measure_blocks(image, [(region, inside)], id=id, time=time, shape=shape)
-    row = replace(row, name=name, length=length, method=method, gap=gap)
-    if not shape:
-        return row
-    inside = inside[bounding_region(inside)]
-    return replace(row, boundary=measure.boundary_measure(inside, _edges(image)), solidity=measure.solidity(inside))
+    (row,) = object_rows(image, [ObjectMask(id, time, region, np.asarray(mask, bool))], shape)
+    return replace(row, name=name, length=length, method=method, gap=gap)
+
+
+def object_rows(image: Image, objects: Iterable[ObjectMask], shape: bool = True) -> Iterator[Row]:
+    """The `object_row` of each, in order. They are measured in batches, which is several times quicker."""
+    image, batch, voxels = image.measurable(), list[ObjectMask](), 0
+    for own in objects:
+        _check_fit(own.mask, own.region, image)
+        if not own.mask.any():
+            raise InputError(f"Object {own.id} has no voxels, so it cannot be measured.")
+        batch.append(own)
+        voxels += own.mask.size
+        if len(batch) == BATCH_OBJECTS or voxels >= BATCH_VOXELS:
+            yield from _batch_rows(image, batch, shape)
+            batch, voxels = [], 0
+    yield from _batch_rows(image, batch, shape)
 
 
 def measure_blocks(
@@ -202,42 +235,18 @@ def measure_blocks(
     One block is read at a time. The row is that of `object_row`, but has no perimeter or surface and no solidity.
     """
     image = image.measurable()
-    frame, space, sides = image.frame(time), image.spatial_axes, image.spatial_shape
-    parts, channels, touches_border = [], [], False
+    pixels, parts, channels, touches_border = image.frame(time).pixels, [], [], False
     for region, mask in blocks:
-        inside, pixels = np.asarray(mask, bool), np.asarray(frame.pixels[region])
-        if inside.shape != extent(region) or inside.shape != pixels.shape[: len(space)]:
-            raise InputError(f"The mask has shape {inside.shape}, but its region of the image has {extent(region)}.")
+        _check_fit(inside := np.asarray(mask, bool), region, image)
         if inside.any():
-            parts.append(measure.moments_of(inside, [span.start for span in region]))
-            channels.append([*map(measure.intensity_of, pixels[inside].reshape(parts[-1].number, -1).T)])
-            touches_border = touches_border or _touches_border(inside, region, sides)
+            parts.append(measure.moments_of(inside[None], np.array([span.start for span in region])))
+            channels.append(_intensities(np.asarray(pixels[region]), inside))
+            touches_border = touches_border or _touches_border(inside, region, image.spatial_shape)
     if not parts:
         raise InputError(f"Object {id} has no voxels, so it cannot be measured.")
-    moments, edges = measure.pooled_moments(parts), _edges(image)
+    (geometry,) = _geometry(image, measure.pooled_moments(parts), shape)
     intensities = [measure.pooled_intensity(channel) for channel in zip(*channels, strict=True)]
-    world = dict(zip(SPACE, (edges @ moments.mean).tolist(), strict=True))
-    return Row(
-        id=int(id),
-        name="",
-        time=(time or 0) if "T" in image.axes else None,
-        voxels=moments.number,
-        size=moments.number * voxel_measure(image),
-        centre=tuple(moments.mean.tolist()),
-        centroid={letter: world[letter] + image.origin.get(letter, 0.0) for letter in SPACE if letter in space},
-        means=tuple(each and float(each.moments.mean) for each in intensities),
-        length=None,
-        unit=unit_of(image),
-        method="",
-        gap=None,
-        channel_names=image.channel_names if len(image.channel_names) == len(intensities) else ("",) * len(intensities),
-        sds=tuple(each and each.sd for each in intensities),
-        minima=tuple(each and each.low for each in intensities),
-        maxima=tuple(each and each.high for each in intensities),
-        sums=tuple(each and each.total for each in intensities),
-        touches_border=touches_border,
-        axis_lengths=measure.axis_lengths(moments, edges) if shape else (),
-    )
+    return _row(image, id, time, intensities, touches_border=touches_border, **geometry)
 
 
 def voxel_measure(image: Image) -> float:
@@ -255,9 +264,100 @@ def write_table(path: str | PathLike[str], rows: Iterable[Tabular], overwrite: b
     table = [row.cells() for row in rows]
     columns = dict.fromkeys(column for cells in table for column in cells) or ("id", "name")
     with atomic(path, overwrite) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
-        writer = csv.DictWriter(stream, list(columns))
-        writer.writeheader()
-        writer.writerows({column: _written(cell) for column, cell in cells.items()} for cells in table)
+        writer = csv.writer(stream)
+        writer.writerow(columns)
+        writer.writerows([_written(cells.get(column)) for column in columns] for cells in table)
+
+
+def _check_fit(mask: Array, region: Region, image: Image) -> None:
+    fitting = tuple(len(range(size)[span]) for span, size in zip(region, image.spatial_shape, strict=False))
+    if mask.ndim != len(image.spatial_axes) or not mask.shape == fitting == extent(region):
+        raise InputError(f"The mask has shape {mask.shape}, but its region of the image has {fitting}.")
+
+
+def _batch_rows(image: Image, batch: Sequence[ObjectMask], shape: bool) -> list[Row]:
+    by_sides, rows = defaultdict(list), {}
+    for place, own in enumerate(batch):
+        by_sides[tuple(side + -side % SIDE_STEP for side in own.mask.shape)].append(place)
+    intensities, edges, sizes = _batch_intensities(image, batch), _edges(image), image.spatial_shape
+    for sides, places in by_sides.items():
+        masks = np.zeros((len(places), *sides), bool)
+        for padded, place in zip(masks, places, strict=True):
+            padded[tuple(map(slice, batch[place].mask.shape))] = batch[place].mask
+        starts = np.array([[span.start for span in batch[place].region] for place in places])
+        geometry = _geometry(image, measure.moments_of(masks, starts), shape)
+        if shape:
+            boundaries, solidities = measure.boundary_measures(masks, edges), measure.solidities(masks)
+            for fields, boundary, solidity in zip(geometry, boundaries.tolist(), solidities.tolist(), strict=True):
+                fields.update(boundary=boundary, solidity=solidity)
+        for place, fields in zip(places, geometry, strict=True):
+            id, time, region, mask = batch[place]
+            touches = _touches_border(mask, region, sizes)
+            rows[place] = _row(image, id, time, intensities[place], touches_border=touches, **fields)
+    return [rows[place] for place in range(len(batch))]
+
+
+def _batch_intensities(image: Image, batch: Sequence[ObjectMask]) -> dict[int, list[measure.Intensity | None]]:
+    """By place in the batch. Neighbours are read together, so that a chunk of a lazy image is not decoded for each."""
+    side, tiles, found = READ_SIDES[len(image.spatial_axes)], defaultdict(list), {}
+    for place, own in enumerate(batch):
+        is_small = max(own.mask.shape) <= side
+        tiles[own.time, tuple(span.start // side for span in own.region) if is_small else place].append(place)
+    for (time, _), places in tiles.items():
+        tile = enclosing(batch[place].region for place in places)
+        pixels = np.asarray(image.frame(time).pixels[tile])
+        for place in places:
+            spans = zip(batch[place].region, tile, strict=True)
+            crop = pixels[tuple(slice(span.start - outer.start, span.stop - outer.start) for span, outer in spans)]
+            found[place] = _intensities(crop, batch[place].mask)
+    return found
+
+
+def _intensities(pixels: Array, mask: Array) -> list[measure.Intensity | None]:
+    """Of each channel."""
+    values = pixels[mask]
+    return [measure.intensity_of(channel) for channel in values.reshape(len(values), -1).T]
+
+
+def _geometry(image: Image, moments: measure.Moments, shape: bool) -> list[dict[str, Any]]:
+    """For each object, the fields of `Row` that follow from its moments."""
+    edges, voxel, unit = _edges(image), voxel_measure(image), unit_of(image)
+    letters = SPACE if "Z" in image.axes or edges[0].any() else "YX"
+    centroids = (moments.means @ edges.T + image.affine[:3, 3])[:, -len(letters) :].tolist()
+    lengths = measure.axis_lengths(moments, edges).tolist() if shape else [()] * len(centroids)
+    return [
+        {
+            "voxels": count,
+            "size": count * voxel,
+            "unit": unit,
+            "centre": tuple(centre),
+            "centroid": dict(zip(letters, centroid, strict=True)),
+            "axis_lengths": tuple(axes),
+        }
+        for count, centre, centroid, axes in zip(
+            moments.counts.tolist(), moments.means.tolist(), centroids, lengths, strict=True
+        )
+    ]
+
+
+def _row(image: Image, id: int, time: int | None, channels: Sequence[measure.Intensity | None], **fields: Any) -> Row:
+    statistics = ((own.mean, own.sd, own.low, own.high, own.total) if own else (None,) * 5 for own in channels)
+    means, sds, minima, maxima, sums = zip(*statistics, strict=True)
+    return Row(
+        id=int(id),
+        name="",
+        time=(time or 0) if "T" in image.axes else None,
+        length=None,
+        method="",
+        gap=None,
+        channel_names=image.channel_names if len(image.channel_names) == len(channels) else ("",) * len(channels),
+        means=means,
+        sds=sds,
+        minima=minima,
+        maxima=maxima,
+        sums=sums,
+        **fields,
+    )
 
 
 def _edges(image: Image) -> Array:
@@ -276,6 +376,11 @@ def _touches_border(mask: Array, region: Region, shape: tuple[int, ...]) -> bool
 
 def _written(cell: Cell) -> Cell:
     if isinstance(cell, str):
-        text = _INNER_FORMULA.sub("'", cell)
-        return f"'{text}" if _CHANGED_BY_SPREADSHEET.fullmatch(cell) else text
+        return _escaped(cell)
     return f"{cell:.12g}" if isinstance(cell, float) else cell
+
+
+@lru_cache
+def _escaped(text: str) -> str:
+    safe = _INNER_FORMULA.sub("'", text)
+    return f"'{safe}" if _CHANGED_BY_SPREADSHEET.fullmatch(text) else safe

@@ -21,7 +21,7 @@ from ...result import LIKELY_GOOD
 from ...terms.volume import Volume
 from ..arrays.views import LazyArray
 from ..image import Image
-from ..table import Row, measure_blocks, object_row, write_table
+from ..table import ObjectMask, Row, measure_blocks, object_rows, write_table
 from .pyramid import Pyramid
 from .store import load_notes, load_offers, save_offers, tile_path
 
@@ -92,20 +92,21 @@ class Tiles:
         """Write the rows of the objects that begin in the tile. Returns their summed Dice, and how many to check."""
         if not (pieces := self._pieces(tile)):
             return 0, 0
-        whole, rows = self.image(), list[Row]()
+        whole, rows, unjoined = self.image(), dict[int, Row](), {}
         image = self._with_loaded(whole, self.tiling.view(tile))
         for id, piece in pieces:
             joined = self.scratch / f"{id}.joined"
             keys = [*map(tuple, json.loads(joined.read_text()))] if joined.exists() else [piece.key]
             if keys == [piece.key]:
-                row = object_row(image, piece.found.region, piece.found.mask, id=id)
-                rows.append(replace(row, expected_dice=piece.found.expected_dice))
+                unjoined[id] = piece.found
             elif keys[0] == piece.key:
-                rows.append(self._joined_row(image, id, sorted({key[:-1] for key in keys})))
+                rows[id] = self._joined_row(image, id, sorted({key[:-1] for key in keys}))
+        for row in object_rows(image, (ObjectMask(id, None, own.region, own.mask) for id, own in unjoined.items())):
+            rows[row.id] = replace(row, expected_dice=unjoined[row.id].expected_dice)
         time = self.time if "T" in whole.axes else None
-        if rows := [replace(row, time=time, method=METHOD, label_class=label_class) for row in rows]:
-            write_table(tile_path(self.scratch, tile, ".csv"), rows, overwrite=True)
-        estimates = [row.expected_dice or 0 for row in rows]
+        if table := [replace(rows[id], time=time, method=METHOD, label_class=label_class) for id in sorted(rows)]:
+            write_table(tile_path(self.scratch, tile, ".csv"), table, overwrite=True)
+        estimates = [row.expected_dice or 0 for row in table]
         return sum(estimates), sum(dice < LIKELY_GOOD for dice in estimates)
 
     def paint(self, pyramid: Pyramid, block: Region) -> None:
