@@ -14,7 +14,7 @@ class Hand:
 
     def __init__(self, viewer, qtbot, entry="Segment"):
         self.viewer, self.qtbot, self.canvas = viewer, qtbot, viewer.window._qt_viewer.canvas
-        warmup.stage(precompile.draw).result(600)  # Or it would run beside the test.
+        warmup.stage(precompile.draw).result(600)  # The box tool waits for it.
         self.open(entry)
 
     session = property(lambda self: self.dock.session)

@@ -7,9 +7,14 @@ import sys
 from concurrent.futures import Future
 
 import numpy as np
+from napari.utils._test_utils import read_only_mouse_event
+from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
+from pictures import DISCS, LEFT, dice
 
 from napari_graphseg import Monitor, Progress
+from napari_graphseg.io.project.interactive.prompt_kinds import BOX
 from napari_graphseg.ui import warmup
+from napari_graphseg.ui.layers.own_layers import Use
 
 WAITING = """
 import json
@@ -24,42 +29,17 @@ def watched(*arguments):
         yield line
         shares.extend(warmup._shares.values())
 
-precompile.draw, warmup._compile_elsewhere = lambda: None, watched
+warmup._compile_elsewhere = watched
 warmup.wait_for(warmup.stage(precompile.learn, 2), Monitor())
 print(json.dumps([shares, len(_convolve.stats.cache_hits), len(_convolve.signatures)]))
 """
 
-DRAWING = """
-import numpy as np
-from napari.components import ViewerModel
-from numba.core import event
-from napari_graphseg.ui.layer_roles import LayerRoles
-from napari_graphseg.ui.layers.own_layers import Use, build_layer
-
-with event.install_recorder("numba:compile") as compiled:
-    viewer = ViewerModel()
-    image = viewer.add_image(np.zeros((8, 30, 30)), axis_labels=tuple("zyx"))
-    boxes = viewer.add_layer(build_layer(Use.BOXES, LayerRoles(viewer).source_of(image)))
-    assert (boxes.ndim, boxes.nshapes) == (3, 0)
-    boxes.add_rectangles([[(3, 2, 2), (3, 2, 9), (3, 9, 9), (3, 9, 2)]])
-    viewer.dims.ndisplay = 3
-print(len(compiled.buffer))
-"""
-
-
-def first_run(script, folder):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
-    return json.loads(subprocess.check_output([sys.executable, "-c", script], env=environment))
-
 
 def test_another_process_compiles_and_tells_how_far_it_is(tmp_path):
-    shares, loaded, in_use = first_run(WAITING, tmp_path)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    shares, loaded, in_use = json.loads(subprocess.check_output([sys.executable, "-c", WAITING], env=environment))
     assert loaded == in_use > 0
     assert len(shares) > 2 and (np.diff(shares) > 0).all() and 0 < shares[0] < shares[-1] < 1
-
-
-def test_a_box_is_drawn_with_nothing_compiled(tmp_path):
-    assert first_run(DRAWING, tmp_path) == 0
 
 
 def test_the_share_that_is_compiled_reaches_the_progress_bar(monkeypatch):
@@ -67,3 +47,17 @@ def test_the_share_that_is_compiled_reaches_the_progress_bar(monkeypatch):
     monkeypatch.setitem(warmup._shares, stage, 0.4)
     warmup.wait_for(stage, Monitor(lambda progress: (heard.append(progress), stage.set_result(None))))
     assert heard == [Progress(warmup.COMPILING, 0.4)]
+
+
+def test_a_click_is_answered_while_napari_compiles_for_boxes(desk):
+    desk.workspace.shapes_compiled = Future()
+    desk.viewer.add_image(DISCS)
+    while desk.workspace.find(Use.PREVIEW) is None:
+        desk.calls.get(timeout=600)()
+    for kind, send in (("mouse_press", mouse_press_callbacks), ("mouse_release", mouse_release_callbacks)):
+        send(desk.viewer, read_only_mouse_event(type=kind, position=(30, 24), pos=np.zeros(2), button=1))
+    desk.settle()
+    assert dice(desk.preview, LEFT) > 0.9 and desk.workspace.find(Use.BOXES) is None
+    desk.workspace.shapes_compiled.set_result(None)
+    desk.settle()
+    assert desk.session.tools.current is BOX and len(desk.controller.marks) == 1

@@ -14,7 +14,7 @@ TIGHTEN_SECONDS = 0.01
 
 
 def draw() -> None:
-    """napari's own code for lassos and paths."""
+    """napari's own code for Shapes layers."""
     from napari.layers import Shapes  # The other jobs' processes do without napari.
     from napari.settings import get_settings
 
@@ -107,7 +107,7 @@ def the_rest(ndim: int) -> None:
 
 
 # About how many functions numba compiles for a job from an empty cache, so that the share that is done can be shown.
-FUNCTIONS_COMPILED: dict[Callable[..., None], int] = {segment: 100, trace: 130}
+FUNCTIONS_COMPILED: dict[Callable[..., None], int] = {draw: 60, segment: 75, trace: 130}
 
 
 def _cube(ndim: int) -> Array:

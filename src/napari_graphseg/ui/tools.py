@@ -99,6 +99,15 @@ class Tools:
         return None
 
     @property
+    def _clicking(self) -> Tool | None:
+        """The tool that a click is made with. That of the first tool need not wait for its layer to be made."""
+        workspace, layer = self._workspace, self._viewer.layers.selection.active
+        is_early = workspace.shown is not None and not workspace.is_prepared
+        if self.current is None and is_early and (layer is None or layer.mode == "pan_zoom"):
+            return FIRST_TOOLS[workspace.task]
+        return self.current
+
+    @property
     def draws(self) -> bool:
         """Whether a drag with the tool in hand makes a shape or a stroke."""
         return (tool := self.current) is not None and _layer_of(tool) is not Use.CLICKS
@@ -135,7 +144,7 @@ class Tools:
 
     def click_at(self, place: Array, is_right: bool = False, adds: bool = False) -> None:
         """What a click with the tool in hand does, at a place in the image's data coordinates."""
-        workspace, tool = self._workspace, self.current
+        workspace, tool = self._workspace, self._clicking
         if tool is None or tool is CUT:
             return
         if not workspace.source().contains(place[None])[0]:
@@ -269,13 +278,17 @@ class Tools:
 
     def _on_click(self, position: Array, direction: Array | None, is_right: bool, adds: bool) -> None:
         """Runs just before the active layer handles the same click."""
-        workspace, tool, layer = self._workspace, self.current, self._viewer.layers.selection.active
+        workspace, tool, layer = self._workspace, self._clicking, self._viewer.layers.selection.active
         if tool is None or tool is CUT:
             return
         if tool in TREE_TOOLS:
             self.click_at(self.filament_at(position, direction))
             return
         kind, in_3d = KIND_OF[tool], self._viewer.dims.ndisplay == 3
+        if self.current is None:  # No layer will handle it.
+            place = self._pick(position, direction if in_3d else None, _says_background(kind, is_right), kind.is_thin)
+            self.click_at(place, is_right, adds)
+            return
         flips = tool is BOX and layer is workspace.find(Use.BOXES)
         mends = is_right and kind is kinds.TRACE_CLICKS
         if not (flips or mends or (in_3d and kind.layer == "points")):

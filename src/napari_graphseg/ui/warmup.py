@@ -9,11 +9,12 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
+from statistics import fmean
 from typing import TypeAlias, TypeVar
 
 import psutil
@@ -73,22 +74,27 @@ def stage(job: Job, *arguments: int | str) -> Future[None]:
             ready.set_exception(error)
         else:
             ready.set_result(None)
-            stage(precompile.draw)  # No result waits for it, so it comes second.
 
     threading.Thread(target=run, name="graphseg warm-up", daemon=True).start()
     return ready
 
 
 def wait_for(stage: Future[None], monitor: Monitor) -> None:
+    wait_for_all([stage], monitor)
+
+
+def wait_for_all(stages: Sequence[Future[None]], monitor: Monitor) -> None:
     """Meanwhile `monitor` hears what share of the compiling is done."""
     reported = None
-    while wait([stage], POLL_SECONDS).not_done:
+    while wait(stages, POLL_SECONDS).not_done:
         monitor.check()
-        progress = (COMPILING, _shares[stage]) if stage in _shares else (LOADING, None)
+        shares = [1 if stage.done() else _shares[stage] for stage in stages if stage in _shares]
+        progress = (COMPILING, fmean(shares)) if shares else (LOADING, None)
         if progress != reported:
             monitor.report(*progress)
             reported = progress
-    stage.result()
+    for stage in stages:
+        stage.result()
 
 
 def after(stage: Future[None], work: Callable[[Monitor], T]) -> Callable[[Monitor], T]:

@@ -15,6 +15,7 @@ from psygnal import Signal
 from ..errors import InputError
 from ..io.project import Change, Project, places, project_of
 from ..io.project.interactive.prompt_kinds import KINDS, SEGMENT
+from . import precompile, warmup
 from .connections import Connections
 from .layer_roles import CHANNELS, LEVEL, LayerRoles
 from .layers import axes
@@ -43,6 +44,7 @@ class Workspace(LayerRoles):
         label_set, label_class: the number of the set that new objects go to, and the value of their class.
         selection: the ids of the selected objects. `example` is the one that was selected or accepted last.
         news: what was last done or found that the annotator did not ask for, or cannot see.
+        shapes_compiled: is done once a Shapes layer can be made and drawn in without freezing the window.
         is_prepared: whether the layers for drawing are there.
         is_swapping: whether one case's layers are making way for another's, so that no image is chosen unasked.
         undo_first: takes back and names a step that is in no project, if that is the latest.
@@ -62,6 +64,7 @@ class Workspace(LayerRoles):
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
         super().__init__(viewer)
         self.post = post
+        self.shapes_compiled = warmup.stage(precompile.draw)
         self.task, self.label_set, self.label_class = SEGMENT, 0, 0
         self.selection: tuple[int, ...] = ()
         self.example: int | None = None
@@ -556,7 +559,9 @@ class Workspace(LayerRoles):
         if self.image is not image or self._is_closed or self._heard is None or self.is_prepared:
             return
         with suppress(InputError):  # The axes were changed meanwhile; layers are also made on demand.
-            if uses:
+            if uses and uses[0] is Use.BOXES and not self.shapes_compiled.done():
+                self.shapes_compiled.add_done_callback(lambda _: self.post(partial(self._prepare, image, uses)))
+            elif uses:
                 self.layer(uses[0])
                 self._turns.add(partial(self._prepare, image, uses[1:]))
             else:

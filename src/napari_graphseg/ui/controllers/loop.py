@@ -25,7 +25,7 @@ from ..workspace import Workspace
 from .base import Controller
 
 TIGHTEN_SECONDS = 5
-GETTING_READY = "Getting ready…"
+GETTING_READY = "Getting ready. Clicks work already."
 
 A = TypeVar("A", Answer, TreeAnswer)
 T = TypeVar("T")
@@ -73,8 +73,8 @@ class Loop(Controller, Generic[A]):
             if not self.marks:
                 self._clear_preview()
                 self._set(Status(self._begin()))
-                wait = partial(warmup.wait_for, self._needed(project))
-                self.worker.submit(wait, self._on_loaded)
+                stages = self._needed(project), self.workspace.shapes_compiled
+                self.worker.submit(partial(warmup.wait_for_all, stages), self._on_loaded)
                 return
             work = self._work(project)
         except InputError as error:

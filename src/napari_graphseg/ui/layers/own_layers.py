@@ -149,10 +149,7 @@ def _build(use: Use, source: Source) -> Layer:
         width = float(np.clip(width, 0.4, 1.5))
         return Vectors(no_vectors(ndim), ndim=ndim, vector_style="line", edge_width=width, **common)
     if use is Use.BOXES:
-        # Made empty, it would have napari compile for seconds what no box needs.
-        square = np.pad([(0, 0), (0, 1), (1, 1), (1, 0)], ((0, 0), (ndim - 2, 0)))
-        layer = Shapes([square], opacity=0.9, **common)
-        layer.data = []
+        layer = Shapes(ndim=ndim, opacity=0.9, **common)
         layer.current_edge_color, layer.current_face_color, layer.current_edge_width = (
             BOXES.colour,
             "transparent",
