@@ -1,5 +1,7 @@
 """Small files, written by each format's own library."""
 
+import locale
+
 import numpy as np
 import SimpleITK as sitk
 import tifffile
@@ -27,7 +29,7 @@ def write_itk(path, data, direction=FLIPPED):
 
 def write_dicom(folder, data, series="1", step=(0, 0, 2.5)):
     """Slices with no suffix, whose names are not in their order."""
-    writer, files = sitk.ImageFileWriter(), []
+    writer, files, before = sitk.ImageFileWriter(), [], locale.setlocale(locale.LC_ALL)
     writer.KeepOriginalImageUIDOn()
     writer.SetImageIO("GDCMImageIO")
     for number, plane in enumerate(data):
@@ -40,6 +42,7 @@ def write_dicom(folder, data, series="1", step=(0, 0, 2.5)):
         files.append(folder / f"IM{series}{number * 3 % 7}")
         writer.SetFileName(str(files[-1]))
         writer.Execute(picture)
+    locale.setlocale(locale.LC_ALL, before)  # ITK's DICOM writer leaves the whole process in the C locale.
     return files
 
 

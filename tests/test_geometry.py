@@ -20,7 +20,7 @@ import napari_graphseg as gs
 from napari_graphseg.io.formats import mrc, nifti, tiff
 from napari_graphseg.io.formats import nrrd as nrrd_format
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.labels.label_image import ids_in
+from napari_graphseg.io.labels.label_image import read_ids
 
 SUFFIXES = [".tif", ".ome.tif", ".nii.gz", ".nrrd", ".ome.zarr"]
 LPS = {"space": "left-posterior-superior"}
@@ -101,7 +101,7 @@ def test_a_palette_gives_colours_to_an_image_and_ids_to_labels(tmp_path, suffix)
     picture.save(tmp_path / f"a{suffix}")
     image = gs.read_image(tmp_path / f"a{suffix}")
     assert np.array_equal(image.data, picture.convert("RGB"))
-    assert np.array_equal(ids_in(image), picture)
+    assert np.array_equal(read_ids(image), picture)
 
 
 def test_a_ramp_only_tints(tmp_path):

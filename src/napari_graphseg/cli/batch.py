@@ -18,7 +18,7 @@ from ..io.labels.exchange import EXPORT_SUFFIXES
 from ..io.project import SUFFIX
 from ..io.project.batch.planning import classes_in
 from ..io.project.batch.tasks import classes_for
-from ..io.reading import reader_of, stem_of
+from ..io.reading import is_image, stem_of
 from ..io.tiled.job import FindJob
 from ..io.tiled.stages import Stage, Stages
 from .cluster import connected, run_jobs
@@ -99,7 +99,7 @@ def _listed_cases(paths: Sequence[Path]) -> list[CaseFiles]:
     """A folder's cases, whose masks are left out and whose channels may be several files; and each other path."""
     cases: dict[tuple[Path, ...], CaseFiles] = {}
     for path in map(Path.absolute, paths):
-        is_folder = path.is_dir() and not reader_of(path)
+        is_folder = path.is_dir() and not is_image(path)
         if not (found := cases_in(path) if is_folder else [CaseFiles(stem_of(path), (path,))]):
             raise InputError(f"{path} holds no images.")
         cases |= {case.files: case for case in found}

@@ -17,7 +17,7 @@ from ..io.labels.label_image import LABEL_SUFFIXES, default_labels_suffix
 from ..io.project import SUFFIX, Project
 from ..io.project.case import read_channels, stacked
 from ..io.project.export import facts_of, files_for, fullest_plane
-from ..io.reading import images_in, read_image, reader_of, stem_of
+from ..io.reading import images_in, is_image, read_image, stem_of
 from ..io.table import write_table
 from ..io.tracks.files import check_tracks_destination
 
@@ -70,7 +70,7 @@ def listed_images(paths: Iterable[Path]) -> list[Path]:
     """Each once. Anything but a plain folder is taken for an image, so that it is reported if it is none."""
     images = []
     for path in map(Path.absolute, paths):
-        found = [path] if not path.is_dir() or reader_of(path) else images_in(path)
+        found = [path] if not path.is_dir() or is_image(path) else images_in(path)
         if not found:
             raise InputError(f"{path} holds no images.")
         images += found

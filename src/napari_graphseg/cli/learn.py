@@ -9,9 +9,9 @@ import numpy as np
 from ..errors import InputError
 from ..io.atomic import atomic, check_not_source
 from ..io.cases import CaseFiles, case_of, cases_in, images_folder
-from ..io.examples import Taught, from_labels, from_project
+from ..io.examples import CaseExamples, from_labels, from_project
 from ..io.project import SUFFIX
-from ..io.reading import reader_of
+from ..io.reading import is_image
 from ..learning import learn as learn_model
 from ..learning.examples import MOST_EXAMPLES
 from .cases import folder_notes
@@ -25,7 +25,7 @@ def learn(options: Namespace) -> Report:
     path = options.output.expanduser()
     cases = list(dict.fromkeys(case for source in options.sources for case in _cases(source, options)))
     _check_output(path, cases, options.overwrite)
-    taught, problems, notes, voxels = dict[int, Taught](), [], [], 0
+    taught, problems, notes, voxels = dict[int, CaseExamples](), [], [], 0
     with progress_bar(options, 1, "model") as bar:
         # Learning takes a sample of the objects, so a large folder need not be read to its end.
         for place in np.random.default_rng(0).permutation(len(cases)).tolist():
@@ -65,7 +65,7 @@ def _cases(source: Path, options: Namespace) -> list[CaseFiles]:
         raise InputError(f"There is no {source}.")
     if source.suffix.lower() == SUFFIX:
         return [CaseFiles(source.stem, (), project=source)]
-    if source.is_dir() and not reader_of(source):
+    if source.is_dir() and not is_image(source):
         cases = cases_in(folder := images_folder(source), folder_notes(folder, options))
         # A batch's results hold projects, but no images.
         cases = cases or [CaseFiles(path.stem, (), project=path) for path in sorted(source.glob(f"*{SUFFIX}"))]
@@ -80,7 +80,7 @@ def _cases(source: Path, options: Namespace) -> list[CaseFiles]:
     return annotated
 
 
-def _taught_by(case: CaseFiles, options: Namespace) -> Taught:
+def _taught_by(case: CaseFiles, options: Namespace) -> CaseExamples:
     """A project that has examples goes before a mask, unless masks were asked for."""
     if case.project and not (case.mask and options.masks):
         taught = from_project(case.project, options.label_class)
@@ -100,7 +100,7 @@ def _check_output(path: Path, cases: list[CaseFiles], overwrite: bool) -> None:
         raise InputError(f"{path} exists. Choose another name, or give --overwrite.")
 
 
-def _check_classes(taught: list[Taught], options: Namespace, problems: list[str]) -> None:
+def _check_classes(taught: list[CaseExamples], options: Namespace, problems: list[str]) -> None:
     if not taught:
         which = f" of the class {options.label_class}" if options.label_class else ""
         advice = [

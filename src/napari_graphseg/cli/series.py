@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..grid import Array
 from ..io.atomic import atomic, check_free
 from ..io.image import Frame, Image, alike_frames
-from ..io.labels.label_image import check_destination, ids_in, write_labels
+from ..io.labels.label_image import check_destination, read_ids, write_labels
 from ..io.placement import placed_like
 from ..io.project import Certificate
 from ..io.project.batch.planning import Prompting, chosen_time, make_plan
@@ -82,7 +82,7 @@ def _series(image: Image, along: str) -> tuple[list[Any], Any, int | None]:
 def known_frames(labels: Image, image: Image, along: str, frame: int | None) -> dict[int, Array]:
     """The frames that hold labels. The file is one frame, or all of them."""
     sizes = {letter: size for letter, size in image.sizes.items() if letter == along or letter in "ZYX"}
-    one, values = tuple(size for letter, size in sizes.items() if letter != along), ids_in(labels).squeeze()
+    one, values = tuple(size for letter, size in sizes.items() if letter != along), read_ids(labels).squeeze()
     if (frame or 0) not in range(sizes[along]):
         raise InputError(f"--frame must be from 0 to {sizes[along] - 1}, not {frame}.")
     if values.shape == tuple(size for size in one if size > 1):
@@ -152,7 +152,7 @@ def _annotated(folder: Path, options: Namespace) -> list[tuple[Frame, Array]]:
     for path in listed_images([folder]):
         if (labels := beside(options.labels, path)).exists():
             image = open_image(path, options)
-            mask = ids_in(placed_like(read_image(labels), image, is_labels=True))
+            mask = read_ids(placed_like(read_image(labels), image, is_labels=True))
             if mask.shape != image.spatial_shape:
                 raise InputError(f"{labels.name} has shape {mask.shape}, but {image.name} has {image.spatial_shape}.")
             group.append((image.frame(chosen_time(options.time, image)), mask))

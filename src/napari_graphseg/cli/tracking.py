@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..grid import whole_region
 from ..io.image import Image
 from ..io.project import SUFFIX, Project
-from ..io.reading import read_image, reader_of, stem_of
+from ..io.reading import is_image, read_image, stem_of
 from ..io.tracks.files import GEFF, check_tracks_destination
 from .files import beside, check_outputs, labels_name, listed_images, make_folder, open_image, refuse_namesakes
 from .report import Exit, Report, progress_bar, shown_on
@@ -66,7 +66,7 @@ def _track(image: Image, options: Namespace) -> dict[str, Any]:
         raise InputError(f"{image.name} has one time point. State its axes with --axes, or use propagate for a stack.")
     folder, stem = options.output.expanduser(), stem_of(image.path)
     outputs = {"labels": folder / labels_name(image.path, options.format), "table": folder / f"{stem}_objects.csv"}
-    if reader_of(image.path):  # A project cannot find a folder of frames again.
+    if is_image(image.path):  # A project cannot find a folder of frames again.
         outputs["project"] = folder / f"{stem}{SUFFIX}"
     wanted = {"ctc": options.ctc and f"{stem}_RES", "geff": options.geff and f"{stem}{GEFF}"}
     exports = {kind: folder / name for kind, name in wanted.items() if name}

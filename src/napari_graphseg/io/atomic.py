@@ -27,6 +27,7 @@ _DRAFT_FOLDER = re.compile(r"\.saving-(?P<machine>[0-9a-f]{8})-(?P<process>[0-9]
 
 
 def check_free(path: Path, overwrite: bool) -> None:
+    """Raise `InputError` if something has that name and may not be replaced."""
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another name, or allow it to be overwritten.")
 
@@ -68,7 +69,7 @@ def atomic(path: str | PathLike[str], overwrite: bool = False, private: bool = F
     What is overwritten keeps its mode, unless `private`: then the path is an empty file that only its owner may read.
     The drafts that killed writers left in the same folder are cleared first.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     try:
         target = path.resolve()
         _clear_abandoned(target.parent)

@@ -10,14 +10,15 @@ from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 from ..errors import InputError
 from .atomic import atomic
-from .channel_files import Group, grouped, matched
+from .channel_files import ChannelFiles, groups_by_name, groups_by_pattern
 from .formats import format_of, is_zarr
 from .labels.exchange import IMPORT_SUFFIXES
 from .project import SUFFIX, places, project_of
-from .reading import images_in, read_image, stem_of
+from .reading import images_in, natural_order, read_image, stem_of
 
 NOTES = "graphseg-cases.json"
 MANIFEST = "graphseg-export.json"  # Marks a folder that cases were exported to.
@@ -30,8 +31,10 @@ _BY_PRODUCTS = re.compile(r"(.+?)_((labels|classes)_.+|overlay|proposal_\d+|flow
 _IMAGE_WORD = re.compile(r"_(img|image|raw)$")
 _MASK_FOLDER = re.compile(r"(labels?|masks?|segs?|segmentations?|annotations?|gt|ground_?truth)(tr|ts)?")
 
+_Masks: TypeAlias = dict[str, list[Path]]  # By the `_key` of the name of the case that they may belong to.
 
-class State(StrEnum):
+
+class CaseState(StrEnum):
     NOT_BEGUN = "not begun"
     BEGUN = "begun"
     DONE = "done"
@@ -55,8 +58,8 @@ class CaseFiles:
     is_done: bool = False
 
     @property
-    def state(self) -> State:
-        return State.DONE if self.is_done else State.NOT_BEGUN if self.project is None else State.BEGUN
+    def state(self) -> CaseState:
+        return CaseState.DONE if self.is_done else CaseState.NOT_BEGUN if self.project is None else CaseState.BEGUN
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,15 @@ class FolderNotes:
 def cases_in(folder: str | PathLike[str], notes: FolderNotes | None = None) -> list[CaseFiles]:
     """The cases of a folder of images, of a folder with a folder for each case, or of a data set, in order.
 
-    `notes` take the place of the folder's own.
+    Args:
+        folder: of images, of a folder for each case, or with `images` or `imagesTr` in it.
+        notes: take the place of the folder's own.
+
+    Returns:
+        For each case its `name`, `files`, existing `mask`, `project` and `state`.
+
+    Example:
+        >>> waiting = [case.name for case in cases_in("scans") if not case.is_done]
     """
     folder = images_folder(Path(folder))
     notes = notes or FolderNotes.read(folder)
@@ -140,6 +151,7 @@ def case_of(file: Path) -> tuple[Path, list[CaseFiles], CaseFiles]:
 
 
 def mark_done(folder: str | PathLike[str], name: str, is_done: bool = True) -> None:
+    """Note in the folder's `graphseg-cases.json` that the case of this name is done, or is not."""
     notes = FolderNotes.read(folder := images_folder(Path(folder)))
     done = {*notes.done, name} if is_done else set(notes.done) - {name}
     replace(notes, done=tuple(sorted(done))).write(folder)
@@ -161,31 +173,32 @@ def own_labels(image: Path) -> list[Path]:
     return []
 
 
-def _cases_of(folder: Path, notes: FolderNotes, beside: list[Path]) -> list[CaseFiles]:
+def _cases_of(folder: Path, notes: FolderNotes, beside: dict[Path, _Masks]) -> list[CaseFiles]:
     """Those whose first file lies in this very folder. The folders of masks `beside` it are listed once for all."""
     images = [file for file in images_in(folder) if not holds_segments(file)]
     likely = [file for file in images if not _MASKS.fullmatch(_key(_stem(file)))]
-    owners = {key for case in _grouped(likely, notes) for key in _keys(case)} | {""}
+    owners = {key for case in _grouped(likely, notes) for key in _keys(case)} | {_key(folder.name), ""}
     images = [file for file in images if not _is_derived(_key(_stem(file)), owners)]
     cases = _grouped(images, notes)
     if notes.masks:
         masks = {_by_pattern(case, notes.masks) for case in cases}
         cases = _grouped([file for file in images if file not in masks], notes)
         return [replace(case, mask=_by_pattern(case, notes.masks)) for case in cases]
-    by_key = _masks_by_key(folder, sorted(set(_files_in(folder)) - set(images)), beside)
-    bare = by_key[""] if len(cases) == 1 else []  # Such as segmentation.nii.gz in a case's own folder.
-    paired = ([*(mask for key in _keys(case) for mask in by_key[key]), *bare] for case in cases)
-    return [
-        replace(case, mask=next(iter(masks or own_labels(case.files[0])), None))
-        for case, masks in zip(cases, paired, strict=True)
-    ]
+    places = _masks_near(folder, sorted(set(_files_in(folder)) - set(images)), beside)
+    # A case with a folder of its own may have a mask that is named after the folder, or only segmentation.nii.gz.
+    more = [_key(folder.name), ""] if len(cases) == 1 else []
+    paired = []
+    for case in cases:
+        masks = [mask for key in (*_keys(case), *more) for place in places for mask in place.get(key, ())]
+        paired.append(replace(case, mask=next(iter(masks or own_labels(case.files[0])), None)))
+    return paired
 
 
 def _grouped(images: Sequence[Path], notes: FolderNotes) -> list[CaseFiles]:
-    groups = [*matched(images, notes.channels or ())]
+    groups = [*groups_by_pattern(images, notes.channels or ())]
     taken = {file for _, group in groups for file in group}
-    groups += [] if notes.channels == () else grouped([file for file in images if file not in taken])
-    by_file: dict[Path, tuple[str, Group]] = {file: (name, group) for name, group in groups for file in group}
+    groups += [] if notes.channels == () else groups_by_name([file for file in images if file not in taken])
+    by_file: dict[Path, tuple[str, ChannelFiles]] = {file: (name, group) for name, group in groups for file in group}
     cases = {}
     for file in images:
         name, group = by_file.get(file, (stem_of(file), {file: ""}))
@@ -194,20 +207,23 @@ def _grouped(images: Sequence[Path], notes: FolderNotes) -> list[CaseFiles]:
     return list(cases.values())
 
 
-def _masks_by_key(folder: Path, others: Iterable[Path], beside: list[Path]) -> dict[str, list[Path]]:
-    """Those beside the images come first, and of those the ones that hold names."""
+def _masks_near(folder: Path, others: Iterable[Path], beside: dict[Path, _Masks]) -> list[_Masks]:
+    """Those beside the images, led by the ones that hold names, and then those of each folder of masks."""
     part = folder.name.lower().removeprefix("images") if folder.name.lower() in ("imagestr", "imagests") else None
-    near = [
-        inner
-        for inner in (*_mask_folders(folder), *beside)
-        if (found := _MASK_FOLDER.fullmatch(inner.name.lower())) and found[2] in (None, part) and inner != folder
-    ]
-    by_key: dict[str, list[Path]] = defaultdict(list)
-    for file in (*sorted(others, key=_rank), *(file for inner in near for file in _files_in(inner))):
+    own = [f for f in others if _MASKS.fullmatch(_key(_stem(f))) or (holds_segments(f) and f.suffix != ".zip")]
+    places = [_by_key(sorted(own, key=_rank))]
+    for inner, masks in (_mask_folders(folder) | beside).items():
+        if inner != folder and (found := _MASK_FOLDER.fullmatch(inner.name.lower())) and found[2] in (None, part):
+            places.append(masks)
+    return places
+
+
+def _by_key(files: Iterable[Path]) -> _Masks:
+    masks = defaultdict(list)
+    for file in files:
         found = _MASKS.fullmatch(key := _key(_stem(file)))
-        if found or (holds_segments(file) and file.suffix != ".zip") or file.parent != folder:
-            by_key[found[1] or "" if found else key].append(file)
-    return by_key
+        masks[(found[1] or "") if found else key].append(file)
+    return masks
 
 
 def _rank(mask: Path) -> tuple[bool, bool]:
@@ -227,7 +243,7 @@ def _by_pattern(case: CaseFiles, pattern: str) -> Path | None:
     return path if path.exists() and path not in case.files else None
 
 
-def _only_case(folder: Path, notes: FolderNotes, beside: list[Path]) -> CaseFiles | None:
+def _only_case(folder: Path, notes: FolderNotes, beside: dict[Path, _Masks]) -> CaseFiles | None:
     with suppress(PermissionError):
         if len(cases := _cases_of(folder, notes, beside)) == 1:
             return replace(cases[0], name=folder.name)
@@ -253,11 +269,12 @@ def _has_twin(file: Path, other: Path) -> bool:
 
 def _subfolders(folder: Path) -> list[Path]:
     found = (inner for inner in folder.glob("*/") if not inner.name.startswith("."))
-    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower()))
+    return sorted(found, key=natural_order)
 
 
-def _mask_folders(folder: Path) -> list[Path]:
-    return [inner for inner in _subfolders(folder) if _MASK_FOLDER.fullmatch(inner.name.lower())]
+def _mask_folders(folder: Path) -> dict[Path, _Masks]:
+    named = (inner for inner in _subfolders(folder) if _MASK_FOLDER.fullmatch(inner.name.lower()))
+    return {inner: _by_key(_files_in(inner)) for inner in named}
 
 
 def _folders_in(folder: Path) -> Iterator[Path]:

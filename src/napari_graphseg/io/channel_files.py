@@ -13,7 +13,7 @@ from .formats import suffix_of
 from .image import MOST_CHANNELS
 from .reading import stem_of
 
-Group: TypeAlias = dict[Path, str]  # The files of one image, each with the name of its channel.
+ChannelFiles: TypeAlias = dict[Path, str]  # The files of one image, each with the name of its channel.
 
 _SEQUENCES = r"t1(?:c|ce|gd|n|w)?|t2(?:f|s|w)?|flair|adc|dwi|hbv|pd|swi|ct|pet|suv"
 _DYES = r"dapi|hoechst|e?[cgry]fp|mcherry|fitc|tritc|txred|cy[2357]|bf|brightfield|dic|phase"
@@ -25,7 +25,7 @@ _VOLUMES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 SEPARATORS = " _-."
 
 
-def grouped(files: Sequence[Path]) -> Iterator[tuple[str, Group]]:
+def groups_by_name(files: Sequence[Path]) -> Iterator[tuple[str, ChannelFiles]]:
     """The name and the files of each image whose files have the usual names of channels."""
     left = dict.fromkeys(files)
     for name, group in (*_nnunet_groups(files), *_tagged_groups(files)):
@@ -35,8 +35,8 @@ def grouped(files: Sequence[Path]) -> Iterator[tuple[str, Group]]:
             yield name, group
 
 
-def matched(files: Sequence[Path], patterns: Sequence[str]) -> Iterator[tuple[str, Group]]:
-    """As `grouped`, for a pattern a channel, such as `*_red.tif` and `../green/*.tif`. A star is the same in each."""
+def groups_by_pattern(files: Sequence[Path], patterns: Sequence[str]) -> Iterator[tuple[str, ChannelFiles]]:
+    """As `groups_by_name`, with a pattern for each channel, such as `*_red.tif`. A star is the same in all."""
     if not patterns:
         return
     if len({pattern.count("*") for pattern in patterns}) > 1 or Path(patterns[0]).name != patterns[0]:
@@ -55,24 +55,28 @@ def matched(files: Sequence[Path], patterns: Sequence[str]) -> Iterator[tuple[st
 
 
 def patterns_of(files: Sequence[Path]) -> tuple[str, ...]:
-    """The patterns for `matched` that take other cases as these files were taken."""
+    """The patterns for `groups_by_pattern` that take other cases as these files were taken."""
     stems = [_TOKEN.findall(stem_of(file)) for file in files]
     head = _shared(stems)
     tail = _shared([stem[head:][::-1] for stem in stems])
     if any(head < len(stem) for stem in stems):
         # The word before a number, and the separators around them, belong to the channel.
-        head -= head > 0 and stems[0][head - 1].isalpha() and all("".join(s[head:])[:1].isdigit() for s in stems)
-        head -= head > 0 and stems[0][head - 1] in SEPARATORS
-        tail -= tail > 0 and stems[0][-tail] in SEPARATORS
-    names = ("*" * (head > 0) + "".join(stem[head : len(stem) - tail]) + "*" * (tail > 0) for stem in stems)
+        if head and stems[0][head - 1].isalpha() and all("".join(stem[head:])[:1].isdigit() for stem in stems):
+            head -= 1
+        if head and stems[0][head - 1] in SEPARATORS:
+            head -= 1
+        if tail and stems[0][-tail] in SEPARATORS:
+            tail -= 1
+    before, after = "*" if head else "", "*" if tail else ""
+    names = (before + "".join(stem[head : len(stem) - tail]) + after for stem in stems)
     folders = (Path(os.path.relpath(file.parent, files[0].parent)) for file in files)
     endings = (file.name[len(stem_of(file)) :] for file in files)
     return tuple((folder / (name + end)).as_posix() for folder, name, end in zip(folders, names, endings, strict=True))
 
 
-def _nnunet_groups(files: Sequence[Path]) -> list[tuple[str, Group]]:
+def _nnunet_groups(files: Sequence[Path]) -> list[tuple[str, ChannelFiles]]:
     """The frames of a film are numbered likewise, so this takes a data set's folder, or several volumes alike."""
-    groups: dict[str, Group] = defaultdict(dict)
+    groups: dict[str, ChannelFiles] = defaultdict(dict)
     for file in files:
         if found := _NNUNET.search(stem := stem_of(file)):
             groups[stem[: found.start() - 1]][file] = found[0]
@@ -86,8 +90,8 @@ def _nnunet_groups(files: Sequence[Path]) -> list[tuple[str, Group]]:
     return list(groups.items()) if is_data_set or (are_volumes and are_alike) else []
 
 
-def _tagged_groups(files: Sequence[Path]) -> Iterator[tuple[str, Group]]:
-    groups: dict[tuple[str, str, str], Group] = defaultdict(dict)
+def _tagged_groups(files: Sequence[Path]) -> Iterator[tuple[str, ChannelFiles]]:
+    groups: dict[tuple[str, str, str], ChannelFiles] = defaultdict(dict)
     numbered: dict[tuple[str, str], set[str]] = defaultdict(set)
     for file in files:
         stem = stem_of(file)

@@ -64,7 +64,17 @@ class LabelClass:
 
 
 def read_classes(path: str | PathLike[str]) -> tuple[LabelClass, ...]:
-    """The classes in a JSON list, a Slicer colour table or an ITK-SNAP label file, in order and without value 0."""
+    """Read a list of classes.
+
+    Args:
+        path: a UTF-8 file: a JSON list, a Slicer colour table or an ITK-SNAP label file.
+
+    Returns:
+        The classes in the file's order, without that of value 0.
+
+    Example:
+        >>> names = [each.name for each in read_classes("organs.ctbl")]
+    """
     path = Path(path).expanduser()
     try:
         if path.stat().st_size > LARGEST_FILE:
@@ -91,7 +101,13 @@ def read_classes(path: str | PathLike[str]) -> tuple[LabelClass, ...]:
 def write_classes(path: str | PathLike[str], classes: Iterable[LabelClass], overwrite: bool = False) -> None:
     """Write JSON for .json, a Slicer colour table for .ctbl, and an ITK-SNAP label file for .txt or .label.
 
-    Only JSON holds keys and uids.
+    Args:
+        path: its suffix names the format. Only JSON holds keys and uids.
+        classes: each with a value of its own.
+        overwrite: whether a file that exists may be replaced.
+
+    Example:
+        >>> write_classes("organs.ctbl", [LabelClass("liver", 1, "#dd8265")])
     """
     path, classes = Path(path).expanduser(), tuple(classes)
     if path.suffix.lower() not in _WRITERS:

@@ -23,7 +23,7 @@ from .project.learning.examples import examples_of
 LARGEST_DENSE = 2**28  # Voxels. Labels that spread further are taken from a few windows.
 
 
-class Taught(NamedTuple):
+class CaseExamples(NamedTuple):
     """The examples of one case, the names of their classes ("" for none), and what was assumed."""
 
     examples: list[Example]
@@ -31,7 +31,7 @@ class Taught(NamedTuple):
     notes: list[str]
 
 
-def from_project(path: Path, label_class: str = "") -> Taught:
+def from_project(path: Path, label_class: str = "") -> CaseExamples:
     """The objects that a person made, corrected or reviewed: of one class, by its name or value, or else of all."""
     with Project(path) as project:
         find_image(project)
@@ -39,10 +39,10 @@ def from_project(path: Path, label_class: str = "") -> Taught:
         wanted = [value for value, name in names.items() if _is_meant(label_class, name, str(value))]
         found = {value: examples_of(project, value) for value in wanted}
     found = {value: [own for own in examples if own.labels.any()] for value, examples in found.items()}
-    return Taught([*itertools.chain(*found.values())], {names[value] for value in found if found[value]}, [])
+    return CaseExamples([*itertools.chain(*found.values())], {names[value] for value in found if found[value]}, [])
 
 
-def from_labels(path: Path, image: Image, label_class: str = "", by_class: bool = False) -> Taught:
+def from_labels(path: Path, image: Image, label_class: str = "", by_class: bool = False) -> CaseExamples:
     """The objects in a file of any format, which is placed on the image by its geometry.
 
     If its values stand for classes, or it has only one, each connected piece is an object.
@@ -71,7 +71,7 @@ def from_labels(path: Path, image: Image, label_class: str = "", by_class: bool 
             if labels.any():
                 pixels, spacing, channel_axis = image.frame(time)
                 examples.append(Example(pixels, labels, spacing, channel_axis, origin=corners(region)[0]))
-    return Taught(examples, classes, list(dict.fromkeys(notes)))
+    return CaseExamples(examples, classes, list(dict.fromkeys(notes)))
 
 
 def _class_of(segment: Segment, by_class: bool) -> str:

@@ -47,7 +47,8 @@ class Image:
         depth_is_assumed: whether Z is only the unnamed first axis of a plain stack.
         is_labels: whether the file says that it holds ids of objects.
         remarks: what else a user should know of how the file was read.
-        header: what labels in the same format must repeat to overlay this image exactly.
+        header: facts of its format: what labels must repeat to overlay it exactly, and how to get the values that
+            a project of version 0.1.0 was made on.
         channel_names: in the order of the last axis of `frame()`, with "" for one that has none. Empty if none has.
         files: every file or folder that the image is read from, which nothing may be written over.
         is_medical: whether `direction` is the patient's.
@@ -193,19 +194,25 @@ class Image:
 
     def with_spacing(self, steps: Mapping[str, float], unit: str | None) -> "Image":
         """With these steps at its finest level. Unless Z is among them, an unknown slice step stays unknown."""
+        is_assumed = "Z" not in steps and "Z" in self.axes and (self.step_is_assumed or "Z" not in self.spacing)
+        steps = {letter: steps.get(letter, self.step(letter)) for letter in self.spatial_axes}
 
         def respace(level: Image) -> Image:
-            spacing = {a: level.step(a) / self.step(a) * steps.get(a, self.step(a)) for a in self.spatial_axes}
-            is_assumed = "Z" not in steps and "Z" in self.axes and (self.step_is_assumed or "Z" not in self.spacing)
-            return replace(
-                level, spacing={**level.spacing, **spacing}, unit=unit, step_is_assumed=is_assumed, header={}
-            )
+            spacing = {**level.spacing, **{a: level.step(a) / self.step(a) * step for a, step in steps.items()}}
+            origin = level.origin
+            if level is not self and origin:  # Its first voxel stays over the same voxel of the finest level.
+                voxel = np.linalg.solve(self.affine, level.affine[:, 3])
+                place = replace(self, spacing={**self.spacing, **steps}).affine @ voxel
+                origin = dict(zip(SPACE, place[:3].tolist(), strict=True))
+            return replace(level, spacing=spacing, origin=origin, unit=unit, step_is_assumed=is_assumed, header={})
 
         return replace(respace(self), coarser=tuple(map(respace, self.coarser)))
 
     def measurable(self) -> "Image":
         """This image, in pixels if the distance between its slices is unknown."""
-        return replace(self, spacing={}, unit=None, origin={}, direction=np.eye(3)) if self.lacks_slice_step else self
+        if not self.lacks_slice_step:
+            return self
+        return replace(self, spacing=stated(self.spacing, "T"), unit=None, origin={}, direction=np.eye(3))
 
     def level_of(self, data: Any) -> "Image":
         """A coarser array with the same axes, which covers the same field."""
@@ -237,6 +244,7 @@ class Image:
         return replace(self, data=zeros, axes=axes, coarser=tuple(level.blank(axes) for level in self.coarser))
 
     def check_axes(self) -> None:
+        """Raise `InputError` if the role of an axis is unknown."""
         if UNKNOWN in self.axes:
             spare = iter(letter for letter in "ZCT" if letter not in self.axes)
             example = "".join(next(spare, UNKNOWN) if letter == UNKNOWN else letter for letter in self.axes)
@@ -247,7 +255,14 @@ class Image:
             )
 
     def frame(self, time: int | None = None) -> Frame:
-        """One time point, with all channels and colours, but no alpha, on a last axis. It reads no lazy data."""
+        """One time point, with all channels and colours, but no alpha, on a last axis. It reads no lazy data.
+
+        Args:
+            time: from 0. It may be left out unless the image is a time-lapse.
+
+        Example:
+            >>> segmenter = gs.Segmenter(*gs.read_image("movie.tif").frame(3))
+        """
         self.check_axes()
         if (time is None and self.time_points > 1) or (time or 0) not in range(self.time_points):
             raise InputError(

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 from skimage.color import label2rgb
 from skimage.exposure import rescale_intensity
-from skimage.io import imsave
 from skimage.segmentation import find_boundaries
 
 from ..errors import InputError
@@ -24,6 +24,7 @@ def write_overlay(path: Path, image: Array, labels: Array) -> None:
     if image.ndim == 3:
         fullest = np.count_nonzero(labels, axis=(1, 2)).argmax()
         image, labels = image[fullest], labels[fullest]
+    image = image.astype(float)
     finite = np.isfinite(image)
     low, high = np.percentile(image[finite], CONTRAST_PERCENTILES) if finite.any() else (0, 1)
     grey = rescale_intensity(np.where(finite, image, low), (low, high), (0.0, 1.0))
@@ -31,4 +32,4 @@ def write_overlay(path: Path, image: Array, labels: Array) -> None:
     grey, labels = (plane.repeat(zoom, axis=0).repeat(zoom, axis=1) for plane in (grey, labels))
     outlines = labels * find_boundaries(labels, mode="inner")
     picture = np.where(outlines[..., None] != 0, label2rgb(outlines), grey[..., None])
-    imsave(path, np.rint(255 * picture).astype(np.uint8), check_contrast=False)
+    PIL.Image.fromarray(np.rint(255 * picture).astype(np.uint8)).save(path)

@@ -26,8 +26,16 @@ def placed_like(other: Image, like: Image, is_labels: bool) -> Image:
     with a remark. Voxels that `other` does not cover are 0. Large or lazy data is read only where it is sliced.
     If either file states no position, equal shapes are the same grid.
 
+    Args:
+        other: the second file, as from `read_image`.
+        like: the image whose grid it is to take.
+        is_labels: whether `other` holds ids, which are never interpolated.
+
     Raises:
         InputError: if they do not overlap, or their shapes differ and one has no geometry.
+
+    Example:
+        >>> mask = placed_like(gs.read_image("mask.nii.gz"), gs.read_image("scan.nrrd"), is_labels=True).data
     """
     like.check_axes()
     other = _with_roles_of(other.as_labels() if is_labels else other, like)
@@ -36,8 +44,9 @@ def placed_like(other: Image, like: Image, is_labels: bool) -> Image:
     before = "".join(letter for letter in other.axes[:last] if letter not in SPACE)
     axes = before + like.spatial_axes + other.axes[last + 1 :]
     if _shape(other) == _shape(like) and np.array_equal(matrix, np.eye(4)):
-        pairs = itertools.takewhile(lambda p: _shape(p[0]) == _shape(p[1]), zip(other.coarser, like.coarser))  # noqa: B905
-        coarser = tuple(_on_grid(own, level, _arranged(own.data, own.axes, axes), axes) for own, level in pairs)
+        pairs = zip(other.coarser, like.coarser, strict=False)
+        shared = itertools.takewhile(lambda pair: _shape(pair[0]) == _shape(pair[1]), pairs)
+        coarser = tuple(_on_grid(own, level, _arranged(own.data, own.axes, axes), axes) for own, level in shared)
         return replace(_on_grid(other, like, _arranged(other.data, other.axes, axes), axes), coarser=coarser)
     inside, covered = _share(np.linalg.inv(matrix), other, like), _share(matrix, like, other)
     if covered < LEAST_OVERLAP and inside < LEAST_OVERLAP:
@@ -98,9 +107,14 @@ def _voxel_map(other: Image, like: Image) -> Array:
         matrix = matrix.round()
     if other.origin and like.origin:
         return matrix
+    return _without_origin(matrix, other, like)
+
+
+def _without_origin(matrix: Array, other: Image, like: Image) -> Array:
+    """The map of voxels when one file states a spacing but no position, so that `matrix` rests on a made-up zero."""
     if _is_exact(matrix) and _share(matrix, like, other) == 1 and sorted(_shape(other)) == sorted(_shape(like)):
         return matrix
-    if is_alike:
+    if _shape(other) == _shape(like):
         return np.eye(4)
     ratios = np.divide(_shape(other), _shape(like))
     is_cropped = (np.isclose(np.diag(matrix)[:3], 1) & (ratios != 1)).any()

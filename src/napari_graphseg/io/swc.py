@@ -16,28 +16,24 @@ from ..grid import Array
 from ..tracing.tree import Tree
 from .atomic import atomic
 from .image import Image
-from .units import IN_MICROMETRES, conversion
+from .units import IN_MICROMETRES, MICROMETRE, conversion, length_unit
 
-MICROMETRE, VOXEL = "µm", "voxel"
+VOXEL = "voxel"
 COLUMNS = "id type x y z radius parent"
 
 # The format has no field for any of these. The wording of the first two is SNT's.
 _UNIT = re.compile(r"(?:positions and radii in|\bunits?\s*[:=])\s*(\w+)", re.IGNORECASE)
 _VOXEL_SIZE = re.compile(r"voxel separation \(x,\s*y,\s*z\):(.*)", re.IGNORECASE)
 _FRAME = re.compile(r"frame((?: \d{1,9})+)")
-_UNITS = {
-    **dict.fromkeys(("um", "µm", "μm", "micron", "micrometer", "micrometre"), MICROMETRE),
-    **dict.fromkeys(("pixel", "voxel", "px"), VOXEL),
-    **dict.fromkeys(("nm", "nanometer", "nanometre"), "nm"),
-    **dict.fromkeys(("mm", "millimeter", "millimetre"), "mm"),
-}
+_VOXEL_WORDS = ("voxel", "voxels", "pixel", "pixels", "px")
+
 LEAST_INSIDE = 0.5  # The share of a file's nodes that must lie in the image.
-NEARLY_ALL = 0.98
+NEARLY_ALL = 0.98  # With no stated unit, a file is physical if that puts nearly as many nodes in the image.
 
 
 @dataclass(frozen=True)
 class Swc:
-    """A file's trees. `unit` is "µm", "nm", "mm" or "voxel", and `voxel_size` is z, y, x in it; None if not stated."""
+    """A file's trees. `unit` is "voxel" or such as "µm", and `voxel_size` is z, y, x in it; None if not stated."""
 
     trees: Sequence[Tree]
     unit: str | None = None
@@ -53,10 +49,17 @@ def swc_in(trees: Sequence[Tree], voxel_size: Sequence[float] | None, unit: str 
 
 
 def read_swc(path: str | PathLike[str]) -> Swc:
-    """Nodes may come in any order, under any ids, and form several trees. Columns after the seventh are ignored."""
-    path = Path(path)
+    """Read an SWC file. Nodes may come in any order and under any ids. Columns after the seventh are ignored.
+
+    Returns:
+        An `Swc`. Each of `trees` has `points`, (n, 3) as z, y, x in the file's unit, `radii`, `parents` and `types`.
+
+    Example:
+        >>> lengths = [tree.length for tree in read_swc("neuron.swc").trees]
+    """
+    path = Path(path).expanduser()
     try:
-        lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+        lines = path.read_text("utf-8-sig", errors="replace").split("\n")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     rows, frames, numbers, comments = [], [], [], []
@@ -126,8 +129,9 @@ def _split(parents: Array, numbers: list[int], name: str) -> Iterator[tuple[Arra
     above, depth, latest = np.where(parents < 0, np.arange(count), parents), (parents >= 0) * 1, np.arange(count)
     for _ in range(count.bit_length()):
         above, depth, latest = above[above], depth + depth[above], np.maximum(latest, latest[above])
-    for row in np.flatnonzero(parents[above] >= 0):
-        raise InputError(f"The parents of line {numbers[row]} of {name} form a loop. Give one of them the parent -1.")
+    if len(rootless := np.flatnonzero(parents[above] >= 0)):
+        line = numbers[rootless[0]]
+        raise InputError(f"The parents of line {line} of {name} form a loop. Give one of them the parent -1.")
     order = np.lexsort((depth, latest, pieces))
     index = np.empty(count, int)
     for nodes in np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1):
@@ -136,12 +140,11 @@ def _split(parents: Array, numbers: list[int], name: str) -> Iterator[tuple[Arra
 
 
 def _calibration(comments: str) -> tuple[str | None, tuple[float, ...] | None]:
-    unit, size = _UNIT.search(comments), _VOXEL_SIZE.search(comments)
+    """The unit and the voxel size that the comments state."""
+    units = (VOXEL if word.lower() in _VOXEL_WORDS else length_unit(word) for word in _UNIT.findall(comments))
+    size = _VOXEL_SIZE.search(comments)
     sides = tuple(map(float, re.findall(r"\d+\.?\d*(?:[eE][-+]?\d+)?", size[1]))) if size else ()
-    return (
-        _UNITS.get(unit[1].lower().removesuffix("s")) if unit else None,
-        sides[::-1] if len(sides) == 3 and min(sides) > 0 else None,
-    )
+    return next(filter(None, units), None), sides[::-1] if len(sides) == 3 and min(sides) > 0 else None
 
 
 def _lines(swc: Swc) -> Iterator[str]:
@@ -162,6 +165,8 @@ def _lines(swc: Swc) -> Iterator[str]:
 
 
 class Coordinates(StrEnum):
+    """How to read a file's positions. The format has no field for their unit."""
+
     AUTOMATIC = "automatic"
     PHYSICAL = "physical units"
     VOXELS = "voxels"
@@ -188,9 +193,8 @@ def trees_over(
     if coordinates is Coordinates.AUTOMATIC:
         is_physical = swc.unit != VOXEL
         if swc.unit is None and swc.voxel_size is None:
-            is_physical = _has_spacing(image) and inside(Coordinates.PHYSICAL) >= NEARLY_ALL * inside(
-                Coordinates.VOXELS
-            )
+            fits_as_well = inside(Coordinates.PHYSICAL) >= NEARLY_ALL * inside(Coordinates.VOXELS)
+            is_physical = _has_spacing(image) and fits_as_well
         coordinates = Coordinates.PHYSICAL if is_physical else Coordinates.VOXELS
     if inside(coordinates) < LEAST_INSIDE:
         raise InputError(

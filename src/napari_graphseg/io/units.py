@@ -3,7 +3,7 @@
 MICROMETRE = "µm"
 IN_MICROMETRES = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, MICROMETRE: 1.0, "mm": 1e3, "cm": 1e4, "inch": 25400.0, "m": 1e6}
 PATIENT_UNITS = ("mm", "cm", "m")  # A volume in a finer unit is a specimen, whatever its format.
-IN_SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
+IN_SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 
 # As OME-Zarr spells them.
 LONG_NAMES = {
@@ -21,6 +21,7 @@ LONG_NAMES = {
     "s": "second",
     "min": "minute",
     "h": "hour",
+    "d": "day",
 }
 _SYMBOLS = {
     **{name: symbol for symbol, long in LONG_NAMES.items() for name in (symbol.lower(), long)},
@@ -41,6 +42,7 @@ def in_ascii(unit: str | None) -> str:
 
 
 def seconds(amount: object, unit: object) -> float | None:
+    """None unless both are known."""
     factor = IN_SECONDS.get(_symbol(unit) or "")
     return None if factor is None or amount is None else float(str(amount)) * factor
 

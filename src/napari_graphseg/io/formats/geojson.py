@@ -10,14 +10,14 @@ import numpy as np
 
 from ...errors import InputError
 from ..image import Image
-from ..labels.outlines import Outline, Polygon, outlines_of, rasterised
+from ..labels.outlines import PlaneOutline, Polygon, outlines_of, segmentation_from
 from ..labels.segmentation import NOTE_KEY, Segment, Segmentation, hex_colour, one_line, read_note
 
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 
 
 def read_segments(path: Path, like: Image) -> Segmentation:
-    return rasterised(_outlines(json.loads(path.read_bytes()), path), like, path)
+    return segmentation_from(_outlines(json.loads(path.read_bytes()), path), like, path)
 
 
 def write_segments(path: Path, segmentation: Segmentation, like: Image) -> None:
@@ -29,7 +29,7 @@ def write_segments(path: Path, segmentation: Segmentation, like: Image) -> None:
         stream.write("\n]}\n")
 
 
-def _feature(outline: Outline, note: str) -> dict[str, Any]:
+def _feature(outline: PlaneOutline, note: str) -> dict[str, Any]:
     segment = outline.segment
     polygons = [[ring.tolist() for ring in polygon] for polygon in outline.polygons]
     kind, coordinates = ("Polygon", polygons[0]) if len(polygons) == 1 else ("MultiPolygon", polygons)
@@ -42,7 +42,7 @@ def _feature(outline: Outline, note: str) -> dict[str, Any]:
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _outlines(item: Any, path: Path) -> Iterator[Outline]:
+def _outlines(item: Any, path: Path) -> Iterator[PlaneOutline]:
     """Of a collection, a list, a feature with its nucleus and its children, or a bare geometry."""
     if isinstance(item, list):
         for part in item:
@@ -80,9 +80,9 @@ def _segment(properties: dict[str, Any]) -> tuple[Segment, str]:
     ), layer_name
 
 
-def _outline(geometry: dict[str, Any], segment: Segment, layer_name: str = "") -> Outline:
+def _outline(geometry: dict[str, Any], segment: Segment, layer_name: str = "") -> PlaneOutline:
     plane = geometry.get("plane") or {}
-    return Outline(segment, int(plane.get("t", 0)), int(plane.get("z", 0)), _polygons(geometry), layer_name)
+    return PlaneOutline(segment, int(plane.get("t", 0)), int(plane.get("z", 0)), _polygons(geometry), layer_name)
 
 
 def _polygons(geometry: dict[str, Any]) -> list[Polygon]:

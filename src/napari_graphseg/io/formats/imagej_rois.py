@@ -14,7 +14,7 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 from ...errors import InputError
 from ...grid import Array
 from ..image import Image
-from ..labels.outlines import Outline, Polygon, outlines_of, rasterised
+from ..labels.outlines import PlaneOutline, Polygon, outlines_of, segmentation_from
 from ..labels.segmentation import NOTE_KEY, Segmentation, read_note
 
 LARGEST_COORDINATE = 2**15 - 1  # Of a plain polygon. A composite ROI has floats.
@@ -25,7 +25,7 @@ _AUTOMATIC_NAME = re.compile(r"(?:(\d{4,6})-)?\d{4,6}-\d{4,6}(?:-\d+)?")  # The 
 
 
 def read_segments(path: Path, like: Image) -> Segmentation:
-    return rasterised((_outline(roi, like, path) for roi in _rois(path)), like, path)
+    return segmentation_from((_outline(roi, like, path) for roi in _rois(path)), like, path)
 
 
 def write_segments(path: Path, segmentation: Segmentation, like: Image) -> None:
@@ -79,20 +79,22 @@ def _rois(path: Path) -> Iterator[ImagejRoi]:
             yield roi
 
 
-def _outline(roi: ImagejRoi, like: Image, path: Path) -> Outline:
+def _outline(roi: ImagejRoi, like: Image, path: Path) -> PlaneOutline:
     segment, layer_name = read_note(roi.properties.get(NOTE_KEY))
     if not segment.label or roi.name != _storable(segment.title):
         segment = replace(segment, name="" if _AUTOMATIC_NAME.fullmatch(roi.name) else roi.name)
     rings = _rings(roi)
     time, depth = _plane(roi, like, path) if rings else (0, 0)
-    return Outline(segment, time, depth, [rings], layer_name)
+    return PlaneOutline(segment, time, depth, [rings], layer_name)
 
 
 def _plane(roi: ImagejRoi, like: Image, path: Path) -> tuple[int, int]:
+    """Its time point and slice, from 0."""
     channels, slices, frames = (like.sizes.get(letter, 1) for letter in "CZT")
     time, depth = roi.t_position, roi.z_position  # From 1; 0 if it is not set.
     named = _AUTOMATIC_NAME.fullmatch(roi.name)
-    if not (time or depth) and (position := roi.position or int((named and named[1]) or 0)):
+    position = roi.position or (int(named[1]) if named and named[1] else 0)  # Among all planes of a stack.
+    if position and not (time or depth):
         plane = (position - 1) // channels
         return divmod(plane, slices) if frames > 1 else (0, plane)
     if min(slices, frames) == 1 and min(time, depth) <= 1:  # ImageJ takes any plain stack for slices.
@@ -106,7 +108,7 @@ def _plane(roi: ImagejRoi, like: Image, path: Path) -> tuple[int, int]:
 
 
 def _rings(roi: ImagejRoi) -> Polygon:
-    """None for points, lines and text."""
+    """Empty for points, lines and text."""
     if roi.multi_coordinates is not None:
         return _path_rings(roi.multi_coordinates.astype(float))
     if roi.subtype in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE):

@@ -84,15 +84,16 @@ def write_obj(path: Path, segmentation: Segmentation, like: Image) -> None:
 
 def _remark(like: Image) -> str:
     """3D Slicer reads the space from it."""
-    return f"napari-graphseg SPACE=LPS UNIT={LONG_NAMES.get(like.unit or '', 'none')}"
+    return f"napari-graphseg SPACE=LPS UNIT={LONG_NAMES.get(like.measurable().unit or '', 'none')}"
 
 
 def _surfaces(segmentation: Segmentation) -> Iterator[Surface]:
+    """In voxels if the distance between slices is unknown, as in the table."""
     if not segmentation.segments:
         raise InputError("There are no objects, so there is no surface to write.")
     for segment, runs in segmentation.runs():
         voxels, faces = _marched(runs)
-        affine = segmentation.layers[segment.layer].affine
+        affine = segmentation.layers[segment.layer].measurable().affine
         vertices = (voxels @ affine[:3, :3].T + affine[:3, 3])[:, ::-1]
         a, b, c = (vertices - vertices[0])[faces.T]
         is_inside_out = (np.cross(a, b) * c).sum() < 0  # By the sign of its volume, which a mirrored axis turns.

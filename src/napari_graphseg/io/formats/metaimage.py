@@ -1,4 +1,4 @@
-"""MetaImage, through SimpleITK."""
+"""MetaImage, through SimpleITK; and the files that its header, or NRRD's, names."""
 
 import itertools
 import os
@@ -17,15 +17,10 @@ _MODALITIES = {f"MET_MOD_{code}": code for code in ("CT", "MR", "NM", "US")}
 _DATA_FIELD = re.compile(rb"(?:data ?file:|ElementDataFile\s*[=:])(.*)", re.IGNORECASE | re.DOTALL)
 
 
-def simple_itk() -> Any:
-    """Imported only now, since it is an extra, and telling a DICOM file does not need it."""
-    return import_module("SimpleITK")
-
-
 def read(path: Path) -> Image:
-    itk = simple_itk()
+    itk = import_module("SimpleITK")  # It is an extra, which `data_files` does not need.
     volume = itk.ReadImage(path, imageIO="MetaImageIO")
-    image = from_itk(itk, volume)
+    image = _from_itk(itk, volume)
     modality = volume.GetMetaData("Modality") if volume.HasMetaDataKey("Modality") else ""
     is_medical = "Z" in image.axes
     return replace(
@@ -38,7 +33,7 @@ def read(path: Path) -> Image:
     )
 
 
-def from_itk(itk: Any, volume: Any) -> Image:
+def _from_itk(itk: Any, volume: Any) -> Image:
     count, components = volume.GetDimension(), volume.GetNumberOfComponentsPerPixel()
     letters = "XYZT".ljust(count, UNKNOWN)[:count]
     data = itk.GetArrayFromImage(volume)
@@ -47,7 +42,7 @@ def from_itk(itk: Any, volume: Any) -> Image:
     space = min(count, 3)
     direction = np.eye(3)
     direction[:space, :space] = np.reshape(volume.GetDirection(), (count, count))[:space, :space]
-    steps = dict(zip(letters, volume.GetSpacing(), strict=True)) | {UNKNOWN: None}
+    steps = dict(zip("XYZ", volume.GetSpacing(), strict=False))  # A step in time would have no unit.
     origin = {letter: volume.GetOrigin()[letters.index(letter)] for letter in SPACE if letter in letters}
     return Image(data, axes, stated(steps, axes), None, origin, direction[::-1, ::-1])
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.nifti1 import unit_codes
 from nibabel.openers import Opener
 from nibabel.volumeutils import apply_read_scaling
 
@@ -39,15 +40,16 @@ def read(path: Path) -> Image:
     is_labels = header.get_intent()[0] == "label"
     if is_labels and isinstance(data, np.memmap) and data.size <= LARGEST_EDITABLE:
         data = np.array(data)  # Windows would not let them be saved over a file that is mapped.
-    affine = (_TO_RAS @ _affine(header))[_REVERSED]
+    in_ras, is_placed = _affine(header)
+    affine = (_TO_RAS @ in_ras)[_REVERSED]
     sizes = np.linalg.norm(affine[:3, :3], axis=0)
-    unit, time_unit = header.get_xyzt_units()
+    unit, time_unit = _units_of(header)
     steps = dict(zip(SPACE, sizes, strict=True)) | {"T": seconds(header["pixdim"][4], time_unit)}
     origin = dict(zip(SPACE, affine[:3, 3].tolist(), strict=True))
     description = header["descrip"].item().decode("ascii", "replace")
-    if unit == "unknown":  # ITK and 3D Slicer take that for mm.
+    has_unit = unit != "unknown"
+    if not has_unit:  # ITK and 3D Slicer take that for mm.
         unit = named[1] if (named := re.match(r"graphseg unit=(\w+)", description)) else "mm"
-    is_placed = bool(header["qform_code"] or header["sform_code"])
     image = Image(
         data,
         axes,
@@ -61,10 +63,11 @@ def read(path: Path) -> Image:
         window=window_of(header["cal_min"], header["cal_max"]),
         step_is_assumed=description.endswith(NO_STEP),
     )
-    return replace(image, header={"nifti": header, "nifti_affine": image.affine})
+    return replace(image, header={"nifti": header, "nifti_affine": image.affine, "nifti_has_unit": has_unit})
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any], intent: str = "label") -> None:
+    """An image itself is written with the intent "none"."""
     shape = [labels.sizes.get(letter, 1) for letter in "XYZT"][: len(written_axes(labels))]
     source = labels.header["nifti"] if np.array_equal(labels.header.get("nifti_affine", ()), labels.affine) else None
     is_wide = max(shape) > LONGEST_AXIS or isinstance(source, nibabel.Nifti2Header)
@@ -83,6 +86,12 @@ def write(path: Path, labels: Image, dtype: np.dtype[Any], intent: str = "label"
         header.write_to(stream)
         for plane in planes(labels.data, dtype):
             stream.write(plane.tobytes())
+
+
+def _units_of(header: Any) -> tuple[str, str]:
+    """Of space and time. nibabel's own reading fails on the stray bits that some programs leave."""
+    code = int(header["xyzt_units"])
+    return unit_codes.label.get(code & 0x07, "unknown"), unit_codes.label.get(code & 0x38, "unknown")
 
 
 def _modality(path: Path) -> str:
@@ -107,13 +116,18 @@ def _voxels(file: Any) -> tuple[Any, str]:
     return data if data.dtype.isnative else mapped(data, data.dtype.newbyteorder("=")), "".join(axes)
 
 
-def _affine(header: Any) -> Array:
-    """The transform that ITK follows, so that labels in its other formats overlay the image there."""
-    if header["qform_code"] and header["sform_code"] != SCANNER:
-        return np.asarray(header.get_qform())
-    if header["sform_code"]:
-        return np.asarray(header.get_sform())
-    return np.asarray(_TO_RAS * [*(step if 0 < step < math.inf else 1 for step in header["pixdim"][1:4]), 1])
+def _affine(header: Any) -> tuple[Array, bool]:
+    """The transform that ITK follows, so that labels overlay the image there, and whether the file states one."""
+    sform = np.array(header.get_sform())
+    if not sform[:3, 2].any():  # Of a flat image, some programs leave the third axis out.
+        normal = np.cross(sform[:3, 0], sform[:3, 1])
+        sform[:3, 2] = normal / (np.linalg.norm(normal) or 1)
+    has_sform = header["sform_code"] and np.isfinite(sform).all() and np.linalg.matrix_rank(sform[:3, :3]) == 3
+    if header["qform_code"] and not (has_sform and header["sform_code"] == SCANNER):
+        return np.asarray(header.get_qform()), True
+    if has_sform:
+        return sform, True
+    return _TO_RAS * [*(step if 0 < step < math.inf else 1 for step in header["pixdim"][1:4]), 1], False
 
 
 def _place(header: Any, labels: Image) -> None:

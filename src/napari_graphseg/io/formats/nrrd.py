@@ -57,7 +57,7 @@ def read(path: Path) -> Image:
         axes,
         stated(steps, axes),
         unit,
-        {a: float(origin["XYZ".index(a)]) for a in SPACE if a in axes and "space origin" in header},
+        dict(zip(SPACE, origin[::-1].tolist(), strict=True)) if "space origin" in header else {},
         np.where(sizes > 0, vectors / np.where(sizes > 0, sizes, 1), np.eye(3))[::-1, ::-1],
         is_labels=is_labels,
         header={"nrrd": header},
@@ -69,14 +69,17 @@ def read(path: Path) -> Image:
 
 
 def write(path: Path, labels: Image, dtype: np.dtype[Any]) -> None:
-    write_file(path, fields_of(labels, dtype, written_axes(labels)), planes(labels.data, dtype.newbyteorder("<")), {})
+    letters = written_axes(labels)
+    if letters == "XY" and labels.direction[0, 1:].any():  # A tilted plane needs a space of three dimensions.
+        letters = "XYZ"
+    write_file(path, fields_of(labels, dtype, letters), planes(labels.data, dtype.newbyteorder("<")), {})
 
 
 def fields_of(labels: Image, dtype: np.dtype[Any], letters: str) -> dict[str, Any]:
+    """The header of labels with these axes, the fastest first."""
     count = len(letters)
     # ITK converts by NIfTI's unit, and ignores NRRD's. So labels of a NIfTI image are in mm.
-    is_converted = "nifti" in labels.header and labels.header["nifti"].get_xyzt_units()[0] != "unknown"
-    unit = "mm" if is_converted else labels.unit
+    unit = "mm" if labels.header.get("nifti_has_unit") else labels.unit
     factor = conversion(labels.unit, unit)
     steps = np.diag([0.0, 0.0, 0.0, labels.step("T")])
     steps[:3, :3] = labels.affine[2::-1, 2::-1] * factor
@@ -113,9 +116,10 @@ def _header(path: Path) -> tuple[dict[str, Any], int]:
     """The fields, and the byte after them."""
     lines = []
     with path.open("rb") as stream:
-        while (line := stream.readline().decode("utf-8", "replace").strip()) and not re.match(
-            "data ?file: *LIST", line
-        ):
+        for raw in iter(stream.readline, b""):
+            line = raw.decode("utf-8", "replace").strip()
+            if not line or re.match("data ?file: *LIST", line):
+                break
             # pynrrd takes a space within a vector for its end.
             lines.append(re.sub(r"(?<=[(,]) +| +(?=[,)])", "", line) if line.startswith("space") else line)
         return dict(nrrd.read_header(lines or [""])), stream.tell()

@@ -9,7 +9,6 @@ import numpy as np
 import zarr
 
 from ...errors import InputError
-from ...grid import Array
 from ..arrays.blocks import block_shape, blocks
 from ..arrays.sparse import SparseLabels
 from ..image import SPACE, UNKNOWN, Image, stated, window_of
@@ -17,7 +16,7 @@ from ..units import LONG_NAMES, conversion, length_unit, seconds
 from . import is_zarr
 
 CHUNK_VOXELS = 2**20
-OWN_KEY = "graphseg"  # Holds the direction, for which the format has no field.
+OWN_KEY = "graphseg"  # Holds what the format has no field for: the direction, and the Z of a tilted plane.
 _METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 _LETTERS = {"time": "T", "channel": "C"}
 
@@ -44,8 +43,8 @@ def read(path: Path) -> Image:
     pyramid = attributes["multiscales"][0]
     if "coordinateSystems" in pyramid:
         raise InputError(f"{path} is OME-Zarr {attributes.get('version')}. Convert it to version 0.5 or 0.4.")
-    direction = np.array(group.attrs.get(OWN_KEY, {}).get("direction", np.eye(3)))
-    finest, *coarser = (_level(group[level["path"]], pyramid, level, direction) for level in pyramid["datasets"])
+    own_fields = group.attrs.get(OWN_KEY, {})
+    finest, *coarser = (_level(group[level["path"]], pyramid, level, own_fields) for level in pyramid["datasets"])
     # Before 0.4, levels had no transforms.
     coarser = [finest.level_of(own.data) if own.spacing == finest.spacing else own for own in coarser]
     header = {**finest.header, "zarr_format": group.metadata.zarr_format}
@@ -87,6 +86,8 @@ def create(path: Path, labels: Image, dtype: np.dtype[Any]) -> list[Any]:
         layout = {"dimension_names": list(axes.lower())}  # type: ignore[dict-item]
     if not np.array_equal(labels.direction, np.eye(3)):
         attributes[OWN_KEY] = {"direction": labels.direction.tolist()}
+        if "Z" not in axes and "Z" in labels.origin:
+            attributes[OWN_KEY]["origin"] = {"Z": labels.origin["Z"]}
     group = zarr.create_group(path, zarr_format=zarr_format, attributes=attributes)
     sizes = ((_padded(labels, level.data.shape, 1), _padded(labels, _chunks(level), 1)) for level in levels)
     return [
@@ -108,7 +109,7 @@ def _metadata_files(folder: Path) -> list[Path]:
     return [folder / name for name in _METADATA if (folder / name).is_file()]
 
 
-def _level(data: Any, pyramid: dict[str, Any], level: dict[str, Any], direction: Array) -> Image:
+def _level(data: Any, pyramid: dict[str, Any], level: dict[str, Any], own_fields: dict[str, Any]) -> Image:
     # Before 0.3 the axes were always these five, and in 0.3 they were only names.
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
     letters = _letters(axes)
@@ -123,9 +124,9 @@ def _level(data: Any, pyramid: dict[str, Any], level: dict[str, Any], direction:
     steps = dict(zip(letters, (scale * factors).tolist(), strict=True))
     steps |= {"T": seconds(steps.get("T"), units.get("T")), "C": None, UNKNOWN: None}
     origin = {a: place for a, place in zip(letters, (shift * factors).tolist(), strict=True) if a in SPACE}
-    image = Image(
-        data, letters, stated(steps, letters) if transforms else {}, unit, origin if transforms else {}, direction
-    )
+    origin = {**own_fields.get("origin", {}), **origin} if transforms else {}
+    direction = np.array(own_fields.get("direction", np.eye(3)))
+    image = Image(data, letters, stated(steps, letters) if transforms else {}, unit, origin, direction)
     time = letters.find("T")
     header = {"ngff_time": (units["T"], float(scale[time]), float(shift[time]))} if time >= 0 else {}
     # The format demands a scale, so one with no unit stands for a step that is not known.
@@ -143,18 +144,18 @@ def _letters(axes: list[dict[str, Any]]) -> str:
 
 
 def _axis(letter: str, labels: Image) -> dict[str, str]:
-    is_known = letter != "Z" or ("Z" in labels.spacing and not labels.step_is_assumed)
-    kind, unit = (
-        ("time", _time(labels)[0]) if letter == "T" else ("space", is_known and LONG_NAMES.get(labels.unit or ""))
-    )
+    if letter == "T":
+        kind, unit = "time", _time(labels)[0]
+    else:
+        is_known = letter != "Z" or ("Z" in labels.spacing and not labels.step_is_assumed)
+        kind, unit = "space", LONG_NAMES.get(labels.unit or "") if is_known else None
     return {"name": letter.lower(), "type": kind} | ({"unit": unit} if unit else {})
 
 
 def _time(labels: Image) -> tuple[str | None, float, float]:
     """The unit, scale and translation of time: those of an OME-Zarr image, as it states them."""
-    unit, scale, shift = labels.header.get(
-        "ngff_time", ("second" if "T" in labels.spacing else None, labels.step("T"), 0.0)
-    )
+    in_seconds = "second" if "T" in labels.spacing else None, labels.step("T"), 0.0
+    unit, scale, shift = labels.header.get("ngff_time", in_seconds)
     return unit, scale, shift
 
 

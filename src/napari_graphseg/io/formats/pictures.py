@@ -23,11 +23,13 @@ def read(path: Path) -> Image:
             picture.info.pop("transparency", None)
             if picture.format == "PNG" and picture.mode in ("RGB", "RGBA") and _has_16_bits(path):
                 return _deep_png(path)
+            count = getattr(picture, "n_frames", 1) if picture.format == "PNG" else 1
             indices = np.array(picture) if picture.mode == "P" else None
             pixels = np.array(picture.convert(_CONVERSIONS[picture.mode]) if picture.mode in _CONVERSIONS else picture)
     except PIL.Image.DecompressionBombError as error:
         raise InputError(f"{path} has too many pixels for its format. Convert it to TIFF or OME-Zarr.") from error
-    return Image(pixels, "YXS"[: pixels.ndim], indices=indices)
+    remarks = (f"{path.name} is an animation of {count} frames, of which the first is read.",) if count > 1 else ()
+    return Image(pixels, "YXS"[: pixels.ndim], indices=indices, remarks=remarks)
 
 
 def _has_16_bits(path: Path) -> bool:

@@ -118,7 +118,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
     with tifffile.TiffFile(path) as file:
         pointer = ElementTree.fromstring(file.ome_metadata).find("{*}BinaryOnly") if file.ome_metadata else None
         if pointer is None:
-            _prefer_ome(file)
+            _choose_layout(file)
             yield file, path
             return
     master = path.with_name(Path(pointer.attrib["MetadataFile"]).name)
@@ -126,17 +126,23 @@ def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
         raise InputError(f"{path.name} is part of an image that {master.name} describes. Put that in the same folder.")
     is_xml = master.suffix.lower() in (".ome", ".xml")
     with tifffile.TiffFile(path, omexml=master.read_text("utf-8")) if is_xml else tifffile.TiffFile(master) as file:
-        _prefer_ome(file)
+        _choose_layout(file)
         yield file, master
 
 
-def _prefer_ome(file: Any) -> None:
-    """tifffile would follow Micro-Manager's own index, which has no geometry."""
+def _choose_layout(file: Any) -> None:
+    """Keep tifffile from two ways of sorting pages into images."""
     if file.ome_metadata:
-        file.is_mmstack = False
+        file.is_mmstack = False  # Micro-Manager's own index has no geometry.
+    elif file.is_shaped and len(file.series) > 1:
+        layouts = {(series.shape, series.dtype) for series in file.series}
+        if layouts == {(file.pages.first.shape, file.pages.first.dtype)}:  # Planes that a script appended one by one.
+            file.is_shaped = False
+            del file.series
 
 
 def _first_in(file: Any, path: Path) -> int:
+    """The number of the first image that has a page in the file that was asked for."""
     for index, series in enumerate(file.series):
         if any(page is not None and page.parent.filename == path.name for page in series):
             return index

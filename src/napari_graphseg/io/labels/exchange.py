@@ -9,12 +9,12 @@ from ...errors import InputError
 from ..arrays.blocks import blocks
 from ..arrays.sparse import SparseLabels
 from ..arrays.views import view
-from ..atomic import atomic, check_free, check_not_source
+from ..atomic import atomic
 from ..formats import FORMATS, Format, format_of, is_own_label_path, is_zarr
 from ..image import Image
 from ..placement import placed_like
-from ..reading import read_image
-from .label_image import default_labels_suffix, ids_in, write_labels
+from ..reading import UNREACHABLE, read_image, reason_of
+from .label_image import check_replaceable, default_labels_suffix, read_ids, write_labels
 from .segmentation import Segmentation, empty_layer, layers_in
 from .sidecar import label_file_for, with_label_file, write_label_file
 
@@ -29,7 +29,10 @@ EXPORT_SUFFIXES, IMPORT_SUFFIXES = tuple(_EXPORTS), tuple(_IMPORTS)
 
 
 def read_segmentation(path: str | PathLike[str], like: Image, level: int = 0) -> Segmentation:
-    """The segments in a file of any format, or in a plain image of labels, as `SparseLabels` on the grid of `like`."""
+    """The segments in a file of any format, or in a plain image of labels.
+
+    Its layers are `SparseLabels` on the grid of `like`, or of that level of its pyramid.
+    """
     path = Path(path).expanduser().absolute()
     format = _EXPORTS[".zarr"] if is_zarr(path) else _by_suffix(path, _IMPORTS) or format_of(path)
     try:
@@ -39,11 +42,10 @@ def read_segmentation(path: str | PathLike[str], like: Image, level: int = 0) ->
         found = format.read_segments(path, like) if format.read_segments else Segmentation(layers_in(read_image(path)))
     except InputError:
         raise
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+    except UNREACHABLE as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # Each format's library has its own exceptions for a broken file.
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise InputError(f"Cannot read {path} as {format.name if format else 'labels'}: {reason}.") from error
+        raise InputError(f"Cannot read {path} as {format.name if format else 'labels'}: {reason_of(error)}.") from error
     found = found if found.segments else with_label_file(found, path)
     return replace(found, layers=tuple(_on_grid(layer, like, level) for layer in found.layers))
 
@@ -75,13 +77,9 @@ def export_format(path: Path) -> Format:
 def check_export(path: Path, like: Image | None = None, overwrite: bool = False) -> None:
     """Raise `InputError` if a segmentation of this image cannot be written there."""
     format = export_format(path)
-    if like is not None:
-        check_not_source(path, like.files or filter(None, [like.path]))
-        if format.refusal and (reason := format.refusal(like)):
-            raise InputError(f"Cannot write {path.name}: {reason}")
-    check_free(path, overwrite)
-    if path.is_dir() and not (is_zarr(path) and format.recognises is is_zarr) and any(path.iterdir()):
-        raise InputError(f"{path} is a folder of other files, and is not replaced. Choose another name.")
+    if like is not None and format.refusal and (reason := format.refusal(like)):
+        raise InputError(f"Cannot write {path.name}: {reason}")
+    check_replaceable(path, like, overwrite)
 
 
 def write_segmentation(
@@ -133,5 +131,5 @@ def _on_grid(labels: Image, like: Image, level: int) -> Image:
     picks = {letter: 0 for letter in placed.axes if letter not in axes}
     for region, values in blocks(view(placed.data, placed.axes, axes, picks)):
         if values.any():
-            layer.data.paint(region[: len(layer.axes)], ids_in(Image(values, axes, path=labels.path)))
+            layer.data.paint(region[: len(layer.axes)], read_ids(Image(values, axes, path=labels.path)))
     return replace(wanted, data=layer.data.resized(wanted.data.shape), remarks=placed.remarks)

@@ -13,7 +13,7 @@ from ...grid import Array
 from ..arrays.blocks import blocks
 from ..arrays.views import view
 from ..atomic import atomic, check_free, check_not_source
-from ..formats import BY_SUFFIX, FORMATS, format_of, is_zarr, suffix_of
+from ..formats import BY_SUFFIX, FORMATS, format_of, is_own_label_path, is_zarr, suffix_of
 from ..image import ORDER, Image
 
 _WRITERS = {suffix: format.write for suffix, format in BY_SUFFIX.items() if format.write}
@@ -50,12 +50,16 @@ def write_labels(path: str | PathLike[str], labels: Any, like: Image | None = No
         _WRITERS[suffix_of(path)](draft, placed, dtype)
 
 
-def ids_in(labels: Image) -> Array:
-    """A file's labels as whole numbers, however it stores them. Grey that was saved as RGB counts once."""
+def read_ids(labels: Image) -> Array:
+    """A file's labels as whole numbers, however it stores them. Grey that was saved as RGB counts once.
+
+    What is transparent is background, whatever colour a painting program left under it.
+    """
     labels = labels.as_labels()
     values = np.asarray(labels.data[...])
     if "S" in labels.axes:
-        first, *others = np.moveaxis(values, labels.axes.index("S"), 0)[:3]
+        samples = np.moveaxis(values, labels.axes.index("S"), 0)
+        first, *others = samples[:3] * (samples[3] != 0) if len(samples) == 4 else samples[:3]
         if any((other != first).any() for other in others):
             raise InputError(f"{labels.name} is in colour. Save the labels as an image of ids, such as a 16-bit TIFF.")
         values = first
@@ -69,14 +73,21 @@ def check_destination(path: Path, like: Image | None = None, overwrite: bool = F
     """Raise `InputError` if labels may not be written there."""
     if suffix_of(path) not in _WRITERS:
         raise InputError(f"Labels cannot be saved as {path.name}. End the name with one of {', '.join(_WRITERS)}.")
+    check_replaceable(path, like, overwrite)
+
+
+def check_replaceable(path: Path, like: Image | None, overwrite: bool) -> None:
+    """Raise `InputError` if writing there would lose a part of the image, or anything else that was not meant."""
     if like is not None:
         check_not_source(path, like.files or filter(None, [like.path]))
     check_free(path, overwrite)
-    if path.is_dir() and not is_zarr(path) and any(path.iterdir()):
+    replaces_zarr = is_zarr(path) and (path.suffix.lower() == ".zarr" or is_own_label_path(path))
+    if path.is_dir() and not replaces_zarr and any(path.iterdir()):
         raise InputError(f"{path} is a folder of other files, and is not replaced. Choose another name.")
 
 
 def _placed(labels: Any, like: Image | None) -> Image:
+    """With axes in `ORDER`, and the geometry of the level of `like` that has their shape."""
     shape = tuple(labels.shape)
     if like is None:
         if len(shape) not in (2, 3, 4) or 0 in shape:

@@ -26,7 +26,7 @@ MOST_LAYERS = 64
 _BAND = (1, 16, 128)  # Frames, slices and rows that are painted at once.
 
 
-class Outline(NamedTuple):
+class PlaneOutline(NamedTuple):
     """A segment in one plane. When read, outlines with equal segments make one object, unless their label is 0."""
 
     segment: Segment
@@ -36,7 +36,7 @@ class Outline(NamedTuple):
     layer_name: str = ""
 
 
-def outlines_of(segmentation: Segmentation, like: Image) -> Iterator[Outline]:
+def outlines_of(segmentation: Segmentation, like: Image) -> Iterator[PlaneOutline]:
     """Valid polygons, each with its shell first and its holes after. The rings are closed."""
     layers = tuple(
         replace(layer, data=layer.data.resized([like.sizes[a] if a == "Z" else n for a, n in layer.sizes.items()]))
@@ -51,17 +51,17 @@ def outlines_of(segmentation: Segmentation, like: Image) -> Iterator[Outline]:
             area = shapely.simplify(shapely.union_all(shapely.box(left, y, right, y + 1)), 0)
             pieces = shapely.get_parts(shapely.orient_polygons(area))
             polygons = [[shapely.get_coordinates(ring) * scale for ring in shapely.get_rings(p)] for p in pieces]
-            yield Outline(segment, int(plane[0, 0]), int(plane[0, 1]), polygons)
+            yield PlaneOutline(segment, int(plane[0, 0]), int(plane[0, 1]), polygons)
 
 
-def rasterised(outlines: Iterable[Outline], like: Image, path: Path) -> Segmentation:
+def segmentation_from(outlines: Iterable[PlaneOutline], like: Image, path: Path) -> Segmentation:
     """An object that overlaps a larger one goes to a higher layer. One with no polygons is left out, with a remark."""
     objects: dict[tuple[Segment, int], list[Array]] = defaultdict(list)
-    names, left_out = {}, 0
+    names, left_out = dict[int, str](), 0
     for number, outline in enumerate(outlines, 1):
         if len(runs := _runs(outline, like, f"Shape {number} of {path.name}")):
             objects[outline.segment, 0 if outline.segment.label else number].append(runs)
-            names[outline.segment.layer] = outline.layer_name
+            names[outline.segment.layer] = names.get(outline.segment.layer) or outline.layer_name
         else:
             left_out += 1
     if left_out and not objects:
@@ -69,7 +69,7 @@ def rasterised(outlines: Iterable[Outline], like: Image, path: Path) -> Segmenta
     kept = sorted(names)
     layers, segments = [empty_layer(like) for _ in kept or [0]], []
     numbered = zip(_numbered([segment for segment, _ in objects]), map(np.concatenate, objects.values()), strict=True)
-    for segment, runs in sorted(numbered, key=lambda own: (own[0].layer, (own[1][:, 3] - own[1][:, 4]).sum())):
+    for segment, runs in sorted(numbered, key=lambda own: (own[0].layer, -_area(own[1]))):
         for number in itertools.count(kept.index(segment.layer)):
             if number == len(layers):
                 if number >= len(kept) + MOST_LAYERS:
@@ -87,6 +87,10 @@ def rasterised(outlines: Iterable[Outline], like: Image, path: Path) -> Segmenta
     return Segmentation(tuple(layers), tuple(sorted(segments, key=lambda own: own.label)), layer_names)
 
 
+def _area(runs: Array) -> int:
+    return int((runs[:, 4] - runs[:, 3]).sum())
+
+
 def _numbered(segments: Sequence[Segment]) -> Iterator[Segment]:
     """Each with a label of its own: the one that it has, if it is the first with that."""
     fresh, used = itertools.count(1 + max((segment.label for segment in segments), default=0)), {0}
@@ -102,7 +106,8 @@ def _crops(runs: Array, axes: str) -> Iterator[tuple[Region, Array]]:
         yield tuple(region[axis] for axis in kept), mask.reshape([mask.shape[axis] for axis in kept])
 
 
-def _runs(outline: Outline, like: Image, where: str) -> Array:
+def _runs(outline: PlaneOutline, like: Image, where: str) -> Array:
+    """Those of the pixels that it encloses. `where` names it in messages."""
     height, width = like.sizes["Y"], like.sizes["X"]
     polygons = [[ring for ring in polygon if len(ring)] for polygon in outline.polygons]
     if not (polygons := list(filter(None, polygons))):

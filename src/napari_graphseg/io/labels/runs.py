@@ -10,7 +10,7 @@ from ..image import ORDER, Image
 
 
 def runs_in(labels: Image) -> dict[int, Array]:
-    """Those of each label, in rising order. The axes of `labels` are in `ORDER`."""
+    """The runs of each label, in rising order. The axes of `labels` are in `ORDER`."""
     found = defaultdict(list)
     columns = [ORDER.index(letter) for letter in labels.axes]
     for region, values in blocks(labels.data):
@@ -21,20 +21,20 @@ def runs_in(labels: Image) -> dict[int, Array]:
         runs = np.zeros((len(firsts), 5), np.int64)
         runs[:, columns] = np.column_stack(np.unravel_index(firsts, values.shape)) + corners(region)[0]
         runs[:, 4] = runs[:, 3] + lasts - firsts + 1
-        owners = values.ravel()[firsts]
-        for label in np.unique(owners).tolist():
-            found[label].append(runs[owners == label])
+        if len(owners := values.ravel()[firsts]):
+            for label, own in zip(np.unique(owners).tolist(), grouped(runs, owners[:, None]), strict=True):
+                found[label].append(own)
     return {label: _joined(np.concatenate(found[label])) for label in sorted(found)}
 
 
 def grouped(runs: Array, keys: Array) -> list[Array]:
-    """The runs of each distinct row of `keys`."""
+    """The runs of each distinct row of `keys`, in rising order of those. There must be one."""
     order = np.lexsort(keys.T[::-1])
     return np.split(runs[order], np.flatnonzero(np.diff(keys[order], axis=0).any(axis=1)) + 1)
 
 
 def region_of(runs: Array) -> Region:
-    """The smallest that holds them, along T, Z, Y and X."""
+    """The smallest region that holds them, along T, Z, Y and X."""
     stops = [*(runs[:, :3].max(axis=0) + 1).tolist(), int(runs[:, 4].max())]
     return tuple(map(slice, runs[:, :4].min(axis=0).tolist(), stops))
 

@@ -87,7 +87,10 @@ class Segmentation:
 def read_note(note: object) -> tuple[Segment, str]:
     """The segment of `Segmentation.note` and the name of its layer. Without a note, its label is 0."""
     said = dict(parse_qsl(note if isinstance(note, str) else ""))
-    label, layer, value = (int(said.get(key, 0)) for key in ("label", "layer", "class_value"))
+    numbers = [said.get(key, "0") for key in ("label", "layer", "class_value")]
+    if not all(map(str.isdecimal, numbers)):  # Someone has edited it. The file's own fields still serve.
+        return Segment(0), ""
+    label, layer, value = map(int, numbers)
     name, colour, class_name, layer_name = (said.get(key, "") for key in ("name", "colour", "class_name", "set"))
     return Segment(label, layer, name, colour, class_name, value), layer_name
 

@@ -1,7 +1,6 @@
 """The list of names and colours that lies beside an image of labels, as ITK-SNAP and 3D Slicer read it."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,18 +27,20 @@ def write_label_file(path: Path, segmentation: Segmentation) -> None:
     """ITK-SNAP's label descriptions. Comments keep what those cannot: classes, exact names, and ids above 65,535."""
     shown = [own for own in segmentation.segments if own.label <= LARGEST_VALUE]
     write_classes(path, (LabelClass(own.title, own.label, hex_colour(own.rgb)) for own in shown))
+    notes = [segmentation.note(own) for own in segmentation.segments] or [""]  # An empty one marks the list as ours.
     with path.open("a", encoding="utf-8") as stream:
-        stream.writelines(
-            f"# {NOTE_KEY}: {note}\n" for note in [*map(segmentation.note, segmentation.segments)] or [""]
-        )
+        stream.writelines(f"# {NOTE_KEY}: {note}\n" for note in notes)
 
 
 def with_label_file(segmentation: Segmentation, labels: Path) -> Segmentation:
     """With the segments of the first list that lies beside its file."""
     for ending in ENDINGS:
         if (path := labels.with_name(stem_of(labels) + ending)).is_file():
-            with suppress(*[InputError] if ending == ".txt" else []):  # Any notes on the case may have that name.
+            try:
                 return _described(segmentation, path)
+            except InputError:
+                if ending != ".txt":  # Any notes on the case may have that name.
+                    raise
     return segmentation
 
 
@@ -48,9 +49,8 @@ def _described(segmentation: Segmentation, path: Path) -> Segmentation:
     segments = {noted.label: noted for noted, _ in notes if noted.label}
     lists_none = notes and all(label > LARGEST_VALUE for label in segments)
     for entry in () if lists_none else read_classes(path):
-        segments[entry.value] = replace(
-            retitled(segments.get(entry.value, Segment(0)), entry.name, entry.colour), label=entry.value
-        )
+        noted = segments.get(entry.value, Segment(0))
+        segments[entry.value] = replace(retitled(noted, entry.name, entry.colour), label=entry.value)
     layers = range(len(segmentation.layers))
     described = tuple(replace(segment, layer=layer) for layer in layers for segment in segments.values())
     return replace(segmentation, segments=described, layer_names=(notes[0][1],) if notes and len(layers) == 1 else ())

@@ -21,7 +21,7 @@ from ...tracing.tree import Tree
 from ..atomic import check_not_source
 from ..image import SPACE, Image
 from ..labels.exchange import check_export, export_format, write_segmentation
-from ..reading import read_image, reader_of
+from ..reading import is_image, read_image
 from ..tracks.files import write_tracks
 from . import export, places
 from .commands import levels
@@ -76,7 +76,7 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
 
     def __init__(self, path: PathLike, autosave: bool = False) -> None:
         path = Path(path).expanduser().absolute()
-        if path.suffix.lower() == SUFFIX or reader_of(path) is None:
+        if path.suffix.lower() == SUFFIX or not is_image(path):
             self._open(Database(path, autosave), None, autosave)
             return
         image = read_image(path)

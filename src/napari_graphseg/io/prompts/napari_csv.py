@@ -41,15 +41,14 @@ def read_drawings(path: Path) -> list[Drawing]:
     rows, columns, delimiter = _read_table(path)
     axes = [f"axis{axis}" for axis in range(sum(bool(re.fullmatch(r"axis\d+", name)) for name in columns))]
     is_shapes = "shapetype" in columns or "vertexindex" in columns
-    for name in (*axes, *("index", "shapetype", "vertexindex") * is_shapes):
+    for name in (*axes, "index", "shapetype", "vertexindex") if is_shapes else axes:
         if name not in columns:
             raise InputError(f"{path.name} has no column {_spelled(name)}. Keep the columns that napari saved.")
     mark = _decimal_mark(rows, axes, delimiter)
     groups: dict[float, list[_Row]] = defaultdict(list)
-    for place, row in enumerate(rows):
-        # A point that was typed in later may have no index.
-        is_indexed = is_shapes or row.cells.get("index")
-        groups[_whole(row, "index") if is_indexed else 2**53 + place].append(row)
+    for row in rows:
+        is_indexed = is_shapes or row.cells.get("index")  # Points that were typed in without one come last.
+        groups[_whole(row, "index") if is_indexed else math.inf].append(row)
     ordered = [groups[index] for index in sorted(groups)]
     if is_shapes:
         return [_shape(group, axes, mark) for group in ordered]
@@ -83,15 +82,18 @@ def _read_table(path: Path) -> tuple[list[_Row], list[str], str]:
 
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+    """Its line from 0, its delimiter and its columns. A title may stand above it."""
     for top, line in enumerate(lines):
-        for delimiter in ",;\t|" if len(line) < csv.field_size_limit() and _FIRST_AXIS.search(line) else "":
+        if len(line) >= csv.field_size_limit() or not _FIRST_AXIS.search(line):
+            continue
+        for delimiter in ",;\t|":
             columns = list(map(_column_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
             if "axis0" in columns and "axis1" in columns:
                 for name in columns:
                     if re.fullmatch(r"axis\d+|label|class|shapetype|vertexindex", name) and columns.count(name) > 1:
                         raise InputError(f"{path.name} has two columns {_spelled(name)}. Remove one.")
                 # napari saves features after its own columns, and one may be called index too.
-                return top, delimiter, [name * (name not in columns[:at]) for at, name in enumerate(columns)]
+                return top, delimiter, ["" if name in columns[:at] else name for at, name in enumerate(columns)]
     raise InputError(
         f"{path.name} has no header with the columns axis-0 and axis-1. Save a Points or Shapes layer from napari "
         "as CSV; from a spreadsheet, choose “CSV UTF-8”."
@@ -112,7 +114,8 @@ def _decimal_mark(rows: list[_Row], axes: list[str], delimiter: str) -> str:
     for _, text in marked:
         if not _GROUPED.fullmatch(text) or (delimiter == "," and "." in text):
             return "," if text.rfind(",") > text.rfind(".") else "."
-    for where, text in marked:
+    if marked:
+        where, text = marked[0]
         raise InputError(
             f"{where} has {text}, which may be a fraction or thousands. Show the numbers with four decimals and "
             "no thousands separator, and save the file again."

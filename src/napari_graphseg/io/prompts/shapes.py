@@ -17,11 +17,19 @@ from ...prompts import Box, Edit, Outline
 
 TOLERANCE = 0.01  # Voxels. napari keeps vertices as float32.
 ELLIPSE_VERTICES = 96
+LONGEST_OVERHANG = 10**6  # Voxels. A line is drawn whole before it is clipped.
 
 
 @dataclass(frozen=True, eq=False)
 class Flat:
-    """A polygon in voxel coordinates. In a volume it lies in one slice across `axis`."""
+    """A polygon in voxel coordinates.
+
+    Attributes:
+        region: the voxels of its bounding box that lie in the image.
+        axis: in a volume, the axis across which it lies in one slice.
+        is_box: whether it is a rectangle along the axes.
+        depth: the half-open range of slices that the user has given it, if any.
+    """
 
     vertices: Array
     region: Region
@@ -44,6 +52,8 @@ class Depth:
 def rasterise(kind: str, points: Array, shape: Sequence[int]) -> Array:
     """The voxels of an image of `shape` that a click, stroke, line or path marks."""
     if kind in ("line", "path"):
+        if np.abs(points).max() > max(shape) + LONGEST_OVERHANG:
+            raise InputError(f"That {kind} reaches far outside the image. Give its vertices in voxels.")
         points = np.hstack([line_nd(a, b, endpoint=True) for a, b in itertools.pairwise(points)]).T
     voxels: Array = np.rint(points)
     voxels = voxels[((voxels >= 0) & (voxels < shape)).all(axis=1)]

@@ -197,7 +197,7 @@ def _number(work: Tiles) -> tuple[int, int, int, Pyramid]:
 
 def _write_overlay(path: Path, work: Tiles, image: Image) -> None:
     """Of the middle slice; of a large one, the middle."""
-    from ..overlay import write_overlay  # scikit-image's file module is slow to import.
+    from ..overlay import write_overlay  # scikit-image is slow to import.
 
     shape = work.tiling.shape
     middle, reach = np.floor_divide(shape, 2), [0, OVERLAY_SIDE // 2, OVERLAY_SIDE // 2][-len(shape) :]

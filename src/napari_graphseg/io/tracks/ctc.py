@@ -10,6 +10,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array
+from ..labels.label_image import read_ids
+from ..reading import read_image
 from .lineage import Lineage, TrackedLabels, renumbered, stretches
 
 LISTS = ("res_track.txt", "man_track.txt")
@@ -54,7 +56,7 @@ def write_ctc(folder: Path, tracked: TrackedLabels) -> None:
             for time in range(first, last + 1):
                 labels_at[time][id] = label
     folder.mkdir()
-    (folder / LISTS[0]).write_text("".join(" ".join(map(str, track)) + "\n" for track in sorted(tracks)))
+    (folder / LISTS[0]).write_text("".join(" ".join(map(str, track)) + "\n" for track in sorted(tracks)), "ascii")
     digits = max(3, len(str(tracked.length)))
     for time in range(tracked.length):
         labels = renumbered(tracked.labels_at(time), labels_at[time]).astype(np.uint16)
@@ -82,10 +84,7 @@ def read_ctc(folder: Path) -> TrackedLabels:
             labels_of[time][label] = cell
 
     def labels_at(time: int) -> Array:
-        from ..labels.label_image import ids_in
-        from ..reading import read_image  # It imports this package.
-
-        labels = ids_in(read_image(masks[time]))
+        labels = read_ids(read_image(masks[time]))
         if odd := (set(np.unique(labels).tolist()) - {0}) ^ labels_of[time].keys():
             raise InputError(
                 f"{masks[time].name} and {listing.name} disagree on whether time point {time} has track {min(odd)}."

@@ -4,7 +4,6 @@ import itertools
 import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,18 +15,19 @@ from geff_spec import Axis, RelatedObject
 from ...errors import InputError
 from ...grid import Array
 from ..image import Image
+from ..reading import reason_of
+from ..units import LONG_NAMES
 from .lineage import Lineage, TrackedLabels, centres_in, renumbered
 
 LABELS, LABEL, FOUNDER = "labels", "label", "lineage_id"
-UNITS = {"nm": "nanometer", "µm": "micrometer", "mm": "millimeter", "cm": "centimeter", "m": "meter"}
 
 
 def write_geff(path: Path, tracked: TrackedLabels, image: Image) -> None:
-    """Positions are frames and voxels of `image`. An axis has a scale only where the image states one."""
-    with TemporaryDirectory(dir=path.parent) as folder:  # geff begins only where there is nothing.
-        centres = _write_labels(Path(folder, LABELS), tracked, image.spatial_shape)
-        _write_graph(path, tracked.lineage, centres, image)
-        Path(folder, LABELS).rename(path / LABELS)
+    """`path` is a draft of `atomic`. Positions are in frames and voxels, with a scale where `image` states one."""
+    beside = path.with_name(f"{path.name}.{LABELS}")  # geff begins only where there is nothing.
+    centres = _write_labels(beside, tracked, image.spatial_shape)
+    _write_graph(path, tracked.lineage, centres, image)
+    beside.rename(path / LABELS)
 
 
 def _write_labels(path: Path, tracked: TrackedLabels, shape: tuple[int, ...]) -> dict[tuple[int, int], Array]:
@@ -56,8 +56,9 @@ def _write_graph(path: Path, lineage: Lineage, centres: dict[tuple[int, int], Ar
         LABEL: ids,
     }
     columns[FOUNDER] = np.array([lineage.founders[id] for id, _ in nodes])
+    unit = LONG_NAMES.get(image.unit or "")
     axes = [_axis("t", "time", "frame", image.spacing.get("T"), "second")]
-    axes += [_axis(a, "space", "pixel", image.spacing.get(a.upper()), UNITS.get(image.unit or "")) for a in letters]
+    axes += [_axis(a, "space", "pixel", image.spacing.get(a.upper()), unit) for a in letters]
     # To GEFF, a mother and her only daughter are one tracklet.
     are_tracklets = all(len(daughters) > 1 for daughters in lineage.daughters.values())
     metadata = GeffMetadata(
@@ -82,7 +83,7 @@ def read_geff(path: Path) -> TrackedLabels:
     except InputError:
         raise
     except Exception as error:  # zarr, pydantic and geff each have their own.
-        raise InputError(f"Cannot read {path} as GEFF: {_reason(error)}.") from error
+        raise InputError(f"Cannot read {path} as GEFF: {reason_of(error)}.") from error
     numbers = {node: number for number, node in enumerate(graph["node_ids"].tolist())}
     sources: dict[int, int] = {}
     for edge in graph["edge_ids"].tolist():
@@ -114,7 +115,7 @@ def read_geff(path: Path) -> TrackedLabels:
             values = np.asarray(stored[time])
         except Exception as error:  # Each codec has its own.
             raise InputError(
-                f"The labels of {path.name} are damaged in time point {time}: {_reason(error)}."
+                f"The labels of {path.name} are damaged in time point {time}: {reason_of(error)}."
             ) from error
         if lacking := cells_at[time].keys() - np.unique(values).tolist():
             raise InputError(
@@ -148,7 +149,3 @@ def _nodes_of(graph: Any, path: Path) -> tuple[list[int], list[int], Any]:
 
 def _axis(name: str, kind: Any, unit: str, step: float | None, step_unit: str | None) -> Axis:
     return Axis(name=name, type=kind, unit=unit, scale=step, scaled_unit=step_unit if step else None)
-
-
-def _reason(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -17,7 +17,7 @@ from ...io.arrays.blocks import LARGEST_EDITABLE
 from ...io.cases import holds_segments, is_named_as_mask, own_labels
 from ...io.image import MOST_CHANNELS, Image
 from ...io.labels.exchange import read_segmentation
-from ...io.reading import images_in, read_image, reader_of, stem_of
+from ...io.reading import images_in, is_image, read_image, stem_of
 from ..layer_roles import LayerRoles
 from ..layers.case import describe
 from ..layers.contrast import display_for
@@ -32,7 +32,7 @@ CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue", "bop ora
 def reader_for(path: str | list[str]) -> Callable[[Any], LayerData] | None:
     """napari cannot turn to another reader once it has chosen this one, so a stack of files is passed on to its own."""
     paths = [Path(own) for own in ([path] if isinstance(path, str) else path)]
-    if len(paths) == 1 and (reader_of(paths[0]) or holds_segments(paths[0])):
+    if len(paths) == 1 and (is_image(paths[0]) or holds_segments(paths[0])):
         return read if isinstance(path, str) else lambda _: read(path[0])
     if len(paths) == 1 and not (paths[0].is_dir() and images_in(paths[0])):
         return None
@@ -45,7 +45,7 @@ def read(path: str) -> LayerData:
     file = Path(path)
     if holds_segments(file) and (source := _source_on_show()) is not None:
         return _segments(file, source)
-    if holds_segments(file) and reader_of(file) is None:
+    if holds_segments(file) and not is_image(file):
         raise InputError(f"{file.name} holds the outlines of an image's objects. Open that image first.")
     try:
         image = read_image(path)

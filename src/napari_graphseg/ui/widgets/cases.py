@@ -6,7 +6,7 @@ from functools import partial
 from magicgui.widgets import CheckBox, Dialog, LineEdit, Widget
 from qtpy.QtCore import Qt
 
-from ...io.cases import FolderNotes, State
+from ...io.cases import CaseState, FolderNotes
 from ...io.project.dataset import LAYOUTS
 from ..session import Session
 from .parts import Chooser, button, labelled, line_height, menu, row, text
@@ -14,7 +14,7 @@ from .parts import Chooser, button, labelled, line_height, menu, row, text
 WHICH = {"begun": "Those begun or done", "done": "Those done", "all": "Also those that only have a mask"}
 NAMES_HELP = "Leave a field empty to go by the usual names. A star stands for what the files of a case share."
 DIALOG_WIDTH = 24  # In line heights.
-MARKS = {State.NOT_BEGUN: "○", State.BEGUN: "◐", State.DONE: "✓"}
+MARKS = {CaseState.NOT_BEGUN: "○", CaseState.BEGUN: "◐", CaseState.DONE: "✓"}
 STEP_HELP = "Save the project beside this image, and open the {} case of its folder"
 
 

@@ -1,6 +1,6 @@
 """One frame of a DICOM file, and what the header says about it.
 
-Classic files state everything at the top of the header, and enhanced ones in functional groups. `Plane` hides which.
+Classic files state all at the top of the header, and enhanced ones in functional groups. `DicomPlane` hides which.
 """
 
 import math
@@ -59,14 +59,14 @@ class Calibration(NamedTuple):
 
 
 @dataclass(eq=False)
-class File:
+class DicomFile:
     """A file's header. That of a damaged file has whatever could be read."""
 
     path: Path
     header: pydicom.Dataset
 
     @classmethod
-    def read(cls, path: Path) -> "File":
+    def read(cls, path: Path) -> "DicomFile":
         try:
             header = pydicom.dcmread(path, defer_size=DEFERRED_BYTES, force=True)
         except (FileNotFoundError, PermissionError):
@@ -100,13 +100,13 @@ class File:
         return not self.has_pixels and (is_unknown or "Image Storage" in self.kind.name)
 
     @cached_property
-    def planes(self) -> list["Plane"]:
+    def planes(self) -> list["DicomPlane"]:
         header = self.header
         shared = list(header.get("SharedFunctionalGroupsSequence") or ())
         own = header.get("PerFrameFunctionalGroupsSequence") or ()
         count = _numbers(header, "NumberOfFrames")
         frames = range(max(int(count[0]), 1) if count else 1)
-        return [Plane(self, index, [own[index], *shared] if index < len(own) else shared) for index in frames]
+        return [DicomPlane(self, index, [own[index], *shared] if index < len(own) else shared) for index in frames]
 
     def frames(self) -> Iterator[Array]:
         """The stored values of each plane, with colours as RGB. They can be gone through once."""
@@ -138,10 +138,10 @@ class File:
 
 
 @dataclass(eq=False)
-class Plane:
+class DicomPlane:
     """`index` counts the file's frames from 0. `groups` are its own functional groups, then the shared ones."""
 
-    file: File
+    file: DicomFile
     index: int
     groups: list[pydicom.Dataset]
     _known: dict[str, tuple[float, ...]] = field(default_factory=dict)

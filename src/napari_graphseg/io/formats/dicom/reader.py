@@ -10,7 +10,7 @@ from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 
 from ....grid import Array
 from ...image import SPACE, Image, stated
-from .planes import SEGMENTATIONS, File, Plane
+from .planes import SEGMENTATIONS, DicomFile, DicomPlane
 from .series import Stack, files_of, stack_of
 
 _INTEGERS = [np.iinfo(name) for name in ("uint8", "int8", "uint16", "int16", "uint32", "int32")]
@@ -80,7 +80,7 @@ def _voxels(stack: Stack) -> Array:
     return data
 
 
-def _mapped(file: File) -> Iterator[Array]:
+def _mapped(file: DicomFile) -> Iterator[Array]:
     """The frames, through the file's palette or table of values if it has one."""
     for frame in file.frames():
         if file.header.PhotometricInterpretation == "PALETTE COLOR":
@@ -90,11 +90,11 @@ def _mapped(file: File) -> Iterator[Array]:
             yield apply_modality_lut(frame, file.header) if _has_table(file) else frame
 
 
-def _has_table(file: File) -> bool:
+def _has_table(file: DicomFile) -> bool:
     return bool(file.header.get("ModalityLUTSequence"))
 
 
-def _value_type(planes: Sequence[Plane], frame: Array) -> np.dtype[Any]:
+def _value_type(planes: Sequence[DicomPlane], frame: Array) -> np.dtype[Any]:
     """The narrowest that holds whatever the planes could store. In PET, each has a scale of its own."""
     kinds = {(*plane.rescaling, plane.number("BitsStored"), plane.number("PixelRepresentation")) for plane in planes}
     is_unscaled = len(kinds) == 1 and planes[0].rescaling == (1, 0)
@@ -113,13 +113,13 @@ def _storable(bits: float, is_signed: float | None) -> tuple[float, float]:
     return lowest, lowest + 2**bits - 1
 
 
-def _inversion(plane: Plane) -> float:
-    """A value taken from this is turned over within the range that can be stored."""
+def _inversion(plane: DicomPlane) -> float:
+    """The sum of the lowest and highest value that can be stored. Version 0.1.0 subtracted each value from it."""
     slope, intercept = plane.rescaling
     ends = _storable(plane.number("BitsStored") or 1, plane.number("PixelRepresentation"))
     return slope * sum(ends) + 2 * intercept
 
 
-def _window(plane: Plane) -> tuple[float, float] | None:
+def _window(plane: DicomPlane) -> tuple[float, float] | None:
     centre, width = plane.number("WindowCenter"), plane.number("WindowWidth")
     return None if centre is None or width is None or width <= 0 else (centre - width / 2, centre + width / 2)

@@ -22,7 +22,7 @@ from ....grid import Array, Region
 from ...image import ORDER, SPACE, Image
 from ...labels.segmentation import Segment, Segmentation, hex_colour, layers_in
 from ...reading import read_image
-from .planes import SEGMENTATIONS, File, Plane
+from .planes import SEGMENTATIONS, DicomFile, DicomPlane
 from .series import UNEVENNESS, Stack, is_parallel, source_of
 
 CREATOR, OWN_GROUP, OWN_FACTS = "napari-graphseg", 0x0063, 0x01  # The private attribute of a segment.
@@ -41,22 +41,22 @@ class _Patch(NamedTuple):
 
 @disable_value_validation()
 def read_segments(path: Path, like: Image) -> Segmentation:
-    file = File.read(path) if path.is_file() else None
+    file = DicomFile.read(path) if path.is_file() else None
     if file is None or file.kind not in SEGMENTATIONS:
         return Segmentation(layers_in(read_image(path)))
     _check(file)
     stack = source_of(like)
     if stack is not None and (places := _places_on(stack, file)) is not None:
         grid = like.blank("".join(letter for letter in ORDER if letter in like.axes))
-        return _segmentation(file, replace(grid, remarks=(), channel_names=(), path=path), places)
-    grid, places = _own_grid(file, stack.step if stack else None)
-    theirs = file.header.get("FrameOfReferenceUID")
-    if stack is not None and theirs != stack.first.get("FrameOfReferenceUID"):
+        grid = replace(grid, remarks=(), channel_names=(), path=path)
+    else:
+        grid, places = _own_grid(file, stack.step if stack else None)
+    if stack is not None and _is_of_another_scan(file, stack):
         grid = replace(grid, remarks=(f"{path.name} was made on another scan than {like.name}. Check that it fits.",))
     return _segmentation(file, grid, places)
 
 
-def read_labels(file: File) -> Image:
+def read_labels(file: DicomFile) -> Image:
     """All segments in one image, in which a later layer covers an earlier."""
     _check(file)
     found = _segmentation(file, *_own_grid(file, None))
@@ -67,7 +67,7 @@ def read_labels(file: File) -> Image:
     return replace(labels, remarks=remarks, modality="SEG")
 
 
-def _check(file: File) -> None:
+def _check(file: DicomFile) -> None:
     header = file.header
     if not (file.has_pixels and header.get("SegmentSequence")):
         raise InputError(f"{file.path} is cut short or damaged: it has no segments or no frames.")
@@ -75,10 +75,15 @@ def _check(file: File) -> None:
         raise InputError(f"{file.path} is the segmentation of a tiled DICOM slide, which is not read.")
 
 
+def _is_of_another_scan(file: DicomFile, stack: Stack) -> bool:
+    theirs, ours = file.header.get("FrameOfReferenceUID"), stack.first.get("FrameOfReferenceUID")
+    return bool(theirs and ours and theirs != ours)
+
+
 # Where the frames lie
 
 
-def _places_on(stack: Stack, file: File) -> list[int] | None:
+def _places_on(stack: Stack, file: DicomFile) -> list[int] | None:
     """For each frame, the number of the image's plane that it matches pixel for pixel. None if any has none."""
     first, (times, depth, _) = stack.first, stack.planes.shape
     if any(file.header.get(keyword) != first.get(keyword) for keyword in ("Rows", "Columns")):
@@ -97,30 +102,36 @@ def _places_on(stack: Stack, file: File) -> list[int] | None:
                 return None
             if np.abs(frame.position - stack.planes[0, z, 0].position).max() > SAME_PLANE * size:
                 return None
-            time = sources[0] // depth if sources else int(frame.number("TemporalPositionIndex") or times == 1) - 1
+            if sources:
+                time = sources[0] // depth
+            elif stated_time := frame.number("TemporalPositionIndex"):
+                time = int(stated_time) - 1
+            else:
+                time = 0 if times == 1 else -1
             sources = [time * depth + z] if time in range(times) else []
         if not sources:
             return None
         places.append(sources[0])
     if stack.step is not None and first.orientation is not None and (own := _stated_step(file)):
+        # One frame for every few slices stands for them all, so it must be resampled.
         slices = own / abs(float(stack.step @ first.orientation[:, 0]))
         is_coarser = slices > 1.5 and not (np.subtract(places, places[0]) % round(slices)).any()
         return None if is_coarser else places
     return places
 
 
-def _sources(frame: Plane) -> Iterator[tuple[str, int]]:
+def _sources(frame: DicomPlane) -> Iterator[tuple[str, int]]:
     """The instances and frames that this one was derived from."""
     for source in frame.get("SourceImageSequence") or ():
         numbers = np.atleast_1d(source.get("ReferencedFrameNumber") or 1)
         yield from ((source.get("ReferencedSOPInstanceUID"), int(number) - 1) for number in numbers)
 
 
-def _stated_step(file: File) -> float:
+def _stated_step(file: DicomFile) -> float:
     return abs(file.planes[0].number("SpacingBetweenSlices") or 0)
 
 
-def _own_grid(file: File, image_step: Array | None) -> tuple[Image, list[int]]:
+def _own_grid(file: DicomFile, image_step: Array | None) -> tuple[Image, list[int]]:
     """An image of zeros that spans the frames, and the number of each frame's plane in it."""
     frames, first = file.planes, file.planes[0]
     times = np.array([int(frame.number("TemporalPositionIndex") or 1) - 1 for frame in frames])
@@ -146,7 +157,7 @@ def _own_grid(file: File, image_step: Array | None) -> tuple[Image, list[int]]:
     return grid, (times * sizes["Z"] + depths).tolist()
 
 
-def _depths(file: File, normal: Array, image_step: Array | None) -> tuple[Array, Array, Array]:
+def _depths(file: DicomFile, normal: Array, image_step: Array | None) -> tuple[Array, Array, Array]:
     """The lowest frame's position, the step between slices, and each frame's slice.
 
     Gaps between frames may be empty slices, so the step is the file's own or the image's if all frames lie on it.
@@ -173,7 +184,7 @@ def _depths(file: File, normal: Array, image_step: Array | None) -> tuple[Array,
 # What they hold
 
 
-def _segmentation(file: File, grid: Image, places: Sequence[int]) -> Segmentation:
+def _segmentation(file: DicomFile, grid: Image, places: Sequence[int]) -> Segmentation:
     """A segment goes to the first layer in which it overlaps no other, beginning with the one that it came from."""
     patches, segments = _patches(file, places), []
     names: dict[int, str] = {}
@@ -196,7 +207,7 @@ def _segmentation(file: File, grid: Image, places: Sequence[int]) -> Segmentatio
     return Segmentation(images, tuple(segments), layer_names if any(layer_names) else ())
 
 
-def _patches(file: File, places: Sequence[int]) -> dict[int, list[_Patch]]:
+def _patches(file: DicomFile, places: Sequence[int]) -> dict[int, list[_Patch]]:
     """By the number of their segment."""
     header, patches = file.header, defaultdict(list)
     kind, background = header.get("SegmentationType"), header.get("PixelPaddingValue") or 0
@@ -204,7 +215,7 @@ def _patches(file: File, places: Sequence[int]) -> dict[int, list[_Patch]]:
         if kind == "LABELMAP":
             masks = {number: values == number for number in np.unique(values[values != background]).tolist()}
         else:
-            highest = header.get("MaximumFractionalValue") or 1 if kind == "FRACTIONAL" else 1
+            highest = (header.get("MaximumFractionalValue") or 1) if kind == "FRACTIONAL" else 1
             masks = {int(frame.number("ReferencedSegmentNumber") or 1): values >= (highest + 1) // 2}
         for number, mask in masks.items():
             if len(rows := np.flatnonzero(mask.any(axis=1))):

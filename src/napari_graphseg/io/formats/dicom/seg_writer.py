@@ -25,7 +25,7 @@ from ....grid import Array
 from ...image import Image
 from ...labels.segmentation import Segment, Segmentation
 from .detection import refusal
-from .planes import Plane
+from .planes import DicomPlane
 from .seg_reader import CREATOR, OWN_FACTS, OWN_GROUP, TISSUE
 from .series import Stack, source_of
 
@@ -197,7 +197,7 @@ def _shared_groups(stack: Stack) -> Dataset:
     return groups
 
 
-def _plane_groups(plane: Plane) -> Dataset:
+def _plane_groups(plane: DicomPlane) -> Dataset:
     """What the frames of all segments in this plane have in common."""
     reference = _reference(plane)
     if len(plane.file.planes) > 1:
@@ -227,7 +227,7 @@ def _frame_groups(number: int, index: int, stack: Stack, of_plane: Dataset) -> D
     return groups
 
 
-def _reference(plane: Plane) -> Dataset:
+def _reference(plane: DicomPlane) -> Dataset:
     return _item(ReferencedSOPClassUID=plane.file.kind, ReferencedSOPInstanceUID=plane.get("SOPInstanceUID"))
 
 

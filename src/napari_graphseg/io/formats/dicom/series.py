@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
@@ -16,7 +16,7 @@ from ....errors import InputError
 from ....grid import Array
 from ...image import Image
 from .detection import files_in, holds_dicom
-from .planes import SEGMENTATIONS, File, Plane
+from .planes import SEGMENTATIONS, DicomFile, DicomPlane
 
 UNEVENNESS = 0.1  # The share of a step by which a slice or time point may lie off an even series.
 SAME_PLACE = 1e-3  # mm. Headers round their numbers.
@@ -37,6 +37,7 @@ _CLOCKS = {
 }
 # What tells the channels of one slice apart, with the form of their names.
 _CONTRASTS = {"EchoTime": "TE {:g} ms", "EffectiveEchoTime": "TE {:g} ms", "DiffusionBValue": "b {:g}"}
+_SERIES_OF: dict[tuple[Path, int, int, int], str] = {}  # Of the files read so far, by path, size and times of change.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Stack:
     """The planes of one image.
 
     Attributes:
-        planes: an array of `Plane`, by time, depth and channel.
+        planes: an array of `DicomPlane`, by time, depth and channel.
         step: from one slice to the next, as (z, y, x) in mm. None if there is one, or they have no positions.
         interval: between time points, in seconds, if it is stated and even.
     """
@@ -56,8 +57,8 @@ class Stack:
     remarks: tuple[str, ...] = ()
 
     @property
-    def first(self) -> Plane:
-        plane: Plane = self.planes.flat[0]
+    def first(self) -> DicomPlane:
+        plane: DicomPlane = self.planes.flat[0]
         return plane
 
 
@@ -71,7 +72,7 @@ def first_files(folder: Path) -> list[Path]:
 def has_series(folder: Path) -> bool:
     """Whether its files are slices or one lone image, rather than separate pictures. Only a few are read."""
     keys: list[Hashable] = []
-    for file in map(File.read, files_in(folder)):
+    for file in map(DicomFile.read, files_in(folder)):
         if file.kind not in SEGMENTATIONS and (file.has_pixels or file.is_damaged):
             key = _series_key(file) or file.path
             if key in keys or len(keys) == PROBED:
@@ -91,13 +92,13 @@ def source_of(image: Image) -> Stack | None:
     return stack
 
 
-def files_of(path: Path) -> list[File]:
+def files_of(path: Path) -> list[DicomFile]:
     """Those of the one image in a folder, or of the image that a file is part of."""
     if not path.is_dir():
-        file = File.read(path)
+        file = DicomFile.read(path)
         if not (file.has_pixels or file.is_damaged):
             raise InputError(f"{path} is a DICOM file without an image: {file.kind.name}.")
-        images = _images_in(path.parent) if _series_key(file) else []
+        images = _images_in(path.parent, file.series) if _series_key(file) else []
         return next((files for files in images if any(other.path == path for other in files)), [file])
     images = _images_in(path)
     if not images:
@@ -108,7 +109,8 @@ def files_of(path: Path) -> list[File]:
     return images[0]
 
 
-def stack_of(files: Sequence[File], path: Path) -> Stack:
+def stack_of(files: Sequence[DicomFile], path: Path) -> Stack:
+    """Sort the planes of one image's files. `path` names it in messages."""
     if damaged := [file.path.name for file in files if not file.has_pixels]:
         raise InputError(f"Cannot read {path}: {damaged[0]} is cut short or damaged, or is not a DICOM file.")
     planes = [plane for file in files for plane in file.planes]
@@ -134,18 +136,32 @@ def stack_of(files: Sequence[File], path: Path) -> Stack:
     if names:
         slices = [sorted(own, key=lambda plane: names.index(_contrast(plane))) for own in slices]
     grid = np.array(slices).reshape(len(slices), len(names) or 1, -1).transpose(2, 0, 1)
-    course = list(grid[:, 0, 0])
+    in_time = list(grid[:, 0, 0])
     remarks = []
-    if len(course) > 1 and not first.is_cine and _clock(course[0]) == _clock(course[-1]):
+    if "MOSAIC" in (first.get("ImageType") or ()):
+        remarks.append(f"{path.name} is a mosaic of slices, and is read as one plane. Convert it with dcm2niix.")
+    if len(in_time) > 1 and not first.is_cine and _clock(in_time[0]) == _clock(in_time[-1]):
         remarks.append(
-            f"{path.name} has {len(course)} images at one place and does not say why. They are taken for time."
+            f"{path.name} has {len(in_time)} images at one place and does not say why. They are taken for time."
         )
-    return Stack(grid, step, _interval(course), names, tuple(remarks))
+    return Stack(grid, step, _interval(in_time), names, tuple(remarks))
 
 
-def _images_in(folder: Path) -> list[list[File]]:
-    files = [file for file in map(File.read, sorted(files_in(folder))) if file.kind not in SEGMENTATIONS]
-    series: dict[Hashable, list[list[File]]] = defaultdict(list)
+def _headers_in(folder: Path, wanted: str) -> Iterator[DicomFile]:
+    """With a `wanted` series, files that are known to be of another are skipped: a folder may hold thousands."""
+    for path in sorted(files_in(folder)):
+        status = path.stat()
+        version = path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if not wanted or _SERIES_OF.get(version, wanted) == wanted:
+            yield (file := DicomFile.read(path))
+            if file.has_pixels:
+                _SERIES_OF[version] = file.series
+
+
+def _images_in(folder: Path, wanted: str = "") -> list[list[DicomFile]]:
+    """The files of each image, or at least of those in the `wanted` series."""
+    files = [file for file in _headers_in(folder, wanted) if file.kind not in SEGMENTATIONS]
+    series: dict[Hashable, list[list[DicomFile]]] = defaultdict(list)
     for file in files:
         if file.has_pixels:
             known = series[_series_key(file) or file.path]
@@ -165,11 +181,11 @@ def _images_in(folder: Path) -> list[list[File]]:
     return sorted(images, key=lambda own: own[0].path)
 
 
-def _may_belong(damaged: File, member: File) -> bool:
+def _may_belong(damaged: DicomFile, member: DicomFile) -> bool:
     return member.kind.startswith(damaged.kind) and member.series.startswith(damaged.series)
 
 
-def _series_key(file: File) -> Hashable:
+def _series_key(file: DicomFile) -> Hashable:
     """What the files of one image share; None for a file that is an image of its own."""
     header = file.header
     if not (file.has_pixels and file.series) or header.get("Modality") in RADIOGRAPHS:
@@ -182,7 +198,7 @@ def _series_key(file: File) -> Hashable:
     return file.series, file.kind, *map(header.get, ("Rows", "Columns", "SamplesPerPixel"))
 
 
-def is_parallel(plane: Plane, other: Plane) -> bool:
+def is_parallel(plane: DicomPlane, other: DicomPlane) -> bool:
     """Whether they have the same orientation and pixel size."""
     for keyword in ("ImageOrientationPatient", "PixelSpacing"):
         ours, theirs = plane.numbers(keyword), other.numbers(keyword)
@@ -191,12 +207,12 @@ def is_parallel(plane: Plane, other: Plane) -> bool:
     return True
 
 
-def _described(files: Sequence[File]) -> str:
+def _described(files: Sequence[DicomFile]) -> str:
     facts = [files[0].header.get("SeriesDescription"), f"{len(files)} files" if len(files) > 1 else ""]
     return f"{files[0].path.name} ({', '.join(map(str, filter(None, facts)))})".removesuffix(" ()")
 
 
-def _slices(planes: Sequence[Plane]) -> list[list[Plane]]:
+def _slices(planes: Sequence[DicomPlane]) -> list[list[DicomPlane]]:
     """The planes at each place along the normal. The frames of one file keep their direction."""
     assert planes[0].orientation is not None
     depths = np.array([plane.position for plane in planes]) @ planes[0].orientation[:, 0]
@@ -207,7 +223,7 @@ def _slices(planes: Sequence[Plane]) -> list[list[Plane]]:
     return [[planes[index] for index in sorted(part)] for part in parts]
 
 
-def _step(slices: Sequence[Sequence[Plane]], path: Path) -> Array:
+def _step(slices: Sequence[Sequence[DicomPlane]], path: Path) -> Array:
     """With a tilted gantry, it is not along the slices' normal."""
     positions = np.array([own[0].position for own in slices])
     step: Array = (positions[-1] - positions[0]) / (len(positions) - 1)
@@ -221,7 +237,7 @@ def _step(slices: Sequence[Sequence[Plane]], path: Path) -> Array:
     return step
 
 
-def _in_order(planes: list[Plane]) -> list[Plane]:
+def _in_order(planes: list[DicomPlane]) -> list[DicomPlane]:
     """The planes of one slice by time, without second copies of a file."""
     if len(planes) == 1:
         return planes
@@ -232,7 +248,7 @@ def _in_order(planes: list[Plane]) -> list[Plane]:
     return [keyed[key] for key in sorted(keyed)]
 
 
-def _clock(plane: Plane) -> tuple[float, ...]:
+def _clock(plane: DicomPlane) -> tuple[float, ...]:
     return (
         *(plane.number(keyword) or 0 for keyword in _CLOCKS),
         _acquired(plane),
@@ -240,7 +256,7 @@ def _clock(plane: Plane) -> tuple[float, ...]:
     )
 
 
-def _acquired(plane: Plane) -> float:
+def _acquired(plane: DicomPlane) -> float:
     """When, in seconds; 0 if that is not stated."""
     moment = plane.get("FrameAcquisitionDateTime") or plane.get("AcquisitionDateTime")
     if not moment and plane.get("AcquisitionTime"):
@@ -251,7 +267,7 @@ def _acquired(plane: Plane) -> float:
     return 0.0
 
 
-def _contrast(plane: Plane) -> str:
+def _contrast(plane: DicomPlane) -> str:
     """What a plane shows, such as "TE 4.6 ms"."""
     words = [form.format(value) for key, form in _CONTRASTS.items() if (value := plane.number(key)) is not None]
     kind = plane.get("ImageType") or ()
@@ -259,7 +275,7 @@ def _contrast(plane: Plane) -> str:
     return " ".join([*words, part.lower()]).strip()
 
 
-def _channel_names(slices: Sequence[Sequence[Plane]]) -> tuple[str, ...]:
+def _channel_names(slices: Sequence[Sequence[DicomPlane]]) -> tuple[str, ...]:
     """The contrasts, if there are several and every slice has each equally often."""
     if len(slices[0]) == 1:
         return ()
@@ -268,15 +284,15 @@ def _channel_names(slices: Sequence[Sequence[Plane]]) -> tuple[str, ...]:
     return tuple(counts[0]) if is_regular and len(counts[0]) > 1 else ()
 
 
-def _interval(course: Sequence[Plane]) -> float | None:
-    first = course[0]
-    if len(course) == 1:
+def _interval(in_time: Sequence[DicomPlane]) -> float | None:
+    first = in_time[0]
+    if len(in_time) == 1:
         return None
     if milliseconds := first.number("FrameTime"):
         return milliseconds / 1000
     clocks = [np.cumsum(first.numbers("FrameTimeVector")) / 1000]
-    clocks += [np.array([plane.number(key) or 0 for plane in course]) * unit for key, unit in _CLOCKS.items() if unit]
-    clocks.append(np.array([_acquired(plane) for plane in course]))
+    clocks += [np.array([plane.number(key) or 0 for plane in in_time]) * unit for key, unit in _CLOCKS.items() if unit]
+    clocks.append(np.array([_acquired(plane) for plane in in_time]))
     for times in clocks:
         if len(times) > 1 and times[-1] > times[0]:
             gaps = np.diff(times)

@@ -18,7 +18,7 @@ from ....tracing.growth import TreeClicks
 from ...arrays.blocks import blocks
 from ...classes import LabelClass
 from ...image import Image
-from ...labels.label_image import ids_in
+from ...labels.label_image import read_ids
 from ...prompts.grouping import LoosePrompt, Target, Task, group_prompts, target_of
 from ...prompts.napari_csv import Drawing, read_drawings
 from ...prompts.shapes import flatten, rasterise
@@ -134,7 +134,7 @@ def chosen_time(time: int | None, image: Image) -> int:
 
 
 def _template(image: Image) -> Template:
-    ids = ids_in(image).squeeze()
+    ids = read_ids(image).squeeze()
     if (count := np.count_nonzero(np.unique(ids))) != 1:
         raise InputError(f"The template {image.name} holds {count} objects. Give the mask of one.")
     return Template(ids)
