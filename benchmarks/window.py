@@ -1,388 +1,406 @@
-"""The dock in a real napari window, worked with Qt's mouse and key events, at the usual size and ten times it.
+"""Every gesture in a real napari window, on small and large inputs. It needs a display, such as xvfb-run's.
 
-Each part runs in a process of its own. A gesture is timed from its last event to the frame that shows its result.
-Beside it stand the same solve with the window idle and, in the part "napari", the same gesture with no plugin.
-"held" is the longest time for which the event loop did not turn. It needs a display, such as xvfb-run's.
+    python benchmarks/window.py [PART ...] [--input 512 4096 volume ...] [--cpu]
 
-    python benchmarks/window.py [PART ...] [--size usual] [--ndim 2]
+Each part runs in a process of its own, and prints a line for each gesture:
+
+    whole    from the gesture's last event to the frame that shows its result
+    solve    the same work with no window
+    napari   the same change of the layers with the dock closed
+    adds     whole - solve - napari: the widget's own share, which should be under 50 ms
+    stall    the longest turn of the event loop, then napari's with the dock closed, then the difference,
+             which should be under 100 ms
 """
 
 import argparse
-import gc
 import itertools
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
 
-import napari
 import numpy as np
-import psutil
-from qtpy.QtCore import QEventLoop, QPoint, Qt, QTimer
-from qtpy.QtTest import QTest
-from scipy import ndimage as ndi
-from workloads import SIZES, workload
+import tifffile
+from qtpy.QtCore import Qt
+from timed_window import SHIFT, Window
+from workloads import workload
 
 import napari_graphseg as gs
 
-LEFT, PLAIN, SHIFT = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier, Qt.KeyboardModifier.ShiftModifier
-PATIENCE = 45  # seconds
-OBJECTS, FRAMES, REPEATS = 500, 4, 5
-now = time.perf_counter
+# Each is one small workload, repeated to fill its shape, so that the solves stay the same as the image grows.
+SHAPES = {"512": (512, 512), "4096": (4096, 4096), "stack": (48, 128, 128), "volume": (300, 512, 512)}
+REPEATS = 3
+LONG_MOVIE, SHORT_MOVIE = 60, 4  # Frames.
+FOUND_SIDE = 768  # Pixels. Find all searches no more than this square, so that it takes seconds.
 
 
-class Window:
-    def __init__(self, *images, **options):
-        self.viewer = viewer = napari.Viewer()
-        viewer.window.resize(1366, 740)
-        self.canvas, self.held, self._loop = viewer.window._qt_viewer.canvas, 0.0, QEventLoop()
-        for image in images:
-            viewer.add_image(image, **options)
-        self.rest(0.5)
+class Input(NamedTuple):
+    """`cells` is the workload in the image's first corner."""
 
-    def until(self, is_done, painted=False):
-        """Run the event loop until `is_done` holds or, if `painted`, until a frame shows that. Returns the time."""
-        began = turned = now()
-        ends = []
-
-        def turn(may_end):
-            nonlocal turned
-            self.held, turned = max(self.held, now() - turned), now()
-            if (may_end and is_done()) or turned - began > PATIENCE:
-                ends.append(turned)
-                self._loop.quit()
-
-        timer, on_frame = QTimer(interval=5), partial(turn, True)
-        timer.timeout.connect(partial(turn, not painted))
-        self.canvas.native.frameSwapped.connect(on_frame)
-        timer.start()
-        self._loop.exec()
-        timer.stop()
-        self.canvas.native.frameSwapped.disconnect(on_frame)
-        assert is_done(), self.session.message.message
-        return ends[0]
-
-    def rest(self, seconds=0.15):
-        end = now() + seconds
-        self.until(lambda: now() > end)
-
-    def time(self, action, is_done=lambda: True, painted=True):
-        began = now()
-        action()
-        self.held = now() - began
-        return self.until(is_done, painted) - began
-
-    def open(self, name):
-        self.widget = self.viewer.window.add_plugin_dock_widget("napari-graphseg", name)[1]
-        self.session, self.workspace = self.widget.session, self.widget.workspace
-        self.controller = self.session.loop
+    cells: object
+    shape: tuple[int, ...]
 
     @property
-    def objects(self):
-        return self.workspace.project_layers().layer(0)
+    def side(self):
+        return self.cells.image.shape[-1]
 
-    def is_usable(self):
-        return self.workspace.is_prepared and self.session.tools.current is not None
+    @property
+    def is_large(self):
+        return self.shape != self.cells.image.shape
 
-    def start(self, name):
-        self.open(name)
-        self.until(lambda: self.is_usable() and not self.session.is_busy)
-        self.viewer.reset_view()
-        self.rest(1)
+    @property
+    def corners(self):
+        """Of a rectangle on the first cell's middle slice."""
+        return [(*self.cells.inside[:-2], *corner[-2:]) for corner in (self.cells.start, self.cells.stop)]
 
-    def pixel(self, place):
-        for axis, index in enumerate(place[:-2], self.viewer.dims.ndim - len(place)):
-            self.viewer.dims.set_point(axis, index)
-        x, y, _, w = self.canvas.view.scene.node_transform(self.canvas._scene_canvas.scene).map(place[:-3:-1])
-        return QPoint(round(x / w), round(y / w))
+    def image(self, step=1):
+        """With a `step`, the cells are that many times smaller, and so more."""
+        return self._repeated(self.cells.image[..., ::step, ::step])
 
-    def drag(self, *places, pause=0.06):
-        """All but the release of the button, which is returned. With one place, it is a click."""
-        first, *others = pixels = [self.pixel(place) for place in places]
-        QTest.mousePress(self.canvas.native, LEFT, pos=first)
-        for pixel in others:
-            self.rest(pause)
-            QTest.mouseMove(self.canvas.native, pixel)
-        self.rest(pause)
-        return partial(QTest.mouseRelease, self.canvas.native, LEFT, pos=pixels[-1])
+    def labels(self, step=1):
+        labels = self.cells.labels[..., ::step, ::step]
+        places = np.indices(self.shape, np.uint16, sparse=True)
+        tile = np.uint16(0)
+        for place, size, whole in zip(places, labels.shape, self.shape, strict=True):
+            tile = tile * -(-whole // size) + place // size
+        repeated = self._repeated(labels)
+        return (repeated + tile * labels.max()) * (repeated > 0)
 
-    def key(self, letter, modifier=PLAIN):
-        return partial(QTest.keyClick, self.canvas.native, letter, modifier)
-
-    def answer(self, gesture):
-        before = self.controller.answer
-
-        def is_new():
-            answer, has_none = self.controller.answer, "no other candidate" in self.controller.status.message
-            return answer and (not before or answer.seconds != before.seconds or has_none)
-
-        seconds = self.time(gesture, is_new)
-        self.controller.cancel()  # The bound would be tightened for seconds.
-        self.rest()
-        return seconds
-
-    def press(self, letter):
-        seconds = self.time(self.key(letter))
-        self.rest()
-        return seconds
+    def _repeated(self, values):
+        return np.pad(values, [(0, whole - size) for whole, size in zip(self.shape, values.shape, strict=True)], "wrap")
 
 
-def alone(call, *arguments, **options):
-    began = now()
-    call(*arguments, **options)
-    return now() - began
+def answered(window):
+    """A test for whether the preview has been solved anew since now."""
+    controller, before = window.controller, window.controller.answer
+
+    def is_new():
+        answer, has_none = controller.answer, "no other candidate" in controller.status.message
+        return answer is not None and (before is None or answer.seconds != before.seconds or has_none)
+
+    return is_new
 
 
-def say(name, seconds, note=""):
-    print(f"{name:28}{seconds * 1000:8.0f} ms  {note}", flush=True)
+def opening(entry, given):
+    window = Window(given.image())
+    began, stalls = window.clock(), []
+
+    def say(name, timing):
+        stalls.append(timing.stall)
+        print(f"{name:30}{(window.clock() - began) * 1000:7.0f} ms, stall {max(stalls) * 1000:.0f}", flush=True)
+
+    say(f"open {entry}", window.time(partial(window.open, entry), aftermath=0))
+    stalls.clear()
+    say("usable", window.time(lambda: None, window.is_usable, aftermath=0))
+    camera, ends = window.viewer.scene.camera, given.cells.ends
+    camera.center, camera.zoom = (given.side / 2,) * 2, 0.95 * min(window.viewer.canvas.size) / given.side
+    for places in [given.corners] if entry == "Segment" else [ends[:1], ends[1:]]:
+        window.drag(*places)()
+    controller = window.controller
+    say("first result", window.time(lambda: None, lambda: controller.answer and controller.answer.result, aftermath=0))
 
 
-def compare(name, pairs):
-    """Of the whole time and the solve's. The first pair warms up."""
-    whole, solve = np.transpose(pairs[1:])
-    say(name, median(whole), f"solve {median(solve) * 1000:.0f}, beyond it {median(whole - solve) * 1000:.0f}")
-
-
-def corners(w):
-    """Of a rectangle on the cell's middle slice."""
-    return [(*w.inside[:-2], *corner[-2:]) for corner in (w.start, w.stop)]
-
-
-def opening(name, w):
-    window, began = Window(w.image), now()
-    say(f"open {name}", window.time(partial(window.open, name), painted=False))
-    say("  usable", window.until(window.is_usable) - began, f"held {window.held * 1000:.0f}")
-    if name in ("Segment", "Trace"):
-        window.viewer.reset_view()
-        for places in [corners(w)] if name == "Segment" else [w.ends[:1], w.ends[1:]]:
-            window.drag(*places, pause=0.02)()
-        shown = window.until(lambda: window.controller.answer and window.controller.answer.result, painted=True)
-        say("  first result", shown - began, f"held {window.held * 1000:.0f}")
-
-
-def plain_napari(w):
-    """The same layers and gestures. A known mask is put into the preview at once."""
-    window = Window(w.image)
-    viewer, mask, times = window.viewer, w.labels == 1, {"box": [], "click": []}
-    began = now()
-    viewer.add_labels(np.zeros_like(w.labels))
-    preview, boxes = viewer.add_labels(np.zeros(mask.shape, np.uint8)), viewer.add_shapes(ndim=mask.ndim)
-    boxes.mode = "add_rectangle"
-    window.time(preview.refresh)
-    say("napari adds the layers", now() - began)
-    window.time(window.drag(*corners(w), pause=0.02))
-    say("  and draws a first box", now() - began)
-    boxes.data = []
-    points = viewer.add_points(ndim=mask.ndim)
-    gestures = ("box", boxes, "add_rectangle", corners(w)), ("click", points, "add", [w.inside])
-    for _, (name, layer, mode, places) in itertools.product(range(REPEATS), gestures):
-        viewer.layers.selection.active, layer.mode, preview.data[...] = layer, mode, mask
-        window.rest()
-        release = window.drag(*places)
-        times[name].append(window.time(lambda release=release: (release(), preview.refresh())))
-        layer.data = []
-    for name, seconds in times.items():
-        say(f"napari's {name}", median(seconds))
-    say("napari's repaint", median(window.time(preview.refresh) for _ in range(REPEATS)))
-
-
-def segmenting(w):
+def segmenting(given):
     from napari_graphseg.io.project.interactive.segmenting import Solver
 
-    window, times, kept = Window(w.image), {}, []
-    window.start("Segment")
-    controller, twin = window.controller, Solver()
+    window, twin, cells = Window(given.image()), Solver(), given.cells
+    window.start("Segment", given.side)
+    segment, (top, bottom) = window.controller, np.array(given.corners)
 
-    def note(name, gesture, before=lambda: None):
-        whole, first = window.answer(gesture), alone(before)
-        times.setdefault(name, []).append((whole, first + alone(twin.answer, controller.answer.request, gs.Monitor())))
+    def solve():
+        twin.answer(segment.answer.request, gs.Monitor())
 
-    for _ in range(1 + REPEATS):
-        note("click", window.drag(w.inside))
+    def prompt(name, gesture, solve=solve):
+        window.measure(name, gesture, answered(window), solve)
+
+    def count_and_solve():
+        twin.count_readings(segment.answer.request, gs.Monitor())
+        solve()
+
+    def show_uncertainty(name):
+        def is_shown():
+            return "doubt" in segment.status.message.lower() and segment.status.progress is None
+
+        view = window.viewer.scene.camera.center
+        window.measure(name, window.key("w", SHIFT), is_shown, lambda: segment.answer.result.doubt(gs.Monitor()))
+        window.viewer.scene.camera.center = view
+
+    across = np.arange(len(top)) == len(top) - 1
+    for turn in range(REPEATS):  # The first turn loads the kernels and makes the layers.
+        named = str if turn else lambda name: f"{name}, the first" if name in ("click", "uncertainty") else ""
+        shift = turn * across  # Results are remembered, so the prompts differ.
+        prompt(named("click"), window.drag(cells.inside + shift))
+        window.measure(named("clear"), window.key("k"))
+        prompt(named("box"), window.drag(top + shift, bottom + shift))
+        prompt(named("next candidate"), window.key("q", SHIFT), count_and_solve)
         window.press("k")
-        note("box", window.drag(*corners(w)))
-        note("correction", window.drag(w.near_edge))
-        kept.append((window.press("g"), window.time(window.key("u"), lambda: controller.answer)))
-        window.press("k")
-    for shift in range(3):  # Readings are remembered, so the box differs.
-        note("", window.drag(*np.add(corners(w), [0] * (w.image.ndim - 1) + [shift]).tolist()))
-        counting = partial(twin.count_readings, controller.answer.request, gs.Monitor())
-        note("reading", window.key("q", SHIFT), counting)
-        window.press("k")
-    for name in filter(None, times):
-        compare(name, times[name])
-    say("accept", median(seconds for seconds, _ in kept))
-    say("undo, with its solve", median(seconds for _, seconds in kept))
+        prompt("", window.drag(top - shift, bottom - shift))
+        show_uncertainty(named("uncertainty"))
+        prompt(named("correcting click"), window.drag(cells.near_edge))
+        window.press("h")
+        prompt(named("stroke"), window.drag(cells.inside, cells.inside + 5 * across))
+        window.measure(named("accept"), window.key("g"))
+        window.measure(named("undo"), window.key("u"), answered(window))
+        window.measure(named("redo"), window.key("u", SHIFT))
+        for key in "ukj":
+            window.press(key)
+        around = top, np.where(across, bottom, top), bottom, np.where(across, top, bottom)
+        prompt(named("lasso"), window.drag(*(around + shift)))
+        for key in "kq":
+            window.press(key)
+    window.report()
 
 
-def finding_all(w):
-    window, pairs = Window(w.image), []
-    window.start("Segment")
-    window.answer(window.drag(*corners(w)))
-    window.press("g")
-    labels = window.objects.data
-
-    def find():
-        gs.segment_all(w.image, labels)
-
-    def has_proposals():
-        return "proposals." in window.session.message.message and not window.session.is_busy
-
-    for _ in range(3):
-        pairs.append((window.time(window.key("m", SHIFT), has_proposals), alone(find)))
-        window.press("k")
-        window.workspace.choose_roles(window.workspace.source().roles)  # Empties the caches.
-        window.rest()
-    compare("find all", pairs)
-
-
-def tracing(w):
-    window, pairs = Window(w.image), []
-    window.start("Trace")
-    for _ in range(1 + REPEATS):
-        window.time(window.drag(w.ends[0]))
-        window.rest()
-        whole = window.answer(window.drag(w.ends[1]))
-        pairs.append((whole, alone(gs.trace, w.image, w.ends)))
-        window.press("k")
-        window.workspace.choose_roles(window.workspace.source().roles)  # Empties the caches.
-        window.rest()
-    compare("trace", pairs)
-
-
-def following(w):
-    frames, labels = w.frames(FRAMES), w.labels * (w.labels < 3)
-    window = Window(frames, axis_labels=("t", *"zyx"[-w.image.ndim :]))
-    window.start("Series")
-    window.viewer.dims.set_point(0, 0)
-    series, layer = window.session.tracking, window.objects
-    layer.data_setitem(np.nonzero(labels[None]), labels[labels != 0])
-    gs.track(frames[:2], labels)
-    window.rest(0.5)
-    run = partial(window.time, window.key("t", SHIFT), lambda: not series.worker.busy, painted=False)
-    run()  # The first waits for its kernels.
-    window.press("u")
-    whole = run()
-    held, solve = window.held, alone(gs.track, frames, labels)
-    say("track, a frame", whole / (FRAMES - 1), f"solve {solve / (FRAMES - 1) * 1000:.0f}, held {held * 1000:.0f}")
-    window.rest(0.5)
-    say("  undo", window.press("u"), f"held {window.held * 1000:.0f}")
-
-
-def common_object(w):
-    images = w.pair()
-    window = Window(*images)
-    window.start("Series")
-    series, panel = window.session.cosegment, window.widget.panels["cosegment"]
-    window.widget.choose_mode("cosegment")
-    window.rest()
-    solve = min(alone(gs.cosegment, images) for _ in range(2))
-    for name in ("cosegment", "  again"):
-        whole = window.time(
-            partial(QTest.mouseClick, panel.find.native, LEFT), lambda: "Searched" in series.status.message
-        )
-        say(name, whole, f"solve {solve * 1000:.0f}, held {window.held * 1000:.0f}")
-        window.rest(0.5)
-    say("  accept", window.time(partial(QTest.mouseClick, panel.accept.native, LEFT)))
-
-
-def files(w):
-    """One object fills the image but for a rim, so that at ten times the size it has millions of voxels."""
-    window = Window(w.image)
-    window.start("Segment")
-    segment, filled = window.controller, np.pad(np.ones(np.subtract(w.image.shape, 8), np.uint8), 4)
-    filled[..., filled.shape[-1] // 4 :] = 0
-    from napari_graphseg.io.project.interactive.prompt_kinds import BOX
+def refining(given):
+    """Another program's mask fills a quarter of the image. It is taken over, accepted, saved and exported."""
     from napari_graphseg.ui.layers.own_layers import Use
 
-    segment.workspace.assign(window.viewer.add_labels(filled), Use.PRIOR)
-    window.rest()
-    segment.tools.choose(BOX)
-    window.answer(window.drag(w.inside))
-    count = np.count_nonzero(segment.workspace.find(Use.PREVIEW).data)
-    say(f"accept {count:,} voxels", window.press("g"), f"held {window.held * 1000:.0f}")
-    say("  undo", window.press("u"), f"held {window.held * 1000:.0f}")
-    window.until(lambda: segment.answer)
-    window.press("g")
-    objects, saved, other = window.session.files, Path("saved.graphseg"), Path("other.graphseg")
-    for name, action, path in (
-        ("save the project", objects.save_project, saved),
-        ("export the labels", objects.export_labels, Path("labels.ome.tif")),
-        ("export the table", objects.export_table, Path("objects.csv")),
-        ("", objects.save_project, other),
-        ("load the project", objects.open_project, saved),
-    ):
-        seconds = window.time(partial(action, path), lambda: not objects.worker.busy, action == objects.open_project)
-        assert not objects.status.is_problem, objects.status.message
-        if name:
-            say(name, seconds)
-        window.rest()
-
-
-def many_objects(w):
-    """Small cells in rows, on an image of the workload's shape. Each is boxed and accepted."""
-    side = int(np.ceil(OBJECTS**0.5))
-    pitch, spots = max(w.image.shape[-1] // side, 16), np.zeros(w.image.shape[:-2], bool)
-    spots = np.zeros((*spots.shape, side * pitch, side * pitch), np.float32)
-    middle = tuple(size // 2 for size in spots.shape[:-2])
-    spots[middle][pitch // 2 :: pitch, pitch // 2 :: pitch] = 1
-    cells = ndi.gaussian_filter(spots, pitch / 8)
-    window = Window(np.float32(cells > cells.max() / 4) + np.random.default_rng(0).normal(0, 0.1, cells.shape))
+    window, mask = Window(given.image()), np.zeros(given.shape, np.uint8)
+    mask[(*[slice(4, -4)] * (mask.ndim - 2), slice(4, mask.shape[-2] // 2), slice(4, mask.shape[-1] // 2))] = 1
     window.start("Segment")
-    controller, began = window.controller, now()
-    for count, cell in enumerate(itertools.islice(np.ndindex(side, side), OBJECTS), 1):
-        ends = [(*middle, *(np.add(cell, share) * pitch).tolist()) for share in (0.08, 0.92)]
-        window.time(window.drag(*ends, pause=0.02), lambda: controller.answer, painted=False)
-        window.time(window.key("g"), painted=False)
-        if count % (OBJECTS // 5) == 0:
-            gc.collect()
-            held = f"{psutil.Process().memory_info().rss / 1e6:.1f} MB, {len(gc.get_objects()):,} Python objects"
-            say(
-                f"each, up to object {window.workspace.project.next_id - 1}",
-                (now() - began) / (OBJECTS // 5),
-                held,
-            )
-            began = now()
+    layer = window.viewer.add_labels(mask)
+    window.measure("choose a mask", window.command(window.workspace.assign, layer, Use.PRIOR), window.is_idle)
+    window.press("q")
+    middle = [size // 2 for size in mask.shape[:-2]]
+    box = (*middle, 0, 0), (*middle, *(size // 2 + 8 for size in mask.shape[-2:]))
+    window.measure("refine", window.drag(*box), lambda: window.controller.answer)
+    window.controller.cancel()
+    voxels = np.count_nonzero(window.workspace.find(Use.PREVIEW).data)
+    window.measure(f"accept {voxels:,} voxels", window.key("g"), window.is_idle)
+    window.measure("undo", window.key("u"), lambda: window.controller.answer)
+    window.measure("redo", window.key("u", SHIFT), window.is_idle)
+    window.measure("select it", window.command(window.workspace.select, [1]), window.is_idle)
+    window.report()
 
 
-PARTS = {
-    **{name.lower(): partial(opening, name) for name in ("Segment", "Trace", "Series", "Objects")},
-    **{f"cold-{name.lower()}": partial(opening, name) for name in ("Segment", "Trace")},
-    "napari": plain_napari,
-    "gestures": segmenting,
-    "all": finding_all,
-    "tracing": tracing,
-    "follow": following,
-    "common": common_object,
-    "files": files,
-    "many": many_objects,
+def finding_all(given):
+    from napari_graphseg.io.project.learning.finding import find_all
+    from napari_graphseg.ui.controllers.proposals import ProposalsController
+
+    region = tuple(slice(0, min(size, FOUND_SIDE if len(given.shape) == 2 else given.side)) for size in given.shape)
+    ProposalsController._region = lambda *_: region
+    window = Window(given.image())
+    window.start("Segment", given.side)
+    proposals, middle = window.session.proposals, np.argwhere(given.cells.labels == 5).mean(axis=0)
+
+    def solve():
+        find_all(window.project.snapshot(), (), region, 0, 0, gs.Monitor())
+
+    for name in ("find all, the first", "find all"):
+        window.press("k")
+        window.measure(name, window.key("m", SHIFT), lambda: proposals.shown, solve if name == "find all" else None)
+    window.measure("click one away", window.drag(middle))
+    window.measure(f"accept {proposals.standing.sum()} proposals", window.key("g"), window.is_idle)
+    window.measure("undo", window.key("u"), window.is_idle)
+    window.report()
+
+
+def tracing(given):
+    from napari_graphseg.io.project.interactive.tracing import TreeSolver
+
+    window, (first, last) = Window(given.image()), given.cells.ends
+    window.start("Trace", given.side)
+    trace, twin = window.controller, TreeSolver(window.project.case, (), None)
+
+    def prompt(name, gesture):
+        window.measure(name, gesture, answered(window), lambda: twin.answer(trace.marks, [], gs.Monitor()))
+
+    for turn in range(REPEATS):
+        named, shift = str if turn else lambda _: "", turn * (np.arange(len(first)) == len(first) - 1)
+        prompt(named("first click"), window.drag(first + shift))
+        window.measure(named("live route"), window.hover(last - shift), lambda: trace.live.figure)
+        prompt("trace" if turn else "trace, the first", window.drag(last - shift))
+        window.press("k")
+    prompt("", window.drag(first))
+    prompt("whole tree", window.key("e", SHIFT))
+    window.measure("accept", window.key("g"), window.is_idle)
+    window.measure("list the branches", window.button(window.dock.folds["Branches"]), lambda: window.session.trees.rows)
+    window.measure("choose a branch", window.command(window.session.trees.choose_row, 0), window.is_idle)
+    window.measure("undo", window.key("u"), lambda: trace.answer)
+    window.report()
+
+
+def many_objects(given):
+    """Thousands of objects in a large image: taken in, proofread, edited, saved and exported."""
+    step = 3 if len(given.shape) == 2 else 1
+    window, labels = Window(given.image(step)), given.labels(step)
+    labels[labels == 2] = 1  # An error for proofreading to find.
+    tifffile.imwrite(masks := Path("masks.tif"), labels)
+    window.start("Segment", given.side)
+    session, workspace, proofreading = window.session, window.workspace, window.session.proofreading
+    objects, files = session.objects, session.files
+
+    def run(name, action, *arguments):
+        window.measure(name, window.command(action, *arguments), window.is_idle)
+
+    taking_in = window.command(session.masks.import_labels, masks)
+    window.measure(f"take in {labels.max():,} objects", taking_in, lambda: proofreading.is_running)
+    end = time.monotonic() + 3
+    window.measure("while proofreading", lambda: None, lambda: not proofreading.is_running or time.monotonic() > end)
+    if proofreading.is_running:
+        proofreading.start_or_stop()
+    for _ in range(2):
+        window.measure("review the next", window.key("j", SHIFT), window.is_idle)
+    if proofreading.shown is not None:
+        window.measure("mend", window.key("g"), window.is_idle)
+    proofreading.put_away()
+    run("select one", workspace.select, [5])
+    window.measure("delete", window.key(Qt.Key.Key_Delete), window.is_idle)
+    window.measure("undo", window.key("u"), window.is_idle)
+    run("sort by estimate", objects.sort, True)
+    run("select all", workspace.select, objects.ids)
+    run("give all a class", lambda: objects.choose_class(window.project.add_class("cell").value))
+    workspace.select([5, 6])
+    run("merge", objects.merge)
+    for style in ("outline", "hide", "fill"):
+        window.measure(f"{style} the masks", window.key("h", SHIFT), window.is_idle)
+    run("save the project", files.save_project, Path("saved.graphseg"))
+    run("export the labels", files.export_labels, Path("labels.ome.tif"))
+    window.measure("begin to export the table", window.command(files.export_table, Path("objects.csv")))
+    files.cancel()
+    files.save_project(Path("other.graphseg"))
+    run("open the project", files.open_project, Path("saved.graphseg"))
+    window.report()
+
+
+def learning(given):
+    """Boxes are solved while the class learns from eight objects."""
+    window, cells = Window(given.image()), given.cells
+    window.start("Segment", given.side)
+    learner = window.session.learning
+
+    def box(name):
+        window.measure(name, window.drag(*given.corners), lambda: window.controller.answer)
+        window.press("k")
+
+    box("")
+    box("box before")
+    window.project.paint((), tuple(slice(0, size) for size in cells.labels.shape), cells.labels * (cells.labels > 1))
+    window.project.mark_reviewed(range(2, 10))
+    window.measure("learning begins", lambda: None, lambda: learner.is_learning)
+    box("box meanwhile")
+    end = time.monotonic() + 8
+    window.measure("learning goes on", lambda: None, lambda: not learner.is_learning or time.monotonic() > end)
+    window.report()
+
+
+def tracking(given):
+    """The workload's cells drift. The movie is long in place of large."""
+    cells, length = given.cells, LONG_MOVIE if given.is_large else SHORT_MOVIE
+    image, labels = (values[..., ::2, ::2] for values in (cells.image, cells.labels))
+    frames = np.stack([np.roll(image, abs(frame % 8 - 4) - 4, -1) for frame in range(length)])
+    window = Window(frames, axis_labels=("t", *"zyx"[-image.ndim :]))
+    window.start("Series")
+    window.viewer.dims.set_point(0, 0)
+    window.project.paint((0,), tuple(slice(0, size) for size in labels.shape), labels)
+    gs.track(frames[:3], labels)
+    window.rest(0.3)
+    workspace, lineage = window.workspace, window.session.lineage
+    solve = None if given.is_large else partial(gs.track, frames, labels)
+    window.measure(f"track {length} frames", window.key("t", SHIFT), window.is_idle, solve)
+    window.measure("undo", window.key("u"), window.is_idle)
+    window.measure("redo", window.key("u", SHIFT), window.is_idle)
+    window.measure("show the lineage", window.button(window.dock.folds["Lineage"]))
+    for frame in (1, 2):
+        window.measure("next frame", partial(window.viewer.dims.set_point, 0, frame))
+    for name, key, ids in (("swap two cells", "s", [1, 2]), ("end a cell", "e", [3])):
+        window.measure("select cells", window.command(workspace.select, ids), window.is_idle)
+        window.measure(name, window.key(key, SHIFT), window.is_idle)
+    window.measure(
+        "export the tracks", window.command(window.session.files.export_tracks, Path("t.geff")), window.is_idle
+    )
+    assert lineage.summary()
+    window.report()
+
+
+def cosegmenting(given):
+    images = given.cells.pair() * (3 if given.is_large else 1)
+    window = Window(*images)
+    window.start("Series")
+    window.dock.choose_mode("cosegment")
+    controller, panel = window.session.cosegment, window.dock.panels["cosegment"]
+    gs.cosegment(images[:2])
+    for name in (f"cosegment {len(images)} images", "again"):
+        is_done, solve = lambda: "Searched" in controller.status.message, partial(gs.cosegment, images)
+        window.measure(name, window.button(panel.find), is_done, solve)
+    window.measure("accept", window.button(panel.accept))
+    window.measure("show another", window.command(controller.show, controller.pictures()[0]), window.is_usable)
+    window.report()
+
+
+def stepping(given):
+    for name in "abc":
+        tifffile.imwrite(f"{name}.tif", given.image(), imagej=True, metadata={"axes": "ZYX"[-len(given.shape) :]})
+    window = Window()
+    window.viewer.open("a.tif", plugin="napari-graphseg")
+    window.start("Segment", given.side)
+    workspace = window.workspace
+    window.measure("", window.drag(*given.corners), lambda: window.controller.answer)
+    window.press("g")
+    for name, by in (("next case", 1), ("back to one with objects", -1)):
+        is_there = lambda old=workspace.image: workspace.image not in (old, None) and window.is_usable()  # noqa: E731
+        window.measure(name, window.command(window.session.cases.step, by), is_there)
+    window.report()
+
+
+def side_views(given):
+    window, cells = Window(given.image()), given.cells
+    window.start("Segment", given.side)
+    planes, sides = window.session.planes, window.dock.sides
+    window.measure("", window.drag(*given.corners), lambda: window.controller.answer)
+    window.press("g")
+
+    def is_drawn():
+        return not sides.is_busy
+
+    for turn in range(1, 1 + REPEATS):
+        window.measure("move the crosshair", partial(planes.move, np.add(cells.inside, turn)), is_drawn)
+        window.measure("next slice of a side view", partial(planes.step, planes.sides[0], 1), is_drawn)
+        window.measure("drag the contrast", partial(window.session.contrast.drag, 10, 10), is_drawn)
+    window.measure("make it the main view", partial(planes.make_main, planes.sides[0]), is_drawn)
+    window.report()
+
+
+ALL, FLAT = tuple(SHAPES), ("512", "4096")
+PARTS = {  # Each with the inputs that it takes.
+    "segment": (segmenting, ALL),
+    "refine": (refining, ALL),
+    "all": (finding_all, ALL),
+    "trace": (tracing, ALL),
+    "objects": (many_objects, ALL),
+    "learn": (learning, FLAT),
+    "track": (tracking, ("512", "4096", "stack")),
+    "cosegment": (cosegmenting, FLAT),
+    "cases": (stepping, ALL),
+    "sides": (side_views, ("stack", "volume")),
+    **{f"open-{entry.lower()}": (partial(opening, entry), ALL) for entry in ("Segment", "Trace")},
+    **{f"cold-{entry.lower()}": (partial(opening, entry), ("512", "stack")) for entry in ("Segment", "Trace")},
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
-    parser.add_argument("--size", choices=SIZES, nargs="+", default=list(SIZES))
-    parser.add_argument("--ndim", choices=(2, 3), type=int, nargs="+", default=(2, 3))
-    parser.add_argument(
-        "--here", action="store_true", help="run one part in this process and folder, as for a profiler"
-    )
+    parser.add_argument("parts", nargs="*", default=PARTS, help=f"{', '.join(PARTS)}. Cold ones compile afresh.")
+    parser.add_argument("--input", choices=SHAPES, nargs="+", default=ALL)
+    parser.add_argument("--cpu", action="store_true", help="count the window's thread alone, as on a busy machine")
+    parser.add_argument("--here", action="store_true", help="run in this process and folder, as for a profiler")
     options = parser.parse_args()
     if options.here:
-        PARTS[options.parts[0]](workload(options.ndim[0], SIZES[options.size[0]]))
-        print(f"{'  peak':28}{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:8.0f} MB")
+        shape = SHAPES[options.input[0]]
+        Window.clock = staticmethod(time.thread_time if options.cpu else time.perf_counter)
+        PARTS[options.parts[0]][0](Input(workload(len(shape)), shape))
         return
-    for ndim, size, part in itertools.product(options.ndim, options.size, options.parts):
-        print(f"-- {part}, {ndim}D, {size}", flush=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            own = {"XDG_DATA_HOME": scratch} | ({"NUMBA_CACHE_DIR": scratch} if part.startswith("cold") else {})
-            command = [sys.executable, Path(__file__).absolute(), part, "--here", "--ndim", str(ndim), "--size", size]
-            subprocess.run(command, cwd=scratch, env=os.environ | own, check=False)
+    for part, name in itertools.product(options.parts, options.input):
+        if name in PARTS[part][1]:
+            print(f"-- {part}, {name}", flush=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                own = {"XDG_DATA_HOME": scratch} | ({"NUMBA_CACHE_DIR": scratch} if part.startswith("cold") else {})
+                command = [sys.executable, Path(__file__).absolute(), part, "--here", "--input", name]
+                subprocess.run([*command, *(["--cpu"] if options.cpu else [])], cwd=scratch, env=os.environ | own)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def test_replacing_the_layers_array_is_one_undo_step(desk):
     desk.workspace.layer(Use.OBJECTS).data = np.zeros_like(before)
     assert not saved(desk).any()
     desk.do("undo")
-    assert np.array_equal(desk.objects, before) and desk.session.objects.row(2).gap == 0
+    assert np.array_equal(desk.objects, before) and desk.session.objects.measurements.row(2).gap == 0
 
 
 def test_a_scripts_object_and_the_viewers_are_both_kept(desk):
@@ -186,7 +186,7 @@ def test_files_that_were_set_as_channels_are_kept_and_saved(desk, new_desk, tmp_
     again = open_file(new_desk(), files[0])
     assert [layer.name for layer in again.workspace.source().used] == ["t1", "flair"]
     with gs.Project(files[0]) as script:
-        assert script.table()[0].means == again.session.objects.row(1).means and script.table()[0].gap == 0
+        assert script.table()[0].means == again.session.objects.measurements.row(1).means and script.table()[0].gap == 0
 
 
 def test_an_autosave_is_offered_though_the_axes_were_set_by_hand(desk, new_desk):
@@ -329,6 +329,7 @@ def test_the_selection_is_outlined_classified_and_edited(desk):
     desk.accept_boxes(LEFT_BOX, RIGHT_BOX)
     objects, before = desk.session.objects, desk.objects.copy()
     desk.session.tools.picked.emit(1, False)
+    desk.settle()
     rim = desk.preview == OUTLINE
     assert 40 < rim.sum() < 120 and (before[rim] == 1).all()
     desk.do(objects.grow, 2)
@@ -362,4 +363,4 @@ def test_there_is_no_gap_once_the_pixels_have_changed(desk):
     desk.accept_boxes(*([(time, *corner) for corner in LEFT_BOX] for time in (0, 1)))
     image.data = movie // np.uint8([1, 2])[:, None, None]
     desk.settle()
-    assert [desk.session.objects.row(id).gap for id in (1, 2)] == [0, None]
+    assert [desk.session.objects.measurements.row(id).gap for id in (1, 2)] == [0, None]

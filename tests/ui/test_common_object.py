@@ -83,4 +83,6 @@ def test_a_painted_result_outlives_the_next_search_and_is_accepted_without_a_gap
     desk.do(cosegment.accept)
     assert "nothing to accept" in desk.problem
     desk.do(cosegment.find)
-    assert painted in desk.viewer.layers and plain not in desk.viewer.layers and len(cosegment.results()) == 2
+    shown = [layer for layer in desk.viewer.layers if "common object" in layer.name]
+    assert shown[:2] == [plain, painted] and len(shown) == 3 and len(cosegment.results()) == 2
+    assert painted.data[2, 2] and not shown[2].data[2, 2]

@@ -9,6 +9,7 @@ from npe2 import PluginManifest
 from test_window import scrolled
 
 from napari_graphseg.io.project.commands.lineage import DoubtfulLink
+from napari_graphseg.ui.layers.own_layers import Use
 
 TYX = ("t", "y", "x")
 
@@ -31,8 +32,16 @@ def test_a_run_draws_tracks_with_their_graph_and_one_undo_takes_all_back(desk):
     (layer,) = tracks_layers(desk.viewer)
     assert list(layer.graph.values()) == [[1], [1]] and "6 tracks, 1 division" in desk.session.lineage.summary()
     assert layer.data_to_world(layer.data[0, 1:]) == pytest.approx((4, 45, 8))
-    desk.do("undo")
-    assert not desk.objects.any() and not tracks_layers(desk.viewer) and not desk.session.lineage.summary()
+    cells, ids = desk.workspace.layer(Use.OBJECTS), layer.data[:, 0].astype(int)
+    assert np.allclose(layer.track_colors, [cells.get_color(id) for id in ids], atol=0.01)
+    desk.do(desk.project.classify, 1, desk.project.add_class("cell").value)
+    assert np.allclose(layer.track_colors, [cells.get_color(id) for id in ids], atol=0.01)
+    for _ in range(3):
+        desk.do("undo")
+    assert not desk.objects.any() and not desk.session.lineage.summary()
+    assert len(layer.data) == 1 and not layer.graph  # One point draws no line.
+    desk.do("redo")
+    assert tracks_layers(desk.viewer) == [layer] and np.array_equal(layer.data[:, 0], ids)
 
 
 def test_review_names_the_cell_and_confirms_what_is_passed(desk, tmp_path):

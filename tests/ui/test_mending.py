@@ -21,7 +21,7 @@ def take_in(desk, folder, ndim=2):
 def test_the_review_shows_each_mend_and_accept_applies_it(desk, tmp_path, ndim):
     truth, _ = take_in(desk, tmp_path, ndim)
     session, questions = desk.session, set()
-    assert "Proofreading suspects" in desk.workspace.news and session.objects.row(3).expected_dice > 0.8
+    assert "Proofreading suspects" in desk.workspace.news and session.objects.measurements.row(3).expected_dice > 0.8
     assert desk.project.history.next_undo.startswith("import")
     desk.do(session.objects.review_next)
     desk.viewer.dims.ndisplay = ndim

@@ -15,7 +15,7 @@ def test_the_table_measures_finds_and_exports(desk, tmp_path):
     desk.open(VOLUME, scale=(2, 0.5, 0.5), translate=(10, 0, 0), units="um")
     desk.accept_boxes(((15, 11, 19), (15, 33, 41)))
     desk.do(desk.session.objects.rename, 1, "=SEPT2")
-    row, mask = desk.session.objects.row(1), desk.objects == 1
+    row, mask = desk.session.objects.measurements.row(1), desk.objects == 1
     assert (row.name, row.method, row.gap, row.unit) == ("=SEPT2", "auto", 0, "µm")
     assert [row.size, row.means[0]] == pytest.approx([0.5 * mask.sum(), VOLUME[mask].mean()])
     desk.viewer.dims.set_point(0, 10)
@@ -35,7 +35,7 @@ def test_a_level_of_a_colour_movie_is_measured_and_exported_where_it_lies(desk, 
     desk.workspace.choose_image(image, level=1)
     desk.settle()
     desk.accept_boxes(((1, 32, 20), (1, 88, 76)))
-    row, mask = desk.session.objects.row(1), desk.objects == 1
+    row, mask = desk.session.objects.measurements.row(1), desk.objects == 1
     assert (row.time, row.size) == (1, pytest.approx(36 * mask.sum()))
     assert row.means == pytest.approx(movie[mask].mean(axis=0))
     centre = desk.workspace.layer(Use.OBJECTS).data_to_world(np.argwhere(mask).mean(axis=0))
@@ -74,7 +74,7 @@ def test_reopening_keeps_the_id_the_name_the_settings_and_hand_corrections(desk)
     desk.click((40, 24), label=0)
     desk.do("accept")
     assert [desk.objects[at] for at in ((40, 24), (30, 20), (10, 10), (24, 24), (34, 70))] == [0, 0, 1, 1, 2]
-    assert desk.session.objects.row(1).name == "left"
+    assert desk.session.objects.measurements.row(1).name == "left"
     for _ in range(3):
         desk.do("undo")
     assert np.array_equal(desk.objects, before) and not desk.controller.marks
@@ -124,7 +124,7 @@ def test_merge_split_and_delete_are_undone_one_by_one(desk):
     for labels, ids in reversed(states):
         desk.do("undo")
         assert np.array_equal(desk.objects, labels) and catalogue.ids == ids
-    assert [catalogue.row(id).name for id in (1, 2)] == ["", "right"]
+    assert [catalogue.measurements.row(id).name for id in (1, 2)] == ["", "right"]
 
 
 def test_touching_objects_are_split_at_their_neck_or_by_clicks(desk):
@@ -147,7 +147,7 @@ def test_a_traced_object_has_a_length_and_takes_its_centreline_with_it(tracer):
     tracer.open(FORKED, scale=(2, 2))
     tracer.add("trace clicks", ROOT, TIP)
     tracer.do("accept")
-    row = tracer.session.objects.row(1)
+    row = tracer.session.objects.measurements.row(1)
     assert row.method == "trace" and row.length == pytest.approx(204, rel=0.05)
     tracer.edit("delete", 1)
     assert not tracer.controller.trees

@@ -5,6 +5,7 @@ import numpy as np
 import tifffile
 from pictures import DISCS, LEFT, LEFT_BOX, RIGHT, RIGHT_BOX, dice, photograph
 from scenes import ball
+from scipy import ndimage
 
 from napari_graphseg import Reading, Template, cli
 from napari_graphseg.ui.layers.own_layers import Use
@@ -70,7 +71,8 @@ def test_an_accepted_object_serves_as_the_shape(desk, tmp_path):
 
 
 def proposed(desk):
-    return desk.workspace.find(Use.PROPOSALS).data
+    """What the layer's outlines enclose."""
+    return ndimage.binary_fill_holes(desk.workspace.find(Use.PROPOSALS).data)
 
 
 def test_all_are_proposed_and_then_rejected_added_to_and_accepted(desk, tmp_path):

@@ -190,7 +190,7 @@ class Annotator(RuleBasedStateMachine):
         for label_set, labels in enumerate(model.labels):
             assert np.array_equal(self.layer(label_set).data, labels)
         first_rows = {row[0]: row for row in reversed(model.rows())}
-        listed = map(desk.session.objects.row, desk.session.objects.ids)
+        listed = map(desk.session.objects.measurements.row, desk.session.objects.ids)
         assert {
             row.id: (row.id, row.name, row.class_value or 0, row.time, row.voxels, row.container) for row in listed
         } == first_rows

@@ -334,7 +334,7 @@ def test_a_long_list_keeps_its_place_and_measures_only_what_is_on_show(open_wind
     hand.settle()
     hand.press("g")
     assert table.cells.rows == 20_001 and table.rowAt(0) == 7000
-    assert len(hand.session.objects._rows) < 100
+    assert len(hand.session.objects.measurements.rows) < 100
     hand.press("a", CONTROL, on=table)
     assert len(hand.workspace.selection) == 20_001
 

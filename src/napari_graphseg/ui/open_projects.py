@@ -16,7 +16,7 @@ from ..io.project import ImageInfo, Mark, Project, places
 from .layer_roles import LEVEL
 from .layers.axes import Role
 from .layers.case import describe
-from .layers.own_layers import is_own
+from .layers.own_layers import is_own, remove_layers
 from .layers.source import Source
 from .recovery import VIEW, view_of
 from .sync.project_layers import SHOWS, ProjectLayers
@@ -119,8 +119,7 @@ class OpenProjects:
         shown.close()
         for layer in layers if removes else ():
             layer.metadata.pop(SHOWS, None)
-            if is_own(layer) and layer in self._viewer.layers:
-                self._viewer.layers.remove(layer)
+        remove_layers(self._viewer, filter(is_own, layers) if removes else ())
         return [layer for layer in layers if layer in self._viewer.layers and not (removes and not is_own(layer))]
 
     def _set_aside(self, layer: Layer) -> None:

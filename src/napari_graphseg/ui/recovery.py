@@ -18,6 +18,7 @@ from ..io.project.interactive.prompt_kinds import SEGMENT, TRACE
 from .layer_roles import LEVEL, LayerRoles
 from .layers.axes import Role, choose_roles, roles_of
 from .layers.case import channels_of, describe, file_of
+from .layers.own_layers import remove_layers
 from .layers.placing import FILE, STEP_GIVEN, image_of, set_spacing
 from .layers.source import Source
 from .menus import reader
@@ -52,8 +53,7 @@ def has_single_axes(source: Source, project: Project) -> bool:
 def show_single_axes(roles: LayerRoles, source: Source, project: Project) -> Source:
     """Open the image again with every axis of its file, as napari cannot give a layer more."""
     file, viewer = source.image.metadata[FILE], roles.viewer
-    for layer in [layer for layer in source.layers if layer.metadata.get(FILE) is file]:
-        viewer.layers.remove(layer)
+    remove_layers(viewer, [layer for layer in source.layers if layer.metadata.get(FILE) is file])
     whole = with_values_of(project.image, file.unsqueezed())
     added = [viewer.add_image(data, **options) for data, options, _ in reader.channel_layers([whole])]
     return roles.source_of(added[0])

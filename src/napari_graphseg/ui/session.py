@@ -104,11 +104,9 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        helpers = self.cases.lister, self.trees.lister, self.trace.live.worker, self.assessment.worker
-        return any(
-            worker.busy
-            for worker in (*helpers, self.lineage.reader, *(controller.worker for controller in self._working))
-        )
+        readers = self.cases.lister, self.trees.lister, self.lineage.reader, self.trace.live.worker
+        measuring = self.assessment.worker, self.objects.measurements.worker, self.objects.outliner
+        return any(worker.busy for worker in (*readers, *measuring, *(own.worker for own in self._working)))
 
     def accept(self) -> None:
         """The mend that the review shows, or else the preview."""

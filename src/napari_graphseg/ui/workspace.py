@@ -19,17 +19,29 @@ from . import precompile, warmup
 from .connections import Connections
 from .layer_roles import CHANNELS, LEVEL, LayerRoles
 from .layers import axes
-from .layers.case import describe, file_of
+from .layers.case import describe, file_of, forget_fingerprint
 from .layers.file_metadata import import_file_geometry
 from .layers.geometry import TRANSFORMS
 from .layers.masks import place
-from .layers.own_layers import TRANSIENT, Use, add_layer, build_layer, follow, is_huge, is_own, made_for
+from .layers.own_layers import (
+    TRANSIENT,
+    Use,
+    add_layer,
+    build_layer,
+    follow,
+    is_huge,
+    is_own,
+    made_for,
+    one_removal,
+    remove_layers,
+)
 from .layers.placing import STEP_GIVEN, set_spacing, straighten
 from .layers.preview import Preview
 from .layers.source import Source, split_with
 from .open_projects import OpenProjects
 from .recovery import Offer, as_annotated, find_autosave, has_single_axes, show_as_annotated, show_single_axes
 from .status import count
+from .sync.changes import is_sweeping
 from .sync.project_layers import ProjectLayers
 from .sync.prompts import PromptSync
 from .sync.watchers import StrokesWatcher
@@ -79,7 +91,7 @@ class Workspace(LayerRoles):
         self.prompts.refused.connect(self.refused.emit)
         self._previews: dict[Use, Preview] = {}
         self._heard: Project | None = None
-        self._turns = Turns(post)  # napari is slow to add or remove a layer.
+        self._turns = Turns(post)  # napari is slow to add a layer.
         self._newcomer: Image | None = None
         self._has_moved = self._is_settling = self._is_closed = self._is_greeted = False
         self._connections, self._image_connections = Connections(), Connections()
@@ -95,6 +107,7 @@ class Workspace(LayerRoles):
         """The layers stay as they are."""
         self._connections.close()
         self._release()
+        forget_fingerprint(self.image)
         self._is_closed = True
         for image in list(self.projects.by_image):
             self.projects.close(image)
@@ -149,7 +162,7 @@ class Workspace(LayerRoles):
         project = Project(path, autosave=True)
         try:
             if has_single_axes(now, project):
-                self._turn_to(None, at_once=True)
+                self._turn_to(None)
                 self.projects.close(now.image, sets_aside=True)
                 with self.viewer.layers.events.inserted.blocker(self._on_inserted):
                     now = show_single_axes(self, now, project)
@@ -162,8 +175,9 @@ class Workspace(LayerRoles):
         except BaseException:
             project.close()
             raise
-        self._turn_to(now.image, at_once=True)
-        self.projects.close(now.image, sets_aside=True)
+        with one_removal(self.viewer):
+            self._turn_to(now.image)
+            self.projects.close(now.image, sets_aside=True)
         with self.viewer.layers.events.inserted.blocker(self._on_inserted):
             show_as_annotated(self, source, project)
         self.projects.show(project, source := self.source_of(now.image), describe(source)[0])
@@ -227,19 +241,17 @@ class Workspace(LayerRoles):
 
     # The image and the layers
 
-    def choose_image(self, image: Image | None, level: int | None = None, at_once: bool = False) -> None:
-        """Turn to `image`. Objects, prompts and history are found again on return.
-
-        The layers that are no longer needed go one to a turn or, with `at_once`, before this returns.
-        """
-        self._turn_to(image and split_with(image, self.images())[0], at_once)
+    def choose_image(self, image: Image | None, level: int | None = None) -> None:
+        """Turn to `image`. Objects, prompts and history are found again on return."""
+        with one_removal(self.viewer):
+            self._turn_to(image and split_with(image, self.images())[0])
         if self.image is not None and level is not None:
             self.image.metadata[LEVEL] = level
         self._settle()
 
     def choose_roles(self, roles: Sequence[axes.Role]) -> None:
         image = self.image
-        self._turn_to(image, at_once=True)
+        self._turn_to(image)
         axes.choose_roles(image, roles)
         self._settle()
 
@@ -317,7 +329,7 @@ class Workspace(LayerRoles):
         added += [layer] if use == Use.CHANNEL and layer not in own else []
         self.set_channels(added, source.ignored - {layer} if use == Use.CHANNEL else source.ignored | {layer})
 
-    def _turn_to(self, image: Image | None, at_once: bool) -> None:
+    def _turn_to(self, image: Image | None) -> None:
         self.outdated.emit()
         self.leaving.emit()
         before, shown = self.image, self.shown
@@ -327,13 +339,10 @@ class Workspace(LayerRoles):
                 shown.flush(everything=True)
             if before is not image and shown.project.is_empty and shown.project.path is None:
                 self.projects.close(before, removes=True)
-        for layer in [layer for layer in self.viewer.layers if made_for(layer) in TRANSIENT]:
-            if at_once:
-                self._remove(layer)
-            else:
-                self._turns.add(partial(self._remove, layer))
+        remove_layers(self.viewer, [layer for layer in self.viewer.layers if made_for(layer) in TRANSIENT])
         self.image, self._newcomer = image, None
         if image is not before:
+            forget_fingerprint(before)
             self.label_set, self.example, self.offer, self.news, self._is_greeted = 0, None, None, "", False
         if image is not None:
             import_file_geometry(image, self.viewer.layers)
@@ -359,7 +368,10 @@ class Workspace(LayerRoles):
             return
         if change is not None and (change.ids or change.touches("marks/") or change.touches("proposals/")):
             self.news = ""
-        self.selection = tuple(id for id in self.selection if id in project)
+        if self.selection:
+            present = project.names() if is_sweeping(change) else project
+            unchanged = set() if change is None or change.is_foreign else set(self.selection) - change.ids
+            self.selection = tuple(id for id in self.selection if id in unchanged or id in present)
         self.label_set = min(self.label_set, len(project.label_sets) - 1)
         if all(known.value != self.label_class for known in project.classes):
             self.label_class = 0
@@ -378,10 +390,6 @@ class Workspace(LayerRoles):
         self.prompts.unwatch(layer)
         for shown in self.projects.by_image.values():
             shown.drop(layer)
-
-    def _remove(self, layer: Layer) -> None:
-        if layer in self.viewer.layers:
-            self.viewer.layers.remove(layer)
 
     def _on_inserted(self, event: Any) -> None:
         layer, source = event.value, self.unchecked_source()
@@ -422,6 +430,7 @@ class Workspace(LayerRoles):
             self.outdated.emit()
             self.leaving.emit()
             self._release()
+            forget_fingerprint(layer)
             self.image = None
         if layer in self.projects.by_image:
             with suppress(InputError):
@@ -453,6 +462,10 @@ class Workspace(LayerRoles):
     def _show_in_2d(self, layer: Layer) -> None:
         layer.visible = self.viewer.dims.ndisplay == 2
 
+    def _on_values(self, _: object) -> None:
+        forget_fingerprint(self.image)
+        self._disturb()
+
     def _on_moved(self, _: object) -> None:
         self._has_moved = True
         self._disturb()
@@ -471,7 +484,7 @@ class Workspace(LayerRoles):
             if may_move:
                 self.choose_image(self._newcomer if self._newcomer in self.images() else self.likely_image())
         elif self.shown is not None and self.shown.fit[1] != self.image.level_shapes[0].tolist():
-            self.choose_image(self.image, at_once=True)
+            self.choose_image(self.image)
         else:
             self._settle()
 
@@ -499,7 +512,7 @@ class Workspace(LayerRoles):
     def _listen_to(self, source: Source) -> None:
         add = self._image_connections.add
         for layer in source.layers:
-            add(layer.events.data, self._disturb)
+            add(layer.events.data, self._on_values)
         if (prior := self.used_as(Use.PRIOR)) is not None:
             for name in ("data", "paint") if isinstance(prior, Labels) else ("data",):
                 add(getattr(prior.events, name), self._disturb)

@@ -69,7 +69,7 @@ class AssessmentController(Controller):
         own = reopened.id if reopened else None
         value = workspace.label_class if own is None else project.class_of(own)
         ids = project.latest_alike(value, answer.request.label_set if answer else workspace.label_set, MOST_EXAMPLES)
-        return [row.voxels for id in ids if id != own and (row := self._objects.row(id)) is not None]
+        return [row.voxels for id in ids if id != own and (row := self._objects.measurements.row(id)) is not None]
 
     def _renew(self, _: object = None) -> None:
         answer, axis = self._segment.answer, 0

@@ -21,8 +21,9 @@ from ...io.reading import read_image
 from ...monitor import Monitor
 from ..layer_roles import CHANNELS
 from ..layers.axes import CHOSEN_ROLES, Role, roles_of
-from ..layers.case import file_of
-from ..layers.own_layers import TRANSIENT, is_own, made_for
+from ..layers.case import describe, file_of
+from ..layers.own_layers import is_own, one_removal, remove_layers
+from ..layers.source import Source, default_level
 from ..menus import reader
 from ..status import count
 from ..worker import Worker
@@ -221,13 +222,11 @@ class CasesController(Background):
             return
         shown, label_class = workspace.shown, workspace.label_class
         classes, sets = (shown.project.classes, shown.project.label_sets) if shown else ((), ())
-        spare = self._put_away(layers[0], is_compared, said)
-        workspace.is_swapping = True
         try:
-            for layer in spare:
-                yield None
-                if layer in viewer.layers:
-                    viewer.layers.remove(layer)
+            with one_removal(viewer):
+                spare = self._put_away(layers[0], is_compared, said)
+                workspace.is_swapping = True
+                remove_layers(viewer, spare)
             for layer in layers:
                 yield None
                 viewer.add_layer(layer)
@@ -254,14 +253,13 @@ class CasesController(Background):
         """Save and close the case on show, and return its layers. An image that has no file stays."""
         workspace, source, shown = self.workspace, self.workspace.unchecked_source(), self.workspace.shown
         if source is None or (file := file_of(old := source.image)) is None:
-            workspace.choose_image(None, at_once=True)
+            workspace.choose_image(None)
             return []
         is_alike = Role.UNKNOWN in roles_of(new) or np.array_equal(new.level_shapes[0], old.level_shapes[0])
         if is_alike and CHOSEN_ROLES in old.metadata and old.axis_labels == new.axis_labels:
             new.metadata[CHOSEN_ROLES] = old.metadata[CHOSEN_ROLES]
         said += [words for words in self._files.save_beside(file, not is_compared) if words not in said]
         masks, own = self._masks.layers_over(old), [] if shown is None else [*filter(is_own, shown.layers)]
-        own += [layer for layer in workspace.viewer.layers if made_for(layer) in TRANSIENT]
         for layer in filter(masks.get, masks):
             layer.visible = False
             said.append(f"“{layer.name}” was painted on, and is kept hidden.")
@@ -310,6 +308,9 @@ def _layers_of(case: CaseFiles, said: list[str]) -> list[Layer]:
     said += dict.fromkeys(note for image in images for note in image.notes)
     layers = [Layer.create(*data) for data in reader.channel_layers(images)]
     layers[0].metadata[CHANNELS] = tuple(layer.unique_id for layer in layers[1:]), ()
+    with suppress(InputError):  # Its axes are not known yet.
+        (source := Source(tuple(layers), roles_of(layers[0]), default_level(layers[0]))).check()
+        describe(source)  # Its fingerprint is taken here, beside the window.
     return layers
 
 

@@ -20,7 +20,7 @@ from ..layers.canvases import blank
 from ..layers.file_metadata import import_file_geometry
 from ..layers.geometry import placement
 from ..layers.navigation import frame_on_show, show_frame
-from ..layers.own_layers import PREVIEW_COLOUR, add_layer, follow
+from ..layers.own_layers import PREVIEW_COLOUR, add_layer, follow, remove_layers
 from ..layers.source import Source
 from ..status import UNDO_KEY, Status, certified, count
 from ..worker import Turns
@@ -189,13 +189,18 @@ class CosegmentController(Background):
         by_image: dict[Image, dict[Picture, CommonObject]] = {}
         for picture, found in zip(pictures, results, strict=True):
             by_image.setdefault(picture.source.image, {})[picture] = found
+        spare = {image: own.layer for image, own in self._overlays.items() if image in by_image and not own.is_painted}
+        self._overlays = {image: own for image, own in self._overlays.items() if image not in spare}
         self._clear()
-        for own in by_image.values():
-            self._turns.add(partial(self._add, own))
+        for image, own in by_image.items():
+            self._turns.add(partial(self._add, own, spare.get(image)))
         self._turns.add(partial(self._finish, pictures, sum(found.had_hint for found in results)))
 
-    def _add(self, found: dict[Picture, CommonObject]) -> None:
+    def _add(self, found: dict[Picture, CommonObject], former: Labels | None) -> None:
+        """`former` is the layer of the search before, which is quicker to fill again than to replace."""
         source = next(iter(found)).source
+        if former is not None and (former.data.shape != source.shape or source.image not in self._viewer.layers):
+            remove_layers(self._viewer, [former])
         if self._is_closed or source.image not in self._viewer.layers:
             return
         data = blank(source.shape, np.uint8)
@@ -203,12 +208,16 @@ class CosegmentController(Background):
             if own.mask:
                 key = source.key(picture.frame, region := own.mask.region)
                 data[key] = np.broadcast_to(source.spread(own.mask.crop(region)), extent(key))
-        looks = {"colormap": CyclicLabelColormap(colors=["transparent", PREVIEW_COLOUR]), "opacity": 0.4}
-        name = f"{source.image.name} common object"
-        layer = Labels(data, name=name, visible=False, **looks, **placement(source.image, source.coarseness))
+        if former is not None and former in self._viewer.layers:
+            layer, former.data = former, data
+            follow(layer, source)
+        else:
+            looks = {"colormap": CyclicLabelColormap(colors=["transparent", PREVIEW_COLOUR]), "opacity": 0.4}
+            name = f"{source.image.name} common object"
+            layer = Labels(data, name=name, visible=False, **looks, **placement(source.image, source.coarseness))
+            add_layer(layer, self._viewer)
         overlay = self._overlays[source.image] = _Overlay(layer, found)
         layer.events.paint.connect(overlay.note_paint)
-        add_layer(layer, self._viewer)
 
     def _finish(self, pictures: list[Picture], hinted: int) -> None:
         if self._is_closed:
@@ -230,12 +239,7 @@ class CosegmentController(Background):
         return "find the common object"
 
     def _clear(self) -> None:
-        def remove(overlay: _Overlay) -> None:
-            if not overlay.is_painted and overlay.layer in self._viewer.layers:
-                self._viewer.layers.remove(overlay.layer)
-
-        for overlay in self._overlays.values():
-            self._turns.add(partial(remove, overlay))
+        remove_layers(self._viewer, [own.layer for own in self._overlays.values() if not own.is_painted])
         self._overlays, self._steps = {}, {}
 
     def _on_changed(self) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from napari.layers import Tracks
+from napari.layers import Labels, Tracks
 from psygnal import Signal
 
 from ...errors import InputError
@@ -20,7 +20,7 @@ from ...monitor import Monitor
 from ..layers.navigation import frame_on_show
 from ..layers.own_layers import Use, add_layer, made_for
 from ..layers.source import Source
-from ..layers.tracks import build_tracks, can_show_tracks, draw_tracks, track_points
+from ..layers.tracks import build_tracks, can_show_tracks, colour_tracks, draw_tracks, empty_tracks, track_points
 from ..status import FOLLOW_KEY, REVIEW_KEY, UNDO_KEY, Status, count
 from ..worker import Worker
 from ..workspace import Workspace
@@ -59,6 +59,7 @@ class LineageController(Background):
         self._connections.add(workspace.edited, self._on_edited)
         self._connections.add(workspace.changed, self._read)
         self._connections.add(tracking.ended, self._read)
+        self._connections.add(workspace.viewer.layers.events, self._on_layer_event)
 
     def close(self) -> None:
         super().close()
@@ -226,13 +227,25 @@ class LineageController(Background):
         self.picture, shown, viewer, layer = picture, self.workspace.shown, self.workspace.viewer, self._layer()
         points = None if shown is None else picture.points
         laid = shown and (shown.source.image.unique_id, shown.source.spacing, *shown.source.image.translate)
-        if layer is not None and (points is None or laid != self._laid):
+        if layer is not None and laid != self._laid:
             viewer.layers.remove(layer)
             layer = None
         if shown is not None and points is not None:
             self._laid = laid
             draw_tracks(layer or add_layer(build_tracks(shown.source, points), viewer), points, picture.lineage)
+            self._colour()
+        elif layer is not None:
+            empty_tracks(layer)  # Removing it would hold up an undo for as long again as napari takes to tidy up.
         self.drawn.emit()
+
+    def _on_layer_event(self, event: Any) -> None:
+        if event.type == "colormap" and isinstance(event.sources[0], Labels):
+            self._colour()
+
+    def _colour(self) -> None:
+        shown, label_set = self.workspace.shown, self.workspace.label_set
+        if shown is not None and label_set in shown.syncs and (layer := self._layer()) is not None:
+            colour_tracks(layer, shown.syncs[label_set].layer)
 
     def _layer(self) -> Tracks | None:
         return next((layer for layer in self.workspace.viewer.layers if made_for(layer) is Use.TRACKS), None)

@@ -22,7 +22,7 @@ from ...monitor import Monitor
 from ..layers.case import file_of
 from ..layers.geometry import placement
 from ..layers.masks import MASK, colours_of, data_over, is_mask, lay_over, voxels_of
-from ..layers.own_layers import Use, add_layer
+from ..layers.own_layers import Use, add_layer, remove_layers
 from ..layers.placing import FILE
 from ..layers.source import Source, split_with
 from ..status import Status, count
@@ -160,8 +160,7 @@ class MasksController(Background):
             self.complain(InputError(f"{found} Its layer is hidden.") if opened else found)
             return
         is_kept = len(opened) == len(found.arrays) == 1 and isinstance(opened[0], Labels)
-        for layer in () if is_kept else opened:
-            layers.remove(layer)
+        remove_layers(workspace.viewer, () if is_kept else opened)
         made = [self._layer(found, n, opened[0] if is_kept else None, source) for n in range(len(found.arrays))]
         if opened or shown.project.next_id == 1:
             self.offered.append(found._replace(layers=tuple(made)))
@@ -204,9 +203,8 @@ class MasksController(Background):
         workspace = self.workspace
         yield from staged.apply()
         self.offered = [shown for shown in self.offered if all(shown is not own for own in masks)]
-        for layer in (layer for shown in masks for layer in shown.layers):
-            if workspace.use_of(layer) == Use.IGNORED and layer in workspace.viewer.layers:
-                yield workspace.viewer.layers.remove(layer)
+        layers = [layer for shown in masks for layer in shown.layers]
+        remove_layers(workspace.viewer, [layer for layer in layers if workspace.use_of(layer) == Use.IGNORED])
         self._set(Status(f"Took in {count(len(ids), 'object')}."))
         self.taken_in.emit()
         self._look()

@@ -2,30 +2,31 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from functools import partial
 
 import numpy as np
 from psygnal import Signal
 
 from ...errors import InputError
 from ...grid import Array, corners, extent
-from ...io.project import Change, Frame, Mask
-from ...io.project.export import rows_of
-from ...io.project.review import ReviewItem, ReviewQueue
+from ...io.project import Change, Frame, Mask, Project
+from ...io.project.review import ReviewItem
 from ...io.prompts.shapes import rasterise
+from ...monitor import Monitor
 from ..layers.geometry import viewer_to_image
 from ..layers.navigation import axes_on_show, frame_on_show, place_of_cursor, show_middle
 from ..layers.own_layers import Use
+from ..layers.source import Source
 from ..status import NEST_KEY, REOPEN_KEY, REVIEW_KEY, UNDO_KEY, count
+from ..sync.changes import is_sweeping
 from ..tools import FIRST_TOOLS, Tools
+from ..worker import Worker
 from ..workspace import Workspace
 from .base import Controller
+from .object_list import Measurements, Ranking
 from .proofreading import ProofreadingController
-
-if TYPE_CHECKING:
-    from ...io.table import Row
 
 MOST_OUTLINES = 200  # Objects. Of a larger selection, only the latest get an outline.
 MOST_OUTLINED = 2**25  # Voxels in the boxes of the selected objects. Further ones get no outline.
@@ -33,7 +34,7 @@ MASK_STYLES = ("filled", "outlined", "hidden")
 
 
 class ObjectsController(Controller):
-    """The commands work on the workspace's selection. An object is measured when its row is first asked for."""
+    """The commands work on the workspace's selection."""
 
     listed = Signal()  # When `ids` or any row may differ.
     visited = Signal()  # When the sliders have been put on an object.
@@ -43,26 +44,26 @@ class ObjectsController(Controller):
         self._tools, self._proofreading = tools, proofreading
         self.ids: list[int] = []
         self.mask_style = MASK_STYLES[0]
-        self._rows: dict[int, Row | None] = {}
+        self.measurements = Measurements(workspace, self.listed.emit, self._report)
+        self.outliner = Worker(workspace.post, lambda _: None, self._report)
         self.is_by_estimate = False
-        self._queue: ReviewQueue | None = None
+        self._ranking: Ranking | None = None
         self._under_review: ReviewItem | None = None
         self._outlined: object = None
         self.review_first: Callable[[], bool] = lambda: False  # Tells whether it has found something to show.
         self._connections.add(workspace.edited, self._update)
         self._connections.add(workspace.changed, self._forget_rows)
+        self._connections.add(workspace.leaving, self._forget)
         self._connections.add(workspace.noted, self._outline)
         self._connections.add(workspace.viewer.dims.events.order, self._outline)
         self._connections.add(tools.picked, self._on_picked)
         self._connections.add(tools.cut, self._on_cut)
 
-    def row(self, id: int) -> "Row | None":
-        """Of its first frame, without the columns on shape. None if it cannot be measured."""
-        if id not in self._rows and (shown := self.workspace.shown) is not None:
-            self._rows[id] = None
-            with suppress(InputError):
-                self._rows[id] = next(rows_of(shown.project, id, shape=False), None)
-        return self._rows.get(id)
+    def close(self) -> None:
+        super().close()
+        self._forget()
+        self.measurements.worker.close()
+        self.outliner.close()
 
     def frame_count(self, id: int) -> int:
         return 0 if self.workspace.shown is None else len(self.workspace.shown.project.frames_of(id))
@@ -75,8 +76,9 @@ class ObjectsController(Controller):
         """The ids as they are listed: rising, or by the estimate in each object's first frame."""
         if not self.is_by_estimate or self.workspace.shown is None:
             return list(self.ids)
-        queue = self._review_queue()
-        return sorted(self.ids, key=lambda id: queue.items(id)[0].rank)
+        if not (ranking := self._current_ranking()).advance():
+            self.workspace.post(self.listed.emit)  # The list asks again.
+        return ranking.in_order(self.ids)
 
     def review_next(self) -> None:
         """Mark the object that this last went to as reviewed, and go to the likeliest error or the first that waits."""
@@ -92,7 +94,16 @@ class ObjectsController(Controller):
         if self._proofreading.is_running:
             workspace.announce("Proofreading is still under way. Press again in a moment, or stop it under More.")
             return
-        waiting = self._review_queue().waiting(self.ids)
+        self._review_least_certain(self._current_ranking())
+
+    def _review_least_certain(self, ranking: Ranking) -> None:
+        workspace = self.workspace
+        if ranking is not self._ranking or any(workspace.prompts.marks.values()):  # The annotator has moved on.
+            return
+        if not ranking.advance():
+            workspace.post(partial(workspace.do, partial(self._review_least_certain, ranking)))
+            return
+        project, waiting = workspace.project, ranking.queue.waiting(self.ids)
         self._under_review = item = waiting[0] if waiting else None
         workspace.select([] if item is None else [item.id])
         if item is None:
@@ -190,14 +201,17 @@ class ObjectsController(Controller):
         """Show all objects filled, outlined or not at all, in turn."""
         self.mask_style = MASK_STYLES[(MASK_STYLES.index(self.mask_style) + 1) % len(MASK_STYLES)]
         for sync in self.workspace.project_layers().syncs.values():
-            sync.layer.contour = int(self.mask_style == "outlined")
-            sync.layer.visible = self.mask_style != "hidden"
+            layer, is_visible = sync.layer, self.mask_style != "hidden"
+            if layer.visible != is_visible:  # Each of these draws the layer again.
+                layer.visible = is_visible
+            if layer.contour != (self.mask_style == "outlined"):
+                layer.contour = int(self.mask_style == "outlined")
         self.workspace.announce(f"The objects are {self.mask_style}.")
 
-    def _review_queue(self) -> ReviewQueue:
-        if self._queue is None or self._queue.project is not self.workspace.project:
-            self._queue = ReviewQueue(self.workspace.project)
-        return self._queue
+    def _current_ranking(self) -> Ranking:
+        if self._ranking is None or self._ranking.queue.project is not self.workspace.project:
+            self._ranking = Ranking(self.workspace.project)
+        return self._ranking
 
     def _frame(self) -> Frame:
         return frame_on_show(self.workspace.viewer, self.workspace.source())
@@ -226,54 +240,70 @@ class ObjectsController(Controller):
         # Not inside napari's own handling of the mouse, which a change of tool would upset.
         self.workspace.post(lambda: self.workspace.do(lambda: self.cut(frame, line)))
 
+    def _forget(self) -> None:
+        self.measurements.forget()
+        self.outliner.cancel()
+        self._ranking = self._outlined = None
+
     def _forget_rows(self) -> None:
-        self._rows, self._queue = {}, None
+        self.measurements.outdate()
+        self._ranking = None
         self.listed.emit()
 
     def _update(self, change: Change | None) -> None:
-        project = None if self.workspace.shown is None else self.workspace.shown.project
-        if change is None:
-            self._queue = self._under_review = None
-        elif self._queue is not None:
-            self._queue.update(change)
-        if change is None or project is None or change.is_foreign:
-            self.ids, self._rows = list(project.names()) if project is not None else [], {}
-        elif change.touches("estimate/"):
-            self._rows = {}
-        elif not (change.ids or change.touches("classes") or change.touches("sets")):
+        if change is None or self.workspace.shown is None:
+            self._forget()
+            self._under_review = None
+            self.ids = [] if self.workspace.shown is None else list(self.workspace.shown.project.names())
+            self.listed.emit()
             return
+        project = self.workspace.shown.project
+        if self._ranking is not None:
+            self._ranking.update(change)
+        is_general = any(map(change.touches, ("estimate/", "classes", "sets")))
+        if not (is_general or change.ids):
+            return
+        if is_sweeping(change):
+            self.ids = list(project.names())
         else:
             for id in change.ids:
                 at = bisect_left(self.ids, id)
-                if self.ids[at : at + 1] == [id]:
-                    del self.ids[at]
-                if id in project:
-                    self.ids.insert(at, id)
-                self._rows.pop(id, None)
-            if len(project.label_sets) > 1 or change.touches("classes") or change.touches("sets"):
-                self._rows = {}  # Any object's container or class may differ.
-        if change is None or change.is_foreign or not change.ids.isdisjoint(self.workspace.selection):
+                self.ids[at : at + (self.ids[at : at + 1] == [id])] = [id] if id in project else []
+        # With several label sets, any object's container may differ.
+        self.measurements.outdate(None if is_general or len(project.label_sets) > 1 else change.ids)
+        if change.is_foreign or not change.ids.isdisjoint(self.workspace.selection):
             self._outlined = None
         self.listed.emit()
 
     def _outline(self, _: object = None) -> None:
-        workspace = self.workspace
+        workspace, shown = self.workspace, self.workspace.shown
         wanted = workspace.selection, workspace.viewer.dims.order, workspace.find(Use.PREVIEW)
-        if wanted != self._outlined and (workspace.selection or workspace.find(Use.PREVIEW) is not None):
-            self._outlined = wanted
-            with suppress(InputError):
-                workspace.preview().outline(self._rims())
-
-    def _rims(self) -> Iterator[tuple[Array, ...]]:
-        """The layer's indices of each selected object's voxels that border on others in the plane on show."""
-        if not self.workspace.selection or (shown := self.workspace.shown) is None:
+        if wanted == self._outlined:
             return
-        source, budget = shown.source, MOST_OUTLINED
-        plane = axes_on_show(self.workspace.viewer, source)
-        for id in self.workspace.selection[-MOST_OUTLINES:]:
-            for frame, mask in shown.project.masks(id).items():
-                if (budget := budget - math.prod(extent(region := mask.region))) < 0:
-                    return
-                inside = np.pad(mask.crop(region), 1)
-                inner = np.logical_and.reduce([np.roll(inside, by, axis) for axis in plane for by in (1, -1)])
-                yield source.indices(frame, np.argwhere(inside & ~inner) + corners(region)[0] - 1)
+        self._outlined = wanted
+        self.outliner.cancel()
+        if workspace.selection and shown is not None:
+            plane, ids = axes_on_show(workspace.viewer, shown.source), workspace.selection[-MOST_OUTLINES:]
+            self.outliner.submit(partial(_rims, shown.project, shown.source, ids, plane), self._show_outline)
+        elif workspace.find(Use.PREVIEW) is not None:
+            self._show_outline([])
+
+    def _show_outline(self, rims: list[tuple[Array, ...]]) -> None:
+        with suppress(InputError):
+            self.workspace.preview().outline(rims)
+
+
+def _rims(
+    project: Project, source: Source, ids: Sequence[int], plane: list[int], monitor: Monitor
+) -> list[tuple[Array, ...]]:
+    """The layer's indices of each object's voxels that border on others along the axes of `plane`."""
+    rims, budget = list[tuple[Array, ...]](), MOST_OUTLINED
+    for id in ids:
+        for frame, mask in project.masks(id).items():
+            monitor.check()
+            if (budget := budget - math.prod(extent(region := mask.region))) < 0:
+                return rims
+            inside = np.pad(mask.crop(region), 1)
+            inner = np.logical_and.reduce([np.roll(inside, by, axis) for axis in plane for by in (1, -1)])
+            rims.append(source.indices(frame, np.argwhere(inside & ~inner) + corners(region)[0] - 1))
+    return rims

@@ -17,8 +17,9 @@ from ...io.project.records.proposals import Proposals
 from ...monitor import Monitor
 from .. import precompile, warmup
 from ..layers.navigation import frame_on_show, region_on_show
-from ..layers.own_layers import OUTLINE, Use
-from ..layers.source import level_data
+from ..layers.own_layers import Use
+from ..layers.proposals import ProposalOutlines
+from ..layers.source import Source, level_data
 from ..status import ACCEPT_KEY, CLEAR_KEY, REVIEW_KEY, UNDO_KEY, Status, count
 from ..tools import Tools
 from ..workspace import Workspace
@@ -43,6 +44,7 @@ class ProposalsController(Background):
         self._tools, self._segment, self._learning = tools, segment, learning
         self.shown: Proposals | None = None
         self.standing: Array = np.zeros(1, bool)
+        self._outlines: ProposalOutlines | None = None
         tools.takes_click = self._takes_click
         self._connections.add(workspace.edited, self._on_edited)
         self._connections.add(workspace.prepared, self._draw)
@@ -58,12 +60,12 @@ class ProposalsController(Background):
         frame, region = frame_on_show(workspace.viewer, workspace.source()), self._region(project)
         snapshot, carried = project.snapshot(), self._learning.carried(project, value)
 
-        def work(monitor: Monitor) -> tuple[Learned, Proposals]:
+        def work(monitor: Monitor) -> tuple[Learned, ProposalOutlines]:
             with snapshot, Survey(snapshot, value, monitor, carried) as survey:
                 if survey.is_needed_to_find():
                     survey.learn()
                 snapshot.set_learned(survey.learned, value, is_saved=False)
-                return survey.learned, find_all(snapshot, frame, region, value, label_set, monitor)
+                return survey.learned, ProposalOutlines(find_all(snapshot, frame, region, value, label_set, monitor))
 
         ready = warmup.stage(precompile.find_all, len(region))
         self._run("Finding all…", warmup.after(ready, work), lambda done: workspace.do(partial(self._take, *done)))
@@ -106,8 +108,9 @@ class ProposalsController(Background):
         view, middle = region_on_show(workspace.viewer, source)
         return fitted(view, source.spacing, middle)
 
-    def _take(self, learned: Learned, proposals: Proposals) -> None:
-        workspace, project = self.workspace, self.workspace.project
+    def _take(self, learned: Learned, outlines: ProposalOutlines) -> None:
+        workspace, project, proposals = self.workspace, self.workspace.project, outlines.proposals
+        self._outlines = outlines
         self._set(Status())
         self._learning.offer(proposals.label_class, learned)
         project.set_proposals(proposals if proposals.count else None)
@@ -143,6 +146,7 @@ class ProposalsController(Background):
     def _on_leaving(self) -> None:
         self.cancel()
         self.shown, self.standing, self._segment.standing_advice = None, np.zeros(1, bool), ""
+        self._outlines = None
 
     def _on_edited(self, change: Change | None) -> None:
         if change is None or change.touches("proposals/") or (self.shown is not None and change.blocks):
@@ -156,17 +160,26 @@ class ProposalsController(Background):
         is_drawn = proposals is None or workspace.find(Use.PROPOSALS) is not None  # The layer may have been deleted.
         if is_drawn and proposals is self.shown and np.array_equal(standing, self.standing):
             return
+        drawn = self.standing if is_drawn and proposals is self.shown else None
         self.shown, self.standing, segment.standing_advice = proposals, standing, ""
         if proposals is None:
             workspace.clear_preview(Use.PROPOSALS)
         else:
-            colours = ((np.arange(len(standing)) % (OUTLINE - 1) + 1) * standing).astype(np.uint8)
-            source = workspace.shown.source
-            key = source.key(proposals.frame, proposals.region)
-            workspace.preview(Use.PROPOSALS).show(key, source.spread(colours[proposals.labels]))
+            self._draw_standing(proposals, workspace.shown.source, drawn)
             segment.standing_advice = (
                 f"{count(int(standing.sum()), 'proposal')}. Click the wrong ones away, and click or box the missed "
                 f"ones. {ACCEPT_KEY}\xa0accepts them all, and {CLEAR_KEY}\xa0drops them."
             )
         if not segment.marks:
             segment.solve()
+
+    def _draw_standing(self, proposals: Proposals, source: Source, drawn: Array | None) -> None:
+        """`drawn` tells which of them the layer shows already, if any."""
+        if self._outlines is None or not self._outlines.are_of(proposals):
+            self._outlines = ProposalOutlines(proposals)
+        preview, key = self.workspace.preview(Use.PROPOSALS), partial(source.key, proposals.frame)
+        if drawn is None:
+            preview.show(key(proposals.region), source.spread(self._outlines.colours))
+            drawn = np.ones_like(self.standing)
+        if changes := list(self._outlines.changes(drawn, self.standing)):
+            preview.amend((key(box), source.spread(colours), source.spread(own)) for box, colours, own in changes)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari import layers
@@ -16,6 +17,9 @@ from ...io.project import FrameIndex, ImageInfo, Scene
 from ...io.project.case import LazyFrames
 from .placing import CHANNEL, FILE, levels_shown, placed
 from .source import FrameView, Source
+
+# By image: what was read, and the fingerprints of its channels.
+_fingerprints: WeakKeyDictionary[layers.Image, tuple[object, tuple[str, ...]]] = WeakKeyDictionary()
 
 
 class Channels(NamedTuple):
@@ -51,7 +55,10 @@ def channels_of(source: Source) -> Iterator[Channels]:
 
 
 def describe(source: Source) -> tuple[Image, ImageInfo]:
-    """The image with every level and channel, and what a project says about it. This reads up to 16 megavoxels."""
+    """The image with every level and channel, and what a project says about it.
+
+    The first call reads up to 16 megavoxels for their fingerprint, which is kept until `forget_fingerprint`.
+    """
     channels, geometry = list(channels_of(source)), _geometry(source)
     first, *coarser = (_level(replace(source, level=at), geometry, channels) for at in range(len(channels[0].levels)))
     level, path = (first, *coarser)[source.level], file_of(source.image)
@@ -62,11 +69,14 @@ def describe(source: Source) -> tuple[Image, ImageInfo]:
     if any(names):
         image = replace(image, channel_names=names, coarser=tuple(replace(c, channel_names=names) for c in coarser))
     is_ignored = [own.layer not in source.used for own in channels for _ in own.names]
-    pixels, _, channel_axis = level.frame(0)
+    read = source.roles, source.level, [(layer.unique_id, id(layer.data)) for layer in source.layers]
+    if (known := _fingerprints.get(source.image)) is None or known[0] != read:
+        pixels, _, channel_axis = level.frame(0)
+        known = _fingerprints[source.image] = read, Scene.of(pixels, None, channel_axis).channels
     return image, ImageInfo(
         path,
         source.spatial_shape,
-        Scene.of(pixels, source.spacing, channel_axis),
+        Scene(source.spacing, known[1]),
         source.frames,
         source.level,
         _file_axes(source, geometry),
@@ -77,6 +87,12 @@ def describe(source: Source) -> tuple[Image, ImageInfo]:
         ignored=tuple(np.flatnonzero(is_ignored).tolist()),
         has_slice_step="Z" in level.axes and not level.lacks_slice_step,
     )
+
+
+def forget_fingerprint(image: layers.Image | None) -> None:
+    """When the values of its channels have changed, or could change unseen."""
+    if image is not None:
+        _fingerprints.pop(image, None)
 
 
 def _sibling(source: Source, file: Image, number: int) -> layers.Image | None:

@@ -1,6 +1,8 @@
 """The layers that the plugin makes over an image."""
 
 import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from itertools import cycle, islice
 from typing import Any
@@ -96,6 +98,26 @@ def add_layer(layer: Layer, viewer: ViewerModel) -> Layer:
     return layer
 
 
+def remove_layers(viewer: ViewerModel, layers: Iterable[Layer]) -> None:
+    """Those that are still there. napari searches all memory for garbage after each removal, or once for a batch."""
+    if present := [layer for layer in dict.fromkeys(layers) if layer in viewer.layers]:
+        with viewer.layers.batched_update():
+            for layer in present:
+                viewer.layers.remove(layer)
+
+
+@contextmanager
+def one_removal(viewer: ViewerModel) -> Iterator[None]:
+    """Makes one batch of all the calls of `remove_layers` inside it."""
+    end_batch = viewer.layers.events.end_batch
+    try:
+        with (postponed := end_batch.blocker()):
+            yield
+    finally:
+        if postponed.count:
+            end_batch()
+
+
 def follow(layer: Layer, source: Source) -> None:
     """Lay `layer` over the image again, after that has moved."""
     for name, value in _placement(isinstance(layer, Labels | Image), source).items():
@@ -139,7 +161,7 @@ def _build(use: Use, source: Source) -> Layer:
         opacity = 0.8 if use in (Use.STROKES, Use.UNCERTAINTY) else 1
         layer = Labels(blank(source.shape, np.uint8), colormap=colours, opacity=opacity, **common)
         layer.brush_size = max(2, side // SIDE_IN_BRUSH_WIDTHS)
-        layer.contour = int(use is Use.PROPOSALS)  # Unlike accepted objects, and so that the image can be judged.
+        layer.contour = int(use is Use.PROPOSALS and len(source.spatial_shape) == 3)  # In 2D it is given outlines.
         layer.editable = use in (Use.PREVIEW, Use.STROKES)
         return layer
     ndim = source.image.ndim

@@ -28,6 +28,12 @@ class Preview:
         self.layer.data[key] = np.broadcast_to(labels, extent(key))
         self._draw([key])
 
+    def amend(self, parts: Iterable[tuple[Region, Array, Array]]) -> None:
+        """Within what is shown: for each of some slices, its new labels and where they count."""
+        for key, labels, where in parts:
+            self.layer.data[key] = np.where(where, labels, self.layer.data[key])
+        self._draw(self._dirty)
+
     def show_voxels(self, indices: Indices) -> None:
         self._wipe()
         self.layer.data[indices] = 1

@@ -114,7 +114,7 @@ def paint(
         elif values.any():
             _paint_labels(picture[covered], layer, values)
             if ids := selected.get(layer):
-                rims[covered] |= _rims(values) & np.isin(values, list(ids))
+                rims[covered] |= rims_of(values) & np.isin(values, list(ids))
     picture[rims] = 1
     return np.asarray(picture.clip(0, 1) * 255 + 0.5, np.uint8)
 
@@ -137,13 +137,14 @@ def _paint_labels(picture: Array, layer: Labels, values: Array) -> None:
     if made_for(layer) is Use.PREVIEW:
         where &= values != OUTLINE  # That outline suits only the main plane.
     if layer.contour:
-        where &= _rims(values)
+        where &= rims_of(values)
     colours = layer.colormap.map(values[where])
     under = picture[where]
     picture[where] = under + (colours[:, :3] - under) * (colours[:, 3:] * layer.opacity)
 
 
-def _rims(labels: Array) -> Array:
+def rims_of(labels: Array) -> Array:
+    """Where a plane of labels borders on another value."""
     around = np.pad(labels, 1, "edge")
     neighbours = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
     rims: Array = np.logical_or.reduce([labels != other for other in neighbours])

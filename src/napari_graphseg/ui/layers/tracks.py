@@ -1,7 +1,7 @@
 """napari's Tracks layer for a lineage."""
 
 import numpy as np
-from napari.layers import Tracks
+from napari.layers import Labels, Tracks
 
 from ...grid import Array
 from ...io.tracks.lineage import Lineage
@@ -34,6 +34,17 @@ def build_tracks(source: Source, points: Array) -> Tracks:
     )
     layer.metadata[TAG] = Use.TRACKS.value, layer.unique_id
     return layer
+
+
+def colour_tracks(layer: Tracks, cells: Labels) -> None:
+    """Each line like its cell, unless the annotator has them coloured by something else."""
+    if layer.color_by == "track_id":
+        layer.track_colors = cells.colormap.map(layer.data[:, 0].astype(cells.dtype))
+
+
+def empty_tracks(layer: Tracks) -> None:
+    """The layer must keep one point, which draws no line."""
+    draw_tracks(layer, layer.data[:1], Lineage({}, {}))
 
 
 def draw_tracks(layer: Tracks, points: Array, lineage: Lineage) -> None:

@@ -1,18 +1,17 @@
 """Keeps a Labels layer equal to one of the project's label sets."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels
-from napari.utils import CyclicLabelColormap
-from napari.utils.colormaps.standardize_color import transform_color
 
 from ...errors import InputError
-from ...grid import Array, Region
+from ...grid import Array, Region, corners, region_around
 from ...io.project import Change, Frame, Project
 from ...io.project.records.masks import BLOCK, block_at, blocks_over
 from ...io.project.storage.chunks import clipped
@@ -20,10 +19,12 @@ from ...io.project.storage.tables import Place
 from ..connections import Connections
 from ..layers.axes import Role
 from ..layers.source import Source
+from ..worker import Post
+from .changes import is_sweeping
+from .colours import MOST_COLOURS, Pair, class_colours, shades_of, touching
 
 SCANNED_AT_ONCE = 2**24  # Voxels. A larger layer is searched for silent writes only before an export or on leaving.
-MOST_COLOURS = 2**20  # With higher ids, objects are not coloured by class.
-SHADES = (1.0, 0.72, 0.86, 0.6, 0.93, 0.79, 0.66)  # So that touching objects of one class can be told apart.
+SHADED_AT_ONCE = 64  # Blocks that are searched for touching objects in one turn of the event loop.
 
 
 class LabelSync:
@@ -39,22 +40,27 @@ class LabelSync:
         project: Project,
         source: Source,
         viewer: ViewerModel,
+        post: Post,
         on_dirty: Callable[[], object],
     ) -> None:
         self.layer, self.label_set = layer, label_set
         self._project, self._source, self._dims, self._on_dirty = project, source, viewer.dims, on_dirty
-        self._shape = source.shape
+        self._shape, self._post = source.shape, post
+        self._checksums: dict[Place, int] = {}  # Of the project's blocks, which are slower to read than the layer's.
         self._dirty: set[Place] = set()
         self._is_suspect = self._is_drawing = False
         self._view = self._dims.point, self._dims.order
-        self._plain_colours, self._classes = layer.colormap, dict[int, int]()
+        self._plain_colours, self._classes, self._shades = layer.colormap, dict[int, int](), dict[int, int]()
+        self._touching: dict[Place, set[Pair]] = {}
+        self._unsearched = set(project.places(label_set))  # For objects that touch.
         self._connections = Connections()
         self._connections.add(layer.events.paint, self._on_paint)
         self._connections.add(layer.events.set_data, self._on_redraw)
-        self._connections.add(layer.events.data, self._on_data)
+        self._connections.add(layer.events.data, self._on_new_array)
 
     def close(self) -> None:
         self._connections.close()
+        self._unsearched = set()
 
     @property
     def fits(self) -> bool:
@@ -64,39 +70,71 @@ class LabelSync:
 
     def fill(self) -> None:
         """Draw the whole set into the layer, which is empty."""
-        with self._drawing():
+        with self.drawing():
             for frame, region, labels in self._project.chunks(self.label_set):
-                self._write(frame, region, labels, labels != 0)
-        self.colour()
+                self._write(Place(self.label_set, frame, tuple(span.start for span in region)), region, labels)
+        self._colour(None)
 
     def show(self, change: Change) -> None:
         """Only voxels that differ are written, so a stroke under way is not disturbed."""
         blocks = {place: blobs for place, blobs in change.blocks.items() if place.label_set == self.label_set}
         if blocks:
-            with self._drawing():
+            with self.drawing():
                 for place, blobs in blocks.items():
                     region, inside = clipped(place.origin, self._project.image.shape)
                     old, new = (place.block(blob)[inside] for blob in blobs)
-                    self._write(place.frame, region, new, old != new)
-        self.colour(None if change.touches("classes") else change.ids)
+                    self._write(place, region, new, old != new)
+        if change.ids or change.touches("classes"):
+            self._colour(change)
 
-    def colour(self, ids: Iterable[int] | None = None) -> None:
-        """Give objects the colours of their classes: all, or these."""
+    @contextmanager
+    def drawing(self, refresh: bool = True) -> Iterator[None]:
+        """What the layer says meanwhile is not taken for an edit."""
+        self._is_drawing = True
+        try:
+            yield
+            if refresh:
+                self.layer.refresh(extent=False)
+        finally:
+            self._is_drawing = False
+
+    def _colour(self, change: Change | None) -> None:
+        """Give objects the colours of their classes: all, or those that have changed."""
         project, before = self._project, self._classes
         if not before and not project.classes:
             return
-        values = project.class_values() if ids is None else before | {id: project.class_of(id) for id in ids}
+        if change is None or is_sweeping(change) or change.touches("classes"):
+            values = project.class_values()
+        else:
+            values = before | {id: project.class_of(id) for id in change.ids}
         self._classes = {id: value for id, value in values.items() if value and id < MOST_COLOURS}
-        if self._classes == before and (ids is not None or not before):
-            return
-        classes = np.zeros(1 << max([255, *self._classes]).bit_length(), np.int64)
-        classes[list(self._classes)] = list(self._classes.values())
-        colours = self._plain_colours.map(np.arange(len(classes)).astype(np.uint16))
-        for known in project.classes:
-            own = np.flatnonzero(classes == known.value)
-            colours[own, :3] = np.take(SHADES, own % len(SHADES))[:, None] * transform_color(known.colour)[0, :3]
-        with self._drawing(refresh=False):
-            self.layer.colormap = CyclicLabelColormap(colors=colours) if classes.any() else self._plain_colours
+        may_differ = bool(before) and (change is None or change.touches("classes"))
+        self._shade(is_outdated=may_differ or self._classes != before)
+
+    def _shade(self, is_outdated: bool = False) -> None:
+        """Search some more blocks for objects that touch, and show their shades once all are searched."""
+        if self._classes and self._unsearched and self.fits:
+            for _ in range(min(SHADED_AT_ONCE, len(self._unsearched))):
+                place = self._unsearched.pop()
+                around = region_around(*corners(block_at(place.origin)), 1, self._project.image.shape)
+                self._touching[place] = touching(self._source.labels(place.frame, self.layer.data)[around])
+            if self._unsearched:
+                self._post(self._shade_further)
+        if is_outdated or not self._unsearched:
+            before, self._shades = self._shades, shades_of(self._classes, set().union(*self._touching.values()))
+            if is_outdated or self._shades != before:
+                self._show_colours()
+
+    def _shade_further(self) -> None:
+        if self._unsearched:
+            self._shade()
+
+    def _show_colours(self) -> None:
+        colours = self._plain_colours
+        if self._classes:
+            colours = class_colours(colours, self._project.classes, self._classes, self._shades)
+        with self.drawing(refresh=False):
+            self.layer.colormap = colours
 
     # From the layer to the project
 
@@ -151,8 +189,10 @@ class LabelSync:
 
     def _difference(self, place: Place) -> tuple[Frame, Region, Array, Array] | None:
         source, region = self._source, clipped(place.origin, self._project.image.shape)[0]
+        shown = np.ascontiguousarray(self.layer.data[source.key(place.frame, region)])
+        if zlib.crc32(shown.data) == self._checksums.get(place):
+            return None
         old, space = self._project.labels(place.frame, self.label_set)[region], source.axes(Role.SPACE)
-        shown = np.asarray(self.layer.data[source.key(place.frame, region)])
         channels = np.moveaxis(shown, space, range(len(space))).reshape(*old.shape, -1)
         new = channels[..., 0]
         if channels.shape[-1] > 1:  # napari's brush and eraser reach one channel, but an object lies on all.
@@ -190,29 +230,26 @@ class LabelSync:
         """napari tells nothing else of its own undo, or of a script's `refresh`."""
         before, self._view = self._view, (self._dims.point, self._dims.order)
         if before == self._view and self.layer.data.size <= SCANNED_AT_ONCE:  # Otherwise it is only another slice.
-            self._on_data(None)
+            self._suspect()
 
-    def _on_data(self, _: object) -> None:
+    def _on_new_array(self, _: object) -> None:
+        self._checksums = {}
+        self._suspect()
+
+    def _suspect(self) -> None:
         if not self._is_drawing:
             self._is_suspect = True
             self._on_dirty()
 
-    @contextmanager
-    def _drawing(self, refresh: bool = True) -> Iterator[None]:
-        self._is_drawing = True
-        try:
-            yield
-            if refresh:
-                self.layer.refresh(extent=False)
-        finally:
-            self._is_drawing = False
-
-    def _write(self, frame: Frame, region: Region, labels: Array, where: Array) -> None:
+    def _write(self, place: Place, region: Region, labels: Array, where: Array | None = None) -> None:
+        """`labels` are the project's for this block, of which the layer takes all, or those `where` it is true."""
         self._make_room(int(labels.max()))
         data, source = self.layer.data, self._source
-        values = np.array(data[key := source.key(frame, region)])
-        np.copyto(values, source.spread(labels), "unsafe", source.spread(where))
+        values = np.array(data[key := source.key(place.frame, region)])
+        np.copyto(values, source.spread(labels), "unsafe", True if where is None else source.spread(where))
         data[key] = values
+        self._checksums[place] = zlib.crc32(np.ascontiguousarray(labels, data.dtype).data)
+        self._unsearched.add(place)
 
     def _make_room(self, label: int) -> None:
         """Widen the layer's type if it cannot hold the label, and copy its array if that is read-only."""

@@ -26,6 +26,7 @@ from ..layers.own_layers import (
 )
 from ..layers.source import Source
 from ..worker import Post
+from .changes import is_sweeping
 from .labels import LabelSync
 
 SHOWS = "graphseg_shows"  # The key in a layer's metadata for its own id, its image's, and its label set or None.
@@ -96,8 +97,9 @@ class ProjectLayers:
         if label_set not in self.syncs:
             layer = build_layer(Use.OBJECTS, self.source)
             layer.name = f"{self.source.image.name} {self.project.label_sets[label_set]}"
-            self._attach(layer, label_set).fill()
-            add_layer(layer, self._viewer)
+            (sync := self._attach(layer, label_set)).fill()
+            with sync.drawing(refresh=False):
+                add_layer(layer, self._viewer)
         return self.syncs[label_set].layer
 
     def set_of(self, layer: Layer) -> int | None:
@@ -189,7 +191,7 @@ class ProjectLayers:
 
     def _attach(self, layer: Labels, label_set: int) -> LabelSync:
         layer.metadata[SHOWS] = layer.unique_id, self.source.image.unique_id, label_set
-        sync = LabelSync(layer, label_set, self.project, self.source, self._viewer, self._flush_soon)
+        sync = LabelSync(layer, label_set, self.project, self.source, self._viewer, self._post, self._flush_soon)
         self.syncs[label_set] = sync
         return sync
 
@@ -246,10 +248,10 @@ class ProjectLayers:
                 sync.layer.name = f"{self.source.image.name} {project.label_sets[sync.label_set]}"
         for label_set in {place.label_set for place in change.blocks if place.label_set < sets}:
             self.layer(label_set)
-        before = self.trees
-        if change.touches("trees"):
+        before, with_trees = self.trees, {id for id, _ in self.trees}
+        if is_sweeping(change) or change.touches("trees"):
             self.trees = project.trees()
-        elif new := [id for id in change.ids if f"object/{id}" in change.documents or any(id == i for i, _ in before)]:
+        elif new := {id for id in change.ids if f"object/{id}" in change.documents or id in with_trees}:
             kept = [(id, tree) for id, tree in before if id not in new]
             self.trees = [*kept, *((id, tree) for id in sorted(new) if id in project for tree in project.trees_of(id))]
         if self.trees != before:

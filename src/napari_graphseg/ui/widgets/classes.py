@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...io.classes import LabelClass
 from ...io.project import Change
 from ..session import Session
+from ..sync.changes import is_sweeping
 from .files import ask_to_open, image_path
 from .keys import Keys, free_key
 from .parts import column, field, heading, menu, row
@@ -76,7 +77,7 @@ class ClassList:
     def _count(self, change: Change | None) -> None:
         """Only the objects that changed are looked at, so that accepting is as quick with many."""
         shown = self._workspace.shown
-        if shown is None or change is None or change.is_foreign or change.touches("classes"):
+        if shown is None or change is None or is_sweeping(change) or change.touches("classes"):
             self._values = {} if shown is None else shown.project.class_values()
             self._counts = Counter(self._values.values())
             return

@@ -110,6 +110,8 @@ class ObjectList:
         is_at_end = table.verticalScrollBar().value() == table.verticalScrollBar().maximum()
         if len(self.ids) > len(before) > 0 and is_at_end and not self._objects.is_by_estimate:
             table.scrollToBottom()  # The list follows new objects, unless it was scrolled away from its end.
+        for id in self.ids[table.rows_on_show]:
+            self._objects.measurements.known_row(id)
         numbers = {id: number for number, id in enumerate(self.ids)} if workspace.selection else {}
         table.select([numbers[id] for id in workspace.selection if id in numbers])
         self._is_showing, chosen = False, len(workspace.selection)
@@ -130,7 +132,7 @@ class ObjectList:
         if project is None:
             return {"id": "id", "name": "name", "class": "class"}
         size = "volume" if len(project.image.shape) == 3 else "area"
-        first = self._objects.row(self._objects.ids[0]) if self.ids else None
+        first = self._objects.measurements.known_row(self._objects.ids[0]) if self.ids else None
         wanted = {
             **dict.fromkeys(("id", "name", "class", size), True),
             "container": len(project.label_sets) > 1,
@@ -150,7 +152,7 @@ class ObjectList:
         id = self.ids[number]
         if name in ("id", "frames"):
             return str(id if name == "id" else self._objects.frame_count(id))
-        cell = None if (measured := self._objects.row(id)) is None else measured.cells().get(name)
+        cell = None if (measured := self._objects.measurements.known_row(id)) is None else measured.cells().get(name)
         if name == ESTIMATE and measured is not None:
             figure = "" if measured.expected_dice is None else f"{measured.expected_dice:.2f}"
             return f"{figure} ✓".strip() if measured.is_reviewed else figure

@@ -69,6 +69,8 @@ class Table(QTableView):  # type: ignore[misc]
         self.verticalHeader().setMinimumSectionSize(1)
         self.verticalHeader().setDefaultSectionSize(self.row_height)
         self.horizontalHeader().setHighlightSections(False)
+        # With the table's selection, it would ask every selected cell whether its column is selected.
+        self.horizontalHeader().setSelectionModel(QItemSelectionModel(self.cells, self))
         self.horizontalHeader().setMinimumSectionSize(self.row_height)
         self.horizontalHeader().setFixedHeight(self.row_height + 2)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
@@ -77,6 +79,11 @@ class Table(QTableView):  # type: ignore[misc]
     def selected(self) -> list[int]:
         spans = self.selectionModel().selection()
         return sorted({number for span in spans for number in range(span.top(), span.bottom() + 1)})
+
+    @property
+    def rows_on_show(self) -> slice:
+        first = max(self.rowAt(0), 0)
+        return slice(first, first + self.viewport().height() // self.row_height + 1)
 
     def fill(self, rows: int, titles: Mapping[str, str], widths: Mapping[str, float]) -> None:
         """Show the cells afresh, with the scrolling as it is.
