@@ -10,10 +10,14 @@ from scenes import ball, box_around, dice, photograph
 import napari_graphseg as gs
 from napari_graphseg.io.classes import read_classes
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.project import Candidate, ImageInfo, Mark, Mask, Project, Scene
-from napari_graphseg.io.project.commands import class_list
-from napari_graphseg.io.project.commands import classes as class_commands
+from napari_graphseg.io.project import Candidate, Certificate, ImageInfo, Mark, Mask, Project, Scene
+from napari_graphseg.io.project.commands import class_list, classes
+from napari_graphseg.io.project.interactive.cosegmenting import Hints
 from napari_graphseg.io.project.interactive.marks import Reopened
+from napari_graphseg.io.project.interactive.reopening import slice_mark
+from napari_graphseg.io.project.records.proposals import Proposals
+from napari_graphseg.prompts import KnownSlice
+from napari_graphseg.tracing.tree import Tree
 
 
 def mask_of(values):
@@ -145,6 +149,39 @@ def test_a_refused_command_changes_nothing(project, command, cause):
     assert mask_of(labels(project)) == square(1, 1) and project.undo() == "accept object 1"
 
 
+def test_a_frame_may_be_a_number_and_a_set_a_name():
+    with Project.create(None, Image(np.zeros((3, 20, 20)), "TYX")) as project:
+        id = add(project, square(0, 0), frame=1, label_set=project.add_label_set("above"))
+        assert np.asarray(project.labels(1, "above")).sum() == project.mask(id, 1).count == 16
+        with pytest.raises(gs.InputError, match="which frame"):
+            project.mask(id)
+        with pytest.raises(gs.InputError, match="no frame"):
+            project.labels(3)
+
+
+def test_adding_to_an_object_keeps_its_notes(project):
+    project.accept([Candidate(mask=square(9, 9), id=project.add([], square(0, 0), notes={"a": 1}))])
+    assert project.record(1).notes == {"a": 1}
+
+
+def test_many_objects_are_deleted_or_merged_with_one_write_of_their_block():
+    with holding(np.arange(400).reshape(20, 20)) as project:
+        statements = []
+        project._database.connection.set_trace_callback(statements.append)
+        project.merge(range(1, 200))
+        project.delete(range(200, 400))
+        assert sum(statement.startswith("UPDATE chunks") for statement in statements) == 2
+        assert list(project.names()) == [1] and project.mask(1).count == 199
+
+
+def test_proposals_stay_in_their_class_when_its_value_changes(project):
+    found = np.eye(4, dtype="u1"), np.ones(2), Certificate(0, 0, 0, "", "", ""), project.image.scene
+    project.set_proposals(Proposals((), (0, 0), *found, project.add_class("cell").value))
+    project.change_class("cell", value=5)
+    project.add_class("debris", 1)
+    assert project.class_of(*project.accept_proposals()) == 5
+
+
 # Reshaping
 
 
@@ -236,6 +273,28 @@ def test_merging_and_deleting_reach_every_frame():
         assert not labels(project).any() and project.next_id == 3
 
 
+def test_deleting_in_one_frame_takes_the_tree_there():
+    with Project.create(None, Image(np.zeros((2, 20, 20)), "TYX")) as project:
+        line = np.array([[5.0, 1], [5, 9]]), np.ones(2), np.array([-1, 0]), np.zeros(2, int)
+        project.merge(project.add_trees([Tree(*line, (0,)), Tree(*line, (1,))]))
+        project.delete_from(1, 0)
+        assert [tree.frame for _, tree in project.trees()] == [(1,)]
+
+
+def test_the_gap_of_a_lineage_goes_with_any_change_of_its_labels():
+    with Project.create(None, Image(np.zeros((2, 20, 20)), "TYX")) as project:
+        for time in (0, 1, 1):
+            with project.transaction():  # As tracking writes a frame, the last time with the gap that it had.
+                add(project, square(project.next_id, 0), frame=time)
+                project.note_tracked((time,), 0, (), (), float(time == 0))
+        project.rename(1, "first")
+        assert project.lineage_gap() == 1
+        project.paint_voxels(1, project.mask(2, 1).voxels(), 0)
+        assert project.lineage_gap() is None
+        project.undo()
+        assert project.lineage_gap() == 1
+
+
 # History and marks
 
 
@@ -316,6 +375,27 @@ def test_a_visit_to_a_coarser_level_loses_no_detail(tmp_path):
         assert (found[1, 156:, 156:] == 1).all()
 
 
+def test_a_slice_marked_right_never_becomes_a_stroke():
+    with Project.create(None, level((8, 20, 20), 1)) as project:
+        project.set_marks("segment", [slice_mark(KnownSlice(np.ones((2, 2)), 0, 3, (0, 0)), (), (8, 20, 20))])
+        assert not Hints.of(project, ()).marks
+        project.change_level(level((8, 40, 40), 0))
+        assert not project.marks("segment")
+
+
+def test_imported_tracks_spare_an_object_that_is_too_small_for_the_level(tmp_path):
+    with Project.create(None, Image(np.zeros((2, 40, 40)), "TYX")) as source:
+        add(source, square(20, 20), frame=0)
+        source.export_tracks(tmp_path / "tracks")
+    with Project.create(None, level((160, 160), 0, (2,))) as project:
+        project.paint_voxels(0, [(0, 0)], 1)
+        project.change_level(level((40, 40), 0, (2,)))
+        project.attach(Image(np.zeros((2, 40, 40)), "TYX"))
+        assert project.import_tracks(tmp_path / "tracks") == [2]
+        project.change_level(level((160, 160), 0, (2,)))
+        assert project.mask(1, 0).count == 1
+
+
 # Classes
 
 
@@ -366,7 +446,7 @@ def test_classes_are_kept_where_the_folder_cannot_be_written(cases, monkeypatch)
         raise gs.InputError("write-protected")
 
     class_list.folder_list(cases[0]).write_text(json.dumps([{"name": "liver", "value": 4, "colour": "#102030"}]))
-    monkeypatch.setattr(class_commands, "write_classes", refuse)
+    monkeypatch.setattr(classes, "write_classes", refuse)
     with Project(cases[0]) as project:
         project.add_class("kidney")
         project.add_class("spleen")

@@ -13,8 +13,8 @@ from scenes import ball, box_around, photograph
 
 import napari_graphseg as gs
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.project import Candidate, ImageInfo, Mask, Project, places
-from napari_graphseg.io.project.records import image as fingerprint
+from napari_graphseg.io.project import Candidate, Certificate, ImageInfo, Mask, Project, places
+from napari_graphseg.io.project.records.proposals import Proposals
 from napari_graphseg.io.project.storage import database
 from napari_graphseg.tracing.tree import Tree
 
@@ -43,7 +43,7 @@ def path(tmp_path):
 @pytest.fixture
 def small_slides(monkeypatch):
     """Frames of 2,000 x 2,000 count as large, and are sampled along their diagonal."""
-    monkeypatch.setattr(fingerprint, "WHOLE_UP_TO", 2**20)
+    monkeypatch.setattr("napari_graphseg.io.project.records.image.WHOLE_UP_TO", 2**20)
 
 
 def slide(seed):
@@ -167,6 +167,16 @@ def test_large_slides_are_told_apart_by_the_values_under_objects(small_slides):
         assert project.account(project.record(id), ()).gap == 0
         project.attach(second)
         assert project.account(project.record(id), ()).gap is None
+
+
+def test_an_accepted_proposal_loses_its_gap_with_the_values_under_it(small_slides):
+    with Project.create(None, slide(0)) as project:
+        certificate = Certificate(0, 0, 0, "", "", "")
+        project.set_proposals(Proposals((), (0, 1900), DISC.astype("u1"), np.ones(2), certificate, project.image.scene))
+        record = project.record(*project.accept_proposals())
+        assert project.account(record, ()).gap == 0
+        project.attach(Image(slide(1), "YX"))
+        assert project.account(record, ()).gap is None
 
 
 def test_a_blank_channel_does_not_make_images_alike():

@@ -7,8 +7,8 @@ from .records.image import Frame, ImageInfo, Scene
 from .records.inferred import FrameIndex, Inferred
 from .records.masks import Mask
 from .records.objects import Candidate, Certificate, Cut, Record, Step, Traced, TracedTree
+from .storage.change import Change
 from .storage.database import FORMAT_VERSION, SUFFIX
-from .storage.tables import Change
 
 __all__ = [
     "FORMAT_VERSION",

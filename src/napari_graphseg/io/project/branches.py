@@ -13,8 +13,7 @@ from ...tracing.tree import TYPES, Tree
 from ...tracing.tubes import densified
 from ..table import Cell, unit_of
 from .reader import ProjectReader
-from .records.inferred import grouped
-from .records.masks import BLOCK
+from .records.masks import BLOCK, grouped
 from .tree_space import TreeSpace
 
 _KINDS = {code: name for name, code in TYPES.items()}

@@ -27,6 +27,7 @@ class Case:
         self.image, self.level, self._ignored = image, (image, *image.coarser)[info.level], info.ignored
         self._time_of = info.time_of
         self._fingerprints: dict[int, tuple[str, ...]] = {}
+        self._under: dict[tuple[int, str], tuple[str, ...]] = {}  # By time point and the mask's digest.
         if self.level.spatial_shape != info.shape:
             raise InputError(f"The project was made on a shape of {info.shape}, not {self.level.spatial_shape}.")
 
@@ -51,8 +52,10 @@ class Case:
 
     def under(self, mask: Mask, frame: Frame) -> tuple[str, ...]:
         """The fingerprint of every channel's values at these voxels."""
-        pixels, _, channel_axis = self.level.frame(self._time_of(frame))
-        return fingerprint_under(mask, pixels, channel_axis)
+        if (key := (self._time_of(frame), mask.digest())) not in self._under:
+            pixels, _, channel_axis = self.level.frame(key[0])
+            self._under[key] = fingerprint_under(mask, pixels, channel_axis)
+        return self._under[key]
 
     def varies(self, mask: Mask, frame: Frame) -> bool:
         """Whether these voxels differ among themselves in some channel, so that their values say something."""

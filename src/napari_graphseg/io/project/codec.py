@@ -1,10 +1,8 @@
 """Records as JSON, with their arrays apart. Reading builds only the types that are listed here."""
 
 import hashlib
-import io
 import json
 import math
-import zlib
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, get_args
@@ -12,7 +10,6 @@ from typing import Any, get_args
 import numpy as np
 
 from ...errors import InputError
-from ...grid import Array
 from ...prompts import Prompt
 from ...tracing.growth import TreeClicks
 from ...tracing.tree import Tree
@@ -24,29 +21,27 @@ from .records.inferred import Inferred
 from .records.masks import Mask
 from .records.models import Learned, StoredModel
 from .records.objects import Certificate, Cut, Traced, TracedTree
+from .records.packing import PackedArrays, pack, unpack
 from .records.proposals import Proposals
 
 SMALL_ARRAY = 16  # Values. Up to here an array of numbers is written out, as a click's or a box's is.
+# The names of these classes and of their fields are part of the file format.
 _RECORDS = Certificate, Cut, Excerpt, ImageInfo, Inferred, LabelClass, Mark, Mask, Reopened, Scene
 _TRACES = Traced, TracedTree, Tree, TreeClicks
 _LEARNING = Learned, Proposals, StoredModel
 _TYPES = {kind.__name__: kind for kind in (*get_args(Prompt), *_RECORDS, *_TRACES, *_LEARNING)}
-
-
-def pack(array: Array) -> bytes:
-    stream = io.BytesIO()
-    np.save(stream, array, allow_pickle=False)
-    return zlib.compress(stream.getbuffer(), 1)
-
-
-def unpack(blob: bytes) -> Array:
-    array: Array = np.load(io.BytesIO(zlib.decompress(blob)), allow_pickle=False)
-    return array
+_FIELDS = {kind: [field.name for field in fields(kind)] for kind in _TYPES.values()}
+_LAZY = {"Mask": "blocks", "Excerpt": "crops"}  # Fields whose arrays may be large, and are unpacked only when read.
+_to_json = json.JSONEncoder(allow_nan=False, separators=(",", ":"), check_circular=False).encode
 
 
 def encode(value: object) -> tuple[str, dict[str, bytes]]:
     """JSON text, and the packed arrays that it refers to by their digests."""
     arrays: dict[str, bytes] = {}
+
+    def reference(blob: bytes) -> object:
+        arrays[digest := hashlib.sha256(blob).hexdigest()[:32]] = blob
+        return {"array": digest}
 
     def plain(item: Any) -> object:
         match item:
@@ -65,14 +60,14 @@ def encode(value: object) -> tuple[str, dict[str, bytes]]:
             case np.ndarray() if 0 < item.size <= SMALL_ARRAY and item.dtype in (np.int64, np.float64):
                 return {item.dtype.name: plain(item.tolist())}
             case np.ndarray():
-                blob = pack(item)
-                arrays[digest := hashlib.sha256(blob).hexdigest()[:32]] = blob
-                return {"array": digest}
-        if type(item) not in _TYPES.values():
+                return reference(pack(item))
+        if isinstance(item, PackedArrays):
+            return {"dict": [[plain(key), reference(blob)] for key, blob in item.blobs.items()]}
+        if type(item) not in _FIELDS:
             raise InputError(f"A project cannot hold a {type(item).__name__}.")
-        return {type(item).__name__: {field.name: plain(getattr(item, field.name)) for field in fields(item)}}
+        return {type(item).__name__: {name: plain(getattr(item, name)) for name in _FIELDS[type(item)]}}
 
-    return json.dumps(plain(value), allow_nan=False, separators=(",", ":")), arrays
+    return _to_json(plain(value)), arrays
 
 
 def decode(text: str, blob_of: Callable[[str], bytes]) -> Any:
@@ -95,7 +90,13 @@ def decode(text: str, blob_of: Callable[[str], bytes]) -> Any:
                 return np.array(built(content), kind)
             case "array":
                 return unpack(blob_of(content))
-        return _TYPES[kind](**{name: built(part) for name, part in content.items()})
+        lazy = _LAZY.get(kind)
+        return _TYPES[kind](**{name: packed(part) if name == lazy else built(part) for name, part in content.items()})
+
+    def packed(item: Any) -> Any:
+        if not all("array" in value for _, value in item["dict"]):
+            return built(item)
+        return PackedArrays({built(key): blob_of(value["array"]) for key, value in item["dict"]})
 
     try:
         return built(json.loads(text))

@@ -28,7 +28,7 @@ from .case import read_channels, stacked
 from .commands.base import PathLike
 from .project import Project
 from .records.image import Frame
-from .storage.chunks import clipped
+from .records.masks import clipped
 
 LAYOUTS = {"cellpose": "Cellpose", "stardist": "StarDist", "nnunet": "nnU-Net"}
 WHICH = ("done", "begun", "all")
@@ -338,8 +338,8 @@ def _labels_of(project: Project, frame: Frame, sets: Sequence[int], values: dict
     lookup = np.array([values.get(id, 0) for id in ids.tolist()], dtype)
     labels = np.zeros(project.image.shape, dtype)
     for label_set in sets:
-        for origin in (place.origin for place in project.places(label_set) if place.frame == frame):
-            region = clipped(origin, labels.shape)[0]
+        for place in project.places(label_set, frame):
+            region = clipped(place.origin, labels.shape)[0]
             block = project.labels(frame, label_set)[region]
             np.copyto(labels[region], lookup[np.searchsorted(ids, block)], where=block != 0)
     return labels

@@ -20,8 +20,7 @@ from ..reading import stem_of
 from ..swc import Swc, swc_in
 from .reader import ProjectReader
 from .records.image import Frame
-from .records.masks import Mask, ids_in
-from .storage.chunks import clipped
+from .records.masks import Mask, clipped, ids_in
 
 if TYPE_CHECKING:
     from ..table import Row

@@ -49,20 +49,20 @@ def new_autosave(info: ImageInfo) -> Path:
         autosave_folder().mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {autosave_folder()}: {error.strerror}.") from error
-    sizes = _sizes((*info.frames, *info.shape))
+    sizes = "x".join(map(str, (*info.frames, *info.shape)))
     return autosave_folder() / f"{sizes}-{info.scene.channels[0]}-{uuid.uuid4().hex[:8]}{SUFFIX}"
 
 
 def autosaves() -> list[Path]:
     """The latest first."""
-    return sorted(autosave_folder().glob(f"*-*-*{SUFFIX}"), key=lambda path: path.stat().st_mtime, reverse=True)
+    times = {}
+    for path in autosave_folder().glob(f"*-*-*{SUFFIX}"):
+        with suppress(OSError):  # Another viewer may remove one at any moment.
+            times[path] = path.stat().st_mtime
+    return sorted(times, key=times.__getitem__, reverse=True)
 
 
 def dismiss(path: Path) -> None:
     """The autosave is offered no more, but can still be opened."""
     (autosave_folder() / "dismissed").mkdir(0o700, exist_ok=True)
     path.rename(autosave_folder() / "dismissed" / path.name)
-
-
-def _sizes(shape: tuple[int, ...]) -> str:
-    return "x".join(map(str, shape))

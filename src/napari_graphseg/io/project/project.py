@@ -1,7 +1,5 @@
 """A project: the one owner of an image's annotation. Every change is one of its commands."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -24,35 +22,33 @@ from ..labels.exchange import check_export, export_format, write_segmentation
 from ..reading import is_image, read_image
 from ..tracks.files import write_tracks
 from . import export, places
-from .commands import levels
+from .case import as_annotated, with_values_of
+from .commands.base import PathLike
+from .commands.importing import ImportCommands
+from .commands.levels import LevelCommands
+from .commands.proofreading import ProofreadingCommands
+from .commands.proposals import ProposalCommands
+from .commands.trees import TreeCommands
 from .learning.finding import find_all
-from .reader import image_document
 from .records.excerpts import watch
 from .records.image import Frame, ImageInfo
+from .records.masks import Mask
+from .records.models import digest_of_model, unpacked
 from .records.objects import Candidate, Traced, TracedTree
+from .review import ReviewItem, ReviewQueue
 from .storage.database import SUFFIX, Database
+from .tracking.cells import tracker_for
 from .tracking.series import Series
+from .tree_space import TreeSpace
 
 if TYPE_CHECKING:
     from ...learning import Model
     from ..table import Row
 
-from .case import as_annotated, with_values_of
-from .commands.base import PathLike
-from .commands.proofreading import ProofreadingCommands
-from .commands.proposals import ProposalCommands
-from .commands.track_files import TrackFiles
-from .commands.trees import TreeCommands
-from .records.masks import Mask
-from .records.models import digest_of_model, unpacked
-from .review import ReviewItem, ReviewQueue
-from .tracking.cells import tracker_for
-from .tree_space import TreeSpace
-
 REPORTED_ROWS = 50  # Objects that are measured between two reports of progress.
 
 
-class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
+class Project(ImportCommands, LevelCommands, ProofreadingCommands, ProposalCommands, TreeCommands):
     """Opens the project at `path` or, given an image file, the image's project, which is begun beside it if need be.
 
     There is no saving: a command is on the disk when it returns, and `undo` takes it back. One that raises `InputError`
@@ -103,7 +99,15 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
         notes: dict[str, Any] | None = None,
         autosave: bool = False,
     ) -> Self:
-        """Begin a project, in memory if `path` is None. An array is an image with two or three spatial axes."""
+        """Begin a project.
+
+        Args:
+            path: its file; None keeps it in memory.
+            image: what it annotates. An array is an image with two or three spatial axes.
+            overwrite: whether a file at `path` is replaced.
+            notes: for `set_note`.
+            autosave: as for opening one.
+        """
         if not isinstance(image, ImageInfo | Image):
             if len(image.shape) not in (2, 3):
                 raise InputError(f"An array of shape {image.shape} does not say what its axes are. Give a file.")
@@ -125,32 +129,6 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
             raise
         return project
 
-    def change_level(self, image: ImageInfo) -> None:
-        """Go on at another level of the image's pyramid, with every object and prompt. The history ends here.
-
-        An object keeps the voxels that it was last changed in, so a visit to a coarser level loses no detail.
-        """
-        former = self.image
-        if len(image.shape) != len(former.shape) or image.frames != former.frames:
-            raise InputError(f"An image of shape {(*image.frames, *image.shape)} is no level of the annotated one.")
-        case = self._case
-        try:
-            with self.history.transaction(is_recorded=False):
-                originals = self._lift_objects()
-                self.image, self._case = image, None
-                self._lay_objects(originals)
-                for task in ("segment", "trace"):
-                    marks = [mark for mark in self.marks(task) if not mark.reopens]
-                    self.set_marks(task, [levels.moved(mark, former.shape, image.shape) for mark in marks])
-                self._tables.clear(["samples", *self._tables.texts("proposals/"), *self._tables.texts("rejected/")])
-                self._tables.clear(self._tables.texts("lineage/absent/"))
-                self._tables.put_document("image", image_document(image, self.path))
-        finally:
-            if self._stored_image().shape == image.shape:
-                self.history.forget()
-            else:
-                self.image, self._case = former, case
-
     # Solving and accepting in one
 
     def segment(
@@ -166,7 +144,12 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
     ) -> int:
         """Solve the prompts as `gs.segment` does, accept the object and return its id.
 
-        If the prompts mark several objects, the others have the ids that follow.
+        If the prompts mark several objects, the others have the ids that follow. Other objects keep their voxels.
+
+        Args:
+            frame: the time point, if the image has several.
+            label_class, label_set: each by its name or number.
+            settings: those of `gs.Settings`, such as `method`.
         """
         from ...segmenter import Segmenter  # Loads numba.
 
@@ -175,7 +158,7 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
         if "model" in settings:
             raise InputError("A project keeps the models that it solves with. Give this one to use_model first.")
         segmenter = Segmenter(*self.case.pixels(at), model=unpacked(model), **settings)
-        self.history.catch_up()
+        self._catch_up()
         given = watch([Occupied(self.labels(at, number)), *prompts])
         result = segmenter.solve(given, monitor)
         found = Candidate.each(self.case.scene(at), given, Settings(**settings), result, digest_of_model(model))
@@ -246,7 +229,7 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
         """
         from .learning.survey import Survey  # It opens other projects.
 
-        self.history.catch_up()
+        self._catch_up()
         with Survey(self, value := self.find_class(label_class), monitor or Monitor()) as survey:
             if survey.is_due():
                 survey.learn()
@@ -269,7 +252,7 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
             region: slices of the frame, if only a part is to be searched.
         """
         at, value, number = self._frame(frame), self.find_class(label_class), self.find_set(label_set)
-        self.history.catch_up()
+        self._catch_up()
         proposals = find_all(self, at, region, value, number, monitor or Monitor())
         self.set_proposals(proposals)
         return proposals.count
@@ -302,20 +285,20 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
         tracker.begin(labels, self.find_class(label_class))
         if not tracker.ids:
             raise InputError(f"{series.start.name} has no objects to track. Segment some there, or give labels.")
-        for advance in tracker.advances(monitor or Monitor()):
-            tracker.write(advance)
+        for update in tracker.advances(monitor or Monitor()):
+            tracker.write(update)
         return sorted(tracker.ids)
 
     def review_queue(self) -> list[ReviewItem]:
         """Each object and frame that awaits `mark_reviewed`, the least likely to be right first."""
-        self.history.catch_up()
+        self._catch_up()
         return ReviewQueue(self).waiting()
 
     # Exports
 
     def table(self, monitor: Monitor | None = None) -> list["Row"]:
-        """A row for each object and frame."""
-        self.history.catch_up()
+        """A row of measurements for each object and frame. `row.cells()` gives its values by column."""
+        self._catch_up()
         ids, rows = self.names(), list["Row"]()
         for done, id in enumerate(ids):
             if monitor is not None and done % REPORTED_ROWS == 0:
@@ -389,34 +372,8 @@ class Project(TrackFiles, ProofreadingCommands, ProposalCommands, TreeCommands):
                 return self.covering(frame, Mask.of_voxels(prompt.points), label_set)
         return None
 
-    def _lift_objects(self) -> list[levels.Original]:
-        """Take all objects out of the labels, each frame's voxels at the level on which they were last changed."""
-        kept = {int(key.partition("/")[2]) for key in self._tables.texts("original/")}
-        self._reserve(ids := kept | self.names().keys())  # A small object may have no voxel on a coarse level.
-        originals = []
-        for id in sorted(ids):
-            masks, label_set = self.masks(id), self.set_of(id) or 0
-            for *original, shown in self._tables.load(f"original/{id}") or ():
-                if masks.get((own := levels.Original(id, *original)).frame, Mask()) == shown:
-                    originals.append(own)
-                    masks.pop(own.frame, None)
-            originals += [levels.Original(id, label_set, at, self.image.shape, mask) for at, mask in masks.items()]
-            self._relabel(id, 0)
-            self._tables.store(f"original/{id}", None)
-        return originals
-
-    def _lay_objects(self, originals: list[levels.Original]) -> None:
-        shape, kept = self.image.shape, defaultdict(list)
-        # Where two meet, the one that was made on this level wins, and then the finer.
-        for own in sorted(originals, key=lambda own: (own.shape != shape, -math.prod(own.shape))):
-            self._set_voxels(own.id, own.frame, own.label_set, levels.resampled(own.mask, own.shape, shape))
-            if own.shape != shape:
-                kept[own.id].append((*own[1:], self.mask(own.id, own.frame)))
-        for id, frames in kept.items():
-            self._tables.store(f"original/{id}", frames)
-
     def _destination(self, path: PathLike) -> Path:
-        self.history.catch_up()
+        self._catch_up()
         check_not_source(file := Path(path).expanduser(), [*self.sources(), *filter(None, [self.path])])
         return file
 

@@ -1,7 +1,8 @@
 """What a project holds, and reading it. `Project` adds the commands."""
 
-import json
+import math
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...grid import Array, Region, within
+from ...grid import Array, Region
 from ...tracing.tree import Tree
 from ..classes import LabelClass
 from ..image import Image
@@ -19,16 +20,19 @@ from .case import Case, read_case
 from .codec import encode
 from .interactive.marks import Mark
 from .records.image import Frame, ImageInfo, Scene, are_alike
-from .records.inferred import Account, FrameIndex, Inferred, account_for, key_of, subject_of
-from .records.masks import Mask, block_at
+from .records.inferred import Account, FrameIndex, Inferred, account_for
+from .records.masks import Mask, Origin, ids_in, overlap
 from .records.models import NOTHING_LEARNED, Learned, StoredModel
 from .records.objects import Record
-from .records.proposals import FOUND, REJECTED, Proposals
+from .records.proposals import Proposals
+from .storage.change import ObjectRow, Place, frame_key, frame_of
 from .storage.chunks import Chunks, LabelsView
 from .storage.database import Database
-from .storage.tables import Place, Tables, frame_key
+from .storage.keys import PROPOSALS, REJECTED_PROPOSALS, inferred_key, key_in_frame, mother_key, subject_of
+from .storage.tables import Tables
 
 FIRST_SET = "objects"
+_HAS_TREE = '{"Tree":'  # In the JSON of a record.
 
 
 class ProjectReader:
@@ -79,30 +83,30 @@ class ProjectReader:
         """Their names, the lowest first. Objects of different sets may overlap."""
         return self._tables.load_frozen("sets") or (FIRST_SET,)
 
-    def labels(self, frame: Frame = (), label_set: int = 0) -> LabelsView:
-        """A lazy array of one frame or, without one, of the shape (*frames, *shape)."""
-        return LabelsView(self._chunks(label_set), frame)
+    def labels(self, frame: Frame | int = (), label_set: str | int = 0) -> LabelsView:
+        """A lazy array of one frame or, without one, of the shape (*frames, *shape). `np.asarray` reads all of it."""
+        number = self.find_set(label_set) if isinstance(label_set, str) else label_set
+        return LabelsView(self._chunks(number), frame if isinstance(frame, tuple) else self._frame(frame))
 
-    def chunks(self, label_set: int = 0) -> Iterator[tuple[Frame, Region, Array]]:
-        """The parts of the labels that are not empty."""
-        return iter(self._chunks(label_set))
+    def chunks(self, label_set: str | int = 0) -> Iterator[tuple[Frame, Region, Array]]:
+        """The blocks of labels that are not empty, each with its frame and region."""
+        return iter(self._chunks(self.find_set(label_set) if isinstance(label_set, str) else label_set))
 
-    def places(self, label_set: int) -> list[Place]:
-        """Where those parts lie."""
-        return self._chunks(label_set).places()
+    def places(self, label_set: int, frame: Frame | None = None) -> list[Place]:
+        """Where those blocks lie, in one frame or in all."""
+        return self._chunks(label_set).places(frame)
 
     def occupied(self, frame: Frame, mask: Mask, label_set: int = 0) -> Mask:
         """The voxels of `mask` that belong to any object of the set."""
-        chunks = self._chunks(label_set)
-        return mask & Mask({origin: chunks.block(frame, origin) != 0 for origin in mask.blocks})
+        return mask & Mask({origin: block != 0 for origin, block in self._chunks(label_set).blocks(frame, mask.blocks)})
 
     def covering(self, frame: Frame, mask: Mask, label_set: int = 0) -> int | None:
         """The object of the set that holds more than half of `mask`."""
-        chunks = self._chunks(label_set)
-        owners = [chunks.block(frame, origin)[block] for origin, block in mask.blocks.items()]
-        taken = np.concatenate([own[own != 0].astype(np.int64) for own in owners] or [np.zeros(0, np.int64)])
-        ids, counts = np.unique(taken, return_counts=True)
-        return int(ids[counts.argmax()]) if 2 * counts.max(initial=0) > mask.count else None
+        counts = Counter[int]()
+        for origin, block in self._chunks(label_set).blocks(frame, mask.blocks):
+            owners = block * mask.blocks[origin]
+            counts.update({id: int(np.count_nonzero(owners == id)) for id in ids_in(owners)})
+        return next((id for id, count in counts.most_common(1) if 2 * count > mask.count), None)
 
     def container(self, id: int, frame: Frame) -> int | None:
         """The object that holds most of this one, in the nearest set below that has any."""
@@ -116,7 +120,7 @@ class ProjectReader:
     @property
     def next_id(self) -> int:
         """Never that of a deleted object."""
-        return 1 + max(self._chunks(0).highest_id, self._database.read("SELECT max(id) FROM objects")[0][0] or 0)
+        return 1 + max(self._chunks(0).highest_id, self._database.value("SELECT max(id) FROM objects") or 0)
 
     @property
     def is_empty(self) -> bool:
@@ -127,6 +131,14 @@ class ProjectReader:
     def __contains__(self, id: int) -> bool:
         return self.set_of(id) is not None
 
+    def ids(self) -> set[int]:
+        """Every id that has voxels."""
+        return self._tables.ids()
+
+    def is_taken(self, id: int) -> bool:
+        """Whether an object has this id, even one too small to have a voxel on this level of the pyramid."""
+        return id in self or self._tables.text(f"original/{id}") is not None
+
     def names(self) -> dict[int, str]:
         """Every id that has voxels, in order, with its name. Objects that were only painted are among them."""
         return {id: name or "" for id, name in self._listed("name")}
@@ -136,15 +148,17 @@ class ProjectReader:
         return {id: value or 0 for id, value in self._listed("class")}
 
     def class_of(self, id: int) -> int:
-        return (self._tables.row(id) or ("", "", 0))[2]
+        """The value of the object's class, or 0."""
+        return (self._tables.row(id) or ObjectRow()).label_class
 
     def title(self, id: int) -> str:
         """Such as “object 3 (liver)”."""
-        name, _, value = self._tables.row(id) or ("", "", 0)
+        name, _, value = self._tables.row(id) or ObjectRow()
         known = name or next((own.name for own in self.classes if own.value == value), "")
         return f"object {id} ({known})" if known else f"object {id}"
 
     def latest_of_class(self, value: int) -> int | None:
+        """The highest id of the class with this value."""
         query = "SELECT id FROM objects WHERE class = ? AND id IN (SELECT id FROM holdings) ORDER BY id DESC LIMIT 1"
         return next((id for (id,) in self._database.read(query, value)), None)
 
@@ -155,40 +169,45 @@ class ProjectReader:
         return [id for (id,) in self._database.read(query, value, label_set, most)]
 
     def set_of(self, id: int) -> int | None:
+        """The number of the object's label set; None if it has no voxels."""
         query = "SELECT label_set FROM holdings JOIN chunks ON chunk = number WHERE id = ? LIMIT 1"
         return next((own for (own,) in self._database.read(query, id)), None)
 
     def record(self, id: int) -> Record:
-        """A record outlives the erasing of its voxels by hand, in case they are painted again."""
+        """The object's name, class, prompts, certificates and trees. Raises `InputError` if there is no such object.
+
+        A record outlives the erasing of its voxels by hand, in case they are painted again.
+        """
         row, document, label_set = self._tables.row(id), self._tables.load(f"object/{id}"), self.set_of(id)
         if document is None and label_set is None:
             raise InputError(f"{self.name} has no object {id}.")
-        name, frame, value = row or ("", "", 0)
-        own = self.frames_of(id)[0] if document is None else tuple(json.loads(frame))
+        name, frame, value = row or ObjectRow()
+        own = self.frames_of(id)[0] if document is None else frame_of(frame)
         return Record(int(id), name, own, **(document or {}), label_class=value, label_set=label_set or 0)
 
     def ids_with_trees(self) -> list[int]:
-        query = "SELECT key FROM documents WHERE key BETWEEN 'object/' AND 'object0' AND instr(json, '{\"Tree\":')"
-        return sorted(int(key.partition("/")[2]) for (key,) in self._database.read(query))
+        """In order, with those whose voxels were erased by hand."""
+        return sorted(int(key.partition("/")[2]) for key in self._tables.texts("object/", _HAS_TREE))
 
     def masks(self, id: int, only: Frame | None = None) -> dict[Frame, Mask]:
         """An object's voxels as they are now, in each frame that has any or `only` in one."""
-        query = "SELECT frame, z, y, x, data FROM holdings JOIN chunks ON chunk = number WHERE id = ?"
-        rows = self._database.read(f"{query} AND ? IN ('', frame)", id, "" if only is None else frame_key(only))
-        found: dict[Frame, Mask] = {}
-        for frame, *at, data in rows:
-            place = Place(0, tuple(json.loads(frame)), tuple(at[-len(self.image.shape) :]))
-            found.setdefault(place.frame, Mask()).blocks[place.origin] = place.block(data) == id
-        return found
+        query = """SELECT label_set, frame, z, y, x, data FROM holdings CROSS JOIN chunks ON chunk = number
+            WHERE id = ? AND ? IN ('', frame)"""
+        found: dict[Frame, dict[Origin, Array]] = {}
+        for *columns, data in self._database.read(query, id, "" if only is None else frame_key(only)):
+            place = Place.of(columns, len(self.image.shape))
+            found.setdefault(place.frame, {})[place.origin] = place.block(data) == int(id)
+        return {frame: Mask(blocks) for frame, blocks in found.items()}
 
-    def mask(self, id: int, frame: Frame) -> Mask:
+    def mask(self, id: int, frame: Frame | int = ()) -> Mask:
         """The object's voxels in that frame, which may be none."""
-        return self.masks(id, frame).get(frame, Mask())
+        at = frame if frame and isinstance(frame, tuple) else self._frame(frame)
+        return self.masks(id, at).get(at, Mask())
 
     def frames_of(self, id: int) -> list[Frame]:
         """The frames in which the object has voxels, in order."""
         query = "SELECT DISTINCT frame FROM holdings JOIN chunks ON chunk = number WHERE id = ?"
-        return sorted(tuple(json.loads(frame)) for (frame,) in self._database.read(query, id))
+        return sorted(frame_of(frame) for (frame,) in self._database.read(query, id))
 
     def nearest_frame(self, id: int, frame: Frame | None = None) -> Frame:
         """Of those that hold the object: the nearest to `frame`, or else the first."""
@@ -203,17 +222,23 @@ class ProjectReader:
         hers, own = self.frames_of(descent[0]), self.frames_of(id)
         return int(descent[0]) if hers and own and hers[-1] < own[0] else None
 
-    def inferred(self, id: int | None = None, frame: Frame | None = None) -> dict[tuple[int, FrameIndex], Inferred]:
-        """By id and frame: for all objects, for one, or for one in one frame."""
+    def inferred(
+        self, id: int | None = None, frame: Frame | None = None, method: str = ""
+    ) -> dict[tuple[int, FrameIndex], Inferred]:
+        """How voxels came about without prompts, by id and frame: for all objects, for one, or for one in one frame."""
         prefix = "inferred/" + ("" if id is None else f"{id}/") + ("" if frame is None else f"{frame_key(frame)}/")
-        return {subject_of(key): self._tables.decode(text) for key, text in self._tables.texts(prefix).items()}
+        texts = self._tables.texts(prefix, method and method_text(method))
+        return {subject_of(key): self._tables.decode(text) for key, text in texts.items()}
 
-    def inferred_at(self, id: int, frame_index: FrameIndex) -> Inferred | None:
-        origin: Inferred | None = self._tables.load(key_of(id, frame_index))
+    def inferred_at(self, id: int, at: FrameIndex) -> Inferred | None:
+        origin: Inferred | None = self._tables.load(inferred_key(id, at))
         return origin
 
     def account(self, record: Record, frame: Frame) -> Account:
-        """It has no gap for a mask that was proven on other values. Without the image, only frame 0 is checked."""
+        """The object's voxels in a frame, with the methods, the gap and the expected Dice that hold for them now.
+
+        It has no gap for a mask that was proven on other values. Without the image, only frame 0 is checked.
+        """
 
         def is_current(scene: Scene, mask: Callable[[], Mask]) -> bool:
             with suppress(InputError):
@@ -222,7 +247,7 @@ class ProjectReader:
 
         inferred = {frame_index: origin for (_, frame_index), origin in self.inferred(record.id, frame).items()}
         own = account_for(self.mask(record.id, frame), record.in_frame(frame), inferred, self.image.shape, is_current)
-        if own.expected_dice is None and (judged := self._tables.load(estimate_key(record.id, frame))):
+        if own.expected_dice is None and (judged := self._tables.load(key_in_frame("estimate", record.id, frame))):
             digest, dice, scene = judged
             if digest == own.mask.digest() and is_current(scene, lambda: own.mask):
                 return own._replace(expected_dice=dice)
@@ -235,12 +260,12 @@ class ProjectReader:
 
     def is_reviewed(self, id: int, frame: Frame = ()) -> bool:
         """Whether a person has looked at the object's voxels in this frame, as they are now."""
-        digest = self._tables.load(review_key(id, frame))
+        digest = self._tables.load(key_in_frame("reviewed", id, frame))
         return digest is not None and digest == self.mask(id, frame).digest()
 
     def reviewed_frames(self, id: int) -> list[Frame]:
         """Those in which the object was ever marked as reviewed."""
-        return [tuple(json.loads(key.split("/")[2])) for key in self._tables.texts(f"reviewed/{int(id)}/")]
+        return [frame_of(key.split("/")[2]) for key in self._tables.keys(f"reviewed/{int(id)}/")]
 
     def ids_with_history(self, value: int, method: str) -> list[int]:
         """Of a class, in order: those that have a record or a review, or were inferred by this method."""
@@ -248,14 +273,14 @@ class ProjectReader:
             SELECT CAST(substr(key, instr(key, '/') + 1) AS INT) FROM documents
             WHERE key GLOB 'object/*' OR key GLOB 'reviewed/*' OR (key GLOB 'inferred/*' AND instr(json, ?))
         ) ORDER BY id"""
-        return [id for (id,) in self._database.read(query, value, f'"method":"{method}"')]
+        return [id for (id,) in self._database.read(query, value, method_text(method))]
 
     # Proposals and models
 
     @property
     def proposals(self) -> Proposals | None:
         """Those that wait to be accepted, with any that no longer stand."""
-        proposals: Proposals | None = self._tables.load_frozen(FOUND)
+        proposals: Proposals | None = self._tables.load_frozen(PROPOSALS)
         return proposals
 
     def standing(self) -> Array:
@@ -263,11 +288,11 @@ class ProjectReader:
         if (proposals := self.proposals) is None:
             return np.zeros(1, bool)
         stands, region = np.ones(proposals.count + 1, bool), proposals.region
-        stands[[0, *(self._tables.load(REJECTED) or ())]] = False
-        for place in self.places(proposals.label_set):
-            numbers = proposals.labels[within(span := block_at(place.origin), region)]
-            if place.frame == proposals.frame and numbers.any():
-                stands[numbers[self._tables.block(place)[within(region, span)] != 0]] = False
+        stands[[0, *(self._tables.load(REJECTED_PROPOSALS) or ())]] = False
+        for place in self.places(proposals.label_set, proposals.frame):
+            in_block, in_region = overlap(place.origin, region)
+            if (numbers := proposals.labels[in_region]).any():
+                stands[list(ids_in(numbers * (self._tables.block(place)[in_block] != 0)))] = False
         return stands
 
     def rejections(self, value: int) -> tuple[tuple[Frame, Mask, int], ...]:
@@ -300,10 +325,11 @@ class ProjectReader:
         """Whether any object was solved with one."""
         return self._tables.first("model/") is not None
 
-    # The rest
+    # Classes, sets, trees and prompts
 
     @property
     def classes(self) -> tuple[LabelClass, ...]:
+        """Each with its name, value, colour and key."""
         return self._tables.load_frozen("classes") or ()
 
     def find_class(self, name: str | int | None) -> int:
@@ -334,8 +360,7 @@ class ProjectReader:
 
     def trees_of(self, id: int) -> tuple[Tree, ...]:
         """As in its record, which is not read if it has none."""
-        query = "SELECT 1 FROM documents WHERE key = ? AND instr(json, '{\"Tree\":')"
-        return self.record(id).trees if self._database.read(query, f"object/{id}") else ()
+        return self.record(id).trees if _HAS_TREE in (self._tables.text(f"object/{id}") or "") else ()
 
     def marks(self, task: str) -> tuple[Mark, ...]:
         """The prompts under way for "segment" or "trace", in order."""
@@ -345,6 +370,17 @@ class ProjectReader:
     def note(self, key: str) -> Any:
         """What `set_note` stored, or None."""
         return self._tables.load(f"note/{key}")
+
+    def _frame(self, frame: Frame | int) -> Frame:
+        """A frame as a caller may give it: also as a number, or as () if there is only one."""
+        at, lengths = tuple(frame) if isinstance(frame, tuple | list) else (frame,), self.image.frames
+        if math.prod(lengths) == 1 and not any(at):
+            return (0,) * len(lengths)
+        if len(at) != len(lengths):
+            raise InputError(f"The image has {math.prod(lengths)} time point(s). Say which frame is meant.")
+        if not all(index in range(length) for index, length in zip(at, lengths, strict=True)):
+            raise InputError(f"The image has no frame {at}: its time axes have the lengths {lengths}.")
+        return tuple(map(int, at))
 
     def _class_key(self, value: int) -> str:
         """It outlasts a change of the class's name or value."""
@@ -378,18 +414,9 @@ class ProjectReader:
         return replace(info, path=next((place for place in places if place.exists()), places[0]))
 
 
-def review_key(id: int, frame: Frame) -> str:
-    """That of the document which holds the digest of the voxels that were reviewed."""
-    return f"reviewed/{int(id)}/{frame_key(frame)}"
-
-
-def mother_key(id: int) -> str:
-    return f"lineage/mother/{int(id)}"
-
-
-def estimate_key(id: int, frame: Frame) -> str:
-    """That of the document which holds the digest of the voxels that were proofread, their Dice and their scene."""
-    return f"estimate/{int(id)}/{frame_key(frame)}"
+def method_text(method: str) -> str:
+    """What the JSON of an `Inferred` of this method contains, so that it can be found without decoding."""
+    return f'"method":"{method}"'
 
 
 def image_document(image: ImageInfo, project: Path | None) -> tuple[str, dict[str, bytes]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...result import LIKELY_GOOD
 from .reader import ProjectReader
 from .records.image import Frame
-from .storage.tables import Change
+from .storage.change import Change
 
 
 class ReviewItem(NamedTuple):
@@ -49,5 +49,7 @@ class ReviewQueue:
         return sorted((item for item in items if not item.is_reviewed), key=lambda item: item.rank)
 
     def update(self, change: Change) -> None:
-        for id in list(self._items) if change.is_foreign or change.touches("estimate/") else change.ids:
+        if change.touches("estimate/") or change.touches("image"):
+            self._items.clear()
+        for id in change.ids:
             self._items.pop(id, None)

@@ -1,45 +1,46 @@
-"""Making a long command on another thread, and repeating its outcome in short parts."""
+"""Making a long command on a copy of a project, on another thread, and repeating its outcome in short parts."""
 
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-from ...errors import InputError
 from .project import Project
-from .storage.tables import Change
+from .storage.change import Change
 
 T = TypeVar("T")
-BLOCKS_AT_ONCE = 48
 
 
 class Staged(Generic[T]):
-    """`run` may be called on any thread. The project changes only in `apply`."""
+    """One step of the history, named `name`. `run` may be called on any thread; the project changes only in `apply`.
+
+    Example:
+        staged = Staged(project, "grow object 1", lambda copy: copy.grow(1, 5))
+        staged.run()
+        for share in staged.apply():
+            ...  # A window handles its events here.
+    """
 
     def __init__(self, project: Project, name: str, command: Callable[[Project], T]) -> None:
         self._project, self._name, self._command = project, name, command
         self._copy, self._basis, self._change = project.snapshot(), _basis_of(project), Change()
 
     def run(self) -> T:
-        changes: list[Change] = []
+        """Make the command on the copy, and return what it returns."""
         with self._copy as copy:
+            copy.listeners.append(self._change.extend)
             with copy.transaction(self._name):
                 result = self._command(copy)
-            copy.listeners.append(changes.append)
-            copy.undo()  # To revert that is to do the command, and spares the voxels that were changed meanwhile.
-        self._change = changes[0]
+            for id in self._change.ids - self._change.objects.keys():  # So that `apply` notices a new name or class.
+                self._change.objects[id] = (row := copy._tables.row(id)), row
         return result
 
     def apply(self) -> Iterator[float]:
-        """As one step of the history. Yields the share that is done."""
-        project, change, blocks = self._project, self._change, list(self._change.blocks.items())
-        if _basis_of(project) != self._basis:
-            raise InputError(f"Objects or classes were added meanwhile. Try again to {self._name}.")
-        for first in range(0, len(blocks), BLOCKS_AT_ONCE):
-            part = Change() if first else Change(documents=change.documents, objects=change.objects)
-            part.blocks = dict(blocks[first : first + BLOCKS_AT_ONCE])
-            with project.transaction(self._name, group=self):
-                project._tables.revert(part)
-            yield first / len(blocks)
+        """Yields the share that is done. Voxels that were changed meanwhile stay as they are.
+
+        Raises `InputError`, and changes nothing, if the objects or classes are no longer those that the command saw.
+        """
+        project = self._project
+        yield from project.history.apply(self._name, self._change, lambda: _basis_of(project) == self._basis)
 
 
 def _basis_of(project: Project) -> object:
-    return project.next_id, project.names().keys(), project.classes, project.label_sets
+    return project.next_id, project.ids(), project.classes, project.label_sets, project.image.level

@@ -13,9 +13,8 @@ from napari.layers import Labels
 from ...errors import InputError
 from ...grid import Array, Region, corners, region_around
 from ...io.project import Change, Frame, Project
-from ...io.project.records.masks import BLOCK, block_at, blocks_over
-from ...io.project.storage.chunks import clipped
-from ...io.project.storage.tables import Place
+from ...io.project.records.masks import BLOCK, block_at, blocks_over, clipped
+from ...io.project.storage.change import Place
 from ..connections import Connections
 from ..layers.axes import Role
 from ..layers.source import Source

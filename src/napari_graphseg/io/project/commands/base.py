@@ -1,7 +1,7 @@
-"""Keeping a project: its history, its file or autosave, and its link to the image."""
+"""What every command rests on: transactions and undo, the file or autosave, and the link to the image."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
@@ -16,11 +16,12 @@ from .. import places
 from ..case import Case
 from ..reader import ProjectReader, image_document
 from ..records.image import ImageInfo, are_alike, is_sampled
-from ..records.inferred import FrameIndex, Inferred, key_of
+from ..records.inferred import FrameIndex, Inferred
 from ..records.masks import Mask
+from ..storage.change import Change
 from ..storage.database import Database
 from ..storage.history import History
-from ..storage.tables import Change
+from ..storage.keys import inferred_key
 
 PathLike = str | os.PathLike[str]
 
@@ -39,13 +40,15 @@ class BaseCommands(ProjectReader):
             raise
         self.listeners: list[Callable[[Change], object]] = []
         self.trouble = self.remark = ""
-        self.history = History(self._tables, len(self.image.shape), self._on_change)
+        self.history = History(self._tables, len(self.image.shape), self._before_commit, self._on_change)
         self._autosave = autosave
+        self._has_left_level = False  # Whether another program has taken the file to another level of the pyramid.
 
     def close(self) -> None:
-        """An autosave that holds nothing is removed."""
+        """Let go of the file. An autosave that holds nothing is removed."""
         is_spare = False
         with suppress(InputError):
+            self.history.finish()
             if self._autosave and places.is_autosave(self.path):
                 is_spare = self.is_empty and not self._database.is_stale()
         self._database.close()
@@ -72,10 +75,22 @@ class BaseCommands(ProjectReader):
 
     def undo(self) -> str:
         """Take back the last command, and return its name."""
-        return self.history.undo()
+        return self.history.undo(in_parts=False)[0]
 
     def redo(self) -> str:
-        return self.history.redo()
+        """Make again what was last undone, and return its name."""
+        return self.history.redo(in_parts=False)[0]
+
+    def undo_in_parts(self) -> Iterator[float]:
+        """As `undo`, for a window: this makes a first short part, and the iterator the others, if there are any.
+
+        It yields the share that is done. The file gets all parts or none, and any other command first finishes them.
+        """
+        return self.history.undo(in_parts=True)[1]
+
+    def redo_in_parts(self) -> Iterator[float]:
+        """As `undo_in_parts`."""
+        return self.history.redo(in_parts=True)[1]
 
     # The file
 
@@ -84,14 +99,14 @@ class BaseCommands(ProjectReader):
         path = Path(path).expanduser().absolute()
         if self.path is None or path.resolve() != self.path.resolve():
             check_not_source(path, self.sources())
-            self.history.catch_up()
+            self._catch_up()
             text, _ = image_document(self.image, path)
             change = "UPDATE documents SET json = ? WHERE key = 'image'", (text,)
             self._database.copy_to(path, overwrite, places.is_autosave(path), change)
 
     def snapshot(self) -> Self:
         """A copy in memory, which another thread can export while this project changes."""
-        self.history.catch_up()
+        self._catch_up()
         copy = type(self).__new__(type(self))
         copy._open(self._database.in_memory(), self.image, autosave=False)
         copy._case, copy._learned, copy._models = self._case, dict(self._learned), self._models
@@ -102,6 +117,7 @@ class BaseCommands(ProjectReader):
         former, path = self.path, Path(path).expanduser().absolute()
         if former is not None and path.resolve() == former.resolve() and former.exists():
             return
+        self._catch_up()
         self._database.path = None
         try:
             self.save_copy(path, overwrite)
@@ -146,14 +162,16 @@ class BaseCommands(ProjectReader):
             if not are_alike(self.image.scene.channels, image.scene.channels):
                 self._tables.store("samples", None)
                 for (id, frame_index), origin in self.inferred().items():
-                    self.set_inferred(id, frame_index, replace(origin, scene=origin.scene or self.image.scene))
+                    self.set_inferred(frame_index, {id: replace(origin, scene=origin.scene or self.image.scene)})
             self._tables.put_document("image", image_document(image, self.path))
         if image is not self.image:
             self.image, self._case = image, None
 
-    def set_inferred(self, id: int, frame_index: FrameIndex, origin: Inferred | None) -> None:
+    def set_inferred(self, at: FrameIndex, origins: Mapping[int, Inferred | None]) -> None:
+        """Record how each of these objects came about on a frame or slice. None removes the record."""
         with self.transaction():
-            self._tables.store(key_of(id, frame_index), origin)
+            for id, origin in origins.items():
+                self._tables.store(inferred_key(id, at), origin)
 
     def is_of(self, image: Image) -> bool:
         """Whether these are the annotated voxels. Of a large image, that takes its file or the values under objects."""
@@ -168,11 +186,33 @@ class BaseCommands(ProjectReader):
         except InputError:
             return False
 
+    # Around each command
+
+    def _catch_up(self) -> None:
+        """Before reading outside a transaction, which does this by itself."""
+        self.history.finish()
+        self.history.catch_up()
+        self._check_level()
+
+    def _check_level(self) -> None:
+        if self._has_left_level:
+            raise InputError(f"Another program has taken {self.name} to another level of the image. Open it again.")
+
+    def _before_commit(self, change: Change) -> None:
+        self._check_level()
+
     def _on_change(self, change: Change) -> None:
-        self.secure()
+        if change.is_foreign:
+            self._has_left_level = self._stored_image().shape != self.image.shape
+            if self._has_left_level:
+                self.history.forget()
+                return
+        is_whole = not self.history.is_in_parts  # Otherwise a write would have to finish the parts.
+        if is_whole:
+            self.secure()
         for listener in list(self.listeners):
             listener(change)
-        if change.blocks and not change.is_foreign and is_sampled(self.image.shape):
+        if is_whole and change.blocks and not change.is_foreign and is_sampled(self.image.shape):
             self._take_sample(change)
 
     def _take_sample(self, change: Change) -> None:

@@ -3,14 +3,16 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ....errors import InputError
 from ...classes import LabelClass, read_classes, write_classes
 from ..records.image import ImageInfo
+from ..storage.change import Change, ObjectRow
 from ..storage.database import Database
-from ..storage.tables import Change
+from ..storage.keys import PROPOSALS
 from . import class_list
 from .base import BaseCommands, PathLike
 
@@ -27,7 +29,15 @@ class ClassCommands(BaseCommands):
     def add_class(
         self, name: str, value: int | None = None, colour: str | None = None, key: str | None = None
     ) -> LabelClass:
-        """What is left out is chosen. If the class is there already, as from the folder's list, it is returned."""
+        """Add a class, here and to the list of the image's folder, and return it. What is left out is chosen.
+
+        If the class is there already, as from the folder's list, that is returned.
+
+        Args:
+            value: what its voxels hold when labels are exported by class.
+            colour: such as "#e6553a".
+            key: its shortcut in the viewer, such as "Alt-1".
+        """
         self.join_folder()
         for known in self.classes:
             if known.name.casefold() == name.strip().casefold() and value in (None, known.value):
@@ -59,7 +69,7 @@ class ClassCommands(BaseCommands):
 
     def join_folder(self) -> None:
         """Take up the class list of the image's folder, and from now on keep that up to date."""
-        self.history.catch_up()
+        self._catch_up()
         self._is_in_folder = self.image.path is not None
         listed = self.folder_classes()
         # A list that is as it was has no news, and lacks our own classes if the folder is write-protected.
@@ -75,17 +85,19 @@ class ClassCommands(BaseCommands):
             if classes != former:
                 with self.history.transaction(is_recorded=False):
                     self._set_classes("", classes, values)
-                self.history.forget_through("classes")
+                self.history.forget_through(lambda change: change.touches("classes"))
                 self._forget_values(former)
 
     def add_label_set(self, name: str | None = None) -> int:
         """Add a set above the others, and return its number."""
         with self.transaction("add a label set"):
             sets = self.label_sets
-            self._name_sets((*sets, name or f"objects {len(sets) + 1}"))
+            spare = (f"objects {number}" for number in count(len(sets) + 1))
+            self._name_sets((*sets, name or next(own for own in spare if own not in map(str.casefold, sets))))
         return len(sets)
 
     def rename_label_set(self, label_set: str | int, name: str) -> None:
+        """Give the set of this name or number another name."""
         with self.transaction("rename a label set"):
             number = self.find_set(label_set)
             self._name_sets(tuple(name if at == number else own for at, own in enumerate(self.label_sets)))
@@ -97,7 +109,9 @@ class ClassCommands(BaseCommands):
             self._tables.store("classes", tuple(classes) or None)
             if any(old != new for old, new in values.items()):
                 for id, own_name, frame, value in self._database.read("SELECT * FROM objects WHERE class != 0"):
-                    self._tables.put_row(id, (own_name, frame, values.get(value, value)))
+                    self._tables.put_row(id, ObjectRow(own_name, frame, values.get(value, value)))
+                if (proposals := self.proposals) and (value := values.get(proposals.label_class)) is not None:
+                    self._tables.store_frozen(PROPOSALS, replace(proposals, label_class=value))
 
     def _name_sets(self, names: tuple[str, ...]) -> None:
         names = tuple(name.strip() for name in names)

@@ -1,4 +1,4 @@
-"""The command that takes in another program's labels."""
+"""The commands that take in another program's labels or tracks."""
 
 import itertools
 from collections import defaultdict
@@ -8,22 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from ....errors import InputError
-from ....grid import Array, Region
+from ....grid import Array, Region, whole_region
 from ...arrays.blocks import blocks
 from ...classes import LARGEST_VALUE
 from ...image import Image
 from ...labels.exchange import read_segmentation
 from ...labels.segmentation import Segment, Segmentation, one_line
+from ...tracks.files import read_tracks
+from ...tracks.lineage import renumbered
 from ..records.image import Frame
 from ..records.masks import ids_in
-from ..storage.tables import frame_key
+from ..storage.change import ObjectRow
 from . import class_list
 from .base import PathLike
-from .classes import ClassCommands
-from .objects import ObjectCommands
+from .lineage import LineageCommands
 
 
-class ImportCommands(ObjectCommands, ClassCommands):
+class ImportCommands(LineageCommands):
     """A part of `Project`."""
 
     def import_labels(self, source: PathLike | Segmentation) -> list[int]:
@@ -47,24 +48,46 @@ class ImportCommands(ObjectCommands, ClassCommands):
         if any(map(_class_name, segments)):
             self.join_folder()
         with self.transaction("import labels"):
-            ids, values = self._free_ids(segments), self._take_classes(segments)
+            ids, values = self._free_ids([segment.label for segment in segments]), self._take_classes(segments)
             for id, segment in zip(ids, segments, strict=True):
-                self._forget(id)  # An object that was erased by hand has left its record.
                 value = values.get(_class_name(segment).casefold(), 0)
-                self._tables.put_row(id, (segment.name, frame_key(()), value))
+                self._tables.put_row(id, ObjectRow(segment.name, label_class=value))
             for number, layer in enumerate(found.layers):
                 if own := {s.label: id for id, s in zip(ids, segments, strict=True) if s.layer == number}:
                     lowest = self._set_for(number, found.layer_names[number] if found.layer_names else "")
                     self._take_layer(layer, own, lowest)
         return ids
 
-    def _free_ids(self, segments: list[Segment]) -> list[int]:
-        hidden = {int(key.partition("/")[2]) for key in self._tables.texts("original/")}  # Too small for this level.
-        taken, ids = hidden | self.names().keys(), []
-        fresh = itertools.count(max(self.next_id, 1 + max(segment.label for segment in segments)))
-        for segment in segments:
-            ids.append(next(fresh) if segment.label in taken else segment.label)
-            taken.add(segment.label)
+    def import_tracks(self, path: PathLike) -> list[int]:
+        """Add the cells and divisions of a GEFF or a Cell Tracking Challenge folder, and return their ids.
+
+        Ids are kept where they are free. The cells go to the first label set that is empty, or to a new one.
+        """
+        source, image = Path(path).expanduser(), self.image
+        lineage, length, labels_at = read_tracks(source)
+        if length != (wanted := self.case.image.time_points):
+            raise InputError(f"{source.name} has {length} time points, but {self.case.image.name} has {wanted}.")
+        with self.transaction("import tracks"):
+            empty = (number for number in range(len(self.label_sets)) if not self.places(number))
+            label_set = self.add_label_set() if (first := next(empty, None)) is None else first
+            ids = dict(zip(cells := sorted(lineage.times), self._free_ids(cells), strict=True))
+            for time in range(length):
+                if (labels := labels_at(time)).squeeze().shape != tuple(side for side in image.shape if side > 1):
+                    raise InputError(f"The masks of {source.name} have shape {labels.shape}, not {image.shape}.")
+                labels = renumbered(labels.reshape(image.shape), ids)
+                self.paint(image.frame_at(time), whole_region(image.shape), labels, label_set)
+            for daughter, mother in lineage.parents.items():
+                self.set_mother(ids[daughter], ids[mother], is_confirmed=len(lineage.daughters[mother]) <= 2)
+            self.begin_lineage()
+        return list(ids.values())
+
+    def _free_ids(self, labels: list[int]) -> list[int]:
+        """An id for each label: its own, if that is free."""
+        fresh, seen, ids = itertools.count(max(self.next_id, 1 + max(labels, default=0))), set(), []
+        for label in labels:
+            ids.append(next(fresh) if label in seen or self.is_taken(label) else label)
+            seen.add(label)
+        self._forget(*ids)  # An object that was erased by hand has left its record.
         return ids
 
     def _take_classes(self, segments: list[Segment]) -> dict[str, int]:
@@ -84,17 +107,13 @@ class ImportCommands(ObjectCommands, ClassCommands):
         """The label set of that name or, for a layer with none, of its number."""
         known = [own.casefold() for own in self.label_sets]
         if not (name := name.strip()):
-            return layer if layer < len(known) else self._add_set()
+            return layer if layer < len(known) else self.add_label_set()
         if name.casefold() in known:
             return known.index(name.casefold())
         if len(known) == 1 and not self.places(0):
             self.rename_label_set(0, name)
             return 0
         return self.add_label_set(name)
-
-    def _add_set(self) -> int:
-        names = (f"objects {number}" for number in itertools.count(len(self.label_sets) + 1))
-        return self.add_label_set(next(name for name in names if name not in map(str.casefold, self.label_sets)))
 
     def _take_layer(self, layer: Image, ids: dict[int, int], lowest: int) -> None:
         """Put each object in the first set from `lowest` in which its voxels are free. `ids` are by rising label."""
@@ -105,7 +124,7 @@ class ImportCommands(ObjectCommands, ClassCommands):
                     blocked[label].add(number)
         sets = np.array([next(n for n in itertools.count(lowest) if n not in blocked[label]) for label in ids])
         if sets.max() == len(self.label_sets):
-            self._add_set()
+            self.add_label_set()
         labels = np.array([0, *ids], np.uint64)
         for number in np.unique(sets).tolist():
             lookup = np.array([0, *ids.values()], np.min_scalar_type(max(ids.values())))
@@ -122,8 +141,7 @@ class ImportCommands(ObjectCommands, ClassCommands):
         for region, values in blocks(layer.data):
             times, space = (region[0], region[1:]) if "T" in layer.axes else (slice(0, 1), region)
             for time, part in enumerate(values.reshape(-1, *values.shape[-len(order) :]), times.start):
-                frame = tuple(map(int, np.unravel_index(time, self.image.frames)))
-                yield frame, tuple(space[axis] for axis in order), part.transpose(order)
+                yield self.image.frame_at(time), tuple(space[axis] for axis in order), part.transpose(order)
 
 
 def _class_name(segment: Segment) -> str:

@@ -9,32 +9,32 @@ Its documents, under `lineage/`:
 | `confirmed/ID/FRAME` | That a correction rests on this mask under this id. |
 | `end/ID/FRAME` | That a person ended the cell here. |
 | `absent/SET/FRAME` | The voxels of deleted cells. |
-| `gap/SET/FRAME` | The gap of the window that decided the frame, until the lineage is corrected. |
+| `gap/SET/FRAME` | The gap of the window that decided the frame, until the set's labels or lineage are changed. |
 | `begun` | That the project has a lineage. |
 """
 
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ....errors import InputError
-from ...tracks.lineage import Lineage, centres_in
-from ..reader import mother_key
+from ....grid import Array
+from ...tracks.lineage import Lineage, TrackedLabels, centres_in
+from ..reader import method_text
 from ..records.image import Frame
 from ..records.inferred import TRACKED
 from ..records.masks import Mask
 from ..records.objects import Record
-from ..storage.tables import frame_key
-from .objects import ObjectCommands, _listed
+from ..storage.change import Change, frame_of
+from ..storage.keys import BY_FRAME, key_in_frame, mother_key
+from .objects import ObjectCommands, id_list
 
 SURE = 0.95  # A link that is at least this likely is not kept for review.
-# The keys of what is known of an object in one frame go on with its id and the frame.
-_BY_FRAME = ("lineage/link", "lineage/confirmed", "lineage/end", "inferred", "reviewed", "estimate")
 
 
 class DoubtfulLink(NamedTuple):
@@ -59,13 +59,27 @@ class LineageCommands(ObjectCommands):
         """The time points of each object of a set, and who divided from whom."""
         query = "SELECT DISTINCT id, frame FROM holdings JOIN chunks ON chunk = number WHERE label_set = ?"
         rows, times = self._database.read(query, self.find_set(label_set)), defaultdict[int, list[int]](list)
-        time_of = {frame: self.image.time_of(tuple(json.loads(frame))) for frame in {frame for _, frame in rows}}
+        time_of = {frame: self.image.time_of(frame_of(frame)) for frame in {frame for _, frame in rows}}
         for id, time in sorted((id, time_of[frame]) for id, frame in rows):
             times[id].append(time)
         pairs = ((id, mother) for id, (mother, _) in self._mothers().items() if id in times and mother in times)
         return Lineage(dict(times), {id: mother for id, mother in pairs if times[mother][-1] < times[id][0]})
 
+    def tracked_labels(self, label_set: str | int = 0) -> TrackedLabels:
+        """A set's objects as tracks. Raises `InputError` if there are none."""
+        number, length = self.find_set(label_set), self.case.image.time_points
+        if length < 2:
+            raise InputError("The image has only one time point, so it has no tracks. Export its labels instead.")
+        if not (lineage := self.lineage(number)).times:
+            raise InputError(f"The label set “{self.label_sets[number]}” has no objects, so it has no tracks.")
+
+        def labels_at(time: int) -> Array:
+            return np.asarray(self.labels(self.image.frame_at(time), number))
+
+        return TrackedLabels(lineage, length, labels_at)
+
     def daughters_of(self, id: int) -> list[int]:
+        """The cells that this one divided into."""
         return sorted(own for own in self._daughters(id) if self.mother_of(own))
 
     def doubtful_links(self, label_set: str | int = 0) -> list[DoubtfulLink]:
@@ -73,20 +87,25 @@ class LineageCommands(ObjectCommands):
         links, lineage = [], self.lineage(label_set)
         for key, text in self._tables.texts("lineage/link/").items():
             id, frame, event = key.split("/")[2:]
-            link = DoubtfulLink(json.loads(text), int(id), tuple(json.loads(frame)), event)
+            link = DoubtfulLink(json.loads(text), int(id), frame_of(frame), event)
             times, time = lineage.times.get(link.id, ()), self.image.time_of(link.frame)
-            holds = {"move": times[1:], "end": times[-1:], "start": times[:1]}
-            if time in holds.get(event, times[:1] if link.id in lineage.parents else ()):
+            births = times[:1] if link.id in lineage.parents else ()
+            if time in {"move": times[1:], "end": times[-1:], "start": times[:1]}.get(event, births):
                 links.append(link)
         return sorted(links)
 
     def lineage_gap(self, label_set: str | int = 0) -> float | None:
-        """The largest gap of any tracked frame, in nats, as `Tracks.gap`. None if it was corrected since."""
+        """The largest gap of any tracked frame, in nats, as `Tracks.gap`. None if the set was changed since."""
         return max(
             map(json.loads, self._tables.texts(f"lineage/gap/{self.find_set(label_set)}/").values()), default=None
         )
 
+    def has_confirmed_mother(self, id: int) -> bool:
+        descent = self._tables.load(mother_key(id))
+        return descent is not None and descent[1]
+
     def confirmed_parents(self) -> dict[int, int]:
+        """The mother of each cell whose division a person has marked or confirmed."""
         return {id: mother for id, (mother, is_confirmed) in self._mothers().items() if is_confirmed}
 
     def is_marked(self, kind: str, id: int, frame: Frame) -> bool:
@@ -167,20 +186,25 @@ class LineageCommands(ObjectCommands):
     def delete_from(self, ids: int | Iterable[int], frame: Frame | int, onwards: bool = False) -> None:
         """Delete objects in one frame or, with `onwards`, from there on. Tracking finds no cell there again."""
         with self.transaction(f"delete {'from here on' if onwards else 'in one frame'}"):
-            at = self._frame(frame)
-            for id in _listed(ids):
-                self._check_cells(at, id)
-                self._check_not_reopened(id)
+            at, chosen, deleted = self._frame(frame), id_list(ids), defaultdict[tuple[int, Frame], Mask](Mask)
+            self._check_cells(at, *chosen)
+            self._check_not_reopened(*chosen)
+            for id in chosen:
                 self._note_correction(id)
                 label_set, masks = self.set_of(id) or 0, self.masks(id, None if onwards else at)
-                for own in (own for own in masks if own >= at):
-                    self._reject(own, label_set, masks[own])
+                frames = {own for own in masks if own >= at}
+                for own in frames:
+                    deleted[label_set, own] |= masks[own]
                     self._chunks(label_set).fill(own, masks[own], 0)
-                    self._tables.clear([key for kind in _BY_FRAME for key in self._keys(kind, id, own)])
+                    self._tables.clear(key for kind in BY_FRAME for key in self._keys(kind, id, own))
                 if id not in self:
                     self._forget(id)
-                elif onwards:
+                    continue
+                if self._tables.text(f"object/{id}") is not None:  # Its prompts and trees there go too.
+                    self._describe(_spliced(self.record(id), Record(0), frames.__contains__))
+                if onwards:
                     self._confirm_end(id, self.frames_of(id)[-1])
+            self._note_absent(deleted)
 
     def confirm_link(self, link: DoubtfulLink) -> None:
         """Say that it is right, so that tracking keeps it."""
@@ -192,34 +216,34 @@ class LineageCommands(ObjectCommands):
                 self._confirm_arrival(link.id, link.frame)
 
     def delete(self, ids: int | Iterable[int]) -> None:
-        """From every frame. The ids are not used again, and tracking does not find deleted cells again."""
+        """Remove objects from every frame. Their ids are not used again, and tracking does not find them again."""
         with self.transaction():
-            chosen = _listed(ids)
-            for id in filter(self.__contains__, chosen if self.has_lineage else ()):
-                if any(origin.method == TRACKED for origin in self.inferred(id).values()):
+            chosen, deleted = id_list(ids), defaultdict[tuple[int, Frame], Mask](Mask)
+            for id in chosen if self.has_lineage else ():
+                label_set = self.set_of(id)
+                if label_set is not None and self._tables.texts(f"inferred/{id}/", method_text(TRACKED)):
                     for frame, mask in self.masks(id).items():
-                        self._reject(frame, self.set_of(id) or 0, mask)
-                    self._note_correction(id)
+                        deleted[label_set, frame] |= mask
+            self._note_absent(deleted)
             super().delete(chosen)
 
     def merge(self, ids: Sequence[int]) -> None:
         """The first object takes the others' voxels, steps, trees and daughters, and the earliest one's mother."""
         with self.transaction():
-            cells = [id for id in ids if id in self] if self.has_lineage else []
-            by_birth = sorted(cells, key=lambda id: self.frames_of(id)[0])
-            descents = [self._tables.load(mother_key(id)) for id in by_birth]
-            daughters = {id: own for cell in cells for id, own in self._daughters(cell).items() if id not in ids}
-            ends = [(id, self.frames_of(id)[0], self.frames_of(id)[-1]) for id in cells]
-            super().merge(ids)
-            if cells:
-                self._tables.store(
-                    mother_key(ids[0]), next((own for own in descents if own and own[0] not in ids), None)
-                )
-                for id, is_confirmed in daughters.items():
-                    self.set_mother(id, ids[0], is_confirmed)
-                for frame in {frame for _, *frames in ends for frame in frames}:
-                    self._tables.store(_key("confirmed", ids[0], frame), True)
-                self._note_correction(ids[0])
+            chosen = id_list(ids)
+            lives = {id: self.frames_of(id) for id in chosen if id in self} if self.has_lineage else {}
+            mothers = self._mothers() if lives else {}
+            super().merge(chosen)
+            if not lives:
+                return
+            descents = (mothers[id] for id in sorted(lives, key=lambda id: lives[id][0]) if id in mothers)
+            self._tables.store(mother_key(chosen[0]), next((own for own in descents if own[0] not in lives), None))
+            for id, (mother, is_confirmed) in mothers.items():
+                if mother in lives and id not in lives:
+                    self.set_mother(id, chosen[0], is_confirmed)
+            for frame in {frames[end] for frames in lives.values() for end in (0, -1)}:
+                self._tables.store(_key("confirmed", chosen[0], frame), True)
+            self._note_correction(chosen[0])
 
     # What tracking and importing record
 
@@ -240,12 +264,13 @@ class LineageCommands(ObjectCommands):
             for link in links:
                 if link.probability < SURE:
                     self._tables.store(f"{_key('link', link.id, link.frame)}/{link.event}", link.probability)
+            self._tables.store(_key("gap", label_set, frame), None)  # So that `_before_commit` sees even an equal one.
             self._tables.store(_key("gap", label_set, frame), float(gap))
 
     def recognise(self, found: int, id: int, is_its: Callable[[Frame], bool]) -> None:
         """What a run has written as `found` in those frames has turned out to be the cell `id`."""
         with self.transaction():
-            if (descent := self._tables.load(mother_key(found))) and id not in self.confirmed_parents():
+            if (descent := self._tables.load(mother_key(found))) and not self.has_confirmed_mother(id):
                 self.set_mother(id, descent[0])
             self._hand_over({found: id}, is_its)
 
@@ -259,13 +284,12 @@ class LineageCommands(ObjectCommands):
         records = {id: self.record(id) for id in (*heirs, *heirs.values()) if id in self}
         daughters = {id: self._daughters(id) for id in heirs}
         moved = {}
-        for id, kind in itertools.product(heirs, _BY_FRAME):
-            for key in self._tables.texts(prefix := f"{kind}/{id}/"):
-                if is_given(tuple(json.loads((rest := key.removeprefix(prefix)).partition("/")[0]))):
-                    moved[f"{kind}/{heirs[id]}/{rest}"] = self._tables.load(key)
-                    self._tables.store(key, None)
-        for key, value in moved.items():
-            self._tables.store(key, value)
+        for id, kind in itertools.product(heirs, BY_FRAME):
+            for key in self._tables.keys(prefix := f"{kind}/{id}/"):
+                rest = key.removeprefix(prefix)
+                if is_given(frame_of(rest.partition("/")[0])):
+                    moved[key] = f"{kind}/{heirs[id]}/{rest}"
+        self._tables.move(moved)
         for id, heir in heirs.items():
             for at, mask in masks[id].items():
                 self._chunks(records[id].label_set).fill(at, mask, heir)
@@ -324,18 +348,28 @@ class LineageCommands(ObjectCommands):
         if "end" in events:
             self._tables.store(_key("end", id, frame), None)
 
-    def _reject(self, frame: Frame, label_set: int, mask: Mask) -> None:
-        self._tables.store(_key("absent", label_set, frame), self.absent(frame, label_set) | mask)
+    def _note_absent(self, masks: Mapping[tuple[int, Frame], Mask]) -> None:
+        """`masks` are by label set and frame."""
+        for (label_set, frame), mask in masks.items():
+            self._tables.store(_key("absent", label_set, frame), self.absent(frame, label_set) | mask)
 
     def _note_correction(self, id: int) -> None:
         self.begin_lineage()
-        self._tables.clear(self._tables.texts(f"lineage/gap/{self.set_of(id)}/"))
+        self._tables.clear(self._tables.keys(f"lineage/gap/{self.set_of(id)}/"))
 
-    def _forget(self, id: int) -> None:
-        super()._forget(id)
+    def _before_commit(self, change: Change) -> None:
+        """A set's gaps are about the cells that tracking wrote, and go with any other change of its labels."""
+        super()._before_commit(change)
+        for prefix in {f"lineage/gap/{place.label_set}/" for place in change.blocks}:
+            if not change.touches(prefix):
+                self._tables.clear(self._tables.keys(prefix))
+
+    def _forget(self, *ids: int) -> None:
+        super()._forget(*ids)
         if self.has_lineage:
-            self._tables.clear([key for kind in _BY_FRAME for key in self._tables.texts(f"{kind}/{id}/")])
-            self._tables.clear(map(mother_key, (id, *self._daughters(id))))
+            gone = set(ids)
+            orphans = [id for id, (mother, _) in self._mothers().items() if mother in gone]
+            self._tables.clear(map(mother_key, (*ids, *orphans)))
 
     def _mothers(self) -> dict[int, tuple[int, bool]]:
         texts = self._tables.texts("lineage/mother/")
@@ -343,11 +377,11 @@ class LineageCommands(ObjectCommands):
 
     def _daughters(self, id: int) -> dict[int, bool]:
         """With whether each is confirmed. Painting may since have made one impossible."""
-        query = "SELECT key, json FROM documents WHERE key GLOB 'lineage/mother/*' AND instr(json, ?) = 1"
-        return {int(key.rpartition("/")[2]): json.loads(text)[1] for key, text in self._database.read(query, f"[{id},")}
+        texts = self._tables.texts("lineage/mother/", containing=f"[{id},")
+        return {int(key.rpartition("/")[2]): json.loads(text)[1] for key, text in texts.items()}
 
     def _keys(self, kind: str, id: int, frame: Frame) -> list[str]:
-        return list(self._tables.texts(f"{kind}/{id}/{frame_key(frame)}"))
+        return self._tables.keys(key_in_frame(kind, id, frame))
 
     def _frame_before(self, id: int, frame: Frame) -> Frame:
         if not (earlier := [own for own in self.frames_of(id) if own < frame]):
@@ -365,7 +399,7 @@ class LineageCommands(ObjectCommands):
 
 
 def _key(kind: str, number: int, frame: Frame) -> str:
-    return f"lineage/{kind}/{int(number)}/{frame_key(frame)}"
+    return key_in_frame(f"lineage/{kind}", number, frame)
 
 
 def _spliced(heir: Record, giver: Record, is_given: Callable[[Frame], bool]) -> Record:

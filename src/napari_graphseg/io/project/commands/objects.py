@@ -1,7 +1,8 @@
 """The commands that make and change a project's objects."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,20 +13,22 @@ from numpy.typing import ArrayLike
 from ....errors import InputError
 from ....grid import Array, Region, corners, extent, region_around
 from ....tracing.tree import Tree
+from ...tracks.lineage import renumbered as renumber
 from ..interactive.marks import Mark
-from ..reader import review_key
-from ..records.image import Frame, is_sampled
+from ..records.image import Frame, Scene, is_sampled
 from ..records.inferred import FrameIndex
-from ..records.masks import Mask, ids_in
-from ..records.objects import Candidate, Record, Step, masks_in
-from ..storage.tables import frame_key
+from ..records.masks import Mask, ids_in, masks_in
+from ..records.objects import Candidate, Record, Step
+from ..storage.change import ObjectRow, frame_key
+from ..storage.keys import BY_FRAME, key_in_frame
 from ..tree_space import shared_out
+from .classes import ClassCommands
 from .models import ModelCommands
 
 LARGEST_EDIT = 2**27  # Voxels in the box of an object that is reshaped.
 
 
-class ObjectCommands(ModelCommands):
+class ObjectCommands(ClassCommands, ModelCommands):
     """A part of `Project`."""
 
     # Making objects
@@ -33,45 +36,41 @@ class ObjectCommands(ModelCommands):
     def accept(
         self,
         candidates: Iterable[Candidate],
-        frame: Frame = (),
+        frame: Frame | int = (),
         label_class: str | int | None = None,
         label_set: str | int = 0,
     ) -> list[int]:
-        """Make objects of the candidates, and return their ids. None takes a voxel of another object of its set.
+        """Make objects of the candidates, and return their ids. No voxel is taken from another object of the set.
 
         New objects get the class and lie in the set. One that would be empty is left out.
         """
         with self.transaction():
-            value, number, ids = self.find_class(label_class), self.find_set(label_set), []
-            wanted = Mask()
-            for candidate in candidates:
+            at, value, number = self._frame(frame), self.find_class(label_class), self.find_set(label_set)
+            ids, wanted = [], Mask()
+            for candidate in self.prepared(candidates, at):
+                wanted = Record(0, steps=candidate.steps).solved if candidate.mask is None else candidate.mask
                 if candidate.id is not None and candidate.id in self:
-                    record = self.record(candidate.id).in_frame(frame)
+                    record = self.record(candidate.id).in_frame(at)
                 else:
-                    record = Record(candidate.id or self.next_id, frame=frame, label_class=value, label_set=number)
-                steps = tuple(self._witnessed(step, frame) for step in candidate.steps)
-                wanted = Record(0, steps=steps).solved if candidate.mask is None else candidate.mask
-                own = self.mask(record.id, frame)
-                if not wanted - (self.occupied(frame, wanted, record.label_set) - own):
-                    continue
-                record = replace(
-                    record,
-                    name=record.name or candidate.name,
-                    steps=steps if candidate.replaces else record.steps + steps,
-                    trees=record.trees if candidate.trees is None else candidate.trees,
-                    notes=candidate.notes,
-                )
-                self._put(record, wanted if candidate.replaces else own | wanted)
-                if candidate.replaces:
-                    self.set_inferred(record.id, FrameIndex(frame), None)  # It is the annotator's from now on.
-                ids.append(record.id)
+                    record = Record(candidate.id or self.next_id, frame=at, label_class=value, label_set=number)
+                own = self.mask(record.id, at)
+                if wanted & own or self.occupied(at, wanted, record.label_set) != wanted:
+                    self._put(_with_candidate(record, candidate), wanted if candidate.replaces else own | wanted)
+                    if candidate.replaces:
+                        self.set_inferred(FrameIndex(at), {record.id: None})  # It is the annotator's from now on.
+                    ids.append(record.id)
             if not ids:
-                owner = self.covering(frame, wanted, number)
+                owner = self.covering(at, wanted, number)
                 taken = "all of it lies in other objects" if owner is None else f"it lies in {self.title(owner)}"
                 raise InputError(f"There is nothing to accept: {taken if wanted else 'no object was found there'}.")
             self._keep_learned()
-            self.history.name_step(f"accept {_objects(ids)}")
+            self.history.name_step(f"accept {describe_ids(ids)}")
         return ids
+
+    def prepared(self, candidates: Iterable[Candidate], frame: Frame | int = ()) -> list[Candidate]:
+        """The same candidates, with the slow part of `accept` done. It only reads, so it may run on another thread."""
+        at = self._frame(frame)
+        return [replace(own, steps=tuple(self._prepared(step, at) for step in own.steps)) for own in candidates]
 
     def add(
         self,
@@ -95,17 +94,22 @@ class ObjectCommands(ModelCommands):
 
     def paint(
         self,
-        frame: Frame,
+        frame: Frame | int,
         region: Region,
         labels: ArrayLike,
-        label_set: int = 0,
+        label_set: str | int = 0,
         where: Array | None = None,
-        label_class: int = 0,
+        label_class: str | int | None = 0,
         renumbered: dict[int, int] | None = None,
     ) -> None:
-        """Set the labels of a region, or of its voxels `where`, whatever was there: for edits by hand.
+        """Set the labels of a region, whatever was there: for edits by hand.
 
-        New objects get `label_class`. An id that another set uses becomes a fresh one, which is noted in `renumbered`.
+        Args:
+            region: a slice with a start and a stop for each spatial axis.
+            labels: integers of the region's shape; 0 erases.
+            where: of the same shape, if only some voxels are to be set.
+            label_class: for the objects that are new.
+            renumbered: an id that another set uses becomes a fresh one, which is noted here and used again.
         """
         values, renumbered = _whole_numbers(labels), {} if renumbered is None else renumbered
         where = None if where is None else np.asarray(where, bool)
@@ -113,21 +117,21 @@ class ObjectCommands(ModelCommands):
             raise InputError(f"`where` must have the shape of the labels, {values.shape}, not {where.shape}.")
         with self.transaction("paint"):
             number, value = self.find_set(label_set), self.find_class(label_class)
-            ids = sorted(ids_in(values if where is None else values[where]))
+            ids = sorted(ids_in(values if where is None else values * where))
             fresh = max([self.next_id, *(id + 1 for id in (*ids, *renumbered, *renumbered.values()))])
+            new = []
             for id in ids:
-                if self.set_of(renumbered.get(id, id)) not in (None, number):
-                    renumbered[id], fresh = fresh, fresh + 1
-            if any(renumbered.get(id, id) != id for id in ids):
-                painted, values = values, values.astype(np.int64)
-                for id in renumbered.keys() & ids:
-                    values[painted == id] = renumbered[id]
-            new = [own for id in ids if (own := renumbered.get(id, id)) not in self] if value else []
-            self._chunks(number).write(frame, region, values, where)
+                if (own := self.set_of(renumbered.get(id, id))) != number:
+                    if own is not None:
+                        renumbered[id], fresh = fresh, fresh + 1
+                    new.append(renumbered.get(id, id))
+            if any(renumbered.get(id, id) != id for id in ids) and ids[0] > 0:  # `write` refuses negative ids.
+                values = renumber(values, {id: renumbered.get(id, id) for id in ids})
+            self._chunks(number).write(self._frame(frame), region, values, where)
             self._reserve(self._tables.journal.ids)
-            self.classify([id for id in new if not self.class_of(id)], value)
+            self.classify([id for id in new if value and not self.class_of(id)], value)
 
-    def paint_voxels(self, frame: Frame, voxels: ArrayLike, labels: ArrayLike, label_set: int = 0) -> None:
+    def paint_voxels(self, frame: Frame | int, voxels: ArrayLike, labels: ArrayLike, label_set: str | int = 0) -> None:
         """As `paint`, for (n, ndim) voxels and one label, or one for each."""
         points = np.asarray(voxels)
         if points.size and points.shape[1:] != (len(self.image.shape),):
@@ -135,10 +139,10 @@ class ObjectCommands(ModelCommands):
         ids = np.broadcast_to(_whole_numbers(labels), len(points))
         with self.transaction("paint"):
             number = self.find_set(label_set)
-            for id in np.unique(ids).tolist():
+            for id in ids_in(ids):
                 if self.set_of(id) not in (None, number):
                     raise InputError(f"Object {id} lies in another label set. Paint it there, or use another id.")
-            self._chunks(number).write_voxels(frame, points.astype(np.int64), ids)
+            self._chunks(number).write_voxels(self._frame(frame), points.astype(np.int64), ids)
             self._reserve(self._tables.journal.ids)
 
     # Changing objects
@@ -146,81 +150,65 @@ class ObjectCommands(ModelCommands):
     def rename(self, id: int, name: str) -> None:
         """Give the object this name. Its id stays."""
         with self.transaction(f"rename object {id}"):
-            _, frame, value = self._row(id)
-            self._tables.put_row(id, (name, frame, value))
+            self._tables.put_row(id, self._row(id)._replace(name=name))
 
     def classify(self, ids: int | Iterable[int], label_class: str | int | None) -> None:
         """Give the objects the class of this name or value, or none."""
-        chosen = _listed(ids)
-        with self.transaction(f"classify {_objects(chosen)}"):
+        chosen = id_list(ids)
+        with self.transaction(f"classify {describe_ids(chosen)}"):
             value = self.find_class(label_class)
             for id in chosen:
-                name, frame, _ = self._row(id)
-                self._tables.put_row(id, (name, frame, value))
+                self._tables.put_row(id, self._row(id)._replace(label_class=value))
 
-    def mark_reviewed(self, ids: int | Iterable[int], frame: Frame | None = None, is_reviewed: bool = True) -> None:
+    def mark_reviewed(
+        self, ids: int | Iterable[int], frame: Frame | int | None = None, is_reviewed: bool = True
+    ) -> None:
         """Note that a person has looked at the objects, in one frame or in all. It holds until their voxels change."""
-        chosen = _listed(ids)
-        with self.transaction(f"mark {_objects(chosen)} as {'reviewed' if is_reviewed else 'not reviewed'}"):
+        chosen = id_list(ids)
+        with self.transaction(f"mark {describe_ids(chosen)} as {'reviewed' if is_reviewed else 'not reviewed'}"):
             for id in chosen:
                 self._row(id)  # Raises if there is no such object.
-                for own, mask in self.masks(id, frame).items():
-                    self._tables.store(review_key(id, own), mask.digest() if is_reviewed else None)
+                for own, mask in self.masks(id, None if frame is None else self._frame(frame)).items():
+                    self._tables.store(key_in_frame("reviewed", id, own), mask.digest() if is_reviewed else None)
 
     def delete(self, ids: int | Iterable[int]) -> None:
-        """From every frame. The ids are not used again."""
-        chosen = _listed(ids)
-        with self.transaction(f"delete {_objects(chosen)}"):
-            for id in filter(self.__contains__, chosen):
-                self._check_not_reopened(id)
-                self._relabel(id, 0)
-                self._forget(id)
+        """Remove objects from every frame. Their ids are not used again."""
+        chosen = id_list(ids)
+        with self.transaction(f"delete {describe_ids(chosen)}"):
+            present = [id for id in chosen if id in self]
+            self._check_not_reopened(*present)
+            self._relabel(dict.fromkeys(present, 0))
+            self._forget(*present)
 
     def merge(self, ids: Sequence[int]) -> None:
         """The first object takes the voxels, steps and trees of the others, in every frame."""
-        with self.transaction(f"merge {_objects(ids)}"):
-            records = [self.record(id) for id in dict.fromkeys(ids)]
+        chosen = id_list(ids)
+        with self.transaction(f"merge {describe_ids(chosen)}"):
+            records = [self.record(id) for id in chosen]
             if len(records) < 2:
                 raise InputError("It takes two or more objects to merge.")
-            merged, *others = records
-            if any(other.label_set != merged.label_set for other in others):
+            if len({record.label_set for record in records}) > 1:
                 raise InputError("Those objects lie in different label sets. Only objects of one set can be merged.")
-            self._check_not_reopened(*ids)
-            first_frame = merged.frame
-            for other in others:
-                for own in other.by_frame:
-                    merged = merged.in_frame(own.frame)
-                    merged = replace(merged, steps=merged.steps + own.steps)
-                merged = replace(merged, name=merged.name or other.name, trees=merged.trees + other.trees)
-                merged = replace(merged, label_class=merged.label_class or other.label_class)
-                known = {frame_index for _, frame_index in self.inferred(merged.id)}
-                for (_, frame_index), origin in self.inferred(other.id).items():
-                    if frame_index not in known:
-                        self.set_inferred(merged.id, frame_index, origin)
-                self._relabel(other.id, merged.id)
-                self._forget(other.id)
-            self._describe(merged.in_frame(first_frame))
+            self._check_not_reopened(*chosen)
+            first, *others = chosen
+            known, moved = set(self._tables.keys(f"inferred/{first}/")), {}
+            for key in (key for id in others for key in self._tables.keys(f"inferred/{id}/")):
+                if (new := f"inferred/{first}/{key.split('/', 2)[2]}") not in known:
+                    known.add(new)
+                    moved[key] = new
+            self._tables.move(moved)
+            self._relabel(dict.fromkeys(others, first))
+            self._forget(*others)
+            self._describe(_merged(records))
 
     def split(self, id: int, part: Mask, new_id: int | None = None, frame: Frame | None = None) -> int:
-        """Give an object's voxels in `part` a fresh id, and return it.
+        """Give an object's voxels in `part` a fresh id, or `new_id`, and return it.
 
         Both keep the steps that found them, and each gets what lies in it of the trees.
         """
         with self.transaction(f"split object {id}"):
-            self._check_not_reopened(id)
-            record = self.record(id)
-            record = record.in_frame(self.nearest_frame(id, record.frame if frame is None else frame))
-            whole = self.mask(id, record.frame)
-            if not (whole & part and whole - part):
-                raise InputError(f"That does not split object {id}: one of the two parts would be empty.")
-            if (new_id := new_id or self.next_id) in self:
-                raise InputError(f"There is an object {new_id} already.")
-            self._chunks(record.label_set).fill(record.frame, whole & part, new_id)
-            kept, given = shared_out(self, record.trees, record.frame, whole - part, whole & part)
-            if record.trees:
-                self._describe(replace(self.record(id), trees=kept))
-            self._describe(replace(record, id=new_id, trees=given, elsewhere={}))
-        return new_id
+            at = self.nearest_frame(id, self.record(id).frame if frame is None else frame)
+            return self._split_off(id, at, [part], new_id)[0]
 
     def separate(self, id: int, frame: Frame | None = None) -> list[int]:
         """Split an object into its pieces or, if it is one, at its necks. The largest part keeps the id.
@@ -248,24 +236,24 @@ class ObjectCommands(ModelCommands):
         return self._divide(f"cut object {id}", id, at, region, parts)
 
     def grow(self, ids: int | Iterable[int], voxels: float = 1, frame: Frame | None = None) -> None:
-        """By this many voxels of the finest axis, into free voxels only. A negative number shrinks."""
+        """Grow objects by this many voxels of the finest axis, into free voxels only. A negative number shrinks."""
         from .reshaping import grown
 
         if not abs(voxels) <= max(self.image.shape):
             raise InputError(f"Objects can grow or shrink by up to {max(self.image.shape)} voxels, not {voxels}.")
-        spacing, chosen = self.image.scene.spacing, _listed(ids)
+        spacing, chosen = self.image.scene.spacing, id_list(ids)
         distance = voxels * min(spacing)
-        with self.transaction(f"{'shrink' if voxels < 0 else 'grow'} {_objects(chosen)}"):
+        with self.transaction(f"{'shrink' if voxels < 0 else 'grow'} {describe_ids(chosen)}"):
             for id in chosen:
                 at, region, mask = self._crop(id, frame, np.ceil(abs(distance) / np.array(spacing)))
                 self._reshape(id, at, Mask.of_crop(region, grown(mask, distance, spacing)))
 
     def fill_holes(self, ids: int | Iterable[int], frame: Frame | None = None) -> None:
-        """Other objects keep their voxels."""
+        """Give objects the free voxels that they enclose."""
         from .reshaping import filled
 
-        chosen = _listed(ids)
-        with self.transaction(f"fill the holes of {_objects(chosen)}"):
+        chosen = id_list(ids)
+        with self.transaction(f"fill the holes of {describe_ids(chosen)}"):
             for id in chosen:
                 at, region, mask = self._crop(id, frame)
                 self._reshape(id, at, Mask.of_crop(region, filled(mask)))
@@ -273,10 +261,12 @@ class ObjectCommands(ModelCommands):
     # Work under way
 
     def set_loose_trees(self, trees: Sequence[Tree], name: str = "load trees") -> None:
+        """In place of the trees that have no object. `name` is that of the undo step."""
         with self.transaction(name):
             self._tables.store("trees", tuple(trees) or None)
 
     def set_marks(self, task: str, marks: Sequence[Mark], name: str = "change the prompts") -> None:
+        """In place of the prompts under way for "segment" or "trace". Only those that differ are written."""
         with self.transaction(name):
             before = self.marks(task)
             for index in range(max(len(before), len(marks))):
@@ -288,24 +278,20 @@ class ObjectCommands(ModelCommands):
 
     # The steps of the commands
 
-    def _frame(self, frame: Frame | int) -> Frame:
-        at = frame if isinstance(frame, tuple) else (frame,)
-        if math.prod(self.image.frames) == 1 and not any(at):
-            return (0,) * len(self.image.frames)
-        if len(at) != len(self.image.frames):
-            raise InputError(f"The image has {math.prod(self.image.frames)} time point(s). Say which frame is meant.")
-        return at
+    def _prepared(self, step: Step, frame: Frame) -> Step:
+        """With its mask packed and, in a large image, with the fingerprint of the values under that."""
+        return replace(step, scene=self._witnessed(step.scene, frame, step.mask), mask=step.mask.packed())
 
-    def _witnessed(self, step: Step, frame: Frame) -> Step:
+    def _witnessed(self, scene: Scene, frame: Frame, mask: Mask) -> Scene:
         if is_sampled(self.image.shape):
             with suppress(InputError):  # The image may have no file.
-                return replace(step, scene=self.case.witnessed(step.scene, frame, step.mask))
-        return step
+                return self.case.witnessed(scene, frame, mask)
+        return scene
 
-    def _row(self, id: int) -> tuple[str, str, int]:
+    def _row(self, id: int) -> ObjectRow:
         if id not in self:
             raise InputError(f"{self.name} has no object {id}.")
-        return self._tables.row(id) or ("", frame_key(self.frames_of(id)[0]), 0)
+        return self._tables.row(id) or ObjectRow(frame=frame_key(self.frames_of(id)[0]))
 
     def _put(self, record: Record, mask: Mask) -> None:
         if record.id < 1:
@@ -318,27 +304,30 @@ class ObjectCommands(ModelCommands):
         self._describe(record)
 
     def _describe(self, record: Record) -> None:
-        self._tables.put_row(record.id, (record.name, frame_key(record.frame), record.label_class))
+        self._tables.put_row(record.id, ObjectRow(record.name, frame_key(record.frame), record.label_class))
         for step in record.steps:
             self._keep_model(step.model)
         document = {name: getattr(record, name) for name in ("steps", "trees", "notes", "elsewhere")}
         self._tables.store(f"object/{record.id}", document)
 
-    def _relabel(self, id: int, new_id: int) -> None:
-        chunks = self._chunks(self.set_of(id) or 0)
-        for frame, mask in self.masks(id).items():
-            chunks.fill(frame, mask, new_id)
+    def _relabel(self, new_ids: Mapping[int, int]) -> None:
+        for label_set in range(len(self.label_sets)):
+            self._chunks(label_set).relabel(new_ids)
 
     def _reserve(self, ids: Iterable[int]) -> None:
         """An id that has a row is not given to another object, even once its voxels are erased."""
         for id in sorted(ids):
             if self._tables.row(id) is None:
-                self._tables.put_row(id, ("", "[]", 0))
+                self._tables.put_row(id, ObjectRow())
 
-    def _forget(self, id: int) -> None:
-        self._tables.put_row(id, ("", "[]", 0))  # The row stays, so that the id is not used again.
-        self._tables.clear([f"object/{id}", f"original/{id}", *self._tables.texts(f"inferred/{id}/")])
-        self._tables.clear(self._tables.texts(f"reviewed/{id}/"))
+    def _forget(self, *ids: int) -> None:
+        """All that is known of these objects but their voxels."""
+        tables = self._tables
+        kinds = [kind for kind in BY_FRAME if tables.first(f"{kind}/")]
+        for id in ids:
+            tables.put_row(id, ObjectRow())  # The row stays, so that the id is not used again.
+            tables.clear([f"object/{id}", f"original/{id}"])
+            tables.clear(key for kind in kinds for key in tables.keys(f"{kind}/{id}/"))
 
     def _check_not_reopened(self, *ids: int) -> None:
         key = self._tables.first("marks/segment/")
@@ -347,7 +336,7 @@ class ObjectCommands(ModelCommands):
             raise InputError(f"Object {reopens.id} is reopened. Accept it or clear its prompts first.")
 
     def _crop(self, id: int, frame: Frame | None, margin: ArrayLike = 0) -> tuple[Frame, Region, Array]:
-        self.history.catch_up()
+        self._catch_up()
         self._check_not_reopened(id)
         mask = self.mask(id, at := self.nearest_frame(id, frame))
         region = region_around(*corners(mask.region), margin, self.image.shape)
@@ -358,7 +347,26 @@ class ObjectCommands(ModelCommands):
     def _divide(self, name: str, id: int, frame: Frame, region: Region, parts: Array) -> list[int]:
         smaller = sorted(masks_in(region, parts).values(), key=lambda mask: -mask.count)[1:]
         with self.transaction(name):
-            return [id, *(self.split(id, part, frame=frame) for part in smaller)]
+            return [id, *self._split_off(id, frame, smaller)]
+
+    def _split_off(self, id: int, frame: Frame, parts: Sequence[Mask], first_id: int | None = None) -> list[int]:
+        """Make an object of the voxels in each part, with ids from `first_id` on, or fresh ones."""
+        self._check_not_reopened(id)
+        record, rest, new_ids = self.record(id), self.mask(id, frame), list[int]()
+        trees, template = record.trees, replace(record.in_frame(frame), elsewhere={})
+        for new_id, part in enumerate(parts, first_id or self.next_id):
+            part, rest = part & rest, rest - part
+            if not (part and rest):
+                raise InputError(f"That does not split object {id}: one of the two parts would be empty.")
+            if self.is_taken(new_id):
+                raise InputError(f"There is an object {new_id} already.")
+            self._chunks(record.label_set).fill(frame, part, new_id)
+            trees, given = shared_out(self, trees, frame, rest, part)
+            self._describe(replace(template, id=new_id, trees=given))
+            new_ids.append(new_id)
+        if record.trees:
+            self._describe(replace(record, trees=trees))
+        return new_ids
 
     def _reshape(self, id: int, frame: Frame, mask: Mask) -> None:
         if not mask:
@@ -366,13 +374,40 @@ class ObjectCommands(ModelCommands):
         self._set_voxels(id, frame, self.set_of(id) or 0, mask)
 
     def _set_voxels(self, id: int, frame: Frame, label_set: int, mask: Mask) -> None:
-        """Other objects keep theirs."""
+        """Give the object these voxels in the frame, and no others there. Other objects keep theirs."""
         chunks = self._chunks(label_set)
         chunks.fill(frame, self.mask(id, frame) - mask, 0)
-        chunks.fill(frame, mask - self.occupied(frame, mask, label_set), id)
+        chunks.fill(frame, mask, id, only_free=True)
 
 
-def _listed(ids: int | Iterable[int]) -> list[int]:
+def _with_candidate(record: Record, candidate: Candidate) -> Record:
+    steps, notes = ((), {}) if candidate.replaces else (record.steps, record.notes)
+    return replace(
+        record,
+        name=record.name or candidate.name,
+        steps=steps + candidate.steps,
+        trees=record.trees if candidate.trees is None else candidate.trees,
+        notes=notes | candidate.notes,
+    )
+
+
+def _merged(records: Sequence[Record]) -> Record:
+    """The first, with the steps and trees of all, and the first name and class that any has."""
+    first, steps = records[0], defaultdict[Frame, list[Step]](list)
+    for own in (own for record in records for own in record.by_frame):
+        steps[own.frame] += own.steps
+    notes = {own.frame: own.notes for own in first.by_frame}
+    return replace(
+        first,
+        name=next((record.name for record in records if record.name), ""),
+        label_class=next((record.label_class for record in records if record.label_class), 0),
+        steps=tuple(steps.pop(first.frame, ())),
+        elsewhere={frame: (tuple(own), notes.get(frame, {})) for frame, own in steps.items()},
+        trees=tuple(tree for record in records for tree in record.trees),
+    )
+
+
+def id_list(ids: int | Iterable[int]) -> list[int]:
     return [int(id) for id in dict.fromkeys(ids)] if isinstance(ids, Iterable) else [int(ids)]
 
 
@@ -383,5 +418,5 @@ def _whole_numbers(labels: ArrayLike) -> Array:
     return values.view(np.uint8) if values.dtype == bool else values
 
 
-def _objects(ids: Sequence[int]) -> str:
+def describe_ids(ids: Sequence[int]) -> str:
     return f"object {ids[0]}" if len(ids) == 1 else f"{len(ids):,} objects"

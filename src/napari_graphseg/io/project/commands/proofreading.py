@@ -12,16 +12,15 @@ import numpy as np
 from ....errors import InputError
 from ....grid import Region, corners
 from ....monitor import Monitor
-from ..reader import estimate_key
 from ..records.image import Frame
-from ..records.masks import Mask
-from ..records.objects import Candidate, masks_in
-from ..storage.chunks import clipped
-from ..storage.tables import frame_key
+from ..records.masks import Mask, clipped, masks_in
+from ..records.objects import Candidate
+from ..storage.change import frame_key
+from ..storage.keys import key_in_frame
 from .objects import ObjectCommands
 
-DOCUMENTS_AT_ONCE = 200
-WITNESSES = 5
+DOCUMENTS_AT_ONCE = 200  # What is written in about 10 ms.
+WITNESSES = 5  # The surest objects of a kind, which a suspected miss rests on.
 
 
 class Suspected(NamedTuple):
@@ -72,7 +71,7 @@ class ProofreadingCommands(ObjectCommands):
         The objects of one class, set and frame count as one kind, as in `gs.proofread`. Traced ones are left out.
         No voxel changes, and there is nothing to undo. The findings are saved, and hold until their objects change.
         """
-        self.history.catch_up()
+        self._catch_up()
         for frame, label_set in self.labelled_frames():
             for _ in self.keep_findings(self.findings(frame, label_set, monitor or Monitor())):
                 pass
@@ -86,7 +85,7 @@ class ProofreadingCommands(ObjectCommands):
     def is_open(self, suspected: Suspected) -> bool:
         """Whether it is still among the `suspicions`."""
         ids, frame = suspected.ids, suspected.frame
-        if suspected.shape != self.image.shape or self._tables.first(suspected.key) is None:
+        if suspected.shape != self.image.shape or self._tables.text(suspected.key) is None:
             return False
         if ids:
             is_same = tuple(self.mask(id, frame).digest() for id in ids) == suspected.digests
@@ -107,7 +106,7 @@ class ProofreadingCommands(ObjectCommands):
                 witness = next(id for id in suspected.witnesses if id in self)
                 return self.accept([Candidate(mask=parts[0])], frame, self.class_of(witness), number)
             if len(parts) > 1:
-                return [ids[0], *(self.split(ids[0], part, frame=frame) for part in parts[1:])]
+                return [ids[0], *self._split_off(ids[0], frame, parts[1:])]
             is_only_here = all(self.frames_of(id) == [frame] for id in ids)
             if is_only_here and parts:
                 self.merge(ids)
@@ -140,7 +139,7 @@ class ProofreadingCommands(ObjectCommands):
         from ....instances.proofreading import boxes_of, proofread_kind  # Loads numba.
         from ....terms.volume import Volume
 
-        places = ((*clipped(at.origin, self.image.shape), at) for at in self.places(label_set) if at.frame == frame)
+        places = ((*clipped(at.origin, self.image.shape), at) for at in self.places(label_set, frame))
         boxes = boxes_of(((region, self._tables.block(at)[inside]) for region, inside, at in places), monitor)
         kinds, traced = defaultdict[int, dict[int, Region]](dict), set(self.ids_with_trees())
         for id in sorted(boxes.keys() - traced):
@@ -153,10 +152,8 @@ class ProofreadingCommands(ObjectCommands):
             found.estimates.update({id: (digests[id], round(value, 3)) for id, value in dice.items()})
             witnesses = tuple(sorted(dice, key=lambda id: -dice[id])[:WITNESSES])
             for error, score, ids, region, labels in suspicions:
-                parts, middle = (
-                    tuple(masks_in(region, labels).values()),
-                    tuple((np.add(*corners(region)) // 2).tolist()),
-                )
+                parts = tuple(masks_in(region, labels).values())
+                middle = tuple((np.add(*corners(region)) // 2).tolist())
                 basis = tuple(self.mask(id, frame).digest() for id in ids), witnesses, self.image.shape
                 raised.append(Suspected(error, score, ids, parts, frame, middle, label_set, *basis))
         # A miss is raised once: not again when it was declined, nor for each class.
@@ -173,8 +170,8 @@ class ProofreadingCommands(ObjectCommands):
     def keep_findings(self, found: Findings) -> Iterator[None]:
         """In place of earlier ones, and outside the history. It yields after each short transaction."""
         scene, place = self.case.scene(found.frame), [frame_key(found.frame), str(found.label_set)]
-        documents: dict[str, object] = {k: None for k in self._tables.texts("suspected/") if k.split("/")[2:4] == place}
-        documents |= {estimate_key(id, found.frame): (*own, scene) for id, own in found.estimates.items()}
+        documents: dict[str, object] = {k: None for k in self._tables.keys("suspected/") if k.split("/")[2:4] == place}
+        documents |= {key_in_frame("estimate", id, found.frame): (*own, scene) for id, own in found.estimates.items()}
         documents |= {own.key: tuple(own) for own in found.suspicions}
         keys = list(documents)
         for first in range(0, len(keys), DOCUMENTS_AT_ONCE):

@@ -7,10 +7,12 @@ import numpy as np
 
 from ....errors import InputError
 from ....grid import Array
-from ..records.inferred import FrameIndex, Inferred, digest_of, grouped, key_of
-from ..records.masks import Mask
-from ..records.proposals import FOUND, PROPOSED, REJECTED, Proposals
-from ..storage.tables import frame_key
+from ..records.image import is_sampled
+from ..records.inferred import PROPOSED, FrameIndex, Inferred, digest_of
+from ..records.masks import Mask, grouped
+from ..records.proposals import Proposals
+from ..storage.change import ObjectRow, frame_key
+from ..storage.keys import PROPOSALS, REJECTED_PROPOSALS
 from .objects import ObjectCommands
 
 
@@ -20,11 +22,11 @@ class ProposalCommands(ObjectCommands):
     def set_proposals(self, proposals: Proposals | None) -> None:
         """In place of those that there were. None drops them all, and teaches nothing."""
         with self.transaction("drop the proposals" if proposals is None else "find all"):
-            self._tables.store(REJECTED, None)
+            self._tables.store(REJECTED_PROPOSALS, None)
             if proposals is None:
-                self._tables.store(FOUND, None)
+                self._tables.store(PROPOSALS, None)
             else:
-                self._tables.store_frozen(FOUND, proposals)
+                self._tables.store_frozen(PROPOSALS, proposals)
 
     def reject_proposals(self, numbers: Iterable[int]) -> None:
         """Say that these are wrong. Once the rest are accepted, that is learned from."""
@@ -32,7 +34,7 @@ class ProposalCommands(ObjectCommands):
             proposals, given = self._some_proposals(), {int(number) for number in numbers}
             if wrong := [number for number in given if not 1 <= number <= proposals.count]:
                 raise InputError(f"There is no proposal {wrong[0]}. They are numbered from 1 to {proposals.count}.")
-            self._tables.store(REJECTED, sorted({*given, *(self._tables.load(REJECTED) or ())}))
+            self._tables.store(REJECTED_PROPOSALS, sorted({*given, *(self._tables.load(REJECTED_PROPOSALS) or ())}))
 
     def accept_proposals(self) -> list[int]:
         """Make objects of the proposals that stand, and return their ids. They await review with their estimates."""
@@ -44,13 +46,15 @@ class ProposalCommands(ObjectCommands):
             lookup[numbers] = ids
             labels = lookup[proposals.labels]
             self._chunks(proposals.label_set).write(proposals.frame, proposals.region, labels, labels != 0)
-            places = self._places_by_id(proposals, labels)
+            indices, origins = self._indices_by_id(proposals, labels), {}
             value = proposals.label_class if any(own.value == proposals.label_class for own in self.classes) else 0
             for id, dice in zip(ids, proposals.dice[numbers].tolist(), strict=True):
-                certificate = replace(proposals.certificate, expected_dice=dice)
-                origin = Inferred(PROPOSED, digest_of(places[id]), certificate, scene=proposals.scene)
-                self._tables.put_row(id, ("", frame_key(proposals.frame), value))
-                self._tables.store(key_of(id, FrameIndex(proposals.frame)), origin)
+                certificate, scene = replace(proposals.certificate, expected_dice=dice), proposals.scene
+                if is_sampled(self.image.shape):
+                    scene = self._witnessed(scene, proposals.frame, Mask.of_indices(indices[id], self.image.shape))
+                origins[id] = Inferred(PROPOSED, digest_of(indices[id]), certificate, scene=scene)
+                self._tables.put_row(id, ObjectRow("", frame_key(proposals.frame), value))
+            self.set_inferred(FrameIndex(proposals.frame), origins)
             self._keep_rejections(proposals, value)
             self._keep_learned()
             self.set_proposals(None)
@@ -61,12 +65,12 @@ class ProposalCommands(ObjectCommands):
             raise InputError("There are no proposals.")
         return proposals
 
-    def _places_by_id(self, proposals: Proposals, labels: Array) -> dict[int, Array]:
+    def _indices_by_id(self, proposals: Proposals, labels: Array) -> dict[int, Array]:
         voxels = np.nonzero(labels)
-        places = np.ravel_multi_index(tuple(map(np.add, voxels, proposals.origin)), self.image.shape)
-        return grouped(labels[voxels], places)
+        indices = np.ravel_multi_index(tuple(map(np.add, voxels, proposals.origin)), self.image.shape)
+        return grouped(labels[voxels], indices)
 
     def _keep_rejections(self, proposals: Proposals, value: int) -> None:
-        if numbers := self._tables.load(REJECTED):
+        if numbers := self._tables.load(REJECTED_PROPOSALS):
             key, mask = self._rejections_key(value), Mask.of_crop(proposals.region, np.isin(proposals.labels, numbers))
             self._tables.store(key, [*(self._tables.load(key) or ()), (proposals.frame, mask, len(numbers))])

@@ -18,10 +18,11 @@ from ....tracing.tree import SOMA, Tree
 from ...swc import Coordinates, read_swc, trees_over
 from ..records.image import Frame
 from ..records.masks import Mask
+from ..records.models import digest_of_model, unpacked
 from ..records.objects import Record, Traced
 from ..tree_space import TreeSpace
 from .base import PathLike
-from .objects import ObjectCommands, _listed, _objects
+from .objects import ObjectCommands, describe_ids, id_list
 
 if TYPE_CHECKING:
     from ..branches import BranchRow
@@ -101,8 +102,8 @@ class TreeCommands(ObjectCommands):
         """Give each object a tree for every piece of its mask, in place of those that it has in its nearest frame."""
         from ....tracing.skeleton import trees_through  # Slow to import.
 
-        chosen = _listed(ids)
-        with self.transaction(f"skeletonise {_objects(chosen)}"):
+        chosen = id_list(ids)
+        with self.transaction(f"skeletonise {describe_ids(chosen)}"):
             space = TreeSpace.of(self)
             for id in chosen:
                 self._check_not_reopened(id)
@@ -208,8 +209,9 @@ class TreeCommands(ObjectCommands):
             ends = (tree.points[stretch[[0, -1]]] / space.spacing).clip(0, np.subtract(space.shape, 1))
             clicks = np.array([ends[0], self._point(through) / space.spacing, ends[1]])
             pixels, spacing, channel_axis = self.case.pixels(tree.frame)
-            found = trace(pixels, clicks, spacing, channel_axis, monitor=monitor)
-            step = Traced.of(self.case.scene(tree.frame), clicks, found)
+            model = self.model_for("traces", 0 if spot.id is None else self.class_of(spot.id))
+            found = trace(pixels, clicks, spacing, channel_axis, model=unpacked(model), monitor=monitor)
+            step = Traced.of(self.case.scene(tree.frame), clicks, found, digest_of_model(model))
             route = space.placed(step.tree(tree.frame, space.coarseness))
             new = editing.rerouted(tree, stretch, route.points[1:-1], route.radii[1:-1])
             self._replace_tree(spot, new)
@@ -221,7 +223,7 @@ class TreeCommands(ObjectCommands):
             if spot.id is not None and spot.id in self:
                 record = self.record(spot.id)
                 own = record.in_frame(tree.frame)
-                steps = (*own.steps, self._witnessed(step, tree.frame))
+                steps = (*own.steps, self._prepared(step, tree.frame))
                 self._describe(replace(own, steps=steps).in_frame(record.frame))
 
     # Reading them
@@ -237,8 +239,8 @@ class TreeCommands(ObjectCommands):
         """A row for each branch of these objects' trees, or of all trees."""
         from ..branches import branch_rows  # Slow to import.
 
-        self.history.catch_up()
-        chosen = self._owners() if ids is None else _listed(ids)
+        self._catch_up()
+        chosen = self._owners() if ids is None else id_list(ids)
         return [row for id in chosen for row in branch_rows(self, id)]
 
     def sholl(self, place: ArrayLike, frame: Frame | int = (), step: float | None = None) -> morphometry.Sholl:
@@ -278,7 +280,7 @@ class TreeCommands(ObjectCommands):
 
     def _spots(self, place: ArrayLike, frame: Frame | int) -> list[Spot]:
         """One on each tree of the frame, the nearest first."""
-        self.history.catch_up()
+        self._catch_up()
         space, point, at, spots = TreeSpace.of(self), self._point(place), self._frame(frame), []
         for id in self._owners():
             for number, tree in enumerate(self._trees(id)):
@@ -332,7 +334,7 @@ class TreeCommands(ObjectCommands):
         chunks = self._chunks(record.label_set)
         if lost is not None:
             chunks.fill(frame, self._claimed(spot, lost)[1] - gained, 0)
-        chunks.fill(frame, gained - self.occupied(frame, gained, record.label_set), spot.id)
+        chunks.fill(frame, gained, spot.id, only_free=True)
         if spot.id not in self:  # What is left runs through other objects, or outside the image.
             self._forget(spot.id)
             self.set_loose_trees([*self.loose_trees(), *record.trees])

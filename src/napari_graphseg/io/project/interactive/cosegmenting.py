@@ -15,11 +15,11 @@ from ...image import Frame as Pixels
 from ..commands.objects import ObjectCommands
 from ..reader import ProjectReader
 from ..records.image import Frame, Scene
-from ..records.inferred import COMMON, FrameIndex, Inferred, digest_of, places_of
+from ..records.inferred import COMMON, FrameIndex, Inferred, digest_of
 from ..records.masks import Mask
 from ..records.objects import Candidate, Certificate
 from .marks import Mark
-from .prompt_kinds import KINDS, SEGMENT
+from .prompt_kinds import KINDS, KNOWN_SLICES, SEGMENT
 from .segmenting import Request, Solver
 
 ACCEPTING = "accept the common object"  # The name of the undo step.
@@ -34,7 +34,7 @@ class Hints(NamedTuple):
     @classmethod
     def of(cls, project: ProjectReader, frame: Frame, label_set: int = 0) -> "Hints":
         plain = (mark for mark in project.marks(SEGMENT) if mark.frame == frame and not KINDS[mark.use].extra)
-        marks = tuple(replace(mark, reading=None, stands_for=()) for mark in plain)
+        marks = tuple(replace(own, reading=None, stands_for=()) for own in plain if own.use != KNOWN_SLICES.name)
         return cls(marks, project.labels(frame, label_set))
 
     def prompts(self, pixels: Pixels, monitor: Monitor) -> tuple[Prompt, ...]:
@@ -94,9 +94,9 @@ def accept_common(
         for frame, (mask, found) in masks.items():
             if mask - project.occupied(frame, mask, label_set):
                 project.accept([Candidate(mask=mask, id=id)], frame, label_class, label_set)
-                digest = digest_of(places_of(found.mask, project.image.shape))
+                digest = digest_of(found.mask.indices(project.image.shape))
                 scene = project.case.witnessed(found.scene, frame, found.mask)
-                project.set_inferred(id, FrameIndex(frame), Inferred(COMMON, digest, found.certificate, scene=scene))
+                project.set_inferred(FrameIndex(frame), {id: Inferred(COMMON, digest, found.certificate, scene=scene)})
         if id not in project:
             raise InputError("There is nothing to accept here: what was found is empty, or lies in accepted objects.")
     return id

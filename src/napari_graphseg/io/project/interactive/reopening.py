@@ -60,7 +60,7 @@ def reopen(project: ProjectReader, id: int, frame: Frame) -> Reopening:
         for prompt in cut.prompts
         if isinstance(prompt, Seeds) and np.allclose(cut.scene.spacing, project.image.scene.spacing)
     ]
-    agreeing = [own for own in seeds if (_held(mask, own.points) == bool(own.label)).all()]
+    agreeing = [own for own in seeds if (mask.holds(own.points) == bool(own.label)).all()]
     marks = _marks_for([room, *agreeing], frame, Reopened(id, room), project.image.shape)
     return Reopening(tuple(marks), Settings(), Options())
 
@@ -144,21 +144,8 @@ def _only_cut(project: ProjectReader, record: Record, mask: Mask) -> Cut | None:
     is_alone = all((getattr(prompt, "label", None) or 0) <= 1 for prompt in cut.prompts)
     is_plain = is_alone and not any(isinstance(prompt, Prior) for prompt in cut.prompts)
     scene = project.case.scene(record.frame)
-    return (
-        cut
-        if is_plain and cut.scene.channels == scene.channels and np.allclose(cut.scene.spacing, scene.spacing)
-        else None
-    )
-
-
-def _held(mask: Mask, voxels: Array) -> Array:
-    """Whether each of the (n, ndim) voxels is in the mask."""
-    sides = next(iter(mask.blocks.values())).shape
-    origins, held = voxels // sides * sides, np.zeros(len(voxels), bool)
-    for origin in {*map(tuple, origins.tolist())} & mask.blocks.keys():
-        is_here = (origins == origin).all(axis=1)
-        held[is_here] = mask.blocks[origin][tuple((voxels[is_here] - origin).T)]
-    return held
+    is_same_scene = cut.scene.channels == scene.channels and np.allclose(cut.scene.spacing, scene.spacing)
+    return cut if is_plain and is_same_scene else None
 
 
 def _options_for(prompts: Sequence[Prompt], id: int) -> Options:

@@ -20,9 +20,9 @@ from ...prompts.shapes import Depth, Flat, area_of, enclose, flatten, group, ras
 from ..reader import ProjectReader
 from ..records.excerpts import watch
 from ..records.image import Frame, Scene
-from ..records.masks import Mask
+from ..records.masks import Mask, masks_in
 from ..records.models import StoredModel, digest_of_model, unpacked
-from ..records.objects import Candidate, Cut, masks_in
+from ..records.objects import Candidate, Cut
 from ..records.proposals import WithProposals
 from .marks import ENCLOSING, Mark, Reopened, latest_frame
 from .prompt_kinds import BOXES, CORRECTIONS, KINDS, STROKES, Options
@@ -280,7 +280,7 @@ class _Numbering:
         if mark.kind != "click":
             return Seeds(prompt.points, self._latest or self._begin())
         for roi in reversed(self._unclicked):
-            if roi.label is not None and _holds(roi, prompt.points[0]):
+            if roi.label is not None and _holds(roi, prompt.points[:1]).all():
                 self._unclicked.remove(roi)
                 self._latest = roi.label
                 return Seeds(prompt.points, roi.label)
@@ -305,7 +305,7 @@ def _neighbours(project: ProjectReader, marks: Sequence[Mark], frame: Frame, lab
 def _without_growing(stroke: Seeds, earlier: Sequence[Prompt]) -> list[Prompt]:
     """Beyond the boxes, an object stroke adds just its own voxels: a larger box would change the whole mask."""
     rois = [prompt for prompt in earlier if isinstance(prompt, Box | Outline)]
-    is_held = np.array([any(_holds(roi, voxel) for roi in rois) for voxel in stroke.points])
+    is_held = np.any([_holds(roi, stroke.points) for roi in rois], axis=0)
     if not (rois and stroke.label) or is_held.all():
         return [stroke]
     beyond = stroke.points[~is_held]
@@ -315,11 +315,16 @@ def _without_growing(stroke: Seeds, earlier: Sequence[Prompt]) -> list[Prompt]:
     return [Seeds(stroke.points[is_held]), Edit(mask, origin)]
 
 
-def _holds(roi: Box | Outline, voxel: Array) -> bool:
+def _holds(roi: Box | Outline, voxels: Array) -> Array:
+    """Whether each of the (n, ndim) voxels lies in it."""
+    is_held: Array
     if isinstance(roi, Box):
-        return bool(((voxel >= roi.start) & (voxel < roi.stop)).all())
-    local = voxel - np.array(roi.origin or 0)
-    return bool(((local >= 0) & (local < roi.mask.shape)).all() and roi.mask[tuple(local)])
+        is_held = ((voxels >= roi.start) & (voxels < roi.stop)).all(axis=1)
+    else:
+        local = voxels - np.array(roi.origin or 0)
+        is_held = ((local >= 0) & (local < roi.mask.shape)).all(axis=1)
+        is_held[is_held] = roi.mask[tuple(local[is_held].T)]
+    return is_held
 
 
 def _without_edits(marks: tuple[Mark, ...]) -> tuple[Mark, ...]:

@@ -12,10 +12,9 @@ from ....monitor import Monitor
 from ....prompts import Occupied, Prior
 from ..reader import ProjectReader
 from ..records.image import Frame
-from ..records.inferred import FrameIndex, digest_of, places_of
+from ..records.inferred import PROPOSED, FrameIndex, digest_of
 from ..records.masks import Mask
 from ..records.objects import Cut, Record
-from ..records.proposals import PROPOSED
 from ..tree_space import TreeSpace
 
 if TYPE_CHECKING:
@@ -101,7 +100,7 @@ def _weight(project: ProjectReader, record: Record, mask: Mask) -> float:
     """0 if nobody has looked at the object."""
     origin = project.inferred_at(record.id, FrameIndex(record.frame))
     if origin is not None and origin.method == PROPOSED and not record.steps:
-        if digest_of(places_of(mask, project.image.shape)) != origin.digest:
+        if digest_of(mask.indices(project.image.shape)) != origin.digest:
             return CORRECTED
     elif record.steps and (mask == record.solved or not project.inferred(record.id, record.frame)):
         cuts = [step for step in record.steps if isinstance(step, Cut)]

@@ -1,6 +1,6 @@
 """The parts of a whole-image array that a solve read, kept as they were then."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ....errors import InputError
 from ....grid import Array, Region, Sliceable
 from ....prompts import Occupied, Prior, Prompt
+from .packing import PackedArrays
 
 Ranges = tuple[range, ...]
 
@@ -39,7 +40,7 @@ class Excerpt:
 
     shape: tuple[int, ...]
     dtype: str
-    crops: dict[Ranges, Array] = field(repr=False)
+    crops: Mapping[Ranges, Array] = field(repr=False)
 
     def __getitem__(self, region: Region) -> Array:
         wanted = ranges_of(region, self.shape)
@@ -70,7 +71,7 @@ class _Watched:
         return values
 
     def excerpt(self) -> Excerpt:
-        return Excerpt(self.shape, self._dtype, dict(self._crops))
+        return Excerpt(self.shape, self._dtype, PackedArrays.of(self._crops))
 
 
 def watch(prompts: Iterable[Prompt]) -> list[Prompt]:
@@ -78,22 +79,19 @@ def watch(prompts: Iterable[Prompt]) -> list[Prompt]:
 
     The objects keep their ids, since a click heeds their sizes.
     """
-    return [
-        replace(prompt, labels=_Watched(prompt.labels))
-        if isinstance(prompt, Occupied)
-        else replace(prompt, probability=_Watched(prompt.probability))
-        if isinstance(prompt, Prior)
-        else prompt
-        for prompt in prompts
-    ]
+    return [_with_array(prompt, _Watched) for prompt in prompts]
 
 
 def detach(prompt: Prompt) -> Prompt:
     """A watched prompt that no longer refers to any array of the whole image."""
+    return _with_array(prompt, _excerpt)
+
+
+def _with_array(prompt: Prompt, convert: Callable[[Sliceable], Sliceable]) -> Prompt:
     if isinstance(prompt, Occupied):
-        return replace(prompt, labels=_excerpt(prompt.labels))
+        return replace(prompt, labels=convert(prompt.labels))
     if isinstance(prompt, Prior):
-        return replace(prompt, probability=_excerpt(prompt.probability))
+        return replace(prompt, probability=convert(prompt.probability))
     return prompt
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ....grid import Array, Region, corners, extent, region_around, whole_region
+from ....grid import Array, Region, region_around, whole_region
 from ....terms.volume import Volume
-from .masks import Mask, block_at
+from .masks import Mask, clipped
 
 if TYPE_CHECKING:
     from ...image import Image
@@ -83,6 +83,7 @@ class ImageInfo:
 
     @classmethod
     def of(cls, image: "Image", level: int = 0) -> "ImageInfo":
+        """Of an image that is annotated at this level of its pyramid."""
         seen = (image, *image.coarser)[level]
         frames = (image.time_points,) if "T" in image.axes else ()
         geometry = image.unit, dict(seen.origin), image.direction
@@ -101,8 +102,8 @@ def fingerprint_under(mask: Mask, pixels: Any, channel_axis: int | None = None) 
     volume = Volume(pixels, None, channel_axis)
 
     def values(origin: tuple[int, ...]) -> Array:
-        region = region_around(*corners(block_at(origin)), 0, volume.shape)
-        return volume.read(region)[:, mask.blocks[origin][whole_region(extent(region))]]
+        region, inside = clipped(origin, volume.shape)
+        return volume.read(region)[:, mask.blocks[origin][inside]]
 
     return _digests(volume, map(values, sorted(mask.blocks)))
 

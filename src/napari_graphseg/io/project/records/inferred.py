@@ -1,8 +1,7 @@
-"""Voxels that came from other frames or images, and what can be said of an object in one frame."""
+"""Voxels that were found without prompts of their own, and what is proven of an object in one frame."""
 
 import hashlib
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,14 +10,15 @@ import numpy as np
 
 from ....grid import Array, Region, whole_region
 from .image import Frame, Scene
-from .masks import Mask
+from .masks import Mask, grouped
 from .objects import Certificate, Record
 
-FOLLOWED, TRACKED, COPIED, COMMON = "followed", "tracked", "copied", "cosegmented"
+# The methods: carried on as a shape or as a cell, copied in to be tracked, cosegmented, or proposed by finding all.
+FOLLOWED, TRACKED, COPIED, COMMON, PROPOSED = "followed", "tracked", "copied", "cosegmented", "proposed"
 
 
 class FrameIndex(NamedTuple):
-    """One picture of a series: a frame or, with `axis`, its slice `index` across that spatial axis."""
+    """What is tracked through: a frame or, with `axis`, its slice number `slice` across that spatial axis."""
 
     frame: Frame
     axis: int | None = None
@@ -77,36 +77,9 @@ class Account(NamedTuple):
     expected_dice: float | None = None
 
 
-def key_of(id: int, frame_index: FrameIndex) -> str:
-    """That of the document which holds an `Inferred`."""
-    parts = int(id), [int(index) for index in frame_index.frame], frame_index.axis, int(frame_index.slice)
-    return "/".join(["inferred", *map(json.dumps, parts)])
-
-
-def subject_of(key: str) -> tuple[int, FrameIndex]:
-    id, frame, axis, index = map(json.loads, key.split("/")[1:])
-    return id, FrameIndex(tuple(frame), axis, index)
-
-
-def places_of(mask: Mask, shape: Sequence[int]) -> Array:
-    """Its voxels as rising flat indices into a frame of this shape."""
-    return np.sort(np.ravel_multi_index(tuple(mask.voxels().T), shape)) if mask else np.zeros(0, np.int64)
-
-
-def mask_at(places: Array, shape: Sequence[int]) -> Mask:
-    return Mask.of_voxels(np.transpose(np.unravel_index(places, shape)))
-
-
-def digest_of(places: Array) -> str:
+def digest_of(indices: Array) -> str:
     """Of a set of voxels, given as rising flat indices into their frame."""
-    return hashlib.sha256(places.astype("<i8").tobytes()).hexdigest()[:16]
-
-
-def grouped(keys: Array, items: Array) -> dict[int, Array]:
-    """The items of each key, in their order."""
-    order = np.argsort(keys, kind="stable")
-    found, starts = np.unique(keys[order], return_index=True)
-    return dict(zip(found.tolist(), np.split(items[order], starts)[1:], strict=True))
+    return hashlib.sha256(indices.astype("<i8").tobytes()).hexdigest()[:16]
 
 
 def account_for(
@@ -123,32 +96,42 @@ def account_for(
     methods = [step.method for step in record.steps]
     certificates: list[Certificate | None] = [step.certificate for step in record.steps]
     sizes = [step.mask.count for step in record.steps]
-    is_edited = mask != record.solved
     found = [(step.scene, partial(getattr, step, "mask")) for step in record.steps]
+    is_edited = mask != record.solved
     if is_edited and inferred and mask:
-        places = places_of(mask, shape)
-        voxels = np.unravel_index(places, shape)
-        axes = {frame_index.axis for frame_index in inferred}
-        parts = {axis: {0: places} if axis is None else grouped(voxels[axis], places) for axis in axes}
-        intact = [places[:0]]
-        for frame_index, origin in inferred.items():
-            if (part := parts[frame_index.axis].get(frame_index.slice)) is not None:
-                methods.append(origin.method)
-                if digest_of(part) == origin.digest:
-                    intact.append(part)
-                    certificates.append(origin.certificate)
-                    sizes.append(len(part))
-                    if origin.scene is not None:
-                        found.append((origin.scene, partial(mask_at, part, shape)))
-        is_edited = mask_at(places[~np.isin(places, np.concatenate(intact))], shape) != record.solved
-    is_stale = not is_edited and not all(is_current(scene, own) for scene, own in found)
+        indices = mask.indices(shape)
+        is_explained = np.zeros(len(indices), bool)
+        for origin, rows in _parts(indices, inferred, shape):
+            methods.append(origin.method)
+            if digest_of(indices[rows]) == origin.digest:
+                is_explained[rows] = True
+                certificates.append(origin.certificate)
+                sizes.append(len(rows))
+                if origin.scene is not None:
+                    found.append((origin.scene, partial(Mask.of_indices, indices[rows], shape)))
+        is_edited = Mask.of_indices(indices[~is_explained], shape) != record.solved
     if is_edited:
         methods.append("edited" if methods else "painted")
+    is_stale = not is_edited and not all(is_current(scene, own) for scene, own in found)
+    account = Account(mask, tuple(dict.fromkeys(methods)), tuple(filter(None, certificates)), is_edited, None, is_stale)
+    if is_edited or is_stale:
+        return account
     gaps = [None if certificate is None else certificate.gap for certificate in certificates]
-    gap = None if is_edited or is_stale or None in gaps else float(sum(filter(None, gaps)))
-    dice = None if is_edited or is_stale else _mean_estimate(certificates, sizes)
-    proofs = tuple(filter(None, certificates))
-    return Account(mask, tuple(dict.fromkeys(methods)), proofs, is_edited, gap, is_stale, dice)
+    gap = None if None in gaps else float(sum(filter(None, gaps)))
+    return account._replace(gap=gap, expected_dice=_mean_estimate(certificates, sizes))
+
+
+def _parts(
+    indices: Array, inferred: Mapping[FrameIndex, Inferred], shape: Sequence[int]
+) -> Iterator[tuple[Inferred, Array]]:
+    """For each inferred frame or slice that has any of these voxels, their rows in `indices`."""
+    rows, voxels = np.arange(len(indices)), np.unravel_index(indices, shape)
+    by_slice = {
+        axis: {0: rows} if axis is None else grouped(voxels[axis], rows) for axis in {at.axis for at in inferred}
+    }
+    for at, origin in inferred.items():
+        if at.slice in by_slice[at.axis]:
+            yield origin, by_slice[at.axis][at.slice]
 
 
 def _mean_estimate(certificates: Sequence[Certificate | None], sizes: Sequence[int]) -> float | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ....grid import Array, Region
+from ....grid import Array
 from ....prompts import Prompt, as_voxels
 from ....result import Result
 from ....settings import Settings
@@ -18,7 +18,7 @@ from ....tracing.growth import TreeClicks
 from ....tracing.tree import Tree
 from .excerpts import detach
 from .image import Frame, Scene
-from .masks import Mask
+from .masks import Mask, masks_in
 
 if TYPE_CHECKING:
     from ....tracing.tracer import Trace
@@ -216,17 +216,3 @@ class Candidate:
             label: cls((Cut(scene, given, asdict(settings), label, mask, Certificate.of(result, label), model),))
             for label, mask in masks_in(result.region, result.region_labels).items()
         }
-
-
-def masks_in(region: Region, labels: Array) -> dict[int, Mask]:
-    """The mask of each label other than 0 in a crop. The labels are small numbers."""
-    from scipy.ndimage import find_objects  # Slow to import.
-
-    labels = labels.astype(np.promote_types(labels.dtype, np.uint8), copy=False)
-    masks = {}
-    for label, crop in enumerate(find_objects(labels), 1):
-        if crop is not None:
-            spans = zip(crop, region, strict=True)
-            place = tuple(slice(own.start + span.start, own.stop + span.start) for own, span in spans)
-            masks[label] = Mask.of_crop(place, labels[crop] == label)
-    return masks

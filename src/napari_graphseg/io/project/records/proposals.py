@@ -9,9 +9,6 @@ from .excerpts import Excerpt, ranges_of
 from .image import Frame, Scene
 from .objects import Certificate
 
-PROPOSED = "proposed"  # The method of an accepted proposal.
-FOUND, REJECTED = "proposals/found", "proposals/rejected"  # The documents.
-
 
 @dataclass(frozen=True, eq=False)
 class Proposals:

@@ -1,8 +1,8 @@
 """One label set of a project: only the blocks that hold any labels, with an index of which id lies in which."""
 
 import itertools
-import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ....errors import InputError
-from ....grid import Array, Region, extent, within
-from ..codec import unpack
+from ....grid import Array, Region, extent
 from ..records.excerpts import paste, ranges_of
 from ..records.image import Frame
-from ..records.masks import BLOCK, Mask, Origin, block_at, blocks_over, by_block
-from .tables import Place, Tables, frame_key
+from ..records.masks import BLOCK, Mask, Origin, block_at, blocks_over, by_block, clipped, overlap
+from ..records.packing import unpack
+from .change import Place, frame_key
+from .tables import Tables
 
 HIGHEST_ID = 2**63 - 1
 
@@ -32,46 +33,58 @@ class Chunks:
     @property
     def highest_id(self) -> int:
         """Of any set."""
-        return int(self.tables.database.read("SELECT max(id) FROM holdings")[0][0] or 0)
+        return int(self.tables.database.value("SELECT max(id) FROM holdings") or 0)
 
     def read(self, frame: Frame, region: Region, dtype: DTypeLike) -> Array:
+        """The labels of a region, whose slices may have steps."""
         wanted = ranges_of(region, self.shape)
-        values = np.zeros([len(span) for span in wanted], dtype)
-        spans = [(span.start - side + 1, span.stop - 1) for span, side in zip(wanted, BLOCK[len(wanted)], strict=True)]
-        depth, rows, columns = [(0, 0), *spans][-3:]
+        values, is_dense = np.zeros([len(span) for span in wanted], dtype), all(span.step == 1 for span in wanted)
+        bounds, sides = tuple(slice(span.start, span.stop) for span in wanted), BLOCK[len(wanted)]
+        spans = [(span.start // side * side, span.stop - 1) for span, side in zip(wanted, sides, strict=True)]
+        (top, bottom), rows, columns = [(0, 0), *spans][-3:]
         query = """SELECT z, y, x, data FROM chunks
             WHERE label_set = ? AND frame = ? AND z = ? AND y BETWEEN ? AND ? AND x BETWEEN ? AND ?"""
-        for z in range(-(-depth[0] // BLOCK[3][0]) * BLOCK[3][0], depth[1] + 1, BLOCK[3][0]):
-            for *place, data in self.tables.database.read(query, self.label_set, frame_key(frame), z, *rows, *columns):
-                held = tuple(range(span.start, span.stop) for span in block_at(self._origin(place)))
-                paste(values, wanted, unpack(data), held)
+        for z in range(top, bottom + 1, BLOCK[3][0]):
+            for *zyx, data in self.tables.database.read(query, self.label_set, frame_key(frame), z, *rows, *columns):
+                origin = tuple(zyx[-len(sides) :])
+                if is_dense:
+                    in_block, in_region = overlap(origin, bounds)
+                    values[in_region] = unpack(data)[in_block]
+                else:
+                    paste(values, wanted, unpack(data), tuple(range(at.start, at.stop) for at in block_at(origin)))
         return values
 
-    def places(self) -> list[Place]:
-        rows = self.tables.database.read("SELECT frame, z, y, x FROM chunks WHERE label_set = ?", self.label_set)
-        return [Place(self.label_set, tuple(json.loads(frame)), self._origin(place)) for frame, *place in rows]
+    def places(self, frame: Frame | None = None) -> list[Place]:
+        """Of the blocks that hold any labels, in one frame or in all."""
+        query, values = "SELECT label_set, frame, z, y, x FROM chunks WHERE label_set = ?", list[object]()
+        if frame is not None:
+            query, values = f"{query} AND frame = ?", [frame_key(frame)]
+        return [Place.of(row, len(self.shape)) for row in self.tables.database.read(query, self.label_set, *values)]
 
     def __iter__(self) -> Iterator[tuple[Frame, Region, Array]]:
         for place in self.places():
             region, inside = clipped(place.origin, self.shape)
             yield place.frame, region, self.tables.block(place)[inside]
 
-    def block(self, frame: Frame, origin: Origin) -> Array:
-        return self.tables.block(Place(self.label_set, frame, origin))
+    def blocks(self, frame: Frame, origins: Iterable[Origin]) -> Iterator[tuple[Origin, Array]]:
+        """Those of these blocks that hold any labels."""
+        for origin in origins:
+            if (blob := self.tables.blob(Place(self.label_set, frame, origin))) is not None:
+                yield origin, unpack(blob)
 
     def write(self, frame: Frame, region: Region, values: Array, where: Array | None = None) -> None:
         """`where`, of the same shape as `values`, says which of them to write."""
         if values.dtype.kind not in "biu" or values.shape != extent(region):
             raise InputError(f"Labels must be integers of shape {extent(region)}, not {values.dtype} {values.shape}.")
-        if values.size:
-            self._check(frame, region, int(values.min()), int(values.max()))
-            for origin in blocks_over(region):
-                span, old = block_at(origin), self.block(frame, origin)
-                part = values[within(span, region)]
-                new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(int(part.max()))))
-                chosen = True if where is None else where[within(span, region)]
-                np.copyto(new[within(region, span)], part, "unsafe", chosen)
-                self.tables.put_block(Place(self.label_set, frame, origin), new)
+        if not values.size:
+            return
+        self._check(frame, region, int(values.min()), int(values.max()))
+        for origin in blocks_over(region):
+            in_block, in_region = overlap(origin, region)
+            part, chosen = values[in_region], np.True_ if where is None else where[in_region]
+            if chosen.any():
+                with self.tables.editing(Place(self.label_set, frame, origin), int(part.max())) as block:
+                    np.copyto(block[in_block], part, "unsafe", chosen)
 
     def write_voxels(self, frame: Frame, voxels: Array, ids: Array) -> None:
         """`voxels` is (n, ndim), with an id for each."""
@@ -79,37 +92,48 @@ class Chunks:
             return
         self._check(frame, tuple(map(slice, voxels.min(axis=0), voxels.max(axis=0) + 1)), ids.min(), ids.max())
         for origin, rows in by_block(voxels):
-            old = self.block(frame, origin)
-            new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(int(ids[rows].max()))))
-            new[tuple((voxels[rows] - origin).T)] = ids[rows]
-            self.tables.put_block(Place(self.label_set, frame, origin), new)
+            with self.tables.editing(Place(self.label_set, frame, origin), int(ids[rows].max())) as block:
+                block[tuple((voxels[rows] - origin).T)] = ids[rows]
 
-    def fill(self, frame: Frame, mask: Mask, id: int) -> None:
+    def fill(self, frame: Frame, mask: Mask, id: int, only_free: bool = False) -> None:
+        """Give the mask's voxels this id. With `only_free`, other objects keep theirs."""
         if mask:
-            self._check(frame, mask.region, id, id)
-        for origin, block in mask.blocks.items():
-            old = self.block(frame, origin)
-            new = old.astype(np.promote_types(old.dtype, np.min_scalar_type(id)))
-            new[block] = id
-            self.tables.put_block(Place(self.label_set, frame, origin), new)
+            at_border = Mask({at: mask.blocks[at] for at in mask.blocks if not self._fits(block_at(at))})
+            self._check(frame, at_border.region if at_border else block_at(min(mask.blocks)), id, id)
+        for origin, chosen in mask.blocks.items():
+            with self.tables.editing(Place(self.label_set, frame, origin), id) as block:
+                _put(block, chosen & (block == 0) if only_free else chosen, id)
+
+    def relabel(self, new_ids: Mapping[int, int]) -> None:
+        """Give each of these objects' voxels another id, or 0, in every frame. Each block is written once."""
+        query = """SELECT label_set, frame, z, y, x FROM holdings CROSS JOIN chunks ON chunk = number
+            WHERE id = ? AND label_set = ?"""
+        held = defaultdict(list)
+        for id in new_ids:
+            for columns in self.tables.database.read(query, id, self.label_set):
+                held[columns].append(int(id))
+        for columns, ids in held.items():
+            with self.tables.editing(Place.of(columns, len(self.shape)), max(new_ids[id] for id in ids)) as block:
+                old = block.copy()
+                for id in ids:
+                    _put(block, old == id, new_ids[id])
+
+    def _fits(self, region: Region) -> bool:
+        spans = zip(region, self.shape, strict=False)
+        return len(region) == len(self.shape) and all(span.start >= 0 and span.stop <= size for span, size in spans)
 
     def _check(self, frame: Frame, region: Region, lowest: int, highest: int) -> None:
         if len(frame) != len(self.frames) or not all(0 <= i < n for i, n in zip(frame, self.frames, strict=True)):
             raise InputError(f"The image has no frame {frame}: its time axes have the lengths {self.frames}.")
-        fits = (span.start >= 0 and span.stop <= size for span, size in zip(region, self.shape, strict=True))
-        if len(region) != len(self.shape) or not all(fits):
+        if not self._fits(region):
             raise InputError(f"Those voxels lie outside the image, of shape {self.shape}.")
         if lowest < 0 or highest > HIGHEST_ID:
             raise InputError(f"A project holds ids from 0 to {HIGHEST_ID}, not {lowest if lowest < 0 else highest}.")
 
-    def _origin(self, place: list[int]) -> Origin:
-        return tuple(place[-len(self.shape) :])
 
-
-def clipped(origin: Origin, shape: tuple[int, ...]) -> tuple[Region, Region]:
-    """The part of a block that lies in the image: as slices of the image, and of the block."""
-    region = tuple(slice(span.start, min(span.stop, size)) for span, size in zip(block_at(origin), shape, strict=True))
-    return region, tuple(slice(0, size) for size in extent(region))
+def _put(block: Array, where: Array, id: int) -> None:
+    """As `block[where] = id`, which is several times slower."""
+    block += (block.dtype.type(id) - block) * where
 
 
 class LabelsView:
@@ -126,7 +150,8 @@ class LabelsView:
 
     def __getitem__(self, key: Any) -> Array:
         given = key if isinstance(key, tuple) else (key,)
-        spans = [range(size)[part] for size, part in itertools.zip_longest(self.shape, given, fillvalue=slice(None))]  # type: ignore[arg-type]
+        given += (slice(None),) * (self.ndim - len(given))
+        spans = [range(size)[part] for size, part in zip(self.shape, given, strict=True)]
         ranges = [span if isinstance(span, range) else range(span, span + 1) for span in spans]
         times, dtype = self.ndim - len(self._chunks.shape), self.dtype
         region = tuple(slice(span.start, span.stop, span.step) for span in ranges[times:])

@@ -2,12 +2,12 @@
 
 import sqlite3
 import threading
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from numbers import Integral
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ....errors import InputError
 from ...atomic import atomic
@@ -48,13 +48,17 @@ class Database:
     A file of an older format is copied to memory and migrated there. Each transaction is then repeated on the file,
     the first with the migration before it, so reading never changes a file. With `outlives_file`, a file of the present
     format is treated in the same way, and if it fails, the copy goes on alone and `loss` says why.
+
+    Attributes:
+        defers_commit: set inside a transaction on a copy, it leaves the file's open for the next to go on with.
     """
 
     def __init__(self, path: Path | None, outlives_file: bool = False) -> None:
         self.path, self._outlives_file = path, outlives_file
         self.loss = ""
+        self.defers_commit = self._has_deferred = False
         self._file: sqlite3.Connection | None = None  # Set while `connection` is a copy of it.
-        self._unsaved: list[tuple[str, list[object]]] = []
+        self._unsaved: list[tuple[str, Sequence[Sequence[object]]]] = []  # Statements, with their rows of values.
         self._depth = self._data_version = 0
         # Labels are read without waiting for a transaction, whose own solver may read them on other threads.
         self.lock, self._statement_lock = threading.RLock(), threading.RLock()
@@ -76,19 +80,40 @@ class Database:
     def is_copy(self) -> bool:
         return self._file is not None
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether what is read and written is in memory: a copy, or a project that has no file."""
+        return self.is_copy or self.path is None
+
     def close(self) -> None:
         with self.lock, self._statement_lock:
             self.connection.close()
             self._let_file_go()
 
     def read(self, statement: str, *values: object) -> list[Any]:
-        with self._statement_lock, self.explained():
-            return self.connection.execute(statement, _plain(values)).fetchall()
+        with self._statement_lock:
+            try:
+                return self.connection.execute(statement, _plain(values)).fetchall()
+            except (sqlite3.Error, OverflowError) as error:
+                raise InputError(_explain(error, self.path)) from error
+
+    def value(self, query: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.read(query, *values)
+        return rows[0][0] if rows else None
 
     def write(self, statement: str, *values: object) -> None:
         self.read(statement, *values)
         if self._file is not None:
-            self._unsaved.append((statement, _plain(values)))
+            self._unsaved.append((statement, [_plain(values)]))
+
+    def write_each(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        """Once for each row of values, none of which may be NumPy's."""
+        if rows:
+            with self._statement_lock, _explained(self.path):
+                self.connection.executemany(statement, rows)
+            if self._file is not None:
+                self._unsaved.append((statement, rows))
 
     def copy_to(self, path: Path, overwrite: bool, private: bool, last_change: tuple[str, tuple[object, ...]]) -> None:
         """Write a whole file or nothing. `last_change` is a statement and its values, for the copy alone."""
@@ -104,7 +129,7 @@ class Database:
     def in_memory(self) -> "Database":
         """A copy that has no file."""
         copy = Database(None)
-        with self.lock, self._statement_lock, self.explained():
+        with self.lock, self._statement_lock, _explained(self.path):
             self.connection.backup(copy.connection)
         return copy
 
@@ -117,12 +142,14 @@ class Database:
 
     def is_stale(self) -> bool:
         """Whether another program has changed the file since `catch_up`."""
+        if self.path is None:
+            return False
         with self._statement_lock, suppress(sqlite3.Error):  # The next write will tell of a file that is gone.
             return _pragma(self._file or self.connection, "data_version") != self._data_version
         return False
 
     def catch_up(self) -> None:
-        with self._statement_lock, self.explained():
+        with self._statement_lock, _explained(self.path):
             seen = _pragma(self._file or self.connection, "data_version")
             if self._file is not None:
                 _check_format(self._file, self.path)
@@ -135,7 +162,7 @@ class Database:
 
     def begin(self) -> bool:
         """Lock the file for a transaction. Returns False, and does not, if the copy in memory must catch up first."""
-        if self._file is not None:
+        if self._file is not None and not self._has_deferred:
             with self._on_file():
                 self._file.execute("BEGIN IMMEDIATE")
                 if self.is_stale():
@@ -157,24 +184,23 @@ class Database:
             self._depth += 1
             try:
                 yield
-                if not is_inner and len(self._unsaved) > kept:
+                if not is_inner and (len(self._unsaved) > kept or self._has_deferred):
                     self._repeat_on_file()
                 self.read("RELEASE inner" if is_inner else "COMMIT")
             except BaseException:
                 del self._unsaved[kept:]
+                if not is_inner and self._has_deferred:
+                    self._has_deferred, self._data_version = False, -1  # The copy is ahead of the file, and so stale.
                 if self.connection.in_transaction:  # After some errors SQLite has rolled back already.
                     for statement in ("ROLLBACK TO inner", "RELEASE inner") if is_inner else ("ROLLBACK",):
                         self.read(statement)
                 raise
             finally:
                 self._depth -= 1
-                if not is_inner and self._file is not None and self._file.in_transaction:
-                    self._file.execute("ROLLBACK")
-
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        with _explained(self.path):
-            yield
+                if not is_inner:
+                    self.defers_commit = False
+                    if self._file is not None and self._file.in_transaction and not self._has_deferred:
+                        self._file.execute("ROLLBACK")
 
     def _open(self, path: Path) -> None:
         if not path.is_file():
@@ -193,9 +219,14 @@ class Database:
     def _repeat_on_file(self) -> None:
         if self._file is not None:
             with self._on_file():
-                for statement, values in self._unsaved:
-                    self._file.execute(statement, values)
-                self._file.execute("COMMIT")
+                for statement, rows in self._unsaved:
+                    if rows[0]:
+                        self._file.executemany(statement, rows)
+                    else:  # A migration's, which executemany would refuse.
+                        self._file.execute(statement)
+                if not self.defers_commit:
+                    self._file.execute("COMMIT")
+                self._has_deferred = self.defers_commit
         self._unsaved = []
 
     @contextmanager
@@ -207,12 +238,11 @@ class Database:
                 raise InputError(_explain(error, self.path)) from error
             self.loss, self.path = _cause(error, self.path), None
             self._let_file_go()
-            self._data_version = _pragma(self.connection, "data_version")
 
     def _let_file_go(self) -> None:
         if self._file is not None:
             self._file.close()
-        self._file, self._unsaved = None, []
+        self._file, self._unsaved, self._has_deferred = None, [], False
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
@@ -233,7 +263,7 @@ def _pragma(connection: sqlite3.Connection, name: str) -> int:
 
 def _plain(values: tuple[object, ...]) -> list[object]:
     """sqlite3 would store a NumPy integer as bytes."""
-    return [int(value) if isinstance(value, Integral) else value for value in values]
+    return [int(value) if isinstance(value, np.integer) else value for value in values]
 
 
 def _check_format(connection: sqlite3.Connection, path: Path | None) -> int:
@@ -252,14 +282,12 @@ def _check_format(connection: sqlite3.Connection, path: Path | None) -> int:
 def _explained(path: Path | None) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, zlib.error) as error:
+    except (sqlite3.Error, OverflowError) as error:
         raise InputError(_explain(error, path)) from error
-    except OverflowError as error:
-        raise InputError("A project holds no id above 2⁶³ - 1.") from error
 
 
 def _code(error: Exception) -> int:
-    return sqlite3.SQLITE_CORRUPT if isinstance(error, zlib.error) else getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _cause(error: Exception, path: Path | None) -> str:
@@ -280,6 +308,8 @@ def _cause(error: Exception, path: Path | None) -> str:
 
 
 def _explain(error: Exception, path: Path | None) -> str:
+    if isinstance(error, OverflowError):
+        return "A project holds no id above 2⁶³ - 1."
     is_unwritten = _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
     advice = " The last change is not saved; all before it is. Free some space, or save it elsewhere."
     return _cause(error, path) + (advice if is_unwritten else "")

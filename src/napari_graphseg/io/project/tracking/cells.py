@@ -17,9 +17,9 @@ from ...tracks.lineage import renumbered
 from ..commands.lineage import DoubtfulLink, LineageCommands
 from ..records.image import Frame
 from ..records.inferred import TRACKED, Inferred, digest_of
-from ..records.masks import Mask, ids_in
+from ..records.masks import ids_in
 from .series import Series, SeriesPixels
-from .shapes import TRACKING, Contents, FrameUpdate, Tracker, only
+from .shapes import TRACKING, FrameLabels, FrameUpdate, Tracker, only
 
 CELLS, DESCENDANTS, SHAPES = FINDS = "cells", "descendants", "shapes"
 LARGEST_CELL = 0.1  # Of a frame. A lone object that fills more is not one cell among others.
@@ -48,7 +48,7 @@ def tracker_for(
 
 
 @dataclass
-class _Survey:
+class _Objects:
     """The objects of a set, by the index of their frame.
 
     Attributes:
@@ -89,41 +89,43 @@ class CellTracker(Tracker):
             def labels_at(index: int) -> Array:
                 return np.asarray(then.labels(self.series.frame_index(index).frame, self.label_set))
 
-            survey, pictures = self._survey(then, span, monitor), SeriesPixels(self._case, self.series)
+            objects, pixels = self._sort_objects(then, span, monitor), SeriesPixels(self._case, self.series)
             self._first_id = then.next_id
             self._class = Counter(map(then.class_of, sorted(self.ids))).most_common(1)[0][0]
             steps = track_frames(
-                pictures,
-                _Lazy(survey.given, lambda index: only(labels_at(index), survey.given[index])),
-                *pictures.geometry,
-                corrections=self._corrections(then, survey, span),
-                previous=_Lazy(range(length), labels_at) if survey.loose else None,
+                pixels,
+                _Lazy(objects.given, lambda index: only(labels_at(index), objects.given[index])),
+                *pixels.geometry,
+                corrections=self._corrections(then, objects, span),
+                previous=_Lazy(range(length), labels_at) if objects.loose else None,
                 only_given=self._only_given,
                 direction=self._direction,
                 first_id=self._first_id,
                 monitor=monitor,
             )
             for done, step in enumerate(steps, 1):
-                before, loose = labels_at(step.frame), survey.loose.get(step.frame, set())
-                stale = loose | survey.erased.get(step.frame, set())
-                kept = Contents(before - only(before, loose), dict.fromkeys(stale))
+                before, loose = labels_at(step.frame), objects.loose.get(step.frame, set())
+                stale = loose | objects.erased.get(step.frame, set())
+                kept = FrameLabels(before - only(before, loose), dict.fromkeys(stale))
                 yield FrameUpdate(
-                    self.series.frame_index(step.frame), Contents(before, {}), kept, done / len(span), step
+                    self.series.frame_index(step.frame), FrameLabels(before, {}), kept, done / len(span), step
                 )
 
-    def write(self, advance: FrameUpdate) -> None:
-        """`advance.after` has what stays, and the solver's cells are laid around that."""
-        project, (frame_index, before, kept, _, step) = self.project, advance
+    def write(self, update: FrameUpdate) -> None:
+        """`update.after` has what stays, and the solver's cells are laid around that."""
+        project, (frame_index, before, kept, _, step) = self.project, update
         assert step is not None
         with project.transaction(TRACKING, group=self):
             if not np.array_equal(project.labels(frame_index.frame, self.label_set), before.labels):
                 raise InputError(f"Stopped, as {frame_index.name.lower()} was changed meanwhile.")
-            found = np.where(kept.labels != 0, 0, step.labels - only(step.labels, ids_in(kept.labels)))
-            new = self._meet(ids_in(found) | (ids_in(step.labels) & ids_in(kept.labels)))
-            found = renumbered(found, {cell: self._met[cell] for cell in ids_in(found)})
-            origins = {id: Inferred(TRACKED, digest_of(own)) for id, own in self._places(found, frame_index).items()}
+            staying, cells = ids_in(kept.labels), ids_in(step.labels)
+            found = step.labels * (kept.labels == 0) if staying else step.labels
+            placed = ids_in(found) - staying
+            new = self._meet(placed | (cells & staying))
+            found = renumbered(found, {cell: self._met[cell] for cell in placed})
+            origins = {id: Inferred(TRACKED, digest_of(own)) for id, own in self._indices(found, frame_index).items()}
             labels = np.where(kept.labels != 0, kept.labels, found)
-            self._put(frame_index, before.labels, Contents(labels, kept.origins | origins), self._class)
+            self._put(frame_index, before.labels, FrameLabels(labels, kept.origins | origins), self._class)
             project.begin_lineage()
             self._write_links(step, ids_in(before.labels), new)
         self.written += step.frame != self.series.index
@@ -145,11 +147,11 @@ class CellTracker(Tracker):
         is_taken_as_it_is = step.frame == self.series.index and self._direction == "forwards"
         if is_taken_as_it_is:
             new = former = set()
-        told = project.confirmed_parents() if new or step.parents else {}
-        for id in new - told.keys():
-            project.set_mother(id, None)
+        for id in new:
+            if not project.has_confirmed_mother(id):
+                project.set_mother(id, None)
         for daughter, mother in step.parents.items():
-            if met.keys() >= {daughter, mother} and met[daughter] not in told:
+            if met.keys() >= {daughter, mother} and not project.has_confirmed_mother(met[daughter]):
                 project.set_mother(met[daughter], met[mother])
                 if daughter >= self._first_id and met[daughter] in project and met[mother] in project:
                     project.classify(met[daughter], project.class_of(met[mother]))
@@ -165,32 +167,32 @@ class CellTracker(Tracker):
                 project.recognise(met.pop(found), met[given], self._frames.__contains__)
         self._frames.add(frame)
 
-    def _survey(self, project: LineageCommands, span: range, monitor: Monitor) -> _Survey:
-        survey, recorded, start = _Survey(), project.inferred(), self.series.index
+    def _sort_objects(self, project: LineageCommands, span: range, monitor: Monitor) -> _Objects:
+        objects, recorded, start = _Objects(), project.inferred(), self.series.index
         indices = {self.series.frame_index(index): index for index in span}
         for id, frame_index in recorded:
             if frame_index in indices and recorded[id, frame_index].is_tracked and project.set_of(id) == self.label_set:
-                survey.erased.setdefault(indices[frame_index], set()).add(id)
+                objects.erased.setdefault(indices[frame_index], set()).add(id)
         held = {place.frame for place in project.places(self.label_set)}
         for frame_index, index in (item for item in indices.items() if item[0].frame in held):
             monitor.check()
-            places = self._places(np.asarray(project.labels(frame_index.frame, self.label_set)), frame_index)
-            survey.erased.get(index, set()).difference_update(places)
-            for id, own in places.items():
+            indices = self._indices(np.asarray(project.labels(frame_index.frame, self.label_set)), frame_index)
+            objects.erased.get(index, set()).difference_update(indices)
+            for id, own in indices.items():
                 is_loose = self._is_loose(id, frame_index, recorded.get((id, frame_index)), own, project)
                 is_loose &= index != start or self._direction == "both"
-                (survey.loose if is_loose else survey.given).setdefault(index, set()).add(id)
-        if not survey.given:
-            survey.given[start] = survey.loose.pop(start, set())
+                (objects.loose if is_loose else objects.given).setdefault(index, set()).add(id)
+        if not objects.given:
+            objects.given[start] = objects.loose.pop(start, set())
         if self._only_given:  # Other families stay as they are.
             founders = project.lineage(self.label_set).founders
-            families = {founders[id] for ids in survey.given.values() for id in ids}
-            survey.loose = {at: {id for id in ids if founders[id] in families} for at, ids in survey.loose.items()}
-        return survey
+            families = {founders[id] for ids in objects.given.values() for id in ids}
+            objects.loose = {at: {id for id in ids if founders[id] in families} for at, ids in objects.loose.items()}
+        return objects
 
-    def _corrections(self, project: LineageCommands, survey: _Survey, span: range) -> Corrections:
+    def _corrections(self, project: LineageCommands, objects: _Objects, span: range) -> Corrections:
         frames = {index: self.series.frame_index(index).frame for index in span}
-        last = {id: index for index in sorted(survey.given) for id in survey.given[index]}
+        last = {id: index for index in sorted(objects.given) for id in objects.given[index]}
         parents = {
             id: mother
             for id, mother in project.confirmed_parents().items()
@@ -198,7 +200,7 @@ class CellTracker(Tracker):
         }
         ends = {id: index for id, index in last.items() if project.is_marked("end", id, frames[index])}
         absent = {index: project.absent(frame, self.label_set) for index, frame in frames.items()}
-        for index, ids in survey.erased.items():
+        for index, ids in objects.erased.items():
             for id in ids:  # Its voxels there are forgotten, but lay about where they do in the nearest frame.
                 absent[index] |= project.mask(id, project.nearest_frame(id, frames[index]))
         region = whole_region(project.image.shape)
@@ -206,7 +208,7 @@ class CellTracker(Tracker):
         def rejected(index: int) -> Array:
             return (absent[index] - project.occupied(frames[index], absent[index], self.label_set)).crop(region)
 
-        return Corrections(parents, ends, _Lazy([index for index in span if absent[index] != Mask()], rejected))
+        return Corrections(parents, ends, _Lazy([index for index in span if absent[index]], rejected))
 
 
 class _Lazy(Mapping[int, Any]):

@@ -8,7 +8,7 @@ from ....grid import Array
 from ....monitor import Monitor
 from ...tracks.lineage import sums_by_id
 from ..reader import ProjectReader
-from ..storage.tables import Place
+from ..storage.change import Place
 
 
 class Centres:

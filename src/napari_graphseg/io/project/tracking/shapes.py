@@ -1,4 +1,4 @@
-"""Following a project's shapes through frames or slices: what a run finds, and what of that it may write."""
+"""Tracking a project's objects as shapes, through frames or slices: what a run finds, and what of that it may write."""
 
 import math
 from collections.abc import Iterator
@@ -13,12 +13,13 @@ from ....grid import Array, extent
 from ....monitor import Monitor
 from ....series.methods import DIRECTIONS
 from ..commands.lineage import LineageCommands
-from ..reader import ProjectReader
-from ..records.image import Frame, ImageInfo
-from ..records.inferred import COPIED, FOLLOWED, FrameIndex, Inferred, digest_of, grouped, mask_at, subject_of
-from ..records.masks import ids_in
+from ..reader import ProjectReader, method_text
+from ..records.image import Frame, ImageInfo, is_sampled
+from ..records.inferred import COPIED, FOLLOWED, FrameIndex, Inferred, digest_of
+from ..records.masks import Mask, grouped, ids_in
 from ..records.objects import Certificate
-from ..storage.tables import Change
+from ..storage.change import Change
+from ..storage.keys import subject_of
 from .series import Series, SeriesPixels
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ LARGEST_FRAME = 2**27  # Voxels.
 _NOWHERE = np.zeros(0, np.int64)
 
 
-class Contents(NamedTuple):
+class FrameLabels(NamedTuple):
     """The labels of a frame, and how the tracked objects came about there."""
 
     labels: Array
@@ -44,8 +45,8 @@ class FrameUpdate(NamedTuple):
     """
 
     frame_index: FrameIndex
-    before: Contents
-    after: Contents
+    before: FrameLabels
+    after: FrameLabels
     share: float
     step: "TrackedFrame | None" = None
 
@@ -72,10 +73,10 @@ class Tracker:
         """
         project, start = self.project, self.series.start
         with project.transaction(TRACKING, group=self):
-            seen = {id: origin for (id, frame_index), origin in project.inferred().items() if frame_index == start}
-            seen = {id: origin for id, origin in seen.items() if project.set_of(id) == self.label_set}
-            for id, origin in seen.items():  # The annotator has looked at this frame.
-                project.set_inferred(id, start, replace(origin, doubt=0.0))
+            there = {id: project.inferred_at(id, start) for id in project.ids()}
+            seen = {id: origin for id, origin in there.items() if origin and project.set_of(id) == self.label_set}
+            # The annotator has looked at this frame.
+            project.set_inferred(start, {id: replace(origin, doubt=0.0) for id, origin in seen.items()})
             if labels is not None:
                 self.ids = self._copy(np.asarray(labels), label_class, {} if ids is None else ids)
             # An object that was erased here ends here.
@@ -92,9 +93,9 @@ class Tracker:
                 yield FrameUpdate(self.series.frame_index(index), before, after, share)
             done += len(leg)
 
-    def write(self, advance: FrameUpdate) -> None:
+    def write(self, update: FrameUpdate) -> None:
         """Raises `InputError` if the frame was changed since it was read, or an object was deleted."""
-        frame_index, before, after = advance[:3]
+        frame_index, before, after = update[:3]
         with self.project.transaction(TRACKING, group=self):
             now = self._read(frame_index)
             if now.origins != before.origins or not np.array_equal(now.labels, before.labels):
@@ -104,10 +105,11 @@ class Tracker:
             self._put(frame_index, before.labels, after)
         self.written += 1
 
-    def _along(self, leg: range, monitor: Monitor) -> Iterator[tuple[int, Contents, Contents]]:
+    def _along(self, leg: range, monitor: Monitor) -> Iterator[tuple[int, FrameLabels, FrameLabels]]:
         from ....series.propagation import follow  # Loads numba.
 
-        way, active, steps, pictures = leg.step, set(self.ids), None, SeriesPixels(self._case, self.series)
+        way, active, steps = leg.step, set(self.ids), None
+        pixels = SeriesPixels(self._case, self.series)
         carried = only(self._read(self.series.start).labels, self.ids)
         for index in leg:
             monitor.check()
@@ -120,21 +122,23 @@ class Tracker:
             step = None
             if sought := free & ids_in(carried):
                 direction, given = "forwards" if way > 0 else "backwards", {index - way: carried}
-                steps = steps or follow(pictures, given, *pictures.geometry, direction=direction, monitor=monitor)
+                steps = steps or follow(pixels, given, *pixels.geometry, direction=direction, monitor=monitor)
                 step = next(steps)
                 labels = np.where(labels != 0, labels, only(step.labels, free))
                 origins |= self._origins(sought, labels, frame_index, step, way)
             if origins:
-                yield index, before, Contents(labels, origins)
+                yield index, before, FrameLabels(labels, origins)
             carried = only(labels, self.ids)
             if step is None or not np.array_equal(carried, step.labels):
                 steps = None  # It goes on from what the annotator drew here.
 
-    def _sort(self, ids: set[int], frame_index: FrameIndex, contents: Contents, way: int) -> tuple[set[int], set[int]]:
+    def _sort(
+        self, ids: set[int], frame_index: FrameIndex, contents: FrameLabels, way: int
+    ) -> tuple[set[int], set[int]]:
         """Those of `ids` that the run goes on with, and those of them that it may replace on this frame."""
-        places, active, free = self._places(contents.labels, frame_index), set(ids), set()
+        indices, active, free = self._indices(contents.labels, frame_index), set(ids), set()
         for id in ids:
-            origin, own = contents.origins[id], places.get(id, _NOWHERE)
+            origin, own = contents.origins[id], indices.get(id, _NOWHERE)
             if origin is None and not len(own):
                 if frame_index.axis is None and self._is_outside_life(id, frame_index.frame, way):
                     active.remove(id)
@@ -158,10 +162,10 @@ class Tracker:
 
     @staticmethod
     def _is_loose(
-        id: int, frame_index: FrameIndex, origin: Inferred | None, places: Array, project: LineageCommands
+        id: int, frame_index: FrameIndex, origin: Inferred | None, indices: Array, project: LineageCommands
     ) -> bool:
         """Whether a run found these voxels, and nobody has changed, confirmed or reviewed them since."""
-        if origin is None or not origin.is_tracked or origin.digest != digest_of(places):
+        if origin is None or not origin.is_tracked or origin.digest != digest_of(indices):
             return False
         is_held = project.is_marked("confirmed", id, frame_index.frame) or project.is_reviewed(id, frame_index.frame)
         return frame_index.axis is not None or not is_held
@@ -169,18 +173,20 @@ class Tracker:
     def _origins(
         self, ids: set[int], labels: Array, frame_index: FrameIndex, step: "Step", way: int
     ) -> dict[int, Inferred]:
-        places, found = self._places(labels, frame_index), self._places(step.labels, frame_index)
+        indices, found = self._indices(labels, frame_index), self._indices(step.labels, frame_index)
         scene, origins, numbers = self._case.scene(frame_index.frame), {}, {}
         if step.result is not None:  # It numbers the objects in its own way.
             inside = step.labels != 0
             ids_found, firsts = np.unique(step.labels[inside], return_index=True)
             numbers = dict(zip(ids_found.tolist(), step.result.labels[inside][firsts].tolist(), strict=True))
         for id in ids:
-            own = places.get(id, _NOWHERE)
+            own = indices.get(id, _NOWHERE)
             proof = None
             if step.result is not None and len(own) == len(found.get(id, _NOWHERE)):  # Others may have kept some.
                 proof = Certificate.of(step.result, numbers.get(id, 0))
-            seen = self._case.witnessed(scene, frame_index.frame, mask_at(own, self.project.image.shape))
+            seen = scene
+            if is_sampled(shape := self.project.image.shape):
+                seen = self._case.witnessed(scene, frame_index.frame, Mask.of_indices(own, shape))
             origins[id] = Inferred(FOLLOWED, digest_of(own), proof, way, step.doubt, seen)
         return origins
 
@@ -194,17 +200,17 @@ class Tracker:
         if given.min() < 0:
             raise InputError("There are negative labels. Give objects the labels 1 and up.")
         labels = sorted(map(int, ids_in(given)))
-        ids, there = self._ids_for(labels, known), self._places(before, start)
+        ids, there = self._ids_for(labels, known), self._indices(before, start)
         free = set(ids)
         for id in there.keys() & ids:
             if (origin := self.project.inferred_at(id, start)) is None or origin.digest != digest_of(there[id]):
                 free.remove(id)
         kept = (before - only(before, free)).astype(np.int64)
         after = np.where(kept != 0, kept, only(np.array([0, *ids])[np.searchsorted([0, *labels], given)], free))
-        places = self._places(after, start)
-        origins = {id: Inferred(COPIED, digest_of(places[id])) if id in places else None for id in free}
-        self._put(start, before, Contents(after, origins), label_class)
-        return places.keys() & ids
+        indices = self._indices(after, start)
+        origins = {id: Inferred(COPIED, digest_of(indices[id])) if id in indices else None for id in free}
+        self._put(start, before, FrameLabels(after, origins), label_class)
+        return indices.keys() & ids
 
     def _ids_for(self, labels: list[int], known: dict[int, int]) -> list[int]:
         """A label keeps its number if no other object has that, and is the same object when it is copied again."""
@@ -212,48 +218,53 @@ class Tracker:
         fresh = max([project.next_id, *(id + 1 for id in (*labels, *taken))])
         for label in labels:
             if (id := known.get(label)) is not None:
-                is_copy = any(origin.method == COPIED for origin in project.inferred(id).values())
-                if id not in project or (is_copy and project.set_of(id) == self.label_set):
+                is_copy = bool(project.inferred(id, method=COPIED))
+                if not project.is_taken(id) or (is_copy and project.set_of(id) == self.label_set):
                     continue
-            if label in taken or label in project:
+            if label in taken or project.is_taken(label):
                 known[label], fresh = fresh, fresh + 1
             else:
                 known[label] = label
         return [known[label] for label in labels]
 
-    def _read(self, frame_index: FrameIndex) -> Contents:
+    def _read(self, frame_index: FrameIndex) -> FrameLabels:
         labels = self.project.labels(frame_index.frame, self.label_set)[frame_index.region(self.project.image.shape)]
         origins = {id: self.project.inferred_at(id, frame_index) for id in self.ids}
-        return Contents(labels if frame_index.axis is None else labels.squeeze(frame_index.axis), origins)
+        return FrameLabels(labels if frame_index.axis is None else labels.squeeze(frame_index.axis), origins)
 
-    def _put(self, frame_index: FrameIndex, before: Array, after: Contents, label_class: int = 0) -> None:
+    def _put(self, frame_index: FrameIndex, before: Array, after: FrameLabels, label_class: int = 0) -> None:
         region = frame_index.region(self.project.image.shape)
         labels, differs = (values.reshape(extent(region)) for values in (after.labels, before != after.labels))
         self.project.paint(frame_index.frame, region, labels, self.label_set, differs, label_class)
-        for id, origin in after.origins.items():
-            self.project.set_inferred(id, frame_index, origin)
+        self.project.set_inferred(frame_index, after.origins)
 
-    def _places(self, labels: Array, frame_index: FrameIndex) -> dict[int, Array]:
-        """The voxels of each id in a frame's labels, as rising flat indices into its frame."""
+    def _indices(self, labels: Array, frame_index: FrameIndex) -> dict[int, Array]:
+        """The voxels of each id in the labels of a frame or slice, as rising flat indices into the whole frame."""
+        if frame_index.axis is None:
+            indices = np.flatnonzero(labels != 0)
+            return grouped(labels.ravel()[indices], indices)
         voxels = list(np.nonzero(labels))
         ids = labels[tuple(voxels)]
-        if frame_index.axis is not None:
-            voxels.insert(frame_index.axis, np.full(len(ids), frame_index.slice))
+        voxels.insert(frame_index.axis, np.full(len(ids), frame_index.slice))
         return grouped(ids, np.ravel_multi_index(voxels, self.project.image.shape))
 
 
 class TrackingLog:
-    """What tracking has recorded in a project, by frame. `update` costs only as much as has changed."""
+    """The doubts and certificates of the shapes that were tracked. `update` costs only as much as has changed."""
 
     def __init__(self, project: ProjectReader) -> None:
         self.project = project
         self._origins: dict[FrameIndex, dict[int, Inferred]] = {}
-        for (id, frame_index), origin in project.inferred().items():
-            self._note(id, frame_index, origin)
+        for (id, at), origin in project.inferred(method=FOLLOWED).items():
+            self._origins.setdefault(at, {})[id] = origin
 
     def update(self, change: Change) -> None:
-        for id, frame_index in (subject_of(key) for key in change.documents if key.startswith("inferred/")):
-            self._note(id, frame_index, self.project.inferred_at(id, frame_index))
+        for key, documents in change.documents.items():
+            if key.startswith("inferred/") and any(own and method_text(FOLLOWED) in own[0] for own in documents):
+                id, at = subject_of(key)
+                self._origins.setdefault(at, {}).pop(id, None)
+                if (origin := self.project.inferred_at(id, at)) is not None and origin.method == FOLLOWED:
+                    self._origins[at][id] = origin
 
     def doubts(self, label_set: int) -> list[tuple[FrameIndex, float]]:
         """The frames that are in any doubt, the least certain first."""
@@ -265,11 +276,6 @@ class TrackingLog:
         origins = reversed(self._origins.get(frame_index, {}).items())
         found = (own.certificate for id, own in origins if own.certificate and self.project.set_of(id) == label_set)
         return next(found, None)
-
-    def _note(self, id: int, frame_index: FrameIndex, origin: Inferred | None) -> None:
-        self._origins.setdefault(frame_index, {}).pop(id, None)
-        if origin is not None and origin.method == FOLLOWED:
-            self._origins[frame_index][id] = origin
 
 
 def _check(image: ImageInfo, series: Series, direction: str) -> None:
