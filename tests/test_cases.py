@@ -123,3 +123,13 @@ def test_a_folder_of_case_folders_is_not_listed_again_for_each(monkeypatch, tmp_
     monkeypatch.setattr(cases, "_subfolders", lambda folder: listed.append(folder) or subfolders(folder))
     assert len(cases.cases_in(tmp_path)) == 20
     assert listed.count(tmp_path) <= 3
+
+
+def test_a_mask_may_be_named_after_its_cases_folder(monkeypatch, folder):
+    from napari_graphseg.io import cases
+
+    touch(folder, "p1/ct.nii p2/ct.nii p3/ct.nii p3/p3_mask.nii labels/p1.nii labels/p2_seg.nii")
+    looked_in, files_in = [], cases._files_in
+    monkeypatch.setattr(cases, "_files_in", lambda folder: looked_in.append(folder.name) or files_in(folder))
+    assert listed(folder) == "p1 [p1.nii]; p2 [p2_seg.nii]; p3 [p3_mask.nii]"
+    assert looked_in.count("labels") <= 2

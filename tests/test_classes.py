@@ -21,6 +21,15 @@ FILES = {
 }
 
 
+def test_a_spreadsheets_error_hides_no_class_and_accents_are_composed(tmp_path):
+    text = "LabelValue,Name,Color_R,Color_G,Color_B\n#2,off,0,0,0\n1,La\u0308sion,1,2,3\n"
+    (path := tmp_path / "a.csv").write_text(text, "utf-8")
+    assert [each.name for each in read_classes(path)] == ["Läsion"]
+    path.write_text(f"{text}#REF!,liver,1,2,3\n", "utf-8")
+    with pytest.raises(InputError, match=r"Line 4 .* '#REF!'"):
+        read_classes(path)
+
+
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 @pytest.mark.parametrize("name", FILES)
 def test_files_of_other_programs(tmp_path, name, encoding, newline):

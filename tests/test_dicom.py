@@ -2,6 +2,7 @@ import shutil
 
 import imagecodecs
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 import tifffile
@@ -232,3 +233,18 @@ def test_a_project_that_was_made_on_inverted_values_with_a_depth_of_one(tmp_path
     gs.Project.create(tmp_path / "a.dcm.graphseg", then).close()
     with gs.Project(path) as project:
         assert project.case.image.data == pytest.approx(then.data)
+
+
+def test_the_other_series_of_a_folder_are_read_only_once(tmp_path, monkeypatch):
+    def written(name, series):
+        return save(slices(values(2, 4, 5), SeriesInstanceUID=f"1.2.{series}")[name == "b"], tmp_path / f"{name}.dcm")
+
+    paths = [written(name, series) for name, series in zip("abcd", (1, 2, 3, 4), strict=True)]
+    assert gs.read_image(paths[0]).axes == "YX"
+    read, dcmread = [], pydicom.dcmread
+    monkeypatch.setattr(pydicom, "dcmread", lambda path, **options: read.append(path) or dcmread(path, **options))
+    gs.read_image(paths[2])
+    assert set(read) == {paths[2]}
+    for name in "ab":
+        written(name, 1000)
+    assert gs.read_image(paths[0]).axes == "ZYX"

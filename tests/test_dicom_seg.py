@@ -179,3 +179,10 @@ def test_a_project_goes_out_and_into_another(tmp_path):
             assert project.class_values()[3] == 7
             assert np.array_equal([project.labels(label_set=n)[:, :, :] for n in (0, 1)], layers)
             project.export_labels(tmp_path / target)
+
+
+def test_a_segmentation_of_another_scan_on_the_same_grid_is_remarked_on(tmp_path):
+    like, _ = exported(save_all(slices(values(5, 5, 7)), tmp_path / "a"), tmp_path / "a.seg.dcm")
+    other = gs.read_image(save_all(slices(values(5, 5, 7), FrameOfReferenceUID="1.2.4"), tmp_path / "b"))
+    assert not read_segmentation(tmp_path / "a.seg.dcm", like).remarks
+    assert "another scan" in read_segmentation(tmp_path / "a.seg.dcm", other).remarks[0]

@@ -456,3 +456,20 @@ def test_itk_lays_the_default_export_and_a_slicer_file_over_their_source(tmp_pat
         for ending in (next(iter(export_formats(project.case.image).values())), ".seg.nrrd"):
             labels = itk.ReadImage(project.export_labels(tmp_path / f"a{ending}")[0])
             assert labels.IsSameImageGeometryAs(source, 1e-4, 1e-4)
+
+
+def test_a_mesh_makes_up_no_slice_step(tmp_path):
+    with Project.create(None, Image(np.zeros((6, 7, 8), np.uint8), "ZYX", {"Y": 0.2, "X": 0.2}, "µm")) as project:
+        paint(project, np.pad(np.ones((4, 5, 6), np.uint8), 1))
+        project.export_labels(tmp_path / "a.stl")
+    assert b"UNIT=none" in (tmp_path / "a.stl").read_bytes()
+    assert trimesh.load(tmp_path / "a.stl").extents == pytest.approx((6, 5, 4), abs=0.1)
+
+
+def test_a_label_file_with_a_damaged_note_keeps_its_names(tmp_path):
+    with blank(SHAPE) as project:
+        annotate(project)
+        project.export_labels(tmp_path / "a.nii.gz")
+        listing = tmp_path / "a.label.txt"
+        listing.write_text(listing.read_text("utf-8").replace("label=", "label=x"), "utf-8")
+        assert read_segmentation(tmp_path / "a.nii.gz", project.case.image).segments[0].name == "liver"

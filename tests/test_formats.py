@@ -3,10 +3,12 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from image_files import noise, write_dicom, write_ome_zarr
 
+from napari_graphseg.io.arrays import views
 from napari_graphseg.io.formats import FORMATS, format_of
 from napari_graphseg.io.labels.label_image import LABEL_FORMATS, LABEL_SUFFIXES, default_labels_suffix
 
@@ -64,3 +66,12 @@ print(len(reading.images_in(folder)), label_image.default_labels_suffix(folder /
 print(*{"tifffile", "zarr", "nibabel", "SimpleITK", "PIL", "pydicom"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split() == ["2", ".nrrd"]
+
+
+@pytest.mark.parametrize("key", [np.s_[::3, ::7, 1::5], np.s_[::-4, 3, ::2], np.s_[2, 1:, 30:2:-9]])
+def test_a_sample_of_a_lazy_array_is_read_in_small_parts(monkeypatch, key):
+    monkeypatch.setattr(views, "LARGEST_SAMPLED", 50)
+    data, sizes = np.arange(9 * 20 * 33).reshape(9, 20, 33), []
+    lazy = views.LazyArray(data.shape, data.dtype, lambda region: sizes.append(data[region].size) or data[region])
+    assert np.array_equal(lazy[key], data[key])
+    assert max(sizes) <= 50

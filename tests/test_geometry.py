@@ -3,6 +3,7 @@
 import json
 import struct
 import sys
+from dataclasses import replace
 
 import imagecodecs
 import mrcfile
@@ -14,13 +15,14 @@ import pytest
 import SimpleITK as sitk
 import tifffile
 import zarr
-from image_files import OBLIQUE, noise, write_itk, write_ome_zarr
+from image_files import OBLIQUE, SAGITTAL, noise, write_itk, write_ome_zarr
 
 import napari_graphseg as gs
 from napari_graphseg.io.formats import mrc, nifti, tiff
 from napari_graphseg.io.formats import nrrd as nrrd_format
 from napari_graphseg.io.image import Image
 from napari_graphseg.io.labels.label_image import read_ids
+from napari_graphseg.io.placement import placed_like
 
 SUFFIXES = [".tif", ".ome.tif", ".nii.gz", ".nrrd", ".ome.zarr"]
 LPS = {"space": "left-posterior-superior"}
@@ -310,3 +312,53 @@ def test_czi(tmp_path):
     assert np.array_equal(image.data, data)
     assert (image.axes, image.unit, image.channel_names) == ("CZYX", "µm", ("DAPI", "GFP"))
     assert image.voxel_size == pytest.approx((2, 0.5, 0.5))
+
+
+def test_a_new_spacing_keeps_the_levels_over_each_other():
+    image = Image(noise(64, 64), "YX", origin={"Y": 10, "X": 0})
+    image = replace(image, coarser=(image.level_of(noise(4, 4)),)).with_spacing({"Y": 0.25, "X": 0.5}, "µm")
+    assert image.coarser[0].affine @ (0, 1, 0, 1) == pytest.approx(image.affine @ (0, 23.5, 7.5, 1))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("axes", ["YX", "TYX"])
+@pytest.mark.parametrize("thickness", [{}, {"Z": 5.0}])
+def test_labels_of_a_sagittal_plane_come_back(tmp_path, suffix, axes, thickness):
+    labels, origin = noise(*(3, 6, 7)[-len(axes) :]), {"Z": 30.0, "Y": -4.0, "X": 9.0}
+    like = Image(labels, axes, {"Y": 0.3, "X": 0.7, **thickness}, "mm", origin, SAGITTAL[::-1, ::-1], is_medical=True)
+    gs.write_labels(tmp_path / f"a{suffix}", labels, like)
+    back = gs.read_image(tmp_path / f"a{suffix}")
+    assert back.affine[:, 1:] == pytest.approx(like.affine[:, 1:], abs=1e-5)
+    assert np.array_equal(placed_like(back, like, is_labels=True).data[...], labels)
+
+
+@pytest.mark.parametrize(
+    ("shape", "fields"),
+    [
+        ((4, 5, 6), {"sform_code": 1, "pixdim": [1, 0.5, 0.25, 2, 1, 1, 1, 1]}),
+        ((4, 5), {"sform_code": 1, "srow_x": [0.5, 0, 0, 0], "srow_y": [0, 0.25, 0, 0]}),
+        ((4, 5), {"xyzt_units": 130, "pixdim": [1, 0.5, 0.25, 1, 1, 1, 1, 1]}),
+    ],
+)
+def test_a_nifti_with_a_careless_header(tmp_path, shape, fields):
+    file = nibabel.Nifti1Image(noise(*shape), None)
+    for name, value in fields.items():
+        file.header[name] = value
+    nibabel.save(file, tmp_path / "a.nii")
+    image = gs.read_image(tmp_path / "a.nii")
+    assert (image.voxel_size[-2:], image.unit) == ((0.25, 0.5), "mm")
+    assert abs(np.linalg.det(image.direction)) == 1
+    gs.write_labels(tmp_path / "a.nrrd", image.data, image)
+
+
+def test_a_metaimage_states_no_seconds(tmp_path):
+    sitk.WriteImage(sitk.GetImageFromArray(noise(2, 3, 4, 5), isVector=False), tmp_path / "a.mha")
+    image = gs.read_image(tmp_path / "a.mha")
+    assert (image.axes, image.spacing.get("T")) == ("TZYX", None)
+
+
+def test_what_is_transparent_in_a_mask_is_background(tmp_path):
+    painted = np.full((5, 6, 4), (255, 255, 255, 0), np.uint8)
+    painted[1:3, 2:5, 3] = 255
+    PIL.Image.fromarray(painted).save(tmp_path / "a.png")
+    assert np.array_equal(read_ids(gs.read_image(tmp_path / "a.png")), painted[..., 3])

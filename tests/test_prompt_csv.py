@@ -81,3 +81,10 @@ def test_napari_s_own_points_are_read_with_their_labels(tmp_path):
 def test_a_class_is_read_whatever_spaces_it_has(tmp_path):
     drawings = read(tmp_path, "index;axis-0;axis-1;Class\n0;1;2;left\xa0 lung\n1;3;4;7,0\n2;5;6;\n")
     assert [drawing.label_class for drawing in drawings] == ["left lung", "7", ""]
+
+
+def test_a_spreadsheets_error_hides_no_click_and_accents_split_no_object(tmp_path):
+    text = "index,axis-0,axis-1,label\n0,1,2,\u00e4\n1,3,4,a\u0308\n"
+    assert {click.label for click in read(tmp_path, text)} == {"ä"}
+    with pytest.raises(gs.InputError, match=r"Line 4 .* '#N/A'"):
+        read(tmp_path, f"{text}#N/A,5,6,b\n")

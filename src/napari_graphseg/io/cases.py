@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -181,8 +182,8 @@ def _cases_of(folder: Path, notes: FolderNotes, beside: dict[Path, _Masks]) -> l
     images = [file for file in images if not _is_derived(_key(_stem(file)), owners)]
     cases = _grouped(images, notes)
     if notes.masks:
-        masks = {_by_pattern(case, notes.masks) for case in cases}
-        cases = _grouped([file for file in images if file not in masks], notes)
+        named = {_by_pattern(case, notes.masks) for case in cases}
+        cases = _grouped([file for file in images if file not in named], notes)
         return [replace(case, mask=_by_pattern(case, notes.masks)) for case in cases]
     places = _masks_near(folder, sorted(set(_files_in(folder)) - set(images)), beside)
     # A case with a folder of its own may have a mask that is named after the folder, or only segmentation.nii.gz.
@@ -300,8 +301,8 @@ def _stem(path: Path) -> str:
 
 
 def _key(name: str) -> str:
-    """Programs differ in letter case and in separators."""
-    return re.sub(r"[ .-]", "_", name.casefold())
+    """Programs differ in letter case, in separators and in how they store accents."""
+    return re.sub(r"[ .-]", "_", unicodedata.normalize("NFC", name).casefold())
 
 
 def _keys(case: CaseFiles) -> list[str]:

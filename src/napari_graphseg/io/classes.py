@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral
@@ -12,6 +13,7 @@ from typing import Any, TypeAlias
 
 from ..errors import InputError
 from .atomic import atomic
+from .spreadsheets import is_blank_or_comment
 
 LARGEST_VALUE = 2**16 - 1
 LARGEST_FILE = 2**25  # bytes
@@ -79,7 +81,7 @@ def read_classes(path: str | PathLike[str]) -> tuple[LabelClass, ...]:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise InputError(f"{path.name} is larger than {LARGEST_FILE >> 20} MB, so it is no list of classes.")
-        text = path.read_text("utf-8-sig")
+        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -163,7 +165,7 @@ def _text_entries(text: str, path: Path) -> Iterator[_Entry]:
 
 
 def _csv_entries(text: str, path: Path) -> Iterator[_Entry]:
-    lines = text.split("\n")
+    lines = [f"{line}\n" for line in text.split("\n")]
     top = next((place for place, line in enumerate(lines) if "labelvalue" in line.lower()), 0)
     delimiter = max(",;\t", key=lines[top].count)  # A spreadsheet saves with its locale's.
     reader = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -173,7 +175,7 @@ def _csv_entries(text: str, path: Path) -> Iterator[_Entry]:
             raise InputError(f"{path.name} is not a Slicer colour table, which has one column {wanting[0]}.")
         for row in reader:
             cells, number = [cell.strip() for cell in row], top + reader.line_num
-            if not any(cells) or cells[0].startswith("#"):
+            if is_blank_or_comment(cells):
                 continue
             if any(cells[len(header) :]):
                 raise InputError(f"Line {number} of {path.name} has more cells than the header.")

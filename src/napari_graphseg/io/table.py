@@ -2,11 +2,9 @@
 
 import csv
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import zip_longest
 from os import PathLike
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -19,6 +17,7 @@ from ..grid import Array, Region, enclosing, extent
 from . import measure
 from .atomic import atomic
 from .image import SPACE, Image
+from .spreadsheets import escaped
 
 Cell: TypeAlias = int | float | str | None
 
@@ -27,24 +26,6 @@ SIDE_STEP = 8  # Voxels. Masks are padded to a multiple of it, so that many have
 READ_SIDES = {2: 1024, 3: 128}  # Voxels. The objects that begin in one such tile of a lazy image are read at once.
 MILLILITRES = {"mm": 1e-3, "cm": 1.0}  # In the cube of each unit that medical volumes have.
 _AXIS_COLUMNS = {2: ("axis_major", "axis_minor"), 3: ("axis_major", "axis_intermediate", "axis_minor")}
-_MONTH = (
-    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
-)
-_MARKS = r"[-+.,:/%()'$€£¥\s\d]"  # What numbers, sums of money, dates and times are made of.
-# Text that a spreadsheet would not show as it is written. A plain whole number, such as a wavelength, it would.
-_CHANGED_BY_SPREADSHEET = re.compile(
-    rf"""
-    [\t\r].* | \s*[-+=@\uff0b\uff0d\uff1d\uff20].*                   # A formula, also with full-width signs.
-    | \s*(true|false|\#(n/a|(div/0|null|num|ref|value)!|name\?))\s*
-    | (?!(0|[1-9][0-9]{{0,10}})\Z) (?=.*\d) {_MARKS}+                # 007, 50%, 1-2
-    | \s*[\d.,]+e[-+]?\d+\s*                                         # 1e5
-    | (?=.*\d) {_MARKS}* {_MONTH} {_MARKS}*                          # SEPT2, 1 March
-    | {_MARKS}*\d (\s*[ap]m|\s+[ap]|t\d\d:[\d:.]+z?) \s*             # 5 pm, 2020-01-02T03:04
-    """,
-    re.IGNORECASE | re.VERBOSE | re.DOTALL,
-)
-# Where the list separator is a semicolon, a spreadsheet begins a new cell inside the quotes.
-_INNER_FORMULA = re.compile(r'(?<=[;\t\r\n])(?=[\s"]*[-+=@])')
 
 
 class Tabular(Protocol):
@@ -376,11 +357,5 @@ def _touches_border(mask: Array, region: Region, shape: tuple[int, ...]) -> bool
 
 def _written(cell: Cell) -> Cell:
     if isinstance(cell, str):
-        return _escaped(cell)
+        return escaped(cell)
     return f"{cell:.12g}" if isinstance(cell, float) else cell
-
-
-@lru_cache
-def _escaped(text: str) -> str:
-    safe = _INNER_FORMULA.sub("'", text)
-    return f"'{safe}" if _CHANGED_BY_SPREADSHEET.fullmatch(text) else safe

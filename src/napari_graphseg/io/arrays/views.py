@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...grid import Array, Region
+from ...grid import Array, Region, extent
+
+LARGEST_SAMPLED = 2**22  # Voxels that are read at once for a slice with steps.
 
 
 def view(data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) -> Any:
@@ -58,12 +60,22 @@ class LazyArray:
         spans = [range(span, span + 1) if isinstance(span, int) else span for span in chosen]
         if not all(spans):
             return np.empty([len(span) for span in chosen if isinstance(span, range)], self.dtype)
-        crop = self._read(tuple(slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1) for span in spans))
-        steps = tuple(0 if isinstance(span, int) else slice(None, None, span.step) for span in chosen)
-        return np.asarray(crop[steps], self.dtype)
+        sample = self._sample(spans)
+        return np.asarray(sample[tuple(0 if isinstance(span, int) else slice(None) for span in chosen)], self.dtype)
+
+    def _sample(self, spans: list[range]) -> Array:
+        """A thin sample of a large region is read in halves, so that the region is never in memory."""
+        region = tuple(slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1) for span in spans)
+        if math.prod(extent(region)) <= max(LARGEST_SAMPLED, math.prod(map(len, spans))):
+            return self._read(region)[tuple(slice(None, None, span.step) for span in spans)]
+        axis = next(axis for axis, span in enumerate(spans) if len(span) > 1)
+        span, middle = spans[axis], len(spans[axis]) // 2
+        halves = ([*spans[:axis], half, *spans[axis + 1 :]] for half in (span[:middle], span[middle:]))
+        return np.concatenate([self._sample(half).copy() for half in halves], axis)
 
 
 def _each_axis(key: Any, ndim: int) -> list[Any]:
+    """An index or a slice for every axis."""
     parts = list(key) if isinstance(key, tuple) else [key]
     gap = next((place for place, part in enumerate(parts) if part is Ellipsis), len(parts))
     parts[gap : gap + 1] = [slice(None)] * (ndim - sum(part is not Ellipsis for part in parts))
@@ -71,6 +83,8 @@ def _each_axis(key: Any, ndim: int) -> list[Any]:
 
 
 class _View:
+    """The lazy form of `view`. Unlike a `LazyArray`, it hands the steps of slices on to its data."""
+
     def __init__(self, data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) -> None:
         self._data, self._axes = data, axes
         self._groups = ["".join(letter for letter in group if letter in axes) for group in wanted]

@@ -51,8 +51,6 @@ def read(path: Path) -> Image:
             image = _with_resolution(image, series.keyframe)
         if image.is_labels and series.nbytes > LARGEST_LOADED:
             image = replace(image, data=_LazyLabels(path))
-        count = len(file.series)
-        remarks = (f"{path.name} holds {count} images, of which number {index + 1} is read.",) if count > 1 else ()
         image = replace(image, is_inverted=series.keyframe.photometric == tifffile.PHOTOMETRIC.MINISWHITE)
         coarser = tuple(image.level_of(_pixels(level)) for level in series.levels[1:])
         # A microscope's palette is only its way of showing intensities.
@@ -60,7 +58,8 @@ def read(path: Path) -> Image:
         if is_picture and series.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE and "S" not in image.axes:
             image, *levels = (_with_palette(level, series.keyframe.colormap) for level in (image, *coarser))
             coarser = tuple(levels)
-        image = replace(image, remarks=remarks, coarser=coarser, files=(path, master, *_parts(file)))
+        files = (path, master, *_parts(file))
+        image = replace(image, remarks=_remarks(file, index, path), coarser=coarser, files=files)
         return image.with_channel_names(_channel_names(file, index, image))
 
 
@@ -118,7 +117,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
     with tifffile.TiffFile(path) as file:
         pointer = ElementTree.fromstring(file.ome_metadata).find("{*}BinaryOnly") if file.ome_metadata else None
         if pointer is None:
-            _choose_layout(file)
+            _prefer_ome(file)
             yield file, path
             return
     master = path.with_name(Path(pointer.attrib["MetadataFile"]).name)
@@ -126,19 +125,14 @@ def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
         raise InputError(f"{path.name} is part of an image that {master.name} describes. Put that in the same folder.")
     is_xml = master.suffix.lower() in (".ome", ".xml")
     with tifffile.TiffFile(path, omexml=master.read_text("utf-8")) if is_xml else tifffile.TiffFile(master) as file:
-        _choose_layout(file)
+        _prefer_ome(file)
         yield file, master
 
 
-def _choose_layout(file: Any) -> None:
-    """Keep tifffile from two ways of sorting pages into images."""
+def _prefer_ome(file: Any) -> None:
+    """tifffile would follow Micro-Manager's own index, which has no geometry."""
     if file.ome_metadata:
-        file.is_mmstack = False  # Micro-Manager's own index has no geometry.
-    elif file.is_shaped and len(file.series) > 1:
-        layouts = {(series.shape, series.dtype) for series in file.series}
-        if layouts == {(file.pages.first.shape, file.pages.first.dtype)}:  # Planes that a script appended one by one.
-            file.is_shaped = False
-            del file.series
+        file.is_mmstack = False
 
 
 def _first_in(file: Any, path: Path) -> int:
@@ -147,6 +141,15 @@ def _first_in(file: Any, path: Path) -> int:
         if any(page is not None and page.parent.filename == path.name for page in series):
             return index
     return 0
+
+
+def _remarks(file: Any, index: int, path: Path) -> tuple[str, ...]:
+    if (count := len(file.series)) == 1:
+        return ()
+    remark = f"{path.name} holds {count} images, of which number {index + 1} is read."
+    if file.is_shaped and all(series.shape == file.pages.first.shape for series in file.series):
+        remark += " If they are planes that a script appended, open the file in Fiji and save it again."
+    return (remark,)
 
 
 def _parts(file: Any) -> list[Path]:
@@ -304,8 +307,9 @@ def _with_imagej_geometry(image: Image, fields: dict[str, Any], page: Any) -> Im
     steps = {a: step * conversion(length_unit(fields.get(f"{a.lower()}unit")), unit) for a, step in steps.items()}
     steps["T"] = seconds(fields.get("finterval"), fields.get("tunit", "s"))
     image = replace(image, spacing=stated(steps, image.axes), unit=unit)
-    # ImageJ's origin is the pixel at which the world is zero.
-    origin = {a: -fields[key] * image.step(a) for a in SPACE if (key := f"{a.lower()}origin") in fields}
+    # ImageJ's origin is the pixel at which the world is zero. A single slice counts its Z in steps too.
+    sizes = {letter: image.step(letter) for letter in SPACE} | stated(steps, SPACE)
+    origin = {a: -fields[key] * sizes[a] for a in SPACE if (key := f"{a.lower()}origin") in fields}
     direction = np.array(json.loads(fields[DIRECTION])) if DIRECTION in fields else image.direction
     return replace(image, origin=origin, direction=direction, is_labels=fields.get("content") == "labels")
 

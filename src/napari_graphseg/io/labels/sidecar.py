@@ -12,6 +12,7 @@ from .segmentation import NOTE_KEY, Segment, Segmentation, hex_colour, read_note
 
 ENDINGS = (".label.txt", ".label", ".ctbl", "_ColorTable.ctbl", ".txt")  # After the labels' stem. The first is written.
 _NOTE = re.compile(rf"^# {NOTE_KEY}:(.*)$", re.MULTILINE)
+_ENTRY = re.compile(r"^[ \t]*[1-9]", re.MULTILINE)
 
 
 def label_file_for(labels: Path, segmentation: Segmentation, overwrite: bool) -> Path | None:
@@ -47,7 +48,7 @@ def with_label_file(segmentation: Segmentation, labels: Path) -> Segmentation:
 def _described(segmentation: Segmentation, path: Path) -> Segmentation:
     notes = [read_note(note.strip()) for note in _notes(path)]
     segments = {noted.label: noted for noted, _ in notes if noted.label}
-    lists_none = notes and all(label > LARGEST_VALUE for label in segments)
+    lists_none = notes and not _ENTRY.search(path.read_text("utf-8", "replace"))  # Ours, with no id that fits a line.
     for entry in () if lists_none else read_classes(path):
         noted = segments.get(entry.value, Segment(0))
         segments[entry.value] = replace(retitled(noted, entry.name, entry.colour), label=entry.value)

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...grid import Array
+from ..spreadsheets import is_blank_or_comment
 
 LARGEST_FILE = 2**28  # bytes
 # The fewest and the most vertices of each shape.
@@ -67,7 +69,7 @@ def _read_table(path: Path) -> tuple[list[_Row], list[str], str]:
     try:
         for fields in reader:
             where, cells = f"Line {top + 1 + reader.line_num} of {path.name}", [field.strip() for field in fields]
-            if not any(cells) or cells[0].startswith("#") or list(map(_column_name, cells)) == columns:
+            if is_blank_or_comment(cells) or list(map(_column_name, cells)) == columns:
                 continue
             if any(cells[len(columns) :]):
                 raise InputError(
@@ -169,4 +171,4 @@ def _text(rows: list[_Row], column: str) -> str:
     text = next(filter(None, (row.cells.get(column) for row in rows)), "")
     if "\ufffd" in text:
         raise InputError(f"{rows[0].where} has a {column} that is not UTF-8. Save the file as “CSV UTF-8”.")
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(text.split()))
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFC", text).split()))

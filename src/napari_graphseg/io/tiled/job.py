@@ -39,6 +39,8 @@ LARGEST_PLAIN = 2**26  # Voxels. The labels of a larger image are OME-Zarr, unle
 
 
 class _Plan(NamedTuple):
+    """`record` is the report so far, and `due` the files that are still to be written, by their kind."""
+
     tiles: Tiles
     contrast: Contrast
     kind: Kind
@@ -79,8 +81,10 @@ class FindJob:
         yield each_tile("settling seams", work.settle)
         ((count, energy, bound, pyramid),) = yield Stage("numbering", [partial(_number, work)])
         dice, doubtful = np.sum((yield each_tile("measuring", work.measure, self.label_class)), axis=0).tolist()
-        is_zarr = "labels" in plan.due and plan.due["labels"].suffix == ".zarr"
-        for level in range(len(pyramid.shapes) if is_zarr else int("labels" in plan.due)):
+        levels = 0
+        if "labels" in plan.due:  # Another format is written from the finest level alone.
+            levels = len(pyramid.shapes) if plan.due["labels"].suffix == ".zarr" else 1
+        for level in range(levels):
             fill = partial(pyramid.shrink, level) if level else partial(work.paint, pyramid)
             size = sum(1 for _ in pyramid.blocks(level))
             yield Stage(f"writing level {level}", (partial(fill, block) for block in pyramid.blocks(level)), size)
@@ -128,19 +132,16 @@ class FindJob:
         sample = tiles.busiest_part(volume) if math.prod(volume.shape) > WHOLE_VOXELS else volume
         kind_of_object = kind_for(sample, None, self.model, Monitor())
         if self.model is not None and kind_of_object.appearance is None:
-            if ("instances", volume.ndim, volume.channels) not in {
-                (p.task, p.ndim, p.channels) for p in self.model.parts
-            }:
+            known = {(part.task, part.ndim, part.channels) for part in self.model.parts}
+            if ("instances", volume.ndim, volume.channels) not in known:
                 raise InputError(
                     f"The model knows no objects of {volume.ndim}D images with {volume.channels} channel(s). "
                     "Learn from such images too, or give --all without --model to find plain cells or nuclei."
                 )
             record["notes"] = [*image.notes, f"Check this one: {UNLIKE}."]
         folder = self.folder / f".{self.name}.tiles"
-        offers, scratch = (
-            folder / _digest((source, contrast.unit.tolist(), round(kind_of_object.radius, 2))),
-            folder / f"run-{secrets.token_hex(4)}",
-        )
+        offers = folder / _digest((source, contrast.unit.tolist(), round(kind_of_object.radius, 2)))
+        scratch = folder / f"run-{secrets.token_hex(4)}"
         for other in set(folder.glob("*")) - {offers}:
             shutil.rmtree(other, ignore_errors=True)
         scratch.mkdir(parents=True)
