@@ -103,7 +103,7 @@ def test_parents_survive_a_merge(ids, parents):
         ("divide", ([4, 5], 3, 99), "Cell 99 is in no frame before"),
         ("join_tracks", (4, 2, 1), "no frame before frame 1"),
         ("swap_tracks", (1, 2, 4), "Frame 4 has no cell 1"),
-        ("end_track", (2, 9), "Frame . has no cell 2"),
+        ("end_track", (2, 9), "no frame 9"),
         ("delete_from", ([2, 3], 5), "no cell 3"),
     ],
 )

@@ -1,12 +1,13 @@
 """A project's objects in the forms that the writers take."""
 
+import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from .records.image import Frame
 from .records.masks import Mask, clipped, ids_in
 
 if TYPE_CHECKING:
-    from ..table import Row
+    from ..table import ObjectMask, Row
 
 LARGEST_DENSE = 2**27  # voxels
 OVERLAY_SIDE = 2048  # pixels
@@ -66,33 +67,18 @@ def files_for(project: ProjectReader, path: Path, sets: Sequence[int]) -> dict[P
     return files
 
 
-def rows_of(project: ProjectReader, id: int, shape: bool = True) -> Iterator["Row"]:
-    """An object's row for each frame that it lies in. Without `shape`, those columns are left out."""
-    record, case = project.record(id), project.case
-    label_class = next((own.name for own in project.classes if own.value == record.label_class), "")
-    size = case.image.measurable().voxel_size or 1
-    ancestors, before = list[int](), None
-    while mother := project.mother_of(ancestors[-1] if ancestors else id):
-        ancestors.append(mother)
-    for frame in project.frames_of(id):
-        account, trees = project.account(record, frame), [tree for tree in record.trees if tree.frame == frame]
-        row = replace(
-            _measure(case.level, id, project.image.time_of(frame), account.mask, shape),
-            name=record.name,
-            length=sum(tree.scaled(size).length for tree in trees) if trees else None,
-            tips=sum(len(tree.tips) for tree in trees) if trees else None,
-            forks=sum(len(tree.forks) for tree in trees) if trees else None,
-            method=" + ".join(account.methods),
-            gap=account.gap,
-            expected_dice=account.expected_dice,
-            is_reviewed=project.is_reviewed(id, frame),
-            label_class=label_class,
-            class_value=record.label_class or None,
-            label_set=project.label_sets[record.label_set],
-            container=project.container(id, frame),
-        )
-        if case.image.time_points > 1:
-            row = before = row.in_track(tuple(ancestors), before, case.image.spacing.get("T"))
+def rows_of(project: ProjectReader, ids: Iterable[int], shape: bool = True) -> Iterator["Row"]:
+    """Each object's row for each frame that it lies in. Without `shape`, those columns are left out."""
+    from ..table import Row, object_rows  # Slow to import.
+
+    image, before = project.case.image, None
+    entries, ahead = itertools.tee(_entries(project, ids, shape))  # Objects are measured many at a time.
+    measured = object_rows(project.case.level, (own.mask for own in ahead if not isinstance(own.mask, Row)), shape)
+    for mask, fields, ancestors in entries:
+        row = replace(mask if isinstance(mask, Row) else next(measured), **fields)
+        if image.time_points > 1:
+            before = before if before and before.id == row.id else None
+            row = before = row.in_track(ancestors, before, image.spacing.get("T"))
         yield row
 
 
@@ -144,12 +130,48 @@ def _class_lookup(project: ProjectReader, sets: Sequence[int]) -> tuple[Array, A
     return np.array([0, *values], np.uint64), np.array([0, *values.values()], np.uint16)
 
 
-def _measure(image: Image, id: int, time: int, mask: Mask, shape: bool) -> "Row":
-    from ..table import measure_blocks, object_row  # Slow to import.
+class _Entry(NamedTuple):
+    """An object in one frame: what to measure, and what the project knows for its row."""
+
+    mask: "ObjectMask | Row"
+    fields: dict[str, Any]
+    ancestors: tuple[int, ...]
+
+
+def _entries(project: ProjectReader, ids: Iterable[int], shape: bool) -> Iterator[_Entry]:
+    case, classes, label_sets = project.case, {own.value: own.name for own in project.classes}, project.label_sets
+    size = case.image.measurable().voxel_size or 1
+    for id in ids:
+        record, ancestors = project.record(id), list[int]()
+        while case.image.time_points > 1 and (mother := project.mother_of(ancestors[-1] if ancestors else id)):
+            ancestors.append(mother)
+        for frame in project.frames_of(id):
+            account, trees = project.account(record, frame), [tree for tree in record.trees if tree.frame == frame]
+            fields = {
+                "name": record.name,
+                "length": sum(tree.scaled(size).length for tree in trees) if trees else None,
+                "tips": sum(len(tree.tips) for tree in trees) if trees else None,
+                "forks": sum(len(tree.forks) for tree in trees) if trees else None,
+                "method": " + ".join(account.methods),
+                "gap": account.gap,
+                "expected_dice": account.expected_dice,
+                "is_reviewed": project.is_reviewed(id, frame),
+                "label_class": classes.get(record.label_class, ""),
+                "class_value": record.label_class or None,
+                "label_set": label_sets[record.label_set],
+                "container": project.container(id, frame) if record.label_set else None,
+            }
+            mask = _to_measure(case.level, id, project.image.time_of(frame), account.mask, shape)
+            yield _Entry(mask, fields, tuple(ancestors))
+
+
+def _to_measure(image: Image, id: int, time: int, mask: Mask, shape: bool) -> "ObjectMask | Row":
+    """The mask in its bounding box or, if that is too large to load, its row."""
+    from ..table import ObjectMask, measure_blocks  # Slow to import.
 
     region = mask.region
     if math.prod(extent(region)) <= LARGEST_DENSE:
-        return object_row(image, region, mask.crop(region), id=id, time=time, shape=shape)
+        return ObjectMask(id, time, region, mask.crop(region))
     # A filament may cross a whole volume, and fill next to none of its box.
     parts = ((clipped(origin, image.spatial_shape), block) for origin, block in mask.blocks.items())
     blocks = ((part, block[inside]) for (part, inside), block in parts)

@@ -1,5 +1,6 @@
 """A project: the one owner of an image's annotation. Every change is one of its commands."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -299,11 +300,11 @@ class Project(ImportCommands, LevelCommands, ProofreadingCommands, ProposalComma
     def table(self, monitor: Monitor | None = None) -> list["Row"]:
         """A row of measurements for each object and frame. `row.cells()` gives its values by column."""
         self._catch_up()
-        ids, rows = self.names(), list["Row"]()
-        for done, id in enumerate(ids):
-            if monitor is not None and done % REPORTED_ROWS == 0:
-                monitor.report("Measuring", done / len(ids))
-            rows += export.rows_of(self, id)
+        ids, rows = sorted(self.ids()), list["Row"]()
+        for row in export.rows_of(self, ids):
+            if monitor is not None and len(rows) % REPORTED_ROWS == 0:
+                monitor.report("Measuring", bisect_left(ids, row.id) / len(ids))
+            rows.append(row)
         return rows
 
     def export_table(self, path: PathLike, overwrite: bool = False, monitor: Monitor | None = None) -> None:

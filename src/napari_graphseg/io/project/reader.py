@@ -21,9 +21,10 @@ from .codec import encode
 from .interactive.marks import Mark
 from .records.image import Frame, ImageInfo, Scene, are_alike
 from .records.inferred import Account, FrameIndex, Inferred, account_for
-from .records.masks import Mask, Origin, ids_in, overlap
+from .records.masks import Mask, Origin, ids_in
 from .records.models import NOTHING_LEARNED, Learned, StoredModel
 from .records.objects import Record
+from .records.packing import unpack_shared
 from .records.proposals import Proposals
 from .storage.change import ObjectRow, Place, frame_key, frame_of
 from .storage.chunks import Chunks, LabelsView
@@ -196,7 +197,7 @@ class ProjectReader:
         found: dict[Frame, dict[Origin, Array]] = {}
         for *columns, data in self._database.read(query, id, "" if only is None else frame_key(only)):
             place = Place.of(columns, len(self.image.shape))
-            found.setdefault(place.frame, {})[place.origin] = place.block(data) == int(id)
+            found.setdefault(place.frame, {})[place.origin] = unpack_shared(data) == int(id)
         return {frame: Mask(blocks) for frame, blocks in found.items()}
 
     def mask(self, id: int, frame: Frame | int = ()) -> Mask:
@@ -253,6 +254,12 @@ class ProjectReader:
                 return own._replace(expected_dice=dice)
         return own
 
+    def expected_dice(self, record: Record, frame: Frame) -> float | None:
+        """As in `account`, but the voxels are read only if there is an estimate that they could have outdated."""
+        keys = (key_in_frame(kind, record.id, frame) for kind in ("inferred", "estimate"))
+        may_have_one = record.in_frame(frame).steps or any(map(self._tables.first, keys))
+        return self.account(record, frame).expected_dice if may_have_one else None
+
     def is_edited(self, record: Record) -> bool:
         """Whether its voxels differ from those that were solved, so that its certificates are not about them."""
         frames = {*self.frames_of(record.id), *(own.frame for own in record.by_frame)}
@@ -287,12 +294,10 @@ class ProjectReader:
         """For each number of a proposal, whether it is neither rejected nor shares a voxel with an object."""
         if (proposals := self.proposals) is None:
             return np.zeros(1, bool)
-        stands, region = np.ones(proposals.count + 1, bool), proposals.region
+        stands = np.ones(proposals.count + 1, bool)
         stands[[0, *(self._tables.load(REJECTED_PROPOSALS) or ())]] = False
         for place in self.places(proposals.label_set, proposals.frame):
-            in_block, in_region = overlap(place.origin, region)
-            if (numbers := proposals.labels[in_region]).any():
-                stands[list(ids_in(numbers * (self._tables.block(place)[in_block] != 0)))] = False
+            stands[proposals.numbers_under(place.origin, self._tables.blob(place))] = False
         return stands
 
     def rejections(self, value: int) -> tuple[tuple[Frame, Mask, int], ...]:
@@ -376,10 +381,11 @@ class ProjectReader:
         at, lengths = tuple(frame) if isinstance(frame, tuple | list) else (frame,), self.image.frames
         if math.prod(lengths) == 1 and not any(at):
             return (0,) * len(lengths)
-        if len(at) != len(lengths):
-            raise InputError(f"The image has {math.prod(lengths)} time point(s). Say which frame is meant.")
-        if not all(index in range(length) for index, length in zip(at, lengths, strict=True)):
-            raise InputError(f"The image has no frame {at}: its time axes have the lengths {lengths}.")
+        if not at:
+            raise InputError(f"The image has {math.prod(lengths)} time points. Say which frame is meant.")
+        if len(at) != len(lengths) or not all(index in range(n) for index, n in zip(at, lengths, strict=True)):
+            sizes = " × ".join(map(str, lengths or [1]))
+            raise InputError(f"There is no frame {', '.join(map(str, at))}. The image has {sizes} time point(s).")
         return tuple(map(int, at))
 
     def _class_key(self, value: int) -> str:

@@ -38,7 +38,7 @@ class ReviewQueue:
         if id not in self._items:
             project, record = self.project, self.project.record(id)
             self._items[id] = [
-                ReviewItem(id, frame, project.account(record, frame).expected_dice, project.is_reviewed(id, frame))
+                ReviewItem(id, frame, project.expected_dice(record, frame), project.is_reviewed(id, frame))
                 for frame in project.frames_of(id)
             ]
         return self._items[id]

@@ -109,5 +109,5 @@ class Ranking:
 
 def _first_row(project: Project, id: int) -> "Row | None":
     with suppress(InputError):
-        return next(rows_of(project, id, shape=False), None)
+        return next(rows_of(project, [id], shape=False), None)
     return None

@@ -193,9 +193,9 @@ class LineageCommands(ObjectCommands):
                 self._note_correction(id)
                 label_set, masks = self.set_of(id) or 0, self.masks(id, None if onwards else at)
                 frames = {own for own in masks if own >= at}
+                self._chunks(label_set).relabel({id: 0}, frames.__contains__)
                 for own in frames:
                     deleted[label_set, own] |= masks[own]
-                    self._chunks(label_set).fill(own, masks[own], 0)
                     self._tables.clear(key for kind in BY_FRAME for key in self._keys(kind, id, own))
                 if id not in self:
                     self._forget(id)
@@ -279,8 +279,7 @@ class LineageCommands(ObjectCommands):
     def _hand_over(self, heirs: dict[int, int], is_given: Callable[[Frame], bool]) -> None:
         """Each object's daughters, and its voxels and their history in those frames, go to its heir, new or old."""
         self._check_not_reopened(*heirs)
-        masks = {id: {at: mask for at, mask in self.masks(id).items() if is_given(at)} for id in heirs}
-        heirs = {id: heir for id, heir in heirs.items() if masks[id]}
+        heirs = {id: heir for id, heir in heirs.items() if any(map(is_given, self.frames_of(id)))}
         records = {id: self.record(id) for id in (*heirs, *heirs.values()) if id in self}
         daughters = {id: self._daughters(id) for id in heirs}
         moved = {}
@@ -290,9 +289,9 @@ class LineageCommands(ObjectCommands):
                 if is_given(frame_of(rest.partition("/")[0])):
                     moved[key] = f"{kind}/{heirs[id]}/{rest}"
         self._tables.move(moved)
+        for label_set in {records[id].label_set for id in heirs}:
+            self._chunks(label_set).relabel(heirs, is_given)
         for id, heir in heirs.items():
-            for at, mask in masks[id].items():
-                self._chunks(records[id].label_set).fill(at, mask, heir)
             for daughter, is_confirmed in daughters[id].items():
                 self.set_mother(daughter, heir, is_confirmed)
         givers = {heir: records[id] for id, heir in heirs.items()}

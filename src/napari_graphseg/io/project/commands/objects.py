@@ -296,7 +296,7 @@ class ObjectCommands(ClassCommands, ModelCommands):
     def _put(self, record: Record, mask: Mask) -> None:
         if record.id < 1:
             raise InputError(f"An object's id must be at least 1, not {record.id}.")
-        own = self.set_of(record.id)
+        own, record = self.set_of(record.id), replace(record, frame=self._frame(record.frame))
         number = self.find_set(record.label_set) if own is None else own
         self._set_voxels(record.id, record.frame, number, mask)
         if record.id not in self:

@@ -42,6 +42,13 @@ def unpack(blob: bytes) -> Array:
     return np.ndarray(shape, dtype, content, len(header), order="F" if is_fortran else "C")
 
 
+@lru_cache(64)
+def unpack_shared(blob: bytes) -> Array:
+    """Read-only, for a block of labels that is read again for each object in it."""
+    (array := unpack(blob)).flags.writeable = False
+    return array
+
+
 class PackedArrays(Mapping[K, Array]):
     """Arrays that are unpacked only when they are read, and can be stored again without being packed again."""
 

@@ -1,13 +1,16 @@
 """All the objects of a kind, proposed at once and not yet accepted."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from ....grid import Array, Region, Sliceable
 from .excerpts import Excerpt, ranges_of
 from .image import Frame, Scene
+from .masks import Origin, ids_in, overlap
 from .objects import Certificate
+from .packing import unpack
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,20 @@ class Proposals:
     @property
     def region(self) -> Region:
         return tuple(slice(first, first + size) for first, size in zip(self.origin, self.labels.shape, strict=True))
+
+    def numbers_under(self, origin: Origin, blob: bytes | None) -> list[int]:
+        """Those of the proposals that share a voxel with an object in this packed block of labels."""
+        if (known := self._under.get(origin)) is None or known[0] != blob:
+            in_block, in_region = overlap(origin, self.region)
+            numbers = self.labels[in_region]
+            found = ids_in(numbers * (unpack(blob)[in_block] != 0)) if blob and numbers.any() else ()
+            known = self._under[origin] = blob, list(found)
+        return known[1]
+
+    @cached_property
+    def _under(self) -> dict[Origin, tuple[bytes | None, list[int]]]:
+        """The last answer for each block, since every click asks about all."""
+        return {}
 
     def number_at(self, voxel: Array) -> int:
         """0 where there is none."""

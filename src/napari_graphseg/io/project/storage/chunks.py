@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from ....grid import Array, Region, extent
 from ..records.excerpts import paste, ranges_of
 from ..records.image import Frame
 from ..records.masks import BLOCK, Mask, Origin, block_at, blocks_over, by_block, clipped, overlap
-from ..records.packing import unpack
+from ..records.packing import unpack, unpack_shared
 from .change import Place, frame_key
 from .tables import Tables
 
@@ -70,7 +70,7 @@ class Chunks:
         """Those of these blocks that hold any labels."""
         for origin in origins:
             if (blob := self.tables.blob(Place(self.label_set, frame, origin))) is not None:
-                yield origin, unpack(blob)
+                yield origin, unpack_shared(blob)
 
     def write(self, frame: Frame, region: Region, values: Array, where: Array | None = None) -> None:
         """`where`, of the same shape as `values`, says which of them to write."""
@@ -78,7 +78,7 @@ class Chunks:
             raise InputError(f"Labels must be integers of shape {extent(region)}, not {values.dtype} {values.shape}.")
         if not values.size:
             return
-        self._check(frame, region, int(values.min()), int(values.max()))
+        self._check(region, int(values.min()), int(values.max()))
         for origin in blocks_over(region):
             in_block, in_region = overlap(origin, region)
             part, chosen = values[in_region], np.True_ if where is None else where[in_region]
@@ -90,7 +90,7 @@ class Chunks:
         """`voxels` is (n, ndim), with an id for each."""
         if not voxels.size:
             return
-        self._check(frame, tuple(map(slice, voxels.min(axis=0), voxels.max(axis=0) + 1)), ids.min(), ids.max())
+        self._check(tuple(map(slice, voxels.min(axis=0), voxels.max(axis=0) + 1)), ids.min(), ids.max())
         for origin, rows in by_block(voxels):
             with self.tables.editing(Place(self.label_set, frame, origin), int(ids[rows].max())) as block:
                 block[tuple((voxels[rows] - origin).T)] = ids[rows]
@@ -99,32 +99,31 @@ class Chunks:
         """Give the mask's voxels this id. With `only_free`, other objects keep theirs."""
         if mask:
             at_border = Mask({at: mask.blocks[at] for at in mask.blocks if not self._fits(block_at(at))})
-            self._check(frame, at_border.region if at_border else block_at(min(mask.blocks)), id, id)
+            self._check(at_border.region if at_border else block_at(min(mask.blocks)), id, id)
         for origin, chosen in mask.blocks.items():
             with self.tables.editing(Place(self.label_set, frame, origin), id) as block:
                 _put(block, chosen & (block == 0) if only_free else chosen, id)
 
-    def relabel(self, new_ids: Mapping[int, int]) -> None:
-        """Give each of these objects' voxels another id, or 0, in every frame. Each block is written once."""
+    def relabel(self, new_ids: Mapping[int, int], is_chosen: Callable[[Frame], bool] = lambda _: True) -> None:
+        """Give each of these objects' voxels another id, or 0, in the chosen frames. Each block is written once."""
         query = """SELECT label_set, frame, z, y, x FROM holdings CROSS JOIN chunks ON chunk = number
             WHERE id = ? AND label_set = ?"""
-        held = defaultdict(list)
-        for id in new_ids:
+        held = defaultdict[tuple[object, ...], dict[int, int]](dict)
+        for id, new_id in new_ids.items():
             for columns in self.tables.database.read(query, id, self.label_set):
-                held[columns].append(int(id))
-        for columns, ids in held.items():
-            with self.tables.editing(Place.of(columns, len(self.shape)), max(new_ids[id] for id in ids)) as block:
-                old = block.copy()
-                for id in ids:
-                    _put(block, old == id, new_ids[id])
+                held[columns][int(id)] = int(new_id)
+        for columns, own in held.items():
+            if is_chosen((place := Place.of(columns, len(self.shape))).frame):
+                with self.tables.editing(place, max(own.values()), touched={*own, *own.values()} - {0}) as block:
+                    old = block.copy()
+                    for id, new_id in own.items():
+                        _put(block, old == id, new_id)
 
     def _fits(self, region: Region) -> bool:
         spans = zip(region, self.shape, strict=False)
         return len(region) == len(self.shape) and all(span.start >= 0 and span.stop <= size for span, size in spans)
 
-    def _check(self, frame: Frame, region: Region, lowest: int, highest: int) -> None:
-        if len(frame) != len(self.frames) or not all(0 <= i < n for i, n in zip(frame, self.frames, strict=True)):
-            raise InputError(f"The image has no frame {frame}: its time axes have the lengths {self.frames}.")
+    def _check(self, region: Region, lowest: int, highest: int) -> None:
         if not self._fits(region):
             raise InputError(f"Those voxels lie outside the image, of shape {self.shape}.")
         if lowest < 0 or highest > HIGHEST_ID:

@@ -153,6 +153,7 @@ class Database:
             seen = _pragma(self._file or self.connection, "data_version")
             if self._file is not None:
                 _check_format(self._file, self.path)
+                self._file.execute("SELECT count(*) FROM sqlite_master").fetchall()  # Another may have migrated it.
                 self._file.backup(self.connection)
                 self._unsaved = []
                 for version in range(_pragma(self.connection, "user_version"), FORMAT_VERSION):

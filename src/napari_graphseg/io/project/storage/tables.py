@@ -1,6 +1,5 @@
 """A project's rows as values under keys. Every write is noted in a journal."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -43,17 +42,20 @@ class Tables:
         return {id for (id,) in self.database.read("SELECT DISTINCT id FROM holdings")}
 
     @contextmanager
-    def editing(self, place: Place, highest: int) -> Iterator[Array]:
-        """Yields a block to be changed in place, of a type that holds the id `highest`, and then stores it."""
+    def editing(self, place: Place, highest: int, touched: Iterable[int] | None = None) -> Iterator[Array]:
+        """Yields a block to be changed in place, of a type that holds the id `highest`, and then stores it.
+
+        `touched` are the ids whose voxels will differ, if that is known.
+        """
         old = place.block(before := self.blob(place))
         yield (new := old.astype(np.promote_types(old.dtype, np.min_scalar_type(highest))))
         if not (differs := old != new).any():
             return
         had, has = set() if before is None else ids_in(old), ids_in(new)
         self._put_blob(place, (before, pack(new) if has else None), (had, has))
-        self.journal.ids |= had ^ has
-        if had & has:
-            self.journal.ids |= ids_in(old * differs) | ids_in(new * differs)
+        if touched is None:
+            touched = ids_in(old * differs) | ids_in(new * differs) if had & has else had | has
+        self.journal.ids.update(touched)
 
     def _put_blob(self, place: Place, blobs: tuple[bytes | None, bytes | None], ids: tuple[set[int], set[int]]) -> None:
         """Each pair is what is there now and what shall be."""
@@ -162,7 +164,7 @@ class Tables:
         if (text := self.text(key)) is None:
             return None
         query = "SELECT digest, data FROM uses JOIN arrays USING (digest) WHERE key = ?"
-        return text, dict(self.database.read(query, key)) if json.dumps("array") in text else {}
+        return text, dict(self.database.read(query, key)) if '{"array":' in text else {}
 
     def _use_arrays(self, key: str, old: dict[str, bytes], new: dict[str, bytes]) -> None:
         write, gained, lost = self.database.write_each, new.keys() - old.keys(), old.keys() - new.keys()
