@@ -247,3 +247,12 @@ def test_workers_are_local_by_default(tmp_path, capsys):
 def test_images_of_one_name_are_refused_before_any_work(tmp_path, capsys):
     code, report = run(capsys, "batch", tmp_path / "x/a.tif", tmp_path / "y/A.nii", "-o", tmp_path / "out")
     assert code == 2 and "collide" in report["error"] and not (tmp_path / "out").exists()
+
+
+def test_a_single_small_image_starts_no_workers(tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "napari_graphseg.cli.cluster", None)
+    image, _ = write_cells(tmp_path / "cells.tif"), write_boxes(tmp_path / "cells.csv")
+    code, report = run(capsys, "batch", image, "-o", tmp_path / "prompted")
+    assert code == 0 and len(report["images"][0]["objects"]) == 3
+    code, report = run(capsys, "batch", image, "-o", tmp_path / "all", "--all")
+    assert code == 0 and report["images"][0]["count"] == 3

@@ -1,4 +1,5 @@
 import json
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from skimage.io import imread, imsave
 
 import napari_graphseg as gs
 from napari_graphseg.cli import main
+from napari_graphseg.cli.options import COMMANDS
 from napari_graphseg.io.project import Cut, ImageInfo, Mask, Project, Scene, export
 from napari_graphseg.io.project.case import stacked
 from napari_graphseg.io.prompts.shapes import flatten, group
@@ -317,3 +319,19 @@ def test_an_object_is_replayed_on_the_level_that_it_was_cut_on(capsys):
     code, report = run(capsys, "replay", "p.graphseg", "-o", "again.tif")
     assert code == 0 and not report["not_solved_again"] and np.array_equal(tifffile.imread("again.tif"), saved)
     assert "another level" in run(capsys, "segment", "slide.ome.tif", "--prompts", "p.graphseg")[1]["error"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_its_help_and_its_function(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert f"napari-graphseg {command}" in capsys.readouterr().out
+    assert callable(pkgutil.resolve_name(f"napari_graphseg.cli.{COMMANDS[command].function}"))
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, capsys, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    write_cells(tmp_path / "a.tif")
+    write_boxes(tmp_path / "a.csv")
+    assert run(capsys, "batch", "~/a.tif", "--output=~/out")[0] == 0 and (tmp_path / "out/a_labels.tif").exists()

@@ -16,6 +16,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,6 +44,12 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, compiled: Any) -> None:
         super().__init__(compiled.py_func)
         self._compiled, self._cache_file = compiled, _FilePerKey(self.cache_path)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own first imports all that it could compile, which would be a third of a small command's time."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
         packages = {_package_of(self._py_func), _package_of(kernel)}

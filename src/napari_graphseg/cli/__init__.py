@@ -4,10 +4,10 @@ import gc
 import json
 import sys
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 
 from ..errors import InputError
-from .options import build_parser
+from .options import COMMANDS, build_parser
 from .report import Exit, Report
 
 
@@ -22,7 +22,7 @@ def launch() -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
-        report = getattr(import_module(options.module, __name__), options.function)(options)
+        report = resolve_name(f"{__name__}.{COMMANDS[options.command].function}")(options)
     except InputError as error:
         report = Report.stopped(Exit.BAD_INPUT, str(error))
     except MemoryError:
@@ -33,9 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.json:
         print(json.dumps({"status": report.exit.name.lower(), **report.facts}, indent=1))
     elif not options.quiet:
+        encoding = sys.stdout.encoding or "utf-8"  # A console or a pipe on Windows may lack the letters of a name.
         for line in report.lines:
-            # A console or a pipe on Windows may lack the letters of a name.
-            print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+            print(line.encode(encoding, "backslashreplace").decode(encoding))
     for problem in report.problems:
         print(f"napari-graphseg: {problem}", file=sys.stderr)
     return int(report.exit)

@@ -2,14 +2,12 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from distributed import get_worker
 
 from ..errors import InputError
 from ..io.cases import CaseFiles, cases_in
@@ -21,9 +19,9 @@ from ..io.project.batch.tasks import classes_for
 from ..io.reading import is_image, stem_of
 from ..io.tiled.job import FindJob
 from ..io.tiled.stages import Stage, Stages
-from .cluster import connected, run_jobs
 from .files import beside, labels_name, listed_images, make_folder, model_of, open_case, refuse_namesakes
-from .job import Job
+from .job import ImageJob
+from .job_run import JobRun
 from .options import BESIDE_IMAGE, chosen_settings
 from .report import Exit, Report, progress_bar
 
@@ -31,12 +29,11 @@ from .report import Exit, Report, progress_bar
 def batch(options: Namespace) -> Report:
     chosen_settings(options)
     is_prompted = not options.all and bool(options.prompts or options.trace or not options.model)
-    jobs: Sequence[Job | FindJob] = _with_classes(_jobs(options), options) if is_prompted else _find_jobs(options)
+    jobs: Sequence[ImageJob | FindJob] = _with_classes(_jobs(options), options) if is_prompted else _find_jobs(options)
     model_of(options)  # A bad file is refused once, and not for each image.
     make_folder(options.output)
-    most_workers = len(jobs) if is_prompted else sys.maxsize
-    with connected(options, most_workers) as client, progress_bar(options, len(jobs), "image") as bar:
-        outcomes = run_jobs(client, (_stages(job) if isinstance(job, Job) else job.stages() for job in jobs), bar)
+    with progress_bar(options, len(jobs), "image") as bar:
+        outcomes = [run.outcome or {} for run in _run(jobs, is_prompted, options, bar)]
     reports: list[dict[str, Any]] = [
         {"image": str(job.image), "problems": [outcome]} if isinstance(outcome, str) else outcome
         for job, outcome in zip(jobs, outcomes, strict=True)
@@ -52,6 +49,21 @@ def batch(options: Namespace) -> Report:
     return Report(Exit.INCOMPLETE if problems else Exit.OK, {"images": reports}, lines, problems)
 
 
+def _run(jobs: Sequence[ImageJob | FindJob], is_prompted: bool, options: Namespace, bar: Any) -> list[JobRun]:
+    """Starting workers takes seconds, so a single image gets them only if it has several tiles, or when asked."""
+    runs: Iterable[JobRun] = (JobRun(_stages(job, has_worker=True)) for job in jobs)
+    if len(jobs) == 1 and not (options.scheduler or options.workers):
+        only = JobRun(_stages(jobs[0], has_worker=False))
+        only.work_alone()
+        if only.outcome is not None:
+            return [only]
+        runs = [only]
+    from .cluster import connected, run_jobs  # dask is slow to import.
+
+    with connected(options, len(jobs) if is_prompted else sys.maxsize) as client:
+        return run_jobs(client, runs, bar)
+
+
 def _summary(report: dict[str, Any]) -> str:
     if not report["count"]:
         return "0 objects"
@@ -61,13 +73,17 @@ def _summary(report: dict[str, Any]) -> str:
     )
 
 
-def _stages(job: Job) -> Stages:
-    (report,) = yield Stage("solving", [partial(_work, job)])
+def _stages(job: ImageJob | FindJob, has_worker: bool) -> Stages:
+    if isinstance(job, FindJob):
+        return (yield from job.stages())
+    (report,) = yield Stage("solving", [partial(_on_worker, job) if has_worker else partial(job.run, lambda: True)])
     return dict(report)
 
 
-def _work(job: Job) -> dict[str, Any]:
+def _on_worker(job: ImageJob) -> dict[str, Any]:
     """dask cannot stop a task whose client has gone. It marks it as cancelled, which the job asks after each object."""
+    from distributed import get_worker
+
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     return job.run(lambda: task.state != "cancelled")
@@ -110,7 +126,7 @@ def _listed_cases(paths: Sequence[Path]) -> list[CaseFiles]:
     return listed
 
 
-def _jobs(options: Namespace) -> list[Job]:
+def _jobs(options: Namespace) -> list[ImageJob]:
     folder, jobs = options.output.absolute(), []
     for image in listed_images(options.images):
         stem = stem_of(image)
@@ -120,9 +136,8 @@ def _jobs(options: Namespace) -> list[Job]:
         }
         outputs |= {"overlay": folder / f"{stem}_overlay.png"} if options.overlay else {}
         outputs |= {"swc": folder / f"{stem}.swc"} if options.trace else {}
-        jobs.append(
-            Job(image, beside(options.prompts or BESIDE_IMAGE, image), folder / f"{stem}{SUFFIX}", outputs, options)
-        )
+        prompts = beside(options.prompts or BESIDE_IMAGE, image)
+        jobs.append(ImageJob(image, prompts, folder / f"{stem}{SUFFIX}", outputs, options))
     # The results of an earlier run may lie among the images. Those of further label sets are named after the labels.
     results = {path.resolve() for job in jobs for path in job.outputs.values()}
     prefixes = tuple(f"{stem_of(job.outputs['labels'])}_" for job in jobs)
@@ -137,7 +152,7 @@ def _jobs(options: Namespace) -> list[Job]:
     return images
 
 
-def _with_classes(jobs: list[Job], options: Namespace) -> list[Job]:
+def _with_classes(jobs: list[ImageJob], options: Namespace) -> list[ImageJob]:
     """The classes are settled before any worker begins, so that each has one value in all images."""
     wanted = [options.label_class] if options.label_class else []
     for path in dict.fromkeys(job.prompts for job in jobs):

@@ -63,7 +63,7 @@ def model_of(options: Namespace) -> "Model | None":
         return None
     from ..learning.model import load_model  # Loads numba.
 
-    return load_model(options.model.expanduser())
+    return load_model(options.model)
 
 
 def listed_images(paths: Iterable[Path]) -> list[Path]:
@@ -105,7 +105,7 @@ def labels_name(
 
 def asked_for(options: Namespace) -> Outputs:
     paths = {"labels": options.output} | {kind: getattr(options, kind, None) for kind in (*_ENDINGS, "tracks")}
-    return {kind: path.expanduser() for kind, path in paths.items() if path is not None}
+    return {kind: path for kind, path in paths.items() if path is not None}
 
 
 def with_label_sets(outputs: Outputs, project: Project, by: str) -> Outputs:

@@ -38,7 +38,7 @@ _FRESH: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Job:
+class ImageJob:
     image: Path
     prompts: Path
     project: Path

@@ -22,8 +22,9 @@ MOST_VOXELS = 2**29  # No further case is opened once the examples' labels hold 
 
 
 def learn(options: Namespace) -> Report:
-    path = options.output.expanduser()
-    cases = list(dict.fromkeys(case for source in options.sources for case in _cases(source, options)))
+    path = options.output
+    listed: dict[Path, CaseFiles] = {}
+    cases = list(dict.fromkeys(case for source in options.sources for case in _cases(source, options, listed)))
     _check_output(path, cases, options.overwrite)
     taught, problems, notes, voxels = dict[int, CaseExamples](), [], [], 0
     with progress_bar(options, 1, "model") as bar:
@@ -58,9 +59,9 @@ def learn(options: Namespace) -> Report:
     return Report(Exit.INCOMPLETE if problems else Exit.OK, facts, lines, problems)
 
 
-def _cases(source: Path, options: Namespace) -> list[CaseFiles]:
-    """Those that have a project or a mask."""
-    source = Path(source.expanduser().absolute())
+def _cases(source: Path, options: Namespace, listed: dict[Path, CaseFiles]) -> list[CaseFiles]:
+    """Those that have a project or a mask. `listed` holds the cases by file, so that a folder is listed once."""
+    source = source.absolute()
     if not source.exists():
         raise InputError(f"There is no {source}.")
     if source.suffix.lower() == SUFFIX:
@@ -69,9 +70,12 @@ def _cases(source: Path, options: Namespace) -> list[CaseFiles]:
         cases = cases_in(folder := images_folder(source), folder_notes(folder, options))
         # A batch's results hold projects, but no images.
         cases = cases or [CaseFiles(path.stem, (), project=path) for path in sorted(source.glob(f"*{SUFFIX}"))]
+    elif source in listed:
+        cases = [listed[source]]
     else:
         folder, _, own = case_of(source)
-        cases = [case for case in cases_in(folder, folder_notes(folder, options)) if own.files[0] in case.files]
+        listed |= {file: case for case in cases_in(folder, folder_notes(folder, options)) for file in case.files}
+        cases = [listed[own.files[0]]] if own.files[0] in listed else []
     if not (annotated := [case for case in cases if case.project or case.mask]):
         raise InputError(
             f"{source} has no project and no file of labels, such as NAME_labels.tif or masks/NAME.png. "

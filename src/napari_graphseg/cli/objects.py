@@ -101,7 +101,7 @@ def replay(options: Namespace) -> Report:
 
 
 def export(options: Namespace) -> Report:
-    if options.saved.expanduser().is_dir():
+    if options.saved.is_dir():
         if options.tracks:
             raise InputError("--tracks is for one project, not for a folder of cases.")
         return export_folder(options)
@@ -120,7 +120,7 @@ def export(options: Namespace) -> Report:
 
 def import_labels(options: Namespace) -> Report:
     """All the files are taken in, or none, and a project is begun only for objects."""
-    path = options.saved.expanduser().absolute()
+    path = options.saved.absolute()
     is_image = path.suffix.lower() != SUFFIX
     saved = project_of(path) if is_image else path
     with Project(saved) if saved else Project.create(None, read_image(path, options.axes)) as project:
@@ -140,7 +140,7 @@ def import_labels(options: Namespace) -> Report:
 
 def proofread(options: Namespace) -> Report:
     image = open_image(options.image, options)
-    outputs = {kind: path.expanduser() for kind in ("table", "project") if (path := getattr(options, kind))}
+    outputs = {kind: path for kind in ("table", "project") if (path := getattr(options, kind))}
     check_outputs(outputs, [*image.files, options.labels], options.overwrite)
     with Project.create(None, image) as project, progress_bar(options, 1, "image") as bar:
         project.import_labels(options.labels)

@@ -32,7 +32,7 @@ FLAGGED = 5  # frames
 
 def propagate(options: Namespace) -> Report:
     image = open_image(options.image, options)
-    path = (options.output or Path(labels_name(options.image))).expanduser()
+    path = options.output or Path(labels_name(options.image))
     given = read_image(options.labels)
     check_outputs({"labels": path}, [*image.files, *given.files], options.overwrite)
     check_destination(path, image, options.overwrite)

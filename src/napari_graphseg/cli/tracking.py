@@ -20,12 +20,13 @@ from .series import FLAGGED, known_frames
 
 
 def track(options: Namespace) -> Report:
-    source = options.image.expanduser().absolute()
-    if source.is_dir() and options.output.expanduser().resolve() == source.resolve():
+    source = options.image.absolute()
+    if source.is_dir() and options.output.resolve() == source.resolve():
         raise InputError("The results would be taken for images the next time. Choose another folder with -o.")
     files = listed_images([source])
     if options.labels:
-        files = [file for file in files if all(file != beside(options.labels, other) for other in files)] or files
+        label_files = {beside(options.labels, file) for file in files}
+        files = [file for file in files if file not in label_files] or files
     refuse_namesakes(files)
     if files != [source] and open_image(files[0], options).time_points == 1:
         facts = _track(_stacked(source, files, options), options)
@@ -64,7 +65,7 @@ def _track(image: Image, options: Namespace) -> dict[str, Any]:
     assert image.path is not None
     if image.time_points < 2:
         raise InputError(f"{image.name} has one time point. State its axes with --axes, or use propagate for a stack.")
-    folder, stem = options.output.expanduser(), stem_of(image.path)
+    folder, stem = options.output, stem_of(image.path)
     outputs = {"labels": folder / labels_name(image.path, options.format), "table": folder / f"{stem}_objects.csv"}
     if is_image(image.path):  # A project cannot find a folder of frames again.
         outputs["project"] = folder / f"{stem}{SUFFIX}"
