@@ -178,17 +178,9 @@ class Project(ImportCommands, LevelCommands, ProofreadingCommands, ProposalComma
         monitor: Monitor | None = None,
     ) -> int:
         """Trace a filament through the points as `gs.trace` does, accept it and return its id."""
-        from ...tracing.tracer import trace  # Loads numba.
-
         at = self._frame(frame)
-        pixels, spacing, channel_axis = self.case.pixels(at)
-        model = self.model_for("traces", self.find_class(label_class))
-        found = trace(pixels, points, spacing, channel_axis, model=unpacked(model), monitor=monitor)
-        step = Traced.of(self.case.scene(at), points, found, digest_of_model(model))
-        coarseness = np.divide(self.case.image.spatial_shape, self.image.shape)
-        return self.accept(
-            [Candidate((step,), name=name, trees=(step.tree(at, coarseness),))], at, label_class, label_set
-        )[0]
+        candidate = self.trace_candidate(points, at, monitor, self.find_class(label_class))
+        return self.accept([replace(candidate, name=name)], at, label_class, label_set)[0]
 
     def trace_tree(
         self,
@@ -209,6 +201,17 @@ class Project(ImportCommands, LevelCommands, ProofreadingCommands, ProposalComma
         )
         return self.accept([replace(candidate, name=name)], at, label_class, label_set)[0]
 
+    def trace_candidate(
+        self, points: ArrayLike, frame: Frame, monitor: Monitor | None = None, value: int = 0
+    ) -> Candidate:
+        """The filament through these points by the model of a class, ready to be accepted. The project is only read."""
+        from ...tracing.tracer import trace  # Loads numba.
+
+        (pixels, spacing, channel_axis), model = self.case.pixels(frame), self.model_for("traces", value)
+        found = trace(pixels, points, spacing, channel_axis, model=unpacked(model), monitor=monitor)
+        step = Traced.of(self.case.scene(frame), points, found, digest_of_model(model))
+        return Candidate((step,), trees=(step.tree(frame, TreeSpace.of(self).coarseness),))
+
     def tree_candidate(
         self, clicks: TreeClicks, frame: Frame, monitor: Monitor | None = None, value: int = 0
     ) -> Candidate:
@@ -218,9 +221,8 @@ class Project(ImportCommands, LevelCommands, ProofreadingCommands, ProposalComma
         model = self.model_for("traces", value)
         result, space = TreeTracer(*self.case.pixels(frame), unpacked(model)).trace(clicks, monitor), TreeSpace.of(self)
         tree = replace(space.stored(result.tree.scaled(space.spacing)), frame=frame)
-        return Candidate(
-            (TracedTree.of(self.case.scene(frame), clicks, result, digest_of_model(model)),), trees=(tree,)
-        )
+        step = TracedTree.of(self.case.scene(frame), clicks, result, digest_of_model(model))
+        return Candidate((step,), trees=(tree,))
 
     def learn(self, label_class: str | int | None = None, monitor: Monitor | None = None) -> "Model | None":
         """Learn a class if enough has changed, as the viewer does by itself, and return the model that it then has.

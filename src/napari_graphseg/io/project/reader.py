@@ -246,7 +246,7 @@ class ProjectReader:
                 return self.case.shows(scene, frame, mask)
             return any(frame) or are_alike(scene.channels, self.image.scene.channels)
 
-        inferred = {frame_index: origin for (_, frame_index), origin in self.inferred(record.id, frame).items()}
+        inferred = {at: origin for (_, at), origin in self.inferred(record.id, frame).items()}
         own = account_for(self.mask(record.id, frame), record.in_frame(frame), inferred, self.image.shape, is_current)
         if own.expected_dice is None and (judged := self._tables.load(key_in_frame("estimate", record.id, frame))):
             digest, dice, scene = judged
@@ -384,7 +384,7 @@ class ProjectReader:
         if not at:
             raise InputError(f"The image has {math.prod(lengths)} time points. Say which frame is meant.")
         if len(at) != len(lengths) or not all(index in range(n) for index, n in zip(at, lengths, strict=True)):
-            sizes = " × ".join(map(str, lengths or [1]))
+            sizes = " by ".join(map(str, lengths or [1]))
             raise InputError(f"There is no frame {', '.join(map(str, at))}. The image has {sizes} time point(s).")
         return tuple(map(int, at))
 

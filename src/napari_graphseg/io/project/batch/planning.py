@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import find_objects
 
 from ....errors import InputError
-from ....grid import Array, Region, Sliceable, corners, enclosing, region_around
+from ....grid import corners, enclosing, region_around
 from ....prompts import Box, Connect, Occupied, Prior, Prompt, Reading, Seeds, Template
 from ....tracing.growth import TreeClicks
 from ...arrays.blocks import blocks
@@ -25,6 +25,7 @@ from ...prompts.shapes import flatten, rasterise
 from ..codec import encode
 from ..interactive.marks import ENCLOSING
 from ..project import Project
+from ..records.excerpts import SelectedLabels
 from ..records.image import ImageInfo
 from ..records.objects import Cut, Step
 from ..storage.database import SUFFIX
@@ -252,22 +253,6 @@ def _is_of_another_level(step: Step, info: ImageInfo) -> bool:
     return step.scene.spacing != info.scene.spacing and not set(step.scene.channels) & set(info.scene.channels)
 
 
-@dataclass(frozen=True)
-class _MaskOf:
-    """Where labels that may be lazy have one id."""
-
-    labels: Sliceable
-    id: int
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.labels.shape)
-
-    def __getitem__(self, region: Region) -> Array:
-        mask: Array = np.equal(self.labels[region], self.id)
-        return mask
-
-
 def _prior_at(prior: Image, time: int) -> Any:
     return prior.frame(time if prior.time_points > 1 else 0).pixels
 
@@ -289,6 +274,6 @@ def _from_prior(prior: Image, image: Image, time: int) -> list[Task]:
                 parts[int(id)].append(region_around(start, stop, PRIOR_MARGIN, shape))
     tasks = []
     for id in sorted(parts):
-        prompts: list[Prompt] = [Prior(_MaskOf(labels, id)), Box(*corners(enclosing(parts[id])))]
+        prompts: list[Prompt] = [Prior(SelectedLabels(labels, id)), Box(*corners(enclosing(parts[id])))]
         tasks.append(Task(f"Object {id} of {prior.name}", time, prompts, targets={1: Target(id)}))
     return tasks or [Task("--prior", time, prior=Prior(labels))]

@@ -15,7 +15,6 @@ from ....prompts import Occupied, Outline
 from ....segmenter import Segmenter
 from ....settings import Settings
 from ....tracing.growth import TreeClicks
-from ....tracing.tracer import trace
 from ....tracing.tree import Tree
 from ...classes import LabelClass, read_classes, write_classes
 from ...prompts.grouping import Task
@@ -23,8 +22,9 @@ from ..commands.class_list import folder_list, new_class, reconciled
 from ..project import Project
 from ..records.excerpts import watch
 from ..records.image import Frame
+from ..records.masks import Mask
 from ..records.models import digest_of_model, unpacked
-from ..records.objects import Candidate, Traced
+from ..records.objects import Candidate
 
 
 def classes_for(image: Path, wanted: Iterable[LabelClass | str], file: Path | None = None) -> tuple[LabelClass, ...]:
@@ -59,14 +59,12 @@ def solve_task(project: Project, task: Task, monitor: Monitor | None = None) -> 
     frame = _frame(project, task)
     pixels, scene = project.case.pixels(frame), project.case.scene(frame)
     value = next((_value_of(target.label_class, project.classes) for target in task.targets.values()), None) or 0
-    model = project.model_for("masks" if task.clicks is None else "traces", value)
     try:
         if isinstance(task.clicks, TreeClicks):
             return {1: project.tree_candidate(task.clicks, frame, monitor, value)}
         if task.clicks is not None:
-            found = trace(pixels.pixels, task.clicks, *pixels[1:], model=unpacked(model), monitor=monitor)
-            step = Traced.of(scene, task.clicks, found, digest_of_model(model))
-            return {1: Candidate((step,), trees=(step.tree(frame),))}
+            return {1: project.trace_candidate(task.clicks, frame, monitor, value)}
+        model = project.model_for("masks", value)
         segmenter = Segmenter(*pixels, model=unpacked(model), **task.settings)
         own = task.all_prompts(project.image.shape, partial(segmenter.deepen, monitor=monitor))
         prompts = watch([Occupied(project.labels(frame, _label_set(project, task))), *own])
@@ -88,9 +86,10 @@ def accept_task(
     problems, frame, label_set = [], _frame(project, task), _label_set(project, task)
     for label, target in task.targets.items():
         id, candidate = (ids or {}).get(target.id, target.id), found.get(label, Candidate())
+        mask = candidate.steps[0].mask if candidate.steps else Mask()
         if id in project and project.set_of(id) != label_set:
             problems.append(f"{task.where}: The id {id} is used in another label set. Give each object its own.")
-        elif (mask := candidate.steps and candidate.steps[0].mask) and mask - project.occupied(frame, mask, label_set):
+        elif mask - project.occupied(frame, mask, label_set):
             trees = candidate.trees and (*_trees_kept(project, id, task, candidate.trees[0]), *candidate.trees)
             value = _value_of(target.label_class, project.classes)
             project.accept([replace(candidate, id=id, name=target.name, trees=trees)], frame, value, label_set)

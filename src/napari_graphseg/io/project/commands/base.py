@@ -104,9 +104,13 @@ class BaseCommands(ProjectReader):
             change = "UPDATE documents SET json = ? WHERE key = 'image'", (text,)
             self._database.copy_to(path, overwrite, places.is_autosave(path), change)
 
-    def snapshot(self) -> Self:
-        """A copy in memory, which another thread can export while this project changes."""
-        self._catch_up()
+    def snapshot(self, catches_up: bool = True) -> Self:
+        """A copy in memory, which another thread can read or export while this project changes.
+
+        Unless it `catches_up` with other programs and unfinished parts, no listener is called, so any thread may ask.
+        """
+        if catches_up:
+            self._catch_up()
         copy = type(self).__new__(type(self))
         copy._open(self._database.in_memory(), self.image, autosave=False)
         copy._case, copy._learned, copy._models = self._case, dict(self._learned), self._models
@@ -161,8 +165,8 @@ class BaseCommands(ProjectReader):
         with self.history.transaction(is_recorded=False):
             if not are_alike(self.image.scene.channels, image.scene.channels):
                 self._tables.store("samples", None)
-                for (id, frame_index), origin in self.inferred().items():
-                    self.set_inferred(frame_index, {id: replace(origin, scene=origin.scene or self.image.scene)})
+                for (id, at), origin in self.inferred().items():
+                    self.set_inferred(at, {id: replace(origin, scene=origin.scene or self.image.scene)})
             self._tables.put_document("image", image_document(image, self.path))
         if image is not self.image:
             self.image, self._case = image, None

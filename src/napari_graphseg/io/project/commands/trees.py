@@ -156,8 +156,7 @@ class TreeCommands(ObjectCommands):
             tree, node = self._node(first, place, snaps=True)
             limb, limb_node = self._node(second, other, snaps=True)
             radius = min(tree.radii[node], limb.radii[limb_node])
-            ends = np.array([tree.points[node], limb.points[limb_node]])
-            gained = space.tube(Tree(ends, np.full(2, radius), np.array([-1, 0]), np.zeros(2, int)))
+            gained = space.tube(_path(np.array([tree.points[node], limb.points[limb_node]]), radius))
             self._replace_tree(first, editing.joined(tree, node, limb, limb_node))
             self._replace_tree(second, None)
             if first.id is None and second.id is not None:
@@ -217,8 +216,7 @@ class TreeCommands(ObjectCommands):
             self._replace_tree(spot, new)
             # The trace's ends snap to the filament, and may lie beside those of the stretch.
             line = np.concatenate([tree.points[stretch[:1]], route.points[1:-1], tree.points[stretch[-1:]]])
-            count = len(line)
-            centreline = space.tube(Tree(line, np.zeros(count), np.arange(count) - 1, np.zeros(count, int)))
+            centreline = space.tube(_path(line, radius=0))
             self._redraw(spot, step.mask | centreline, tree.take(stretch, np.arange(len(stretch)) - 1))
             if spot.id is not None and spot.id in self:
                 record = self.record(spot.id)
@@ -338,3 +336,9 @@ class TreeCommands(ObjectCommands):
         if spot.id not in self:  # What is left runs through other objects, or outside the image.
             self._forget(spot.id)
             self.set_loose_trees([*self.loose_trees(), *record.trees])
+
+
+def _path(points: Array, radius: float) -> Tree:
+    """A tree without forks."""
+    count = len(points)
+    return Tree(points, np.full(count, radius, float), np.arange(count) - 1, np.zeros(count, int))

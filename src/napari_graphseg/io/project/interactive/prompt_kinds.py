@@ -38,15 +38,17 @@ def _seeds(voxels: Array, value: int, _: Options) -> Seeds:
 
 @dataclass(frozen=True)
 class PromptKind:
-    """Attributes:
-    layer: the type of layer that it is drawn in.
-    value: 1 if its points are object, and 0 if background. Paint tells that by its label.
-    prompt: makes the prompt from the voxels that are marked, the value and the options. A shape that encloses
-        becomes a box or an outline instead, and the clicks of a trace become its route.
-    is_thin: whether it is aimed at a filament.
-    begins: whether an object can begin with it.
-    with_several: whether it goes with several objects at once.
-    extra: the name of the code that it needs compiled, besides the method's.
+    """One kind of prompt, such as boxes. Its name is stored as `Mark.use`, and so is part of the file format.
+
+    Attributes:
+        layer: the type of layer that it is drawn in.
+        value: 1 if its points are object, and 0 if background. Paint tells that by its label.
+        prompt: makes the prompt from the voxels that are marked, the value and the options. A shape that encloses
+            becomes a box or an outline instead, and the clicks of a trace become its route.
+        is_thin: whether it is aimed at a filament.
+        begins: whether an object can begin with it.
+        with_several: whether it goes with several objects at once.
+        extra: the name of the code that it needs compiled, besides the method's.
     """
 
     name: str

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....grid import Array, Region, Sliceable, corners, extent, region_around
+from ....grid import Array, corners, extent, region_around
 from ....prompts import Box, Connect, Edit, KnownSlice, Occupied, Outline, Prior, Prompt, Reading, Seeds, Star, Template
 from ....result import Result
 from ....settings import Settings
 from ..reader import ProjectReader
+from ..records.excerpts import SelectedLabels
 from ..records.image import Frame
 from ..records.masks import Mask
 from ..records.objects import Cut, Record
@@ -71,8 +72,8 @@ def given_for(project: ProjectReader, tag: Reopened, frame: Frame, is_as_solved:
     if is_as_solved and len(record.steps) == 1 and isinstance(cut := record.steps[0], Cut):
         return tuple(prompt for prompt in cut.prompts if isinstance(prompt, Occupied))
     labels = project.labels(frame, record.label_set)
-    others = Occupied(_Sifted(labels, tag.id, others=True))
-    return (others,) if tag.room is None else (others, Prior(_Sifted(labels, tag.id, others=False)))
+    others = Occupied(SelectedLabels(labels, tag.id, others=True))
+    return (others,) if tag.room is None else (others, Prior(SelectedLabels(labels, tag.id)))
 
 
 def box_mark(box: Box, frame: Frame) -> Mark:
@@ -118,23 +119,6 @@ class Details:
             owners = labels[labels != 0][KDTree(np.argwhere(labels) + corners(result.region)[0]).query(spurs)[1]]
         edits = [Seeds(holes, 0), *(Seeds(spurs[owners == label], label) for label in np.unique(owners))]
         return tuple(edit for edit in edits if len(edit.points))
-
-
-@dataclass(frozen=True)
-class _Sifted:
-    """Where `labels` has the object `id` or, with `others`, any other."""
-
-    labels: Sliceable
-    id: int
-    others: bool
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.labels.shape
-
-    def __getitem__(self, region: Region) -> Array:
-        found = self.labels[region]
-        return np.asarray(found * (found != self.id) if self.others else found == self.id)
 
 
 def _only_cut(project: ProjectReader, record: Record, mask: Mask) -> Cut | None:

@@ -1,4 +1,4 @@
-"""From the marks under way to a frozen request, from that to an answer, and from that to candidates."""
+"""Segmenting from marks: they are frozen into a `Request`, whose `Answer` gives the candidates to accept."""
 
 import math
 import time
@@ -30,6 +30,8 @@ from .reopening import Details, given_for
 
 if TYPE_CHECKING:
     from ....segmenter import Segmenter
+
+FOOTPRINT_SIDE = 16  # Voxels along each axis, at which a large shape is sampled.
 
 Part: TypeAlias = Flat | Edit | Seeds | Connect | Star
 
@@ -182,7 +184,7 @@ def footprint(mark: Mark, shape: Sequence[int]) -> Mask:
     part = interpret(mark, shape, Options())
     if not isinstance(part, Flat):
         return Mask.of_voxels(rasterise(mark.kind, mark.points, shape))
-    spans = [np.unique(np.linspace(span.start, span.stop - 1, 16).round()) for span in part.region]
+    spans = [np.unique(np.linspace(span.start, span.stop - 1, FOOTPRINT_SIDE).round()) for span in part.region]
     return Mask.of_voxels(np.stack(np.meshgrid(*spans), axis=-1).reshape(-1, len(shape)))
 
 
@@ -317,13 +319,11 @@ def _without_growing(stroke: Seeds, earlier: Sequence[Prompt]) -> list[Prompt]:
 
 def _holds(roi: Box | Outline, voxels: Array) -> Array:
     """Whether each of the (n, ndim) voxels lies in it."""
-    is_held: Array
     if isinstance(roi, Box):
-        is_held = ((voxels >= roi.start) & (voxels < roi.stop)).all(axis=1)
-    else:
-        local = voxels - np.array(roi.origin or 0)
-        is_held = ((local >= 0) & (local < roi.mask.shape)).all(axis=1)
-        is_held[is_held] = roi.mask[tuple(local[is_held].T)]
+        return np.asarray(((voxels >= roi.start) & (voxels < roi.stop)).all(axis=1))
+    local = voxels - np.array(roi.origin or 0)
+    is_held = np.asarray(((local >= 0) & (local < roi.mask.shape)).all(axis=1))
+    is_held[is_held] = roi.mask[tuple(local[is_held].T)]
     return is_held
 
 

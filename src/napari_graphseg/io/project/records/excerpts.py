@@ -1,4 +1,4 @@
-"""The parts of a whole-image array that a solve read, kept as they were then."""
+"""The whole-image arrays of `Occupied` and `Prior`: lazy views of labels, and the parts of one that a solve read."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -50,7 +50,26 @@ class Excerpt:
         return values
 
 
+@dataclass(frozen=True)
+class SelectedLabels:
+    """Lazily, where `labels` has the object `id` or, with `others`, the labels of all other objects."""
+
+    labels: Sliceable
+    id: int
+    others: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.labels.shape)
+
+    def __getitem__(self, region: Region) -> Array:
+        found = np.asarray(self.labels[region])
+        return np.asarray(found * (found != self.id) if self.others else found == self.id)
+
+
 class _Watched:
+    """An array that remembers each crop that is read of it."""
+
     def __init__(self, array: Sliceable) -> None:
         self.array = array
         self._dtype = "bool"

@@ -176,7 +176,9 @@ def clipped(origin: Origin, shape: Sequence[int]) -> tuple[Region, Region]:
 
 
 def ids_in(labels: Array) -> set[int]:
-    """Those other than 0. It is quick because labels come in runs."""
+    """Those other than 0. It is quick because labels come in runs, and many blocks have just one."""
+    if labels.dtype.kind == "u" and labels.size and (highest := labels.max()) and (labels - 1).min() == highest - 1:
+        return {int(highest)}  # Below 0, an unsigned number wraps round to the top.
     firsts = _run_starts(labels.ravel())
     return set(_run_starts(firsts[firsts != 0]).tolist())
 

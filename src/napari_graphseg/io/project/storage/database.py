@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -129,6 +130,8 @@ class Database:
     def in_memory(self) -> "Database":
         """A copy that has no file."""
         copy = Database(None)
+        # The work that it is made for may be cancelled before it begins, and never close it.
+        weakref.finalize(copy, copy.connection.close).atexit = False
         with self.lock, self._statement_lock, _explained(self.path):
             self.connection.backup(copy.connection)
         return copy

@@ -84,10 +84,10 @@ class CellTracker(Tracker):
         span = range(
             start if self._direction == "forwards" else 0, start + 1 if self._direction == "backwards" else length
         )
-        with self.project.snapshot() as then:
+        with self.project.snapshot(catches_up=False) as then:
 
             def labels_at(index: int) -> Array:
-                return np.asarray(then.labels(self.series.frame_index(index).frame, self.label_set))
+                return np.asarray(then.labels(self.series.frame(index), self.label_set))
 
             objects, pixels = self._sort_objects(then, span, monitor), SeriesPixels(self._case, self.series)
             self._first_id = then.next_id
@@ -113,19 +113,19 @@ class CellTracker(Tracker):
 
     def write(self, update: FrameUpdate) -> None:
         """`update.after` has what stays, and the solver's cells are laid around that."""
-        project, (frame_index, before, kept, _, step) = self.project, update
+        project, at, before, kept, step = self.project, update.frame_index, update.before, update.after, update.step
         assert step is not None
         with project.transaction(TRACKING, group=self):
-            if not np.array_equal(project.labels(frame_index.frame, self.label_set), before.labels):
-                raise InputError(f"Stopped, as {frame_index.name.lower()} was changed meanwhile.")
+            if not np.array_equal(project.labels(at.frame, self.label_set), before.labels):
+                raise InputError(f"Stopped, as {at.name.lower()} was changed meanwhile.")
             staying, cells = ids_in(kept.labels), ids_in(step.labels)
             found = step.labels * (kept.labels == 0) if staying else step.labels
             placed = ids_in(found) - staying
             new = self._meet(placed | (cells & staying))
             found = renumbered(found, {cell: self._met[cell] for cell in placed})
-            origins = {id: Inferred(TRACKED, digest_of(own)) for id, own in self._indices(found, frame_index).items()}
+            origins = {id: Inferred(TRACKED, digest_of(own)) for id, own in self._indices(found, at).items()}
             labels = np.where(kept.labels != 0, kept.labels, found)
-            self._put(frame_index, before.labels, FrameLabels(labels, kept.origins | origins), self._class)
+            self._put(at, before.labels, FrameLabels(labels, kept.origins | origins), self._class)
             project.begin_lineage()
             self._write_links(step, ids_in(before.labels), new)
         self.written += step.frame != self.series.index
@@ -143,7 +143,7 @@ class CellTracker(Tracker):
         return new
 
     def _write_links(self, step: TrackedFrame, former: set[int], new: set[int]) -> None:
-        project, met, frame = self.project, self._met, self.series.frame_index(step.frame).frame
+        project, met, frame = self.project, self._met, self.series.frame(step.frame)
         is_taken_as_it_is = step.frame == self.series.index and self._direction == "forwards"
         if is_taken_as_it_is:
             new = former = set()
@@ -156,7 +156,7 @@ class CellTracker(Tracker):
                 if daughter >= self._first_id and met[daughter] in project and met[mother] in project:
                     project.classify(met[daughter], project.class_of(met[mother]))
         links = [
-            DoubtfulLink(float(link.probability), met[link.cell], self.series.frame_index(link.frame).frame, link.event)
+            DoubtfulLink(float(link.probability), met[link.cell], self.series.frame(link.frame), link.event)
             for link in step.links
             if link.cell in met
         ]
@@ -168,18 +168,20 @@ class CellTracker(Tracker):
         self._frames.add(frame)
 
     def _sort_objects(self, project: LineageCommands, span: range, monitor: Monitor) -> _Objects:
-        objects, recorded, start = _Objects(), project.inferred(), self.series.index
-        indices = {self.series.frame_index(index): index for index in span}
-        for id, frame_index in recorded:
-            if frame_index in indices and recorded[id, frame_index].is_tracked and project.set_of(id) == self.label_set:
-                objects.erased.setdefault(indices[frame_index], set()).add(id)
-        held = {place.frame for place in project.places(self.label_set)}
-        for frame_index, index in (item for item in indices.items() if item[0].frame in held):
+        objects, origins, start = _Objects(), project.inferred(), self.series.index
+        index_of = {self.series.frame_index(index): index for index in span}
+        ids = {id for id in project.ids() if project.set_of(id) == self.label_set}
+        for (id, at), origin in origins.items():
+            if at in index_of and origin.is_tracked and id in ids:
+                objects.erased.setdefault(index_of[at], set()).add(id)
+        for at, index in index_of.items():
             monitor.check()
-            indices = self._indices(np.asarray(project.labels(frame_index.frame, self.label_set)), frame_index)
-            objects.erased.get(index, set()).difference_update(indices)
-            for id, own in indices.items():
-                is_loose = self._is_loose(id, frame_index, recorded.get((id, frame_index)), own, project)
+            if not project.places(self.label_set, at.frame):
+                continue
+            voxels = self._indices(np.asarray(project.labels(at.frame, self.label_set)), at)
+            objects.erased.get(index, set()).difference_update(voxels)
+            for id, own in voxels.items():
+                is_loose = self._is_loose(id, at, origins.get((id, at)), own, project)
                 is_loose &= index != start or self._direction == "both"
                 (objects.loose if is_loose else objects.given).setdefault(index, set()).add(id)
         if not objects.given:
@@ -191,7 +193,7 @@ class CellTracker(Tracker):
         return objects
 
     def _corrections(self, project: LineageCommands, objects: _Objects, span: range) -> Corrections:
-        frames = {index: self.series.frame_index(index).frame for index in span}
+        frames = {index: self.series.frame(index) for index in span}
         last = {id: index for index in sorted(objects.given) for id in objects.given[index]}
         parents = {
             id: mother

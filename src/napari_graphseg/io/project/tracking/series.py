@@ -38,13 +38,18 @@ class Series:
         return "frame" if self.start.axis is None else "slice"
 
     def frame_index(self, index: int) -> FrameIndex:
+        """The frame or slice at this place in the series."""
+        return FrameIndex(self.frame(index)) if self.start.axis is None else self.start._replace(slice=index)
+
+    def frame(self, index: int) -> Frame:
+        """The frame at this place, or the one that the slices are of."""
         if self.start.axis is not None:
-            return self.start._replace(slice=index)
-        return FrameIndex(tuple(index if axis == self.time_axis else at for axis, at in enumerate(self.start.frame)))
+            return self.start.frame
+        return tuple(index if axis == self.time_axis else at for axis, at in enumerate(self.start.frame))
 
 
 class SeriesPixels:
-    """The pixels of each frame, which are read only when they are reached."""
+    """The pixels of each frame or slice, read only when they are reached. `geometry` is (spacing, channel_axis)."""
 
     def __init__(self, case: Case, series: Series) -> None:
         self._case, self._series, across = case, series, series.start.axis

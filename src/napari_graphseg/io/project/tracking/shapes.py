@@ -52,7 +52,7 @@ class FrameUpdate(NamedTuple):
 
 
 class Tracker:
-    """One run, which is one undo step: `begin`, and then `write` each of `advances`.
+    """One run, which is one undo step: `begin`, and then `write` each of `advances`. Here a frame may also be a slice.
 
     It replaces only what an earlier run found and nobody has changed since. Going both ways, it also leaves what was
     tracked from the other side: those are the frames before a correction, which the annotator has seen.
@@ -95,14 +95,14 @@ class Tracker:
 
     def write(self, update: FrameUpdate) -> None:
         """Raises `InputError` if the frame was changed since it was read, or an object was deleted."""
-        frame_index, before, after = update[:3]
+        at, before, after = update.frame_index, update.before, update.after
         with self.project.transaction(TRACKING, group=self):
-            now = self._read(frame_index)
+            now = self._read(at)
             if now.origins != before.origins or not np.array_equal(now.labels, before.labels):
-                raise InputError(f"Stopped, as {frame_index.name.lower()} was changed meanwhile.")
+                raise InputError(f"Stopped, as {at.name.lower()} was changed meanwhile.")
             if gone := [id for id in ids_in(after.labels) & self.ids if self.project.set_of(id) != self.label_set]:
                 raise InputError(f"Stopped, as object {gone[0]} was removed meanwhile.")
-            self._put(frame_index, before.labels, after)
+            self._put(at, before.labels, after)
         self.written += 1
 
     def _along(self, leg: range, monitor: Monitor) -> Iterator[tuple[int, FrameLabels, FrameLabels]]:
@@ -113,8 +113,8 @@ class Tracker:
         carried = only(self._read(self.series.start).labels, self.ids)
         for index in leg:
             monitor.check()
-            before = self._read(frame_index := self.series.frame_index(index))
-            active, free = self._sort(active, frame_index, before, way)
+            before = self._read(at := self.series.frame_index(index))
+            active, free = self._sort(active, at, before, way)
             if not active:
                 return
             labels = before.labels - only(before.labels, free)
@@ -125,26 +125,24 @@ class Tracker:
                 steps = steps or follow(pixels, given, *pixels.geometry, direction=direction, monitor=monitor)
                 step = next(steps)
                 labels = np.where(labels != 0, labels, only(step.labels, free))
-                origins |= self._origins(sought, labels, frame_index, step, way)
+                origins |= self._origins(sought, labels, at, step, way)
             if origins:
                 yield index, before, FrameLabels(labels, origins)
             carried = only(labels, self.ids)
             if step is None or not np.array_equal(carried, step.labels):
                 steps = None  # It goes on from what the annotator drew here.
 
-    def _sort(
-        self, ids: set[int], frame_index: FrameIndex, contents: FrameLabels, way: int
-    ) -> tuple[set[int], set[int]]:
+    def _sort(self, ids: set[int], at: FrameIndex, contents: FrameLabels, way: int) -> tuple[set[int], set[int]]:
         """Those of `ids` that the run goes on with, and those of them that it may replace on this frame."""
-        indices, active, free = self._indices(contents.labels, frame_index), set(ids), set()
+        indices, active, free = self._indices(contents.labels, at), set(ids), set()
         for id in ids:
             origin, own = contents.origins[id], indices.get(id, _NOWHERE)
             if origin is None and not len(own):
-                if frame_index.axis is None and self._is_outside_life(id, frame_index.frame, way):
+                if at.axis is None and self._is_outside_life(id, at.frame, way):
                     active.remove(id)
                 else:
                     free.add(id)
-            elif origin is not None and self._is_loose(id, frame_index, origin, own, self.project):
+            elif origin is not None and self._is_loose(id, at, origin, own, self.project):
                 if origin.way == way or len(self._ways) == 1 or not len(own):
                     free.add(id)
                 else:
@@ -161,20 +159,16 @@ class Tracker:
         return frame > frames[-1] and (project.is_marked("end", id, frames[-1]) or bool(project.daughters_of(id)))
 
     @staticmethod
-    def _is_loose(
-        id: int, frame_index: FrameIndex, origin: Inferred | None, indices: Array, project: LineageCommands
-    ) -> bool:
+    def _is_loose(id: int, at: FrameIndex, origin: Inferred | None, indices: Array, project: LineageCommands) -> bool:
         """Whether a run found these voxels, and nobody has changed, confirmed or reviewed them since."""
         if origin is None or not origin.is_tracked or origin.digest != digest_of(indices):
             return False
-        is_held = project.is_marked("confirmed", id, frame_index.frame) or project.is_reviewed(id, frame_index.frame)
-        return frame_index.axis is not None or not is_held
+        is_held = project.is_marked("confirmed", id, at.frame) or project.is_reviewed(id, at.frame)
+        return at.axis is not None or not is_held
 
-    def _origins(
-        self, ids: set[int], labels: Array, frame_index: FrameIndex, step: "Step", way: int
-    ) -> dict[int, Inferred]:
-        indices, found = self._indices(labels, frame_index), self._indices(step.labels, frame_index)
-        scene, origins, numbers = self._case.scene(frame_index.frame), {}, {}
+    def _origins(self, ids: set[int], labels: Array, at: FrameIndex, step: "Step", way: int) -> dict[int, Inferred]:
+        indices, found = self._indices(labels, at), self._indices(step.labels, at)
+        scene, origins, numbers = self._case.scene(at.frame), {}, {}
         if step.result is not None:  # It numbers the objects in its own way.
             inside = step.labels != 0
             ids_found, firsts = np.unique(step.labels[inside], return_index=True)
@@ -186,7 +180,7 @@ class Tracker:
                 proof = Certificate.of(step.result, numbers.get(id, 0))
             seen = scene
             if is_sampled(shape := self.project.image.shape):
-                seen = self._case.witnessed(scene, frame_index.frame, Mask.of_indices(own, shape))
+                seen = self._case.witnessed(scene, at.frame, Mask.of_indices(own, shape))
             origins[id] = Inferred(FOLLOWED, digest_of(own), proof, way, step.doubt, seen)
         return origins
 
@@ -227,25 +221,25 @@ class Tracker:
                 known[label] = label
         return [known[label] for label in labels]
 
-    def _read(self, frame_index: FrameIndex) -> FrameLabels:
-        labels = self.project.labels(frame_index.frame, self.label_set)[frame_index.region(self.project.image.shape)]
-        origins = {id: self.project.inferred_at(id, frame_index) for id in self.ids}
-        return FrameLabels(labels if frame_index.axis is None else labels.squeeze(frame_index.axis), origins)
+    def _read(self, at: FrameIndex) -> FrameLabels:
+        labels = self.project.labels(at.frame, self.label_set)[at.region(self.project.image.shape)]
+        origins = {id: self.project.inferred_at(id, at) for id in self.ids}
+        return FrameLabels(labels if at.axis is None else labels.squeeze(at.axis), origins)
 
-    def _put(self, frame_index: FrameIndex, before: Array, after: FrameLabels, label_class: int = 0) -> None:
-        region = frame_index.region(self.project.image.shape)
+    def _put(self, at: FrameIndex, before: Array, after: FrameLabels, label_class: int = 0) -> None:
+        region = at.region(self.project.image.shape)
         labels, differs = (values.reshape(extent(region)) for values in (after.labels, before != after.labels))
-        self.project.paint(frame_index.frame, region, labels, self.label_set, differs, label_class)
-        self.project.set_inferred(frame_index, after.origins)
+        self.project.paint(at.frame, region, labels, self.label_set, differs, label_class)
+        self.project.set_inferred(at, after.origins)
 
-    def _indices(self, labels: Array, frame_index: FrameIndex) -> dict[int, Array]:
+    def _indices(self, labels: Array, at: FrameIndex) -> dict[int, Array]:
         """The voxels of each id in the labels of a frame or slice, as rising flat indices into the whole frame."""
-        if frame_index.axis is None:
+        if at.axis is None:
             indices = np.flatnonzero(labels != 0)
             return grouped(labels.ravel()[indices], indices)
         voxels = list(np.nonzero(labels))
         ids = labels[tuple(voxels)]
-        voxels.insert(frame_index.axis, np.full(len(ids), frame_index.slice))
+        voxels.insert(at.axis, np.full(len(ids), at.slice))
         return grouped(ids, np.ravel_multi_index(voxels, self.project.image.shape))
 
 
@@ -272,8 +266,8 @@ class TrackingLog:
         doubts = {at: max((own[id].doubt for id in own.keys() & ids), default=0) for at, own in self._origins.items()}
         return sorted((item for item in doubts.items() if item[1]), key=lambda item: -item[1])
 
-    def certificate(self, frame_index: FrameIndex, label_set: int) -> Certificate | None:
-        origins = reversed(self._origins.get(frame_index, {}).items())
+    def certificate(self, at: FrameIndex, label_set: int) -> Certificate | None:
+        origins = reversed(self._origins.get(at, {}).items())
         found = (own.certificate for id, own in origins if own.certificate and self.project.set_of(id) == label_set)
         return next(found, None)
 
