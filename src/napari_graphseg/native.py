@@ -1,23 +1,18 @@
 """How this package uses numba and threads."""
 
-import hashlib
-import inspect
 import os
-import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
-from types import CodeType
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba import types
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
+
+from .kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -28,7 +23,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and checks no index."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache may be writable.
-        compiled._cache = _KernelCache(compiled)
+        compiled._cache = KernelCache(compiled)
     return cast(Function, compiled)
 
 
@@ -36,93 +31,6 @@ def step(function: Function) -> Function:
     """Compile a part of a kernel, which Python cannot call. It is inlined, so naming it costs nothing."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast(Function, numba.njit(**options)(function))
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, keyed on all that is compiled. Its own key misses steps and constants from other files."""
-
-    def __init__(self, compiled: Any) -> None:
-        super().__init__(compiled.py_func)
-        self._compiled, self._cache_file = compiled, _FilePerKey(self.cache_path)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba's own first imports all that it could compile, which would be a third of a small command's time."""
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-    def _index_key(self, signature: Any, codegen: Any) -> str:
-        packages = {_package_of(self._py_func), _package_of(kernel)}
-        platform = sys.implementation.cache_tag, numba.__version__, codegen.magic_tuple()
-        parts = _describe((self._compiled, tuple(signature), platform), packages, set())
-        return f"{self._py_func.__name__}-{hashlib.sha256(repr(list(parts)).encode()).hexdigest()[:20]}"
-
-
-class _FilePerKey:
-    """Under one name, numba's index could point at old code while another process writes the new, or after a kill."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-
-    def load(self, key: str) -> Any:
-        return IndexDataCacheFile(self._folder, key, key).load(key)
-
-    def save(self, key: str, compiled: Any) -> None:
-        IndexDataCacheFile(self._folder, key, key).save(key, compiled)
-
-
-def _describe(value: Any, packages: set[str], seen: set[int]) -> Iterator[object]:
-    """All that numba freezes of a value, alike in every process. Functions of `packages` are followed."""
-    parts: Iterable[object] = ()
-    if isinstance(value, types.BaseNamedTuple):
-        parts = value.instance_class, *value
-    elif isinstance(value, types.Type):
-        yield str(value)
-        parts = value if isinstance(value, types.BaseTuple) else ()
-    elif isinstance(value, np.ndarray):
-        yield value.dtype.str, value.shape, value.tobytes()
-    elif isinstance(value, tuple | list):
-        yield len(value), getattr(value, "_fields", None)
-        parts = value
-    elif isinstance(value, dict):
-        parts = value.items()
-    elif isinstance(value, set | frozenset):
-        parts = sorted(value, key=repr)
-    elif isinstance(value, CodeType):
-        yield value.co_code, value.co_names, value.co_varnames, value.co_exceptiontable
-        parts = value.co_consts
-    elif inspect.ismodule(value):
-        yield value.__name__
-    elif not callable(value):
-        yield repr(value)
-    else:
-        yield getattr(value, "__module__", None), getattr(value, "__name__", None)
-        if _package_of(value) in packages and id(value) not in seen:
-            seen.add(id(value))
-            parts = _ingredients(value, packages)
-    for part in parts:
-        yield from _describe(part, packages, seen)
-
-
-def _ingredients(value: Any, packages: set[str]) -> list[object]:
-    """Of a class: its fields or members. Of a function, step or intrinsic: its code, and the values that it names."""
-    if inspect.isclass(value):
-        return [getattr(value, name, None) for name in ("_fields", "_field_defaults", "_member_map_")]
-    function = inspect.unwrap(value)
-    names = sorted(_names_in(function.__code__))
-    named = [function.__globals__[name] for name in names if name in function.__globals__]
-    named += [cell.cell_contents for cell in function.__closure__ or ()]
-    modules = [module for module in named if inspect.ismodule(module) and module.__name__.split(".")[0] in packages]
-    named += [getattr(module, name) for module in modules for name in names if hasattr(module, name)]
-    return [function.__code__, function.__defaults__, getattr(value, "targetoptions", None), *named]
-
-
-def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
-
-
-def _package_of(function: Any) -> str:
-    return str(getattr(function, "__module__", None)).split(".")[0]
 
 
 def _pointer_type(kind: Any) -> Any:
@@ -160,6 +68,9 @@ lowest_bit: Callable[[int], int] = intrinsic(_type_lowest_bit)
 
 
 def core_count() -> int:
+    """Those that this process may use, which on a cluster's node can be few of all."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 

@@ -28,6 +28,7 @@ class Convolution:
     def __init__(self, weight: Array, bias: Array) -> None:
         self._outputs, self._border = len(weight), weight.shape[-1] // 2
         self._weight = np.asarray(weight, np.float32)
+        # For each ROWS outputs, side by side: their biases, and then their weights for each input.
         self._tiles = np.zeros((-(-len(weight) // ROWS), 1 + weight[0].size, ROWS), np.float32)
         self._tiles[:, 0].flat[: len(weight)] = bias
         for row in range(ROWS):
@@ -105,6 +106,7 @@ def _correlate(source: Array, places: Array, lines: Array, slope: Array, result:
                     result[output, line, k] += part[output, k]
 
 
+# result[output, voxel] = its bias + sum over k of its kth weight * source[taps[k] + voxel], a tile at a time.
 @kernel
 def _convolve(source: Array, taps: Array, tiles: Array, result: Array) -> None:
     for voxel in range(0, result.shape[1], LANES):

@@ -20,10 +20,12 @@ class _Filter(NamedTuple):
 
 def resample(values: Array, shape: Sequence[int]) -> Array:
     """The last axes of `values` at a new size, as float32: averaged where they shrink, interpolated where they grow."""
-    changes = list(zip(range(-len(shape), 0), values.shape[-len(shape) :], shape, strict=True))
+    axes = range(-len(shape), 0)
+    shrinking = [axis for axis in axes if shape[axis] < values.shape[axis]]
+    growing = [axis for axis in axes if shape[axis] > values.shape[axis]]
     # The last axis is the slow one to filter, so its turn comes when the array is smallest.
-    for axis, old, new in [c for c in changes if c[2] < c[1]] + [c for c in changes[::-1] if c[2] > c[1]]:
-        values = _apply(values, axis, _resizing(old, new))
+    for axis in shrinking + growing[::-1]:
+        values = _apply(values, axis, _resizing(values.shape[axis], shape[axis]))
     return values.astype(np.float32, copy=False)
 
 

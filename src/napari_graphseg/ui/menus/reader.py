@@ -24,7 +24,7 @@ from ..layers.contrast import display_for
 from ..layers.masks import colours_of, holds_labels, is_mask
 from ..layers.placing import CHANNEL, FILE, levels_shown, transforms_for
 from ..layers.source import Source
-from .sample_menu import LayerData
+from . import LayerData
 
 CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue", "bop orange", "gray")
 

@@ -1,12 +1,9 @@
 """File ▸ Open Sample. The real images are among those that scikit-image installs, so nothing is downloaded."""
 
-from typing import Any, TypeAlias
-
 from skimage import data
 
 from ... import samples
-
-LayerData: TypeAlias = list[tuple[Any, dict[str, Any], str]]
+from . import LayerData
 
 
 def nuclei() -> LayerData:

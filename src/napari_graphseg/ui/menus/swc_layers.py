@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...io.swc import read_swc, write_swc
 from ...io.units import IN_MICROMETRES
 from ..layers.own_layers import CENTRELINE_COLOUR, SIDE_IN_LINE_WIDTHS, SWC
-from .sample_menu import LayerData
+from . import LayerData
 
 
 def reader_for(path: str | list[str]) -> Callable[[str], LayerData] | None:
@@ -21,8 +21,11 @@ def read(path: str) -> LayerData:
     """A Vectors layer in the file's own coordinates, which is flat if the file is."""
     swc = read_swc(path)
     has_frames = len({len(tree.frame) for tree in swc.trees}) == 1
-    first = 0 if any(tree.points[:, 0].any() for tree in swc.trees) else 1
-    nodes = [np.hstack([np.tile(t.frame * has_frames, (len(t.points), 1)), t.points[:, first:]]) for t in swc.trees]
+    has_depth = any(tree.points[:, 0].any() for tree in swc.trees)
+    nodes = []
+    for tree in swc.trees:
+        frames = np.tile(tree.frame if has_frames else (), (len(tree.points), 1))
+        nodes.append(np.hstack([frames, tree.points if has_depth else tree.points[:, 1:]]))
     ends = np.concatenate([places[tree.edges] for places, tree in zip(nodes, swc.trees, strict=True)])
     options = {
         "name": Path(path).stem,

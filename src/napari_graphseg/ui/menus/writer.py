@@ -12,11 +12,12 @@ from ...io.labels.label_image import check_destination, write_labels
 from ..layers.axes import Role
 from ..layers.geometry import coincide
 from ..layers.placing import FILE, image_of, placed, stand_in
+from . import LayerData
 
 _ROLES = {"t": Role.TIME, "c": Role.CHANNEL}
 
 
-def write(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> list[str]:
+def write(path: str, layers: LayerData) -> list[str]:
     if len(layers) > 1:
         raise OSError("A file of labels holds one layer. Select only the Labels layer.")
     data, attributes, _ = layers[0]
