@@ -7,6 +7,7 @@ from scipy import ndimage as ndi
 
 USUAL = {2: (512, 512), 3: (48, 128, 128)}
 SIZES = {"usual": 1, "10x": 10}
+CROWD_COUNTS, CROWD_PITCH = {2: (9, 9), 3: (2, 4, 4)}, {2: 28, 3: 18}  # cells along each axis; voxels between them
 
 
 class Workload(NamedTuple):
@@ -54,3 +55,17 @@ def workload(ndim, times=1):
     points = low - (high - low) // 10, high + (high - low) // 10, inside, [*inside[:-1], high[-1] - 4], low
     ends = tuple((*middle, round(course(x)), x) for x in (side // 10, side * 9 // 10))
     return Workload(image, labels, *(tuple(map(int, point)) for point in points), ends)
+
+
+def crowd(ndim, times=1):
+    """An image of many small cells, and their labels. With `times`, their number grows, and not their size."""
+    random, pitch = np.random.default_rng(2027), CROWD_PITCH[ndim]
+    counts = [round(count * times ** (1 / ndim)) for count in CROWD_COUNTS[ndim]]
+    labels = np.zeros([count * pitch for count in counts], np.uint16)
+    offsets = np.moveaxis(np.indices((pitch,) * ndim), 0, -1) - pitch / 2
+    for label, cell in enumerate(np.ndindex(*counts), 1):
+        shift, radii = random.uniform(-0.08, 0.08, ndim) * pitch, random.uniform(0.25, 0.38, ndim) * pitch
+        is_inside = np.linalg.norm((offsets - shift) / radii, axis=-1) < 1
+        labels[tuple(slice(at * pitch, (at + 1) * pitch) for at in cell)][is_inside] = label
+    clean = ndi.gaussian_filter(np.float32(labels > 0), 1)
+    return (400 + 600 * clean + random.normal(0, 70, labels.shape)).clip(0).astype(np.uint16), labels
