@@ -294,7 +294,7 @@ def tracking(given):
     image, labels = (values[..., ::2, ::2] for values in (cells.image, cells.labels))
     frames = np.stack([np.roll(image, abs(frame % 8 - 4) - 4, -1) for frame in range(length)])
     window = Window(frames, axis_labels=("t", *"zyx"[-image.ndim :]))
-    window.start("Series")
+    window.start("Tracking")
     window.viewer.dims.set_point(0, 0)
     window.project.paint((0,), tuple(slice(0, size) for size in labels.shape), labels)
     gs.track(frames[:3], labels)
@@ -320,7 +320,7 @@ def tracking(given):
 def cosegmenting(given):
     images = given.cells.pair() * (3 if given.is_large else 1)
     window = Window(*images)
-    window.start("Series")
+    window.start("Tracking")
     window.dock.choose_mode("cosegment")
     controller, panel = window.session.cosegment, window.dock.panels["cosegment"]
     gs.cosegment(images[:2])

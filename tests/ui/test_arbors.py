@@ -114,7 +114,7 @@ def test_a_trace_across_background_is_flagged_at_its_weakest_stretch(tracer):
     tracer.add(CLICKS, ROOT, TIP)
     assert "not proof: check this" in tracer.controller.estimate()
     tracer.viewer.scene.camera.center = (0, 0, 0)
-    tracer.do("look")
+    tracer.do("show_uncertainty")
     stretch = drawn(tracer, figures.WEAKEST)
     assert 20 < stretch[:, 1].mean() < 100 and passes(stretch, tracer.viewer.scene.camera.center[1:], 1)
 

@@ -229,7 +229,7 @@ def test_past_the_memory_budget_an_outline_is_refused_and_a_box_has_no_bound(des
     desk.do("clear")
     desk.box((2, 2), (60, 50))
     assert desk.preview.any() and desk.controller.status.result.verdict.startswith("no bound")
-    desk.do("look")
+    desk.do("show_uncertainty")
     assert "no uncertainty" in desk.problem and desk.controller.answer is not None
 
 

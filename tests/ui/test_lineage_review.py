@@ -68,7 +68,7 @@ def test_each_correction_is_a_key_and_the_tree_can_be_clicked(make_napari_viewer
     viewer = make_napari_viewer(show=True)
     viewer.window.resize(1366, 700)
     viewer.add_image(MOVIE, axis_labels=TYX)
-    hand = Hand(viewer, qtbot, "Series")
+    hand = Hand(viewer, qtbot, "Tracking")
     viewer.reset_view()
     wrong = relabelled({4: 1, 5: 7})
     wrong[2:4] = np.choose(wrong[2:4], [0, 1, 3, 2, 4, 5, 6, 7])

@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pytest
 from pictures import BALL, DISCS, FORKED, LEFT_BOX, RIGHT_BOX, ROOT, TIP, VOLUME, dice
-from test_several import FIRST, SECOND, TOUCHING
+from test_several_objects import FIRST, SECOND, TOUCHING
 
 from napari_graphseg import InputError, read_image
 from napari_graphseg.ui.layers.own_layers import Use

@@ -10,7 +10,7 @@ import tifffile
 from napari.layers import Layer
 from npe2 import PluginManager
 from pictures import DISCS, FORK, FORKED, LEFT_BOX, RIGHT_BOX, ROOT, TIP, TWIG
-from test_several import TOUCHING
+from test_several_objects import TOUCHING
 
 import napari_graphseg as gs
 from napari_graphseg.cli import main

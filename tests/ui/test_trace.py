@@ -1,4 +1,4 @@
-"""The Trace widget's controller, with no window."""
+"""Tracing, with no window."""
 
 import numpy as np
 import pytest

@@ -311,6 +311,17 @@ def test_a_box_inside_an_object_nests_and_is_exported(open_window, monkeypatch, 
     assert len([*tmp_path.glob("*_labels*")]) == 2 and len([*tmp_path.glob("*_objects.csv")]) == 1
 
 
+def test_a_mask_is_chosen_under_refine(open_window):
+    hand = open_window(DISCS, before=lambda viewer: viewer.add_labels(LEFT.astype(np.uint8), name="cells & nuclei"))
+    refine = hand.dock.segment.refine
+    assert refine.native.width() >= refine.native.sizeHint().width() and not refine.native.isChecked()
+    hand.pick(refine, "cells && nuclei")
+    hand.click(LEFT_MIDDLE)
+    assert refine.native.isChecked() and dice(hand.preview, LEFT) > 0.95
+    hand.pick(refine, "Nothing")
+    assert not refine.native.isChecked() and hand.workspace.used_as(Use.PRIOR) is None
+
+
 def test_stop_ends_a_solve_that_was_accepted_already(open_window, monkeypatch):
     hand, gate, answer = open_window(DISCS), threading.Event(), Solver.answer
     monkeypatch.setattr(Solver, "answer", lambda *arguments: gate.wait(600) and answer(*arguments))
@@ -443,10 +454,11 @@ def test_every_entry_opens_the_one_dock_on_its_mode(open_window):
     dock = hand.dock
     hand.drag(*LEFT_BOX)
     for open_entry in (hand.open, from_menu):
-        for entry, mode in (("Trace", "trace"), ("Objects", "trace"), ("Series", "track"), ("Segment", "segment")):
+        for entry, mode in (("Trace", "trace"), ("Objects", "trace"), ("Tracking", "track"), ("Segment", "segment")):
             open_entry(entry)
             assert [*hand.viewer.window.dock_widgets.values()] == [dock] and dock.native.isVisible()
             assert dock.mode == mode and dock.panels[mode].view.native.isVisible()
+            assert dock.native.parentWidget().title.title.text() == "GraphSeg"
         hand.press("n")
         assert dock.mode == "trace"
         open_entry("Segment")
@@ -508,6 +520,7 @@ def test_a_tree_is_previewed_proposed_edited_and_measured(open_window):
     hand.push(dock.folds["Branches"])
     hand.click_cell(dock.branches.table, 0)
     assert dock.branches.counts.value.startswith("1 tree, 2 tips, 1 fork") and scrolled(dock) == [0, 0]
+    assert not dock.branches.table.horizontalScrollBar().maximum()
     assert dock.branches.sholl.curve[:, 1].max() == 2 and dock.native.isAncestorOf(dock.branches.profile)
     hand.viewer.reset_view()
     hand.press("c", SHIFT)

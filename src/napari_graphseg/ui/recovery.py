@@ -27,7 +27,7 @@ from .status import count
 VIEW = "view"  # A note in a project: the shape of the image's layer, and the role of each of its axes.
 
 
-class Offer(NamedTuple):
+class ProjectOffer(NamedTuple):
     """A project that the annotator may want. `is_of_other_voxels` says that the image has changed since."""
 
     path: Path
@@ -96,7 +96,7 @@ def show_as_annotated(roles: LayerRoles, source: Source, project: Project) -> No
         set_spacing(source, scale.tolist(), then.unit or "")
 
 
-def find_autosave(source: Source, info: ImageInfo | None, in_use: Collection[Path | None]) -> Offer | None:
+def find_autosave(source: Source, info: ImageInfo | None, in_use: Collection[Path | None]) -> ProjectOffer | None:
     """The latest that holds any work on this image, whatever roles its axes had then. `info` is the source's."""
     shapes = [Counter(map(str, shape)) for shape in source.image.level_shapes.tolist()]
     is_plain = source.image.ndim == 2 and not source.image.multiscale
@@ -114,5 +114,7 @@ def find_autosave(source: Source, info: ImageInfo | None, in_use: Collection[Pat
                 found = len(project.names()), len(project.marks(SEGMENT) + project.marks(TRACE))
                 held = [count(number, noun) for number, noun in zip(found, ("object", "prompt"), strict=True) if number]
                 when = datetime.fromtimestamp(path.stat().st_mtime).strftime("%d %b %Y at %H:%M")
-                return Offer(path, f"An autosave of this image holds {' and '.join(held) or 'trees'}, from {when}.")
+                return ProjectOffer(
+                    path, f"An autosave of this image holds {' and '.join(held) or 'trees'}, from {when}."
+                )
     return None

@@ -40,10 +40,8 @@ class Session:
         self.tools = Tools(workspace)
         self.segment, self.trace = SegmentController(workspace, self.tools), TraceController(workspace, self.tools)
         self.proofreading = ProofreadingController(workspace)
-        self.objects, self.files = (
-            ObjectsController(workspace, self.tools, self.proofreading),
-            FilesController(workspace),
-        )
+        self.objects = ObjectsController(workspace, self.tools, self.proofreading)
+        self.files = FilesController(workspace)
         self.assessment = AssessmentController(workspace, self.segment, self.objects)
         self.trees = TreesController(workspace, self.tools, self.trace)
         self.tracking, self.cosegment = TrackingController(workspace), CosegmentController(workspace)

@@ -9,9 +9,9 @@ from ..result import Result
 
 # napari leaves these free in the viewer and in every kind of layer. The tools' keys are in `prompt_kinds`.
 SWITCH_KEY, ACCEPT_KEY, UNDO_KEY, REDO_KEY, CLEAR_KEY = "W", "G", "U", "Shift+U", "K"
-LOOK_KEY, REOPEN_KEY, SELECT_KEY, NEST_KEY = "Shift+W", "Shift+R", "Shift+F", "Shift+N"
-READING_KEY, FIND_ALL_KEY, ACCEPT_ALL_KEY = "Shift+Q", "Shift+M", "Shift+G"
-FOLLOW_KEY, DOUBT_KEY, CUT_KEY, MASKS_KEY = "Shift+T", "Shift+D", "Shift+X", "Shift+H"
+UNCERTAINTY_KEY, REOPEN_KEY, SELECT_KEY, NEST_KEY = "Shift+W", "Shift+R", "Shift+F", "Shift+N"
+CANDIDATE_KEY, FIND_ALL_KEY, ACCEPT_ALL_KEY = "Shift+Q", "Shift+M", "Shift+G"
+TRACK_KEY, DOUBT_KEY, CUT_KEY, MASKS_KEY = "Shift+T", "Shift+D", "Shift+X", "Shift+H"
 NEXT_OBJECT_KEY, RIGHT_KEY = "Shift+O", "Shift+Y"
 ARBOR_KEY, PRUNE_DOUBTFUL_KEY, PRUNE_KEY = "Shift+E", "Shift+S", "Shift+C"
 

@@ -69,9 +69,8 @@ class Tools:
         self._workspace, self._viewer = workspace, workspace.viewer
         self._chosen: Tool | None = None
         self.clicks_flip = True  # Whether the box tool's click inside the preview says background.
-        self.takes_click: Callable[[Array], bool] = lambda _: (
-            False
-        )  # Has the box tool's clicks beside the preview first.
+        # Is offered the box tool's clicks beside the preview first, and tells whether it has used one.
+        self.takes_click: Callable[[Array], bool] = lambda _: False
         self.is_pressed = False
         self._connections = Connections()
         self._connections.add(self._viewer.layers.selection.events.active, self._on_active)

@@ -1,6 +1,6 @@
-"""What the controllers of one viewer share: the chosen image, its project, and the layers that show those."""
+"""Choosing the image, opening its project, and following what is done to the viewer's layers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,11 +13,11 @@ from napari.utils.events import EventEmitter
 from psygnal import Signal
 
 from ..errors import InputError
-from ..io.project import Change, Project, places, project_of
-from ..io.project.interactive.prompt_kinds import KINDS, SEGMENT
+from ..io.project import Project, places, project_of
+from ..io.project.interactive.prompt_kinds import KINDS
 from . import precompile, warmup
 from .connections import Connections
-from .layer_roles import CHANNELS, LEVEL, LayerRoles
+from .layer_roles import CHANNELS, LEVEL
 from .layers import axes
 from .layers.case import describe, file_of, forget_fingerprint
 from .layers.file_metadata import import_file_geometry
@@ -26,8 +26,6 @@ from .layers.masks import place
 from .layers.own_layers import (
     TRANSIENT,
     Use,
-    add_layer,
-    build_layer,
     follow,
     is_huge,
     is_own,
@@ -36,61 +34,36 @@ from .layers.own_layers import (
     remove_layers,
 )
 from .layers.placing import STEP_GIVEN, set_spacing, straighten
-from .layers.preview import Preview
 from .layers.source import Source, split_with
-from .open_projects import OpenProjects
-from .recovery import Offer, as_annotated, find_autosave, has_single_axes, show_as_annotated, show_single_axes
+from .recovery import ProjectOffer, as_annotated, find_autosave, has_single_axes, show_as_annotated, show_single_axes
 from .status import count
-from .sync.changes import is_sweeping
-from .sync.project_layers import ProjectLayers
-from .sync.prompts import PromptSync
 from .sync.watchers import StrokesWatcher
+from .work import Work
 from .worker import Post, Turns
 
 
-class Workspace(LayerRoles):
-    """Follows the viewer's layers. `post` hands calls to the main thread.
+class Workspace(Work):
+    """What the controllers of one viewer share.
 
     Attributes:
-        task: whose prompts the preview answers: "segment" or "trace".
-        label_set, label_class: the number of the set that new objects go to, and the value of their class.
-        selection: the ids of the selected objects. `example` is the one that was selected or accepted last.
-        news: what was last done or found that the annotator did not ask for, or cannot see.
+        offer: a project that the annotator may want to open.
         shapes_compiled: is done once a Shapes layer can be made and drawn in without freezing the window.
         is_prepared: whether the layers for drawing are there.
         is_swapping: whether one case's layers are making way for another's, so that no image is chosen unasked.
-        undo_first: takes back and names a step that is in no project, if that is the latest.
         is_claimed: tells whether a new layer is a mask, and so no image to turn to.
     """
 
     outdated = Signal()  # At once, when what a running solve reads has changed.
-    changed = Signal()  # When the image, the task or the label set is another, and the layers have settled.
     prepared = Signal()
     leaving = Signal()  # Before another image is chosen.
     rearranged = Signal()  # When the image, its axes or the uses of layers have changed.
-    made = Signal(object)  # One of the plugin's layers for prompts.
-    edited = Signal(object)  # A `Change` of the project, or None if that is another.
-    noted = Signal()  # When the news, the offer, the class, the set or the selection may differ.
-    refused = Signal(InputError)
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
-        super().__init__(viewer)
-        self.post = post
+        super().__init__(viewer, post)
         self.shapes_compiled = warmup.stage(precompile.draw)
-        self.task, self.label_set, self.label_class = SEGMENT, 0, 0
-        self.selection: tuple[int, ...] = ()
-        self.example: int | None = None
-        self.news = ""
-        self.offer: Offer | None = None
+        self.offer: ProjectOffer | None = None
         self.is_prepared = self.is_swapping = False
-        self.undo_first: Callable[[], str | None] = lambda: None
         self.is_claimed: Callable[[Layer], bool] = lambda _: False
-        self.projects = OpenProjects(viewer, post, self.announce)
-        self.prompts = PromptSync(viewer, lambda: (self.project, self.source()), self.layer)
-        self.prompts.drawn.connect(self.choose_task)
-        self.prompts.refused.connect(self.refused.emit)
-        self._previews: dict[Use, Preview] = {}
-        self._heard: Project | None = None
         self._turns = Turns(post)  # napari is slow to add a layer.
         self._newcomer: Image | None = None
         self._has_moved = self._is_settling = self._is_closed = self._is_greeted = False
@@ -112,46 +85,7 @@ class Workspace(LayerRoles):
         for image in list(self.projects.by_image):
             self.projects.close(image)
 
-    # The project
-
-    @property
-    def shown(self) -> ProjectLayers | None:
-        return self.projects.by_image.get(self.image)
-
-    @property
-    def project(self) -> Project:
-        """Up to date with the layers. Raises `InputError` if there is no image, or its axes are not known."""
-        return self.project_layers().project
-
-    def project_layers(self, everything: bool = False) -> ProjectLayers:
-        """With `everything`, also what a script wrote to a large layer unseen is in the project."""
-        self._settle_if_needed()
-        self.source()
-        if (shown := self.shown) is None:
-            raise InputError("The image cannot be read. Open another.")
-        shown.flush(everything)
-        return shown
-
-    def do(self, action: Callable[[], object]) -> None:
-        """Run an action of the annotator's in its turn, which is after any acceptance that still waits for a solve."""
-
-        def attempt() -> None:
-            try:
-                action()
-            except InputError as error:
-                self.refused.emit(error)
-
-        self.prompts.after_accepting(attempt)
-
-    def undo(self) -> None:
-        self.announce(f"Undid: {self.undo_first() or self.project.undo()}.")
-
-    def redo(self) -> None:
-        self.announce(f"Redid: {self.project.redo()}.")
-
-    def announce(self, words: str) -> None:
-        self.news = words
-        self.noted.emit()
+    # Opening a project
 
     def load(self, path: Path, despite_changes: bool = False) -> None:
         """Show a project of the chosen image. Objects on show stay in their own project, and in a hidden layer."""
@@ -196,48 +130,6 @@ class Workspace(LayerRoles):
                 places.dismiss(self.offer.path)
         self.offer = None
         self.announce("")
-
-    # What is worked on
-
-    def choose_task(self, task: str) -> None:
-        if task != self.task:
-            self.task = task
-            if (preview := self.find(Use.PREVIEW)) is not None:
-                preview.editable = task == SEGMENT
-            self.changed.emit()
-
-    def choose_class(self, value: int) -> None:
-        """For new objects, which go to the label set of the class's latest object.
-
-        The first of a class goes to the lowest set, unless the present one was chosen for it.
-        """
-        project, before = self.project, self.label_class
-        self.label_class = self.project_layers().label_class = project.find_class(value)
-        label_set = self.label_set
-        if value and len(project.label_sets) > 1:
-            if (latest := project.latest_of_class(value)) is not None:
-                label_set = project.set_of(latest) or 0
-            elif before and (former := project.latest_of_class(before)) and project.set_of(former) == label_set:
-                label_set = 0
-        self.choose_label_set(label_set)
-
-    def choose_label_set(self, label_set: int) -> None:
-        before, self.label_set = self.label_set, self.project.find_set(label_set)
-        self.noted.emit()
-        if before != self.label_set:
-            self.changed.emit()
-
-    def select(self, ids: Iterable[int]) -> None:
-        """The last becomes the example, and the label that napari's brush paints."""
-        self.selection = tuple(dict.fromkeys(ids))
-        if self.selection:
-            self.choose_example(self.selection[-1])
-        self.noted.emit()
-
-    def choose_example(self, id: int) -> None:
-        self.example, shown = id, self.project_layers()
-        if (label_set := shown.project.set_of(id)) is not None:
-            shown.layer(label_set).selected_label = id
 
     # The image and the layers
 
@@ -299,28 +191,6 @@ class Workspace(LayerRoles):
             watcher.sync()
         self._disturb()
 
-    def layer(self, use: Use) -> Layer:
-        """The plugin's layer for `use`, which is made if there is none. That for objects is the chosen set's."""
-        if use is Use.OBJECTS:
-            return self.project_layers().layer(self.label_set)
-        if (layer := self.find(use)) is None:
-            layer = build_layer(use, self.source())
-            self.uses[layer] = use
-            if use in (Use.PREVIEW, Use.UNCERTAINTY, Use.PROPOSALS):
-                self._previews[use] = Preview(layer)
-            if use not in (Use.UNCERTAINTY, Use.PROPOSALS):
-                self.prompts.watch(layer, use)
-            self.made.emit(add_layer(layer, self.viewer))
-        return layer
-
-    def preview(self, use: Use = Use.PREVIEW) -> Preview:
-        self.layer(use)
-        return self._previews[use]
-
-    def clear_preview(self, use: Use = Use.PREVIEW) -> None:
-        if self.find(use) is not None:
-            self._previews[use].clear()
-
     def _assign_channel(self, source: Source, layer: Layer, use: str) -> None:
         if source.used == [layer]:
             raise InputError("At least one channel must be used.")
@@ -356,30 +226,6 @@ class Workspace(LayerRoles):
         self.uses, self._previews, self.selection, self.is_prepared = {}, {}, (), False
         self._hear(None)
 
-    def _hear(self, project: Project | None) -> None:
-        if self._heard is not None and self._on_change in self._heard.listeners:
-            self._heard.listeners.remove(self._on_change)
-        self._heard = project
-        if project is not None:
-            project.listeners.append(self._on_change)
-
-    def _on_change(self, change: Change | None) -> None:
-        if (project := self._heard) is None or self.shown is None:
-            return
-        if change is not None and (change.ids or change.touches("marks/") or change.touches("proposals/")):
-            self.news = ""
-        if self.selection:
-            present = project.names() if is_sweeping(change) else project
-            unchanged = set() if change is None or change.is_foreign else set(self.selection) - change.ids
-            self.selection = tuple(id for id in self.selection if id in unchanged or id in present)
-        self.label_set = min(self.label_set, len(project.label_sets) - 1)
-        if all(known.value != self.label_class for known in project.classes):
-            self.label_class = 0
-        self.shown.label_class = self.label_class
-        self.prompts.show(project, change)
-        self.edited.emit(change)
-        self.noted.emit()
-
     def _offer_layer(self, layer: Layer) -> None:
         if (use := self.plain_use(layer, self.task)) is not None:
             self.uses[layer] = use
@@ -390,6 +236,8 @@ class Workspace(LayerRoles):
         self.prompts.unwatch(layer)
         for shown in self.projects.by_image.values():
             shown.drop(layer)
+
+    # Following the viewer
 
     def _on_inserted(self, event: Any) -> None:
         layer, source = event.value, self.unchecked_source()
@@ -402,9 +250,7 @@ class Workspace(LayerRoles):
         if source is None or layer not in source.layers:
             # It covers the image, so it is what the annotator will draw on, unless it is a mask or a filtered copy.
             has_work = self.shown is not None and not self.shown.project.is_empty
-            is_alike = source is not None and source.image.level_shapes[0][: source.image.ndim][-2:].tolist() == (
-                layer.level_shapes[0][: layer.ndim][-2:].tolist()
-            )
+            is_alike = source is not None and _plane_shape(source.image) == _plane_shape(layer)
             if source is not None and (any(self.prompts.marks.values()) or (has_work and is_alike)):
                 self.announce(f"Still on “{source.image.name}”. To annotate “{layer.name}”, choose it under Image.")
                 self.post(self._tell_rearranged)
@@ -454,7 +300,7 @@ class Workspace(LayerRoles):
     def _on_ndisplay(self, _: object) -> None:
         if (source := self.unchecked_source()) is not None and is_huge(source):
             for layer in self.viewer.layers:
-                if isinstance(layer, Labels) and is_own(layer) and layer.visible | (self.viewer.dims.ndisplay == 2):
+                if isinstance(layer, Labels) and is_own(layer) and (layer.visible or self.viewer.dims.ndisplay == 2):
                     layer.visible = False
                     self.post(partial(self._show_in_2d, layer))
             self._disturb()
@@ -563,7 +409,7 @@ class Workspace(LayerRoles):
         except InputError:
             if (project.image.frames, project.image.shape) == (info.frames, info.shape) and project.path is not None:
                 words = f"This image's values have changed since {project.name} was made, or it is another image."
-                self.offer = Offer(project.path, words, is_of_other_voxels=True)
+                self.offer = ProjectOffer(project.path, words, is_of_other_voxels=True)
                 self.noted.emit()
             raise
 
@@ -582,3 +428,7 @@ class Workspace(LayerRoles):
                 self.prompts.show(self.project)
                 self.prepared.emit()
                 self.rearranged.emit()
+
+
+def _plane_shape(image: Image) -> list[int]:
+    return list(image.level_shapes[0][: image.ndim][-2:])

@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...grid import Array
 from ...io.project import Change
 from ..connections import Connections
-from ..layers.contrast import HOUNSFIELD_RANGE, Window, auto_window, display_for, dragged, is_ct, preset
+from ..layers.contrast import HOUNSFIELD_RANGE, Limits, auto_window, display_for, dragged, is_ct, preset
 from ..layers.orientation import medical_file
 from ..layers.placing import FILE
 from ..layers.source import level_data
@@ -118,7 +118,7 @@ class ContrastController(Controller):
             return None
         return ("CT", number) if self.is_ct else (file.modality, file.is_medical, layer.ndim, len(self._layers), number)
 
-    def _scale(self, layer: Image) -> Window:
+    def _scale(self, layer: Image) -> Limits:
         return (0, 1) if self.is_ct else auto_window(level_data(layer, -1))
 
     def _on_adjusted(self, event: Any) -> None:

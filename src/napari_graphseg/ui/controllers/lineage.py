@@ -21,7 +21,7 @@ from ..layers.navigation import frame_on_show
 from ..layers.own_layers import Use, add_layer, made_for
 from ..layers.source import Source
 from ..layers.tracks import build_tracks, can_show_tracks, colour_tracks, draw_tracks, empty_tracks, track_points
-from ..status import FOLLOW_KEY, REVIEW_KEY, UNDO_KEY, Status, count
+from ..status import REVIEW_KEY, TRACK_KEY, UNDO_KEY, Status, count
 from ..worker import Worker
 from ..workspace import Workspace
 from .base import Background
@@ -31,7 +31,7 @@ from .tracking import TrackingController
 NO_LINEAGE = Lineage({}, {})
 
 
-class Picture(NamedTuple):
+class LineageSummary(NamedTuple):
     """The lineage of the chosen label set. `gap` is None if it was imported, or corrected since it was tracked."""
 
     lineage: Lineage = NO_LINEAGE
@@ -51,7 +51,7 @@ class LineageController(Background):
     def __init__(self, workspace: Workspace, objects: ObjectsController, tracking: TrackingController) -> None:
         super().__init__(workspace)
         self._objects, self._tracking = objects, tracking
-        self.picture = Picture()
+        self.picture = LineageSummary()
         self.reader = Worker(workspace.post, lambda _: None, self._on_unread)
         self._centres = Centres()
         self._under_review: DoubtfulLink | None = None
@@ -197,13 +197,13 @@ class LineageController(Background):
         self._under_review = None
         self.workspace.select(())
         self.workspace.announce(f"{words} {UNDO_KEY} undoes that.")
-        self.tell(f"{FOLLOW_KEY} tracks again around your corrections. {REVIEW_KEY} goes to the least certain link.")
+        self.tell(f"{TRACK_KEY} tracks again around your corrections. {REVIEW_KEY} goes to the least certain link.")
 
     # Showing
 
     def _on_edited(self, change: Change | None) -> None:
         if change is None:
-            self._under_review, self._centres, self.picture = None, Centres(), Picture()
+            self._under_review, self._centres, self.picture = None, Centres(), LineageSummary()
             if self.worker.busy:
                 self.cancel()
         if (change is None or change.blocks or change.touches("lineage/")) and not self._tracking.worker.busy:
@@ -215,7 +215,7 @@ class LineageController(Background):
             read = partial(_picture, shown.project, self.workspace.label_set, shown.source, self._centres)
             self.reader.submit(read, self._show)
         elif self.picture.lineage.times or self._layer() is not None:
-            self.reader.submit(lambda _: Picture(), self._show)  # A layer is not removed inside napari's events.
+            self.reader.submit(lambda _: LineageSummary(), self._show)  # A layer is not removed inside napari's events.
         else:
             self.reader.cancel()
 
@@ -223,7 +223,7 @@ class LineageController(Background):
         if self.workspace.shown is not None:  # Or the project was closed meanwhile.
             self._report(error)
 
-    def _show(self, picture: Picture) -> None:
+    def _show(self, picture: LineageSummary) -> None:
         self.picture, shown, viewer, layer = picture, self.workspace.shown, self.workspace.viewer, self._layer()
         points = None if shown is None else picture.points
         laid = shown and (shown.source.image.unique_id, shown.source.spacing, *shown.source.image.translate)
@@ -251,7 +251,7 @@ class LineageController(Background):
         return next((layer for layer in self.workspace.viewer.layers if made_for(layer) is Use.TRACKS), None)
 
 
-def _picture(project: Project, label_set: int, source: Source, centres: Centres, monitor: Monitor) -> Picture:
+def _picture(project: Project, label_set: int, source: Source, centres: Centres, monitor: Monitor) -> LineageSummary:
     found = centres.of(project, label_set, monitor) if can_show_tracks(source) else {}
     links, points = tuple(project.doubtful_links(label_set)), track_points(source, found) if found else None
-    return Picture(project.lineage(label_set), links, project.lineage_gap(label_set), points)
+    return LineageSummary(project.lineage(label_set), links, project.lineage_gap(label_set), points)

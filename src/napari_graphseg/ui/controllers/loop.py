@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from ...errors import InputError
 from ...io.project import Change, Mark, Project
 from ...io.project.interactive.marks import latest_frame
-from ...io.project.interactive.prompt_kinds import KIND_OF
+from ...io.project.interactive.prompt_kinds import BACKGROUND_BRUSH, KIND_OF
 from ...io.project.interactive.segmenting import Answer
 from ...io.project.interactive.tracing import TreeAnswer
 from ...monitor import Monitor, Progress
@@ -111,7 +111,8 @@ class Loop(Controller, Generic[A]):
         """Make an object of the preview. During a solve, the marks so far are sealed, and accepted when it ends."""
         if self.answer is not None:
             said = self.keep(self.answer, self.workspace.project)
-            if (tool := self.tools.current) in KIND_OF and tool and not (KIND_OF[tool].begins and tool.paint != 2):
+            tool = self.tools.current
+            if tool is BACKGROUND_BRUSH or (tool is not None and tool in KIND_OF and not KIND_OF[tool].begins):
                 self.tools.choose(FIRST_TOOLS[self.task])
             self.tell(said if self.marks else f"{said} {self._begin()}")
         elif self.marks:

@@ -32,7 +32,7 @@ from .base import Background
 OPACITY = 0.5
 
 
-class Shown(NamedTuple):
+class PlacedMask(NamedTuple):
     """A mask on the image's grid. `arrays` has the data of a layer for each of the segmentation's."""
 
     path: Path
@@ -54,7 +54,7 @@ class MasksController(Background):
     def __init__(self, workspace: Workspace, idle: Callable[[], Status]) -> None:
         super().__init__(workspace)
         self.idle = idle
-        self.offered: list[Shown] = []
+        self.offered: list[PlacedMask] = []
         self._paired: tuple[object, Path] | None = None  # The id of an image, and its mask that has no layer yet.
         self._edited: set[Layer] = set()
         self._seen: set[tuple[object, object]] = set()  # The ids of each layer and image that were tried together.
@@ -128,7 +128,7 @@ class MasksController(Background):
         if self._paired == (source.image.unique_id, path):
             self._paired = None
 
-        def work(_: Monitor) -> Shown | InputError:
+        def work(_: Monitor) -> PlacedMask | InputError:
             try:
                 return _read(path, like, source, layer if isinstance(layer, Labels) and len(twins) == 1 else None)
             except InputError as error:
@@ -147,7 +147,7 @@ class MasksController(Background):
         owner = next((other for other in below if other in source.layers or not is_mask(other)), None)
         return owner in source.layers or (owner is None and isinstance(layer, Labels))
 
-    def _on_read(self, source: Source, opened: list[Layer], found: Shown | InputError) -> None:
+    def _on_read(self, source: Source, opened: list[Layer], found: PlacedMask | InputError) -> None:
         workspace, layers = self.workspace, self.workspace.viewer.layers
         workspace.post(self._look)
         self._set(self.idle())
@@ -172,7 +172,7 @@ class MasksController(Background):
         workspace.rearranged.emit()
         workspace.noted.emit()
 
-    def _layer(self, found: Shown, number: int, layer: Labels | None, source: Source) -> Labels:
+    def _layer(self, found: PlacedMask, number: int, layer: Labels | None, source: Source) -> Labels:
         placed = replace(found.segmentation.layers[number], path=found.path)
         data, names = found.arrays[number], found.segmentation.layer_names
         looks = colours_of(found.segmentation, number)
@@ -190,7 +190,7 @@ class MasksController(Background):
         self._connections.add(layer.events.paint, self._on_paint)
         return layer
 
-    def _import(self, name: str, command: Callable[[Project], list[int]], masks: list[Shown]) -> None:
+    def _import(self, name: str, command: Callable[[Project], list[int]], masks: list[PlacedMask]) -> None:
         if self.worker.busy or self._unfinished is not None:
             raise InputError("A mask is still being read. Try again when that is done.")
         (project := self.workspace.project).join_folder()
@@ -199,7 +199,7 @@ class MasksController(Background):
             f"Taking in {name}…", lambda _: staged.run(), lambda ids: self._in_turns(self._add(staged, ids, masks))
         )
 
-    def _add(self, staged: Staged[list[int]], ids: list[int], masks: list[Shown]) -> Iterator[object]:
+    def _add(self, staged: Staged[list[int]], ids: list[int], masks: list[PlacedMask]) -> Iterator[object]:
         workspace = self.workspace
         yield from staged.apply()
         self.offered = [shown for shown in self.offered if all(shown is not own for own in masks)]
@@ -209,7 +209,7 @@ class MasksController(Background):
         self.taken_in.emit()
         self._look()
 
-    def _as_painted(self, shown: Shown) -> Segmentation:
+    def _as_painted(self, shown: PlacedMask) -> Segmentation:
         if not self._edited.intersection(shown.layers):
             return shown.segmentation
         return replace(shown.segmentation, layers=tuple(map(voxels_of, shown.layers)))
@@ -237,7 +237,7 @@ def _is_twin(other: Layer, layer: Layer) -> bool:
     return is_labels and file_of(other) == file_of(layer)
 
 
-def _read(path: Path, like: Image, source: Source, layer: Labels | None = None) -> Shown:
+def _read(path: Path, like: Image, source: Source, layer: Labels | None = None) -> PlacedMask:
     """The voxels are those of `layer`, which may have been painted on, unless the file holds more than an image."""
     found = read_segmentation(path, like, source.level)
     if layer is not None and len(found.layers) == 1 and not layer.multiscale:
@@ -245,4 +245,4 @@ def _read(path: Path, like: Image, source: Source, layer: Labels | None = None) 
             found = replace(
                 found, layers=(placed_like(voxels_of(layer), (like, *like.coarser)[source.level], is_labels=True),)
             )
-    return Shown(path, found, [data_over(own, source) for own in found.layers])
+    return PlacedMask(path, found, [data_over(own, source) for own in found.layers])

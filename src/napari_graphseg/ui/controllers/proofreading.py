@@ -115,9 +115,7 @@ class ProofreadingController(Background):
                 cut = tuple(slice(index, index + 1) if axis in across else span for axis, span in enumerate(region))
                 for line in find_contours(np.pad(mask.crop(cut).squeeze(tuple(across)), 1), 0.5):
                     voxels = np.insert(line - 1, across, 0, axis=1) + corners(cut)[0]
-                    figures.append(
-                        path_figure(style, self.shown.frame, (voxels + 0.5) * source.coarseness[space] - 0.5)
-                    )
+                    figures.append(path_figure(style, self.shown.frame, source.in_full(voxels)))
         return figures
 
     def _advance(self, project: Project, copy: Project, frames: Iterator[tuple[Frame, int]], suspected: int) -> None:

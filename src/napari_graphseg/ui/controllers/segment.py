@@ -27,12 +27,12 @@ from ..layers.own_layers import OUTLINE, Use
 from ..status import (
     ACCEPT_ALL_KEY,
     ACCEPT_KEY,
+    CANDIDATE_KEY,
     CLEAR_KEY,
-    LOOK_KEY,
     NEST_KEY,
     NEXT_OBJECT_KEY,
-    READING_KEY,
     RIGHT_KEY,
+    UNCERTAINTY_KEY,
     Status,
     count,
 )
@@ -97,31 +97,31 @@ class SegmentController(Loop[Answer]):
         workspace.choose_label_set(above if above < len(project.label_sets) else project.add_label_set())
         workspace.announce(f"New objects go to the label set “{project.label_sets[above]}”.")
 
-    def look(self) -> None:
+    def show_uncertainty(self) -> None:
         """Show the preview's uncertainty, and go to the next of its least certain places."""
         if self._tour is not None:
-            self.tell(f"{self._tour.advance()} Click if it is wrong. {LOOK_KEY} goes on.")
+            self.tell(f"{self._tour.advance()} Click if it is wrong. {UNCERTAINTY_KEY} goes on.")
         elif self.answer is None:
-            self.when_solved(self.look)
+            self.when_solved(self.show_uncertainty)
         elif self.answer.result.doubter is None:
             raise InputError("This result has no uncertainty to show, as with any that is solved coarse to fine.")
         else:
-            self._on_progress(Progress("Looking for doubt"))
+            self._on_progress(Progress("Estimating the uncertainty"))
             self.worker.submit(self.answer.result.doubt, partial(self._on_doubt, self.answer))
 
-    def next_reading(self) -> None:
+    def next_candidate(self) -> None:
         """Preview the next best candidate for the marks and, after the last, the usual one again."""
         if self.options.several:
             raise InputError("Other candidates are for one object at a time. Untick “Several objects at once”.")
         if not self.marks:
-            raise InputError(f"Box or click an object first. {READING_KEY} then shows its other candidates.")
+            raise InputError(f"Box or click an object first. {CANDIDATE_KEY} then shows its other candidates.")
         if self.answer is None:
-            self.when_solved(self.next_reading)
+            self.when_solved(self.next_candidate)
             return
         request = self.answer.request
         ready = warmup.stage(precompile.segment, len(request.shape), request.settings.method, "reading")
         counting = warmup.after(ready, partial(self.solver.count_readings, request))
-        self.run("Looking for other candidates…", counting, partial(self._on_readings, request))
+        self.run("Looking for other candidates…", counting, partial(self._on_candidates, request))
 
     def take_shape(self, is_on: bool = True) -> None:
         """Seek the shape of the object that was accepted or selected last in the next boxes and clicks, or no more."""
@@ -222,7 +222,7 @@ class SegmentController(Loop[Answer]):
         self.options = replace(self.options, shape=None)
         self.configured.emit()
 
-    def _on_readings(self, request: Request, total: int) -> None:
+    def _on_candidates(self, request: Request, total: int) -> None:
         mark = request.reread
         if total > 1 or mark.reading:
             new = replace(mark, reading=((mark.reading[0] + 1 if mark.reading else 1) % total, total))
@@ -234,7 +234,7 @@ class SegmentController(Loop[Answer]):
         self._set(replace(self.status, progress=None))
         if len(doubt.places):
             self._tour = Tour(self.workspace, doubt, answer.request.frame, answer.result.region)
-            self.look()
+            self.show_uncertainty()
         else:
             self.tell(f"No part of the preview is in doubt. Press {ACCEPT_KEY} to accept it.")
 
@@ -314,7 +314,7 @@ class SegmentController(Loop[Answer]):
             self.container = project.covering(request.frame, covered, request.label_set)
         if (reading := request.reread.reading) and not self.options.several:
             total = f" of {reading[1]}" if reading[1] else ""
-            advice = f"Candidate {reading[0] + 1}{total}; {READING_KEY} shows the next. {advice}"
+            advice = f"Candidate {reading[0] + 1}{total}; {CANDIDATE_KEY} shows the next. {advice}"
         if (reopened := request.reopened) is not None:
             advice = f"Object {reopened.id} is reopened. {advice} {CLEAR_KEY}\xa0leaves it as it was."
         if slices := gestures.known_slices(request.marks):

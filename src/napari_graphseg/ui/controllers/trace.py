@@ -24,10 +24,9 @@ from ...tracing.centreline import smoothed
 from ...tracing.tree import Tree
 from .. import precompile, warmup
 from ..layers import figures
-from ..layers.axes import Role
 from ..layers.figures import Figure, part_figure, path_figure
 from ..layers.navigation import frame_on_show, show_voxel
-from ..status import ACCEPT_KEY, ARBOR_KEY, LOOK_KEY, PRUNE_DOUBTFUL_KEY, READING_KEY, Status, count
+from ..status import ACCEPT_KEY, ARBOR_KEY, CANDIDATE_KEY, PRUNE_DOUBTFUL_KEY, UNCERTAINTY_KEY, Status, count
 from ..tools import Tools
 from ..workspace import Workspace
 from .live_route import LiveRoute
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
     from ...tracing.tree_result import TreeTrace
 
 T = TypeVar("T")
-LIKELY_GOOD = 0.5  # The least estimated Dice of a branch that is not flagged.
+LEAST_TRUSTED = 0.5  # The least estimated Dice of a branch that is not flagged.
 
 BEGIN = "Click where a filament begins."
 STARTED = f"Now click farther along the filament, or at its end. {ARBOR_KEY}\xa0proposes the whole tree."
@@ -88,7 +87,7 @@ class TraceController(Loop[TreeAnswer]):
 
     @property
     def needs_check(self) -> bool:
-        return bool(self.weakest) and _trust(self.weakest[0]) < LIKELY_GOOD
+        return bool(self.weakest) and _trust(self.weakest[0]) < LEAST_TRUSTED
 
     def estimate(self) -> str:
         """How far the answer can be trusted, which the bound does not tell."""
@@ -109,14 +108,10 @@ class TraceController(Loop[TreeAnswer]):
         if self._detour is not None:
             drawn.append(self._detour)
         if self.weakest:
-            drawn.append(path_figure(figures.WEAKEST, answer.frame, self.in_full(self._weak_stretch())))
+            drawn.append(
+                path_figure(figures.WEAKEST, answer.frame, self.workspace.source().in_full(self._weak_stretch()))
+            )
         return [*drawn, *filter(None, [self.live.figure])]
-
-    def in_full(self, voxels: Array) -> Array:
-        """From voxels of the annotated level to those of the full image."""
-        source = self.workspace.source()
-        full: Array = (voxels + 0.5) * source.coarseness[source.axes(Role.SPACE)] - 0.5
-        return full
 
     def mark(self, kind: PromptKind, frame: Frame, voxel: Array, name: str) -> Mark:
         """Add a click that was made by other means than the trace tool, as an undo step with this name."""
@@ -151,7 +146,7 @@ class TraceController(Loop[TreeAnswer]):
         elif (answer := self.answer) is None and self.marks:
             self.when_solved(self.next_route)
         elif answer is None or answer.result is None:
-            raise InputError(f"Trace a branch first. {READING_KEY} then takes its best other route.")
+            raise InputError(f"Trace a branch first. {CANDIDATE_KEY} then takes its best other route.")
         elif not self._is_compared:
             self.run("Looking for another route…", self._comparison(answer.result), self._on_wanted_route)
         elif self.other is None:
@@ -159,12 +154,12 @@ class TraceController(Loop[TreeAnswer]):
         else:
             self._taken = self.mark(MEND_CLICKS, answer.frame, np.array(self.other.via), "take the other route").uid
 
-    def look(self) -> None:
+    def show_uncertainty(self) -> None:
         """Go to the weakest stretch of the next least trusted branch."""
         if self.answer is None and self.marks:
-            self.when_solved(self.look)
+            self.when_solved(self.show_uncertainty)
         elif self.answer is None or not self.weakest:
-            raise InputError(f"Trace a branch first. {LOOK_KEY} then goes to its weakest stretch.")
+            raise InputError(f"Trace a branch first. {UNCERTAINTY_KEY} then goes to its weakest stretch.")
         else:
             self._turn = (self._turn + 1) % len(self.weakest)
             stretch = self._weak_stretch()
@@ -172,7 +167,7 @@ class TraceController(Loop[TreeAnswer]):
             self.other, self._detour, self._is_compared = None, None, False
             self._follow_up(self.answer)
             place = f"Weak stretch {self._turn + 1} of {len(self.weakest)} is red."
-            self.tell(f"{place} If it is wrong, right-click the true path. {LOOK_KEY}\xa0goes on.")
+            self.tell(f"{place} If it is wrong, right-click the true path. {UNCERTAINTY_KEY}\xa0goes on.")
 
     def save(self, path: Path, overwrite: bool = False) -> None:
         """Write every tree, accepted or not."""
@@ -240,7 +235,8 @@ class TraceController(Loop[TreeAnswer]):
     def _on_compared(self, other: "Alternative | None") -> None:
         self.other, self._is_compared = other, True
         if other is not None and self.growing is not None:
-            route = path_figure(figures.OTHER_ROUTE, self.growing.frame, self.in_full(smoothed(other.path)))
+            path = self.workspace.source().in_full(smoothed(other.path))
+            route = path_figure(figures.OTHER_ROUTE, self.growing.frame, path)
             distances, nodes = KDTree(self.growing.points).query(route.points[:, 0])
             self._detour = route._replace(points=route.points[distances > self.growing.radii[nodes] + 1])
         self._set(replace(self.status, progress=None))

@@ -20,12 +20,12 @@ from .. import precompile, warmup
 from ..layers.axes import Role
 from ..layers.navigation import frame_on_show, place_on_show, show_frame
 from ..layers.own_layers import is_own
-from ..status import DOUBT_KEY, FOLLOW_KEY, REVIEW_KEY, UNDO_KEY, Status, certified, count
+from ..status import DOUBT_KEY, REVIEW_KEY, TRACK_KEY, UNDO_KEY, Status, certified, count
 from ..workspace import Workspace
 from .base import Background
 
 LISTED = 8  # Of the least certain frames.
-CARRY_ON = f"Correct any, and press {FOLLOW_KEY} to carry on from there."
+CARRY_ON = f"Correct any, and press {TRACK_KEY} to carry on from there."
 REVIEW = f"{REVIEW_KEY} goes to the least certain link, and Lineage shows the trees."
 NO_SERIES = (
     "This image has no time axis and no slices. Correct that under Axes, or open a time-lapse or a stack: "
@@ -132,7 +132,7 @@ class TrackingController(Background):
         """The frames that are done stay."""
         if (tracker := self._end()) is not None:
             done = count(tracker.written, tracker.series.noun)
-            self._set(Status(f"Stopped after {done}. {FOLLOW_KEY} carries on from any."))
+            self._set(Status(f"Stopped after {done}. {TRACK_KEY} carries on from any."))
 
     def show(self, frame_index: FrameIndex) -> None:
         show_frame(self._viewer, self.workspace.source(), frame_index)
@@ -145,7 +145,7 @@ class TrackingController(Background):
         self.show(frame_indices[turn])
         self.tell(
             f"{frame_indices[turn].name} is doubtful {series.noun} {turn + 1} of {len(frame_indices)}. "
-            f"If it is wrong, correct it and press {FOLLOW_KEY}. {DOUBT_KEY} goes on."
+            f"If it is wrong, correct it and press {TRACK_KEY}. {DOUBT_KEY} goes on."
         )
 
     def _ask(self, tracker: Tracker, advances: Iterator[FrameUpdate], share: float) -> None:

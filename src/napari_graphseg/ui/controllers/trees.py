@@ -70,7 +70,9 @@ class TreesController(Background):
         self.lister.close()
 
     def figures(self) -> list[Figure]:
-        figures = [Figure(PENDING, frame, self._trace.in_full(at)[None, None]) for frame, at in self._pending]
+        figures = [
+            Figure(PENDING, frame, self.workspace.source().in_full(at)[None, None]) for frame, at in self._pending
+        ]
         return figures if self.chosen is None else [*figures, self.chosen.figure]
 
     @property

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from ...grid import Array, corners
 
 LARGEST_DENSE = 2**30  # Voxels. Untouched pages cost nothing, but far beyond this the system refuses to promise them.
-CHUNK_SIDE = 128
+CHUNK = (16, 512, 512)  # Of a larger array, on its last axes.
 
 
 def blank(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
@@ -18,7 +18,7 @@ def blank(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
         return np.zeros(shape, dtype)
     import zarr
 
-    chunks = (*[1] * (len(shape) - 3), *[CHUNK_SIDE // 8] * (len(shape) > 2), CHUNK_SIDE * 4, CHUNK_SIDE * 4)
+    chunks = (*[1] * len(shape), *CHUNK)[-len(shape) :]
     return zarr.zeros(shape, chunks=chunks, dtype=np.dtype(dtype))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...grid import Array
 from ...io.image import Image
 
-Window = tuple[float, float]  # Low and high.
+Limits = tuple[float, float]  # Low and high.
 
 # Width and level, in Hounsfield units.
 PRESETS = {"Soft tissue": (400, 40), "Liver": (150, 60), "Lung": (1500, -600), "Bone": (1800, 400), "Brain": (80, 40)}
@@ -20,7 +20,7 @@ SAMPLED_SLICES, SAMPLED_SIDE = 3, 256
 DRAG_PIXELS = 200  # A drag this long doubles the width, or moves the level by half of it.
 
 
-def preset(name: str) -> Window:
+def preset(name: str) -> Limits:
     width, level = PRESETS[name]
     return level - width / 2, level + width / 2
 
@@ -46,7 +46,7 @@ def is_ct(file: Image | None, data: Any) -> bool:
     return bool(air >= LEAST_AIR and tissue >= LEAST_TISSUE and below < air / 10)
 
 
-def auto_window(data: Any) -> Window:
+def auto_window(data: Any) -> Limits:
     values = sample_values(data)
     if not values.size:
         return 0, 1
@@ -68,7 +68,7 @@ def display_for(file: Image, data: Any) -> dict[str, Any]:
     return looks
 
 
-def dragged(window: Window, right: float, down: float) -> Window:
+def dragged(window: Limits, right: float, down: float) -> Limits:
     """After a drag of so many pixels: to the right is wider, and down is darker."""
     width = window[1] - window[0]
     level = sum(window) / 2 + width / 2 * down / DRAG_PIXELS

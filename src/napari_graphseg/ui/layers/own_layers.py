@@ -172,11 +172,8 @@ def _build(use: Use, source: Source) -> Layer:
         return Vectors(no_vectors(ndim), ndim=ndim, vector_style="line", edge_width=width, **common)
     if use is Use.BOXES:
         layer = Shapes(ndim=ndim, opacity=0.9, **common)
-        layer.current_edge_color, layer.current_face_color, layer.current_edge_width = (
-            BOXES.colour,
-            "transparent",
-            width,
-        )
+        layer.current_edge_color, layer.current_face_color = BOXES.colour, "transparent"
+        layer.current_edge_width = width
         return layer
     return Points(
         ndim=ndim,

@@ -118,6 +118,11 @@ class Source:
         found: Array = (places + 0.5) / self.coarseness - 0.5
         return found
 
+    def in_full(self, voxels: Array) -> Array:
+        """From this level's voxels, on the spatial axes, to those of the finest."""
+        full: Array = (voxels + 0.5) * self.coarseness[self.axes(Role.SPACE)] - 0.5
+        return full
+
     def in_space(self, places: Array) -> Array:
         return self.on_level(places)[..., self.axes(Role.SPACE)]
 

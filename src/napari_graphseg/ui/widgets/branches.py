@@ -12,17 +12,8 @@ from .plot import Plot
 from .table import Table
 
 LEAST_ROWS = 3
-WIDTHS = {
-    "id": 1.6,
-    "branch": 1.9,
-    "order": 2.4,
-    "length": 2.9,
-    "radius": 2.9,
-    "tortuosity": 2.5,
-    "mean": 2.9,
-    "type": 4,
-}
-TITLES = {name: name for name in WIDTHS} | {"branch": "no.", "tortuosity": "tort."}
+WIDTHS = {"id": 1.8, "branch": 1.7, "order": 2.4, "length": 2.7, "radius": 2.7, "tortuosity": 2.1, "mean": 2.6}
+TITLES = {name: name for name in (*WIDTHS, "type")} | {"branch": "no.", "tortuosity": "tort."}
 RADIUS = -1  # In place of a channel's number.
 
 
@@ -89,7 +80,9 @@ class BranchPage:
             return ""
         branch = self._trees.rows[number]
         cell = branch.means[max(self.quantity.value or 0, 0)] if name == "mean" else branch.cells()[name]
-        return short_number(float(f"{cell:.3g}")) if isinstance(cell, float) else "" if cell is None else str(cell)
+        if isinstance(cell, float):
+            return short_number(float(f"{cell:.3g}"))
+        return "" if cell in (None, "undefined") else str(cell)
 
     def _on_selection(self, *_: object) -> None:
         if not self._is_showing and (selected := self.table.selected):

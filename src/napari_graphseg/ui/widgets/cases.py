@@ -46,15 +46,14 @@ class CaseChooser:
         (popup := self.list.native.menu()).clear()
         if (listing := self._cases.listing) is None:
             return
-        popup.addAction(f"{sum(case.is_done for case in listing.cases):,} of {len(listing.cases):,} done").setEnabled(
-            False
-        )
+        done = sum(case.is_done for case in listing.cases)
+        popup.addAction(f"{done:,} of {len(listing.cases):,} done").setEnabled(False)
         for case in listing.cases:
-            facts = [
-                str(case.state),
-                *[f"{len(case.files)} files"] * (len(case.files) > 1),
-                *["mask"] * bool(case.mask),
-            ]
+            facts = [str(case.state)]
+            if len(case.files) > 1:
+                facts.append(f"{len(case.files)} files")
+            if case.mask:
+                facts.append("mask")
             action = popup.addAction(f"{MARKS[case.state]}  {case.name.replace('&', '&&')}\t{', '.join(facts)}")
             action.triggered.connect(lambda _=False, case=case: self._do(partial(self._cases.choose, case)))
             if case is listing.case:

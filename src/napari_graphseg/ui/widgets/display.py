@@ -10,7 +10,7 @@ from ..layers.contrast import PRESETS
 from ..layers.orientation import medical_file
 from ..session import Session
 from .parts import menu
-from .planes import SideViews
+from .side_views import SideViews
 
 HELP = "Window presets, and the side views. Ctrl and a drag on the image adjust its contrast."
 

@@ -1,7 +1,6 @@
 """The plugin's one dock, and the menu entries that open it."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar, Protocol
 
@@ -11,13 +10,11 @@ from napari.settings import get_settings
 from qtpy.QtCore import QPointF
 from qtpy.QtWidgets import QDockWidget, QLayout, QOpenGLWidget, QScrollArea, QWidget
 
-from ...errors import InputError
 from ...io.project.interactive.prompt_kinds import KIND_OF, SEGMENT, TRACE
 from .. import status as keys
 from ..connections import Connections
-from ..layers.own_layers import Use, is_own
 from ..session import Session
-from ..tools import CUT, FIRST_TOOLS, PRUNE
+from ..tools import FIRST_TOOLS
 from .branches import BranchPage
 from .cases import CaseChooser
 from .classes import ClassList
@@ -27,14 +24,14 @@ from .drawing import SegmentPanel, tool_button
 from .files import FileMenu
 from .guides import Guides
 from .image_panel import ImagePanel
-from .keys import Bindings, Keys, free_key
 from .learning import LearningLine
 from .lineage import LineagePage
 from .objects import ObjectList
 from .parts import MainThread, button, column, labelled, line_height, row, scrolling, text
-from .planes import SideViews
 from .readout import Messages
 from .settings import SettingsPanel
+from .shortcuts import Shortcuts
+from .side_views import SideViews
 from .sketch import Sketch
 from .tracing import TracePanel
 from .tracking import TrackingPanel
@@ -76,14 +73,6 @@ FOLD_MODES = {  # The folds that only some modes have.
     "Branches": (TRACE,),
     "Lineage": (TRACK,),
 }
-MORE_KEYS = (
-    "Ctrl+Z, Ctrl+Shift+Z: undo, redo",
-    "S: move or delete prompts",
-    "Space: hold it to move the view",
-    "Shift and move the mouse: the crosshair",
-    "Ctrl and drag: the contrast",
-    f"In Track, {keys.DIVIDES_KEY}: divides here, {keys.ENDS_KEY}: ends here, {keys.SWAP_KEY}: swap",
-)
 WIDTH = 25  # In line heights.
 STYLE = """
 QPushButton, QCheckBox, QComboBox, QLabel, QLineEdit, QAbstractSpinBox, QTableView, QHeaderView {{ font-size: {}pt }}
@@ -107,29 +96,20 @@ class Dock(Container[Any]):
         self.workspace = workspace = session.workspace
         self._task, self._is_stale, self._is_rearranged = workspace.task, False, True
         self._is_asking = False  # For the image's axes.
-        self._own_keys, self._class_keys, self._layer_keys = Bindings(), Bindings(), Bindings()
-        self.keys: Keys = {}
+        self.shortcuts = Shortcuts(session)
         self._build()
         self._bind_keys()
         self._connections = Connections()
         for signal in (
-            *(
-                session.said,
-                session.tools.changed,
-                session.objects.listed,
-                session.assessment.assessed,
-                session.segment.configured,
-                session.cases.listed,
-                session.learning.described,
-                session.trees.sketched,
-                session.lineage.drawn,
-            ),
-            *(workspace.noted, workspace.edited, workspace.changed, viewer.dims.events.point, viewer.dims.events.order),
+            *(session.said, session.tools.changed, session.objects.listed, session.assessment.assessed),
+            *(session.segment.configured, session.cases.listed, session.learning.described),
+            *(session.trees.sketched, session.lineage.drawn, workspace.noted, workspace.edited, workspace.changed),
+            *(viewer.dims.events.point, viewer.dims.events.order),
         ):
             self._connections.add(signal, self._outdate)
         self._connections.add(workspace.rearranged, self._on_rearranged)
         self._connections.add(workspace.prepared, self._advise)
-        self._connections.add(viewer.layers.selection.events.active, self._bind_layer_keys)
+        self._connections.add(viewer.layers.selection.events.active, self.shortcuts.bind_active_layer)
         self._connections.add(viewer.layers.events.removing, self._claim_canvas)
         self.opened.append(self)
         self._show()
@@ -184,7 +164,7 @@ class Dock(Container[Any]):
         self.undo = button(f"Undo ({keys.UNDO_KEY})", "", partial(do, workspace.undo))
         self.redo = button("Redo", "", partial(do, workspace.redo))
         self.accept.native.setStyleSheet("font-weight: bold")
-        self.classes, self.objects = ClassList(session, self.keys), ObjectList(session)
+        self.classes, self.objects = ClassList(session, self.shortcuts.keys), ObjectList(session)
         self.learning = LearningLine(session, self.files)
         self.settings, self.key_help = SettingsPanel(session.segment, self.tool_buttons), text()
         pages: list[Widget] = [self.image_panel.axes, self.image_panel.layers, self.settings.shape]
@@ -197,10 +177,8 @@ class Dock(Container[Any]):
             control.native.setCheckable(True)
             control.native.setStyleSheet("QPushButton:!checked:!hover { background: transparent }")
         self._tool_area = scrolling(*(panel.view for panel in self.panels.values()))
-        self._lists, self._fold_area = (
-            column(self.classes.view, self.learning.view, self.objects.view),
-            scrolling(*pages),
-        )
+        self._lists = column(self.classes.view, self.learning.view, self.objects.view)
+        self._fold_area = scrolling(*pages)
         self.branches.view.native.parentWidget().layout().setStretchFactor(self.branches.view.native, 1)
         self._lists.native.layout().setStretch(0, 2)
         self._lists.native.layout().setStretch(2, 3)
@@ -224,58 +202,19 @@ class Dock(Container[Any]):
         self.native.setSizePolicy(self.classes.table.sizePolicy())  # Or napari pads the dock below.
         self.native.layout().addWidget(scrolling(body, spreads=True).native)
 
-    # Keys
-
     def _bind_keys(self) -> None:
-        session, workspace = self.session, self.workspace
-        tools = [tool for tool in (*KIND_OF, CUT, PRUNE) if tool.key and tool.key != keys.SWITCH_KEY]
-        at_once: Keys = {tool.key: (tool.title.lower(), partial(session.tools.choose, tool)) for tool in tools}
-        at_once[keys.SWITCH_KEY] = "switch between object and background, or trace and mend", session.tools.switch
-        in_turn: Keys = {
-            keys.ACCEPT_KEY: ("accept", session.accept),
-            keys.CLEAR_KEY: ("clear", session.clear),
-            keys.UNDO_KEY: ("undo", workspace.undo),
-            keys.REDO_KEY: ("redo", workspace.redo),
-            **self.objects.keys,
-        }
+        further = dict(self.objects.keys)
         for mode, panel in self.panels.items():
             for key, (words, _) in panel.keys.items():
-                in_turn.setdefault(key, (words, partial(self._in_mode, mode, key)))
-        self.keys |= at_once | {key: (words, partial(workspace.do, act)) for key, (words, act) in in_turn.items()}
-        self.keys["Delete"] = "delete the selected objects", self._delete
-        self.key_help.value = "\n".join([*(f"{key}: {words}" for key, (words, _) in self.keys.items()), *MORE_KEYS])
-        self._own_keys.bind(self.viewer, {key: action for key, (_, action) in self.keys.items()} | self._editing_keys())
-
-    def _editing_keys(self) -> dict[str, Callable[[], object]]:
-        undo, redo = self.keys[keys.UNDO_KEY][1], self.keys[keys.REDO_KEY][1]
-        return {"Control-Z": undo, "Control-Shift-Z": redo, "Delete": self._delete, "Backspace": self._delete}
-
-    def _bind_layer_keys(self, _: object = None) -> None:
-        """The active layer's keys come before the viewer's, and napari's own undo knows nothing of the project."""
-        layer = self.viewer.layers.selection.active
-        is_ours = layer is not None and (is_own(layer) or self.workspace.use_of(layer) == Use.OBJECTS)
-        self._layer_keys.bind(layer, self._editing_keys() if is_ours else {})
-
-    def _bind_class_keys(self) -> None:
-        actions = {}
-        for own in self.classes.classes:
-            with suppress(InputError):  # It has none, or one from a file that is not free here.
-                choose = partial(self.session.objects.choose_class, own.value)
-                actions[free_key(own.key, self.keys)] = partial(self.workspace.do, choose)
-        self._class_keys.bind(self.viewer, actions)
+                further.setdefault(key, (words, partial(self._in_mode, mode, key)))
+        self.shortcuts.bind(further)
+        self.key_help.value = self.shortcuts.help()
 
     def _in_mode(self, mode: str, key: str) -> None:
         """A key that the mode on show does not have leads to `mode`."""
         if key not in self.panels[self.mode].keys:
             self.choose_mode(mode)
         self.panels[self.mode].keys[key][1]()
-
-    def _delete(self) -> None:
-        layer = self.viewer.layers.selection.active
-        if layer is not None and layer.mode in ("select", "direct") and layer.selected_data:
-            layer.remove_selected()
-        else:
-            self.workspace.do(self.session.objects.delete)
 
     def _stop(self) -> None:
         """At once, since what waits its turn waits for this very work."""
@@ -299,7 +238,6 @@ class Dock(Container[Any]):
             frames = self.viewer.window._wrapped_dock_widgets
             frames[NAME] = frames.pop(frame.name)
             frame.name = NAME
-            frame.title.title.setText(NAME)
         self.mode = mode
         self._outdate()
 
@@ -328,6 +266,8 @@ class Dock(Container[Any]):
         if self.guides.parentWidget() is None and (canvas := self._canvas()) is not None:
             self.sketch.lay_over(canvas)
             self.guides.lay_over(canvas)
+        if (frame := self._frame()) is not None:
+            frame.title.title.setText(NAME)  # napari names it after the menu's entry, which is only one of its modes.
         self.sketch.renew()
         for title, modes in FOLD_MODES.items():
             self.folds[title].native.setVisible(self.mode in modes or title == self.fold)
@@ -342,11 +282,7 @@ class Dock(Container[Any]):
         for own, control in self.tool_buttons.items():
             control.native.setChecked(own is tool)
         self.segment.show()
-        for layout in reversed(self.segment.view.native.findChildren(QLayout)):
-            layout.activate()  # Qt would pass on what was just shown or hidden only on later turns.
-        room = self.segment.view.native.sizeHint().height(), self.segment.view.native.minimumSizeHint().width()
-        self._tool_area.native.setFixedHeight(room[0] + 4)
-        self.native.setMinimumWidth(max(WIDTH * line_height(), room[1] + 12))
+        self._fit_tools()
         for mode, panel in self.panels.items():
             self.modes[mode].native.setChecked(mode == self.mode)
             panel.view.native.setVisible(mode == self.mode)
@@ -364,7 +300,15 @@ class Dock(Container[Any]):
         for part in (self.cases, self.classes, self.objects, self.settings, self.learning):
             part.show()
         if self.classes.classes != classes:
-            self._bind_class_keys()
+            self.shortcuts.bind_classes(self.classes.classes)
+
+    def _fit_tools(self) -> None:
+        """Every mode gets the room that segmenting needs, so that nothing moves when the mode changes."""
+        tools = self.segment.view.native
+        for layout in reversed(tools.findChildren(QLayout)):
+            layout.activate()  # Qt would pass on what was just shown or hidden only on later turns.
+        self._tool_area.native.setFixedHeight(tools.sizeHint().height() + 4)
+        self.native.setMinimumWidth(max(WIDTH * line_height(), tools.minimumSizeHint().width() + 12))
 
     def _reveal(self, widget: QWidget, point: QPointF) -> None:
         area = self._fold_area.native.findChild(QScrollArea)
@@ -373,7 +317,7 @@ class Dock(Container[Any]):
 
     def _show_arrangement(self) -> None:
         self._is_rearranged = False
-        self._bind_layer_keys()
+        self.shortcuts.bind_active_layer()
         self.segment.list_masks()
         was_asking, self._is_asking = self._is_asking, self.image_panel.show()
         if self._is_asking != was_asking:
@@ -409,8 +353,7 @@ class Dock(Container[Any]):
         if self in self.opened:
             self.opened.remove(self)
             self._connections.close()
-            for bindings in (self._layer_keys, self._class_keys, self._own_keys):
-                bindings.release()
+            self.shortcuts.release()
             self.sides.shut_down()
             self.guides.shut_down()
             self.sketch.shut_down()
@@ -444,5 +387,5 @@ class TraceEntry(Entry):
     mode = TRACE
 
 
-class SeriesEntry(Entry):
+class TrackingEntry(Entry):
     mode = TRACK

@@ -9,7 +9,7 @@ from .. import status as keys
 from ..layers.own_layers import Use
 from ..session import Session
 from .keys import Keys
-from .parts import Chooser, button, checkbox, column, row, set_quietly
+from .parts import button, checkbox, column, menu, row, set_quietly
 from .readout import PreviewReadout
 
 SEVERAL_HELP = "Each box or click begins another object, and touching ones are parted. All are accepted together."
@@ -31,11 +31,14 @@ class SegmentPanel:
         self._proposals = session.proposals
         self._workspace, do = session.workspace, session.workspace.do
         self.keys: Keys = {
-            keys.READING_KEY: (
+            keys.CANDIDATE_KEY: (
                 "next candidate for the same prompts, such as a part or the whole",
-                controller.next_reading,
+                controller.next_candidate,
             ),
-            keys.LOOK_KEY: ("show the uncertainty, and go to the next least certain place", controller.look),
+            keys.UNCERTAINTY_KEY: (
+                "show the uncertainty, and go to the next least certain place",
+                controller.show_uncertainty,
+            ),
             keys.FIND_ALL_KEY: ("find all: propose every object of the chosen class", session.proposals.find_all),
             keys.ACCEPT_ALL_KEY: ("accept the preview and all proposals", session.proposals.accept),
         }
@@ -56,7 +59,8 @@ class SegmentPanel:
         self.several = checkbox(
             "Several objects at once", SEVERAL_HELP, lambda on: do(partial(controller.choose, several=on))
         )
-        self.refine = Chooser([], None, lambda layer: do(partial(self._refine, layer)), tooltip=REFINE_HELP)
+        self.refine = menu("Refine", REFINE_HELP, {})
+        self.refine.native.setCheckable(True)
         self.first_slice, self.last_slice, self._depth_title = SpinBox(), SpinBox(), Label()
         for end in (self.first_slice, self.last_slice):
             end.native.setKeyboardTracking(False)
@@ -71,14 +75,7 @@ class SegmentPanel:
         erase.text, erase.tooltip = ERASING_LASSO.title, f"{ERASING_LASSO.tooltip} ({ERASING_LASSO.key})"  # For room.
         self.view = column(
             row(*(column(*tools[first : first + 2]) for first in range(0, len(tools), 2))),
-            row(
-                self.candidate,
-                self.uncertainty,
-                self.find_all,
-                self.next_object,
-                self.accept_all,
-                shares=(2, 2, 2, 2, 2),
-            ),
+            row(self.candidate, self.uncertainty, self.find_all, self.next_object, self.accept_all),
             row(erase, self.several, self.refine, shares=(0, 0, 1)),
             self._slices,
             self.readout.view,
@@ -111,14 +108,21 @@ class SegmentPanel:
         workspace = self._workspace
         prior = workspace.used_as(Use.PRIOR)
         layers = [x for x in reversed(workspace.viewer.layers) if x is prior or Use.PRIOR in workspace.possible_uses(x)]
-        self.refine.offer([("Refine nothing", None), *((f"Refine {layer.name}", layer) for layer in layers)], prior)
+        (popup := self.refine.native.menu()).clear()
+        for layer in (None, *layers):
+            action = popup.addAction("Nothing" if layer is None else layer.name.replace("&", "&&"))
+            action.setCheckable(True)
+            action.setChecked(layer is prior)
+            action.triggered.connect(lambda _=False, layer=layer: workspace.do(partial(self._refine, layer)))
         self.refine.enabled = bool(layers)
+        self.refine.native.setChecked(prior is not None)
 
     def _refine(self, layer: object) -> None:
         if layer is not None:
             self._workspace.assign(layer, Use.PRIOR)
         elif (prior := self._workspace.used_as(Use.PRIOR)) is not None:
             self._workspace.assign(prior, Use.IGNORED)
+        self._workspace.rearranged.emit()  # Choosing the ticked entry again has unticked it.
 
     def _on_depth(self) -> None:
         self._workspace.do(partial(self.controller.set_depth, self.first_slice.value, self.last_slice.value + 1))

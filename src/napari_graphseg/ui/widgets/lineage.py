@@ -9,7 +9,7 @@ from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 
 from ...io.tracks.lineage import stretches
-from ..controllers.lineage import Picture
+from ..controllers.lineage import LineageSummary
 from ..layers.navigation import frame_on_show
 from ..session import Session
 from .parts import column, line_height, text
@@ -27,11 +27,11 @@ class LineageTree(QWidget):  # type: ignore[misc]
 
     def __init__(self, on_click: Callable[[int, int], object]) -> None:
         super().__init__()
-        self._on_click, self._picture, self._rows = on_click, Picture(), dict[int, float]()
+        self._on_click, self._picture, self._rows = on_click, LineageSummary(), dict[int, float]()
         self._length, self._time, self._selection = 1, 0, tuple[int, ...]()
         self.setToolTip(TREE_HELP)
 
-    def follow(self, picture: Picture, length: int, time: int, selection: tuple[int, ...]) -> None:
+    def follow(self, picture: LineageSummary, length: int, time: int, selection: tuple[int, ...]) -> None:
         if picture is not self._picture:
             self._picture, self._rows = picture, picture.lineage.rows()
             self.setFixedHeight(math.ceil(max(self._rows.values(), default=0) + 2) * self._step)

@@ -15,7 +15,7 @@ from ..session import Session
 from ..status import count, short_number
 from ..tools import CUT
 from .keys import Keys
-from .parts import Chooser, button, column, heading, menu, row, text
+from .parts import Chooser, button, column, heading, menu, restyle, row, text
 from .table import Table
 
 if TYPE_CHECKING:
@@ -119,8 +119,7 @@ class ObjectList:
         self.reopen.enabled, self.delete.enabled, self.merge.enabled = chosen == 1, chosen > 0, chosen > 1
         self.review.enabled = bool(self.ids)
         self.cut.native.setChecked(self._session.tools.current is CUT)
-        if (style := "" if self._session.segment.container is None else PROMINENT) != self.nest.native.styleSheet():
-            self.nest.native.setStyleSheet(style)
+        restyle(self.nest, "" if self._session.segment.container is None else PROMINENT)
         names = project.label_sets if project else ()
         self.sets.offer([(name, number) for number, name in enumerate(names)], workspace.label_set)
         selected = f", {chosen:,} selected" if chosen else ""

@@ -100,6 +100,12 @@ class Chooser(ComboBox):
         self.native.setCurrentIndex(self._values.index(value) if value in self._values else -1)
 
 
+def restyle(control: Widget, style: str) -> None:
+    """Qt lays a widget out again for any style sheet, even the one that it has."""
+    if style != control.native.styleSheet():
+        control.native.setStyleSheet(style)
+
+
 def set_quietly(control: Any, value: object) -> None:
     with control.changed.blocked():
         control.value = value

@@ -17,7 +17,7 @@ from ..controllers.segment import SegmentController
 from ..controllers.trace import TraceController
 from ..session import Session
 from ..status import Checkpoint, Status, certified, count
-from .parts import button, column, line_height, row, scrolling, text
+from .parts import button, column, line_height, restyle, row, scrolling, text
 
 PATIENCE_MS = 250  # Quicker work shows no progress bar, which would only flicker.
 MESSAGE_LINES = 5  # Kept free, so that what lies below stays where it is.
@@ -31,7 +31,8 @@ ESTIMATE_HELP = (
     "How well a person's mask would probably agree with this one, from 0 to 1. It is an estimate, and proves nothing.\n"
     "The usual size is that of the latest objects of the class."
 )
-LINE_STYLE = "QLabel {{ padding: 0 0 0 3px; margin: 0; background: rgba(255, 140, 0, {}) }}"
+PLAIN_LINE = "QLabel { padding: 0 0 0 3px; margin: 0; background: transparent }"
+WARNING_LINE = PLAIN_LINE.replace("transparent", f"rgba({PROBLEM}, 70)")
 
 
 class Messages:
@@ -108,7 +109,7 @@ class Readout:
         for line in (*above, self.certificate):
             line.native.setWordWrap(False)
             line.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-            line.native.setStyleSheet(LINE_STYLE.format(0))
+            line.native.setStyleSheet(PLAIN_LINE)
         better_help = "Show the mask with a lower energy that was found"
         self.better = button("Better\nmask", better_help, partial(loop.workspace.do, loop.take_better))
         lines = column(*above, self.certificate)
@@ -140,8 +141,7 @@ class PreviewReadout(Readout):
         self.estimate.value, needs_check = assessment.estimate()
         if (proposals := self._session.proposals.shown) is not None and not self._session.segment.marks:
             self._show_labelling(proposals.certificate, proposals.dice[self._session.proposals.standing])
-        if (style := LINE_STYLE.format(70 if needs_check else 0)) != self.estimate.native.styleSheet():
-            self.estimate.native.setStyleSheet(style)
+        restyle(self.estimate, WARNING_LINE if needs_check else PLAIN_LINE)
 
     def _show_labelling(self, certificate: Certificate, dice: Array) -> None:
         self.measurements.value = count(len(dice), "proposal")
@@ -188,9 +188,7 @@ class GapPlot(QWidget):  # type: ignore[misc]
 def _say(label: Label, words: str, colour: str) -> None:
     label.value = words
     label.native.setVisible(bool(words))
-    style = f"QLabel {{ background: rgba({colour}, 50); border-left: 3px solid rgb({colour}); padding: 2px }}"
-    if style != label.native.styleSheet():
-        label.native.setStyleSheet(style)
+    restyle(label, f"QLabel {{ background: rgba({colour}, 50); border-left: 3px solid rgb({colour}); padding: 2px }}")
 
 
 def _gap(status: Status) -> str:

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QSizePolicy, QTableView
 from .parts import line_height
 
 Cell = Callable[[int, str], str | QColor | None]  # From a row's number and a column's name.
-Role = Qt.ItemDataRole
+DataRole = Qt.ItemDataRole
 
 
 class _Model(QAbstractTableModel):  # type: ignore[misc]
@@ -29,17 +29,19 @@ class _Model(QAbstractTableModel):  # type: ignore[misc]
         return len(self.names)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> str | None:
-        return self.titles[section] if orientation == Qt.Orientation.Horizontal and role == Role.DisplayRole else None
+        return (
+            self.titles[section] if orientation == Qt.Orientation.Horizontal and role == DataRole.DisplayRole else None
+        )
 
     def flags(self, index: QModelIndex) -> Any:
         is_editable = index.isValid() and self.names[index.column()] in self._editable(index.row())
         return super().flags(index) | Qt.ItemFlag.ItemIsEditable if is_editable else super().flags(index)
 
     def data(self, index: QModelIndex, role: int = 0) -> str | QIcon | None:
-        if role not in (Role.DisplayRole, Role.EditRole, Role.DecorationRole):
+        if role not in (DataRole.DisplayRole, DataRole.EditRole, DataRole.DecorationRole):
             return None
         cell = self._cell(index.row(), self.names[index.column()])
-        if isinstance(cell, QColor) != (role == Role.DecorationRole):
+        if isinstance(cell, QColor) != (role == DataRole.DecorationRole):
             return None
         return _swatch(cell) if isinstance(cell, QColor) else cell
 

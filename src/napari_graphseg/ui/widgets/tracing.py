@@ -12,8 +12,8 @@ from ..session import Session
 from ..tools import TREE_TOOLS
 from .files import FileMenu
 from .keys import Keys
-from .parts import button, column, line_height, menu, row, text
-from .readout import Readout
+from .parts import button, column, line_height, menu, restyle, row, text
+from .readout import PLAIN_LINE, WARNING_LINE, Readout
 
 SWC_HELP = "Save every tree on show, or load a file's trees. Its header, or else what fits the image, tells its unit."
 LOADS = {
@@ -26,7 +26,6 @@ ESTIMATE_HELP = (
     "“Check this” means that at least one branch looks weak.\n"
     "The other route is for the last branch clicked or visited."
 )
-ESTIMATE_STYLE = "QLabel {{ padding: 0 0 0 3px; margin: 0; background: rgba(255, 140, 0, {}) }}"
 
 
 class TracePanel:
@@ -36,8 +35,8 @@ class TracePanel:
         self.keys: Keys = {
             keys.ARBOR_KEY: ("propose the whole tree from its root", controller.propose),
             keys.PRUNE_DOUBTFUL_KEY: ("prune the doubtful branches", controller.prune_doubtful),
-            keys.READING_KEY: ("take the best other route, or go back", controller.next_route),
-            keys.LOOK_KEY: ("go to the next weakest stretch", controller.look),
+            keys.CANDIDATE_KEY: ("take the best other route, or go back", controller.next_route),
+            keys.UNCERTAINTY_KEY: ("go to the next weakest stretch", controller.show_uncertainty),
         }
         titles = "Whole tree", "Prune doubtful", "Other route", "Weakest stretch"
         self.arbor, self.prune, self.candidate, self.uncertainty = (
@@ -54,7 +53,7 @@ class TracePanel:
         self.measurements, self.estimate, self.readout = text(), text(), Readout(controller)
         self.measurements.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.measurements.native.setWordWrap(False)
-        self.measurements.native.setStyleSheet(ESTIMATE_STYLE.format(0))
+        self.measurements.native.setStyleSheet(PLAIN_LINE)
         self.estimate.tooltip = ESTIMATE_HELP
         self.estimate.native.setFixedHeight(2 * line_height() + 2)
         self.estimate.native.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -79,6 +78,5 @@ class TracePanel:
         if (measured := (trees, shown and shown.project.image)) != self._measured:
             self._measured, self.measurements.value = measured, controller.measurements()
         self.estimate.value = controller.estimate()
-        if (style := ESTIMATE_STYLE.format(70 if controller.needs_check else 0)) != self.estimate.native.styleSheet():
-            self.estimate.native.setStyleSheet(style)
+        restyle(self.estimate, WARNING_LINE if controller.needs_check else PLAIN_LINE)
         self.readout.show()

@@ -10,7 +10,7 @@ from ...io.project.tracking.cells import CELLS, DESCENDANTS, SHAPES
 from ...tracking.lineage import SCOPE
 from ..layers.axes import Role
 from ..session import Session
-from ..status import DIVIDES_KEY, DOUBT_KEY, ENDS_KEY, FOLLOW_KEY, SAME_KEY, SWAP_KEY
+from ..status import DIVIDES_KEY, DOUBT_KEY, ENDS_KEY, SAME_KEY, SWAP_KEY, TRACK_KEY
 from .keys import Keys
 from .parts import Chooser, button, column, labelled, menu, row, text
 from .readout import CERTIFICATE_HELP
@@ -40,7 +40,7 @@ class TrackingPanel:
         self._lineage = lineage = session.lineage
         actions = dict(zip(CORRECTIONS, (lineage.divide, lineage.join, lineage.end, lineage.swap), strict=True))
         self.keys: Keys = {
-            FOLLOW_KEY: ("Track the objects on show", self._track),
+            TRACK_KEY: ("Track the objects on show", self._track),
             DOUBT_KEY: ("Go to the next of the least certain frames", self._next_doubt),
             **{key: (CORRECTIONS[key][1], partial(action, True)) for key, action in actions.items()},
         }
@@ -58,7 +58,7 @@ class TrackingPanel:
         self.delete = menu("Delete", "Delete the selected cells. Tracking does not find them again.", deletions)
         self._corrections_row, self.summary = row(*self.corrections.values(), self.delete), text()
         self.summary.tooltip = GAP_HELP
-        self.track = button(f"Track ({FOLLOW_KEY})", TRACK_HELP, partial(self._do, self._track))
+        self.track = button(f"Track ({TRACK_KEY})", TRACK_HELP, partial(self._do, self._track))
         self.track.native.setStyleSheet("font-weight: bold")
         self.doubts, self.certificate = Rows(self._on_doubt, f"Least certain ({DOUBT_KEY} goes to the next):"), text()
         self.certificate.tooltip = CERTIFICATE_HELP

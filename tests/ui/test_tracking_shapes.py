@@ -1,4 +1,4 @@
-"""Following shapes in the viewer, with no window."""
+"""Tracking shapes in the viewer, with no window."""
 
 import json
 

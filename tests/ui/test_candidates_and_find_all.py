@@ -1,4 +1,4 @@
-"""Other readings, templates, and finding all the rest, with no window."""
+"""Next candidate, templates and Find all, with no window."""
 
 import dask.array
 import numpy as np
@@ -35,22 +35,22 @@ def test_a_reading_is_a_prompt_like_any_other(desk, tmp_path):
         tmp_path,
         (photograph(ball((64, 64), (32, 32), 20)) // 2 + 70 * ball((64, 64), (32, 32), 8)).astype(np.uint8),
     )
-    desk.do("next_reading")
+    desk.do("next_candidate")
     assert "first" in desk.problem
     desk.click((32, 32))
     usual = desk.preview.copy()
-    desk.do("next_reading")
+    desk.do("next_candidate")
     other, count = desk.preview.copy(), desk.controller.marks[0].reading[1]
     assert desk.controller.status.message.startswith("Candidate 2 of") and dice(other, usual != 0) < 0.9
     desk.do("undo")
     assert np.array_equal(desk.preview, usual)
-    desk.do("next_reading")
+    desk.do("next_candidate")
     desk.do("accept")
     assert prompts_of(desk, 1)[-1] == Reading(1) and replays(desk, tmp_path)
     desk.do("reopen", 1)
     assert np.array_equal(desk.preview, other)
     for _ in range(count - 1):
-        desk.do("next_reading")
+        desk.do("next_candidate")
     assert np.array_equal(desk.preview, usual)
 
 

@@ -1,4 +1,4 @@
-"""Star shapes, several objects at once, and where to look."""
+"""Star shapes, several objects at once, and uncertainty."""
 
 import numpy as np
 from pictures import BALL, DISCS, LEFT, LEFT_BOX, RIGHT, dice, photograph
@@ -55,12 +55,12 @@ def test_the_look_key_tours_the_doubtful_places_until_the_next_prompt(desk):
     noisy = BALL + np.random.default_rng(0).normal(0, 0.7, BALL.shape)
     desk.open(noisy, scale=(2, 1, 1), translate=(10, 0, 5))
     desk.box((15, 11, 19), (15, 33, 41), settle=False)
-    desk.do("look")
+    desk.do("show_uncertainty")
     places, layer = desk.controller.answer.result.doubt().places, desk.workspace.find(Use.UNCERTAINTY)
     for z, y, x in places[:2]:
         assert desk.viewer.dims.point[0] == 10 + 2 * z
         assert desk.viewer.scene.camera.center[1:] == (y, x + 5)
         assert 0 < layer.data[z, y, x] <= 100 and set(np.nonzero(layer.data == RING)[0]) == {z}
-        desk.do("look")
+        desk.do("show_uncertainty")
     desk.click((15, 22, 30))
     assert not layer.data.any()
