@@ -22,6 +22,7 @@ from hypothesis.stateful import (
 
 import napari_graphseg as gs
 from napari_graphseg.io.project import Candidate, Mark, Mask, Project, places
+from napari_graphseg.io.project.storage import change
 
 SETS, FRAMES, SHAPE = 2, 2, (12, 140)  # Two blocks, which meet at x = 128.
 WHOLE = np.s_[0 : SHAPE[0], 0 : SHAPE[1]]
@@ -128,11 +129,14 @@ class Session(RuleBasedStateMachine):
             self.model.state.marks = tuple(mark.uid for mark in marks)
         self.project.set_marks("segment", marks)
 
-    @rule(undone=st.integers(1, 3), redone=st.integers(0, 3))
-    def undo_and_redo(self, undone, redone):
+    @rule(undone=st.integers(1, 3), redone=st.integers(0, 3), in_parts=st.booleans())
+    def undo_and_redo(self, undone, redone, in_parts):
         for command in ["undo"] * undone + ["redo"] * redone:
             with refused_if(not (self.model.done if command == "undo" else self.model.undone)):
-                assert getattr(self.project, command)()
+                if in_parts:
+                    list(getattr(self.project, f"{command}_in_parts")())
+                else:
+                    assert getattr(self.project, command)()
                 getattr(self.model, command)()
             self.model.check(self.project)
 
@@ -183,6 +187,8 @@ class Session(RuleBasedStateMachine):
 
 def test_any_session_agrees_with_the_model(tmp_path, monkeypatch):
     monkeypatch.setattr(places, "autosave_folder", lambda: tmp_path)
+    monkeypatch.setattr(change, "BLOCKS_AT_ONCE", 1)
+    monkeypatch.setattr(change, "ROWS_AT_ONCE", 1)
     quick = settings(
         max_examples=12,
         stateful_step_count=40,
