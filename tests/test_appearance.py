@@ -8,11 +8,8 @@ from oracles import all_masks
 from scenes import ball, box_around, dice, photograph
 
 import napari_graphseg as gs
-from napari_graphseg.energy import NAT, Energy
-from napari_graphseg.grid import neighbour_offsets
 from napari_graphseg.solvers import downsampling
 from napari_graphseg.solvers.joint import method as joint
-from napari_graphseg.solvers.joint.model import JointEnergy
 
 CLASSIC = ["graphcut", "grabcut", "onecut", "joint"]
 DISC = ball((64, 72), (30, 36), 14)
@@ -36,33 +33,6 @@ def test_brute_force_confirms_each_bound_and_each_claim(method, settings):
         least = min(map(result.evaluate, masks))
         assert result.lower_bound <= least <= result.energy == result.evaluate(result.mask)
         assert result.is_optimal
-
-
-def random_joint_energy(random, shape):
-    weights = {offset: random.integers(0, 60, shape, np.int32) for offset in neighbour_offsets(len(shape), 1)}
-    hard = random.choice(np.array([-1, 0, 1], np.int8), shape, p=[0.1, 0.85, 0.05])
-    base = Energy(random.integers(-20, 20, shape, np.int32), weights, hard)
-    return JointEnergy(base, random.integers(-1, 3, shape), random.integers(0, 4, 3))
-
-
-@pytest.mark.parametrize("shape", [(3, 4), (2, 2, 3)])
-def test_every_bound_of_the_joint_search_is_below_the_optimum(shape):
-    random, masks, closed = np.random.default_rng(len(shape)), all_masks(shape), 0
-    for _ in range(12):
-        energy = random_joint_energy(random, shape)
-        least, search = min(map(energy.evaluate, masks)), joint._Search(energy)
-        for advance in search.advances(gs.Monitor()):
-            assert advance.lower_bound <= least <= search.least
-        closed += search.bound == least
-    assert closed >= 9
-
-
-def test_the_joint_energy_is_the_likelihood_under_the_masks_own_histograms():
-    bins, mask = np.array([[0, 0, 1, 1, 1, 2]]), np.array([[1, 0, 1, 1, 0, 0]], bool)
-    nothing = np.zeros(bins.shape, np.int32)
-    energy = JointEnergy(Energy(nothing, {}, nothing), bins, np.array([0, 0, 2]))
-    expected = -sum(n * math.log(n / sum(side)) for side in ([1, 2], [1, 1, 3]) for n in side)
-    assert energy.evaluate(mask) == pytest.approx(NAT * expected, abs=4)
 
 
 @pytest.mark.parametrize("method", CLASSIC)

@@ -1,147 +1,131 @@
-"""A lower bound on the joint energy by dual decomposition (Vicente, 2011, §4.4).
+"""A proven bound on the joint energy within limits on the counts, by one cut (Vicente, 2011, §4.4).
 
-A price on each object voxel parts the convex term, which is then a search over one number, from the rest, which is a
-cut once each bin's concave term is replaced by chords below it. Each cut adds a line to a model of the dual function
-and knots to the chords, and the next price is the model's best, so only prices that matter are tried.
+A price on each object voxel parts the convex term, which is then a search over one number, from the rest. That is a
+cut once each bin's concave term is replaced by a function below it that has few bends: its chords between knots
+(§4.4.1) or, for a limited bin, the multipliers' own. All is in integers, so rounded multipliers still give a proof.
 """
 
-import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...energy import NAT, Energy
 from ...errors import Cancelled
 from ...grid import Array
 from ...monitor import Monitor
-from .chords import Chords
+from .hubs import Bends, HubGraphs
 from .model import JointEnergy
+from .relaxation import Hinges, Limits, Multipliers
 
-PRICES = np.arange(-20 * NAT, 20 * NAT + 1)
-# Where a gap must remain, the ascent ends once it could gain no more than this share of that gap.
-WORTH_PROVING = 0.5
 MAX_LINKS = 2 * 10**7
-OVERHEAD = 10_000  # what a step of the ascent costs besides its cut, in voxels and links
-QUARTERS = 4
+MAX_FINENESS = 2**22  # so that no capacity overflows
+# Where the chords undervalue a mask, new knots make up at least this share of the error, and this many times the gap.
+ERROR_MENDED, GAP_MENDED = 0.5, 1.5
 
 
-class Subproblem(NamedTuple):
-    """A problem to bound: `share` quarters of the joint energy, and the other quarters of `fixed`.
+class Proof(NamedTuple):
+    """No mask within the limits is below `bound`. `mask` is the cut, unless the bound was high enough without it."""
 
-    Only masks whose counts lie from `low` to `high` need be scored exactly; others may be scored higher.
-    """
-
-    low: Array
-    high: Array
-    share: int = QUARTERS
-    fixed: Energy | None = None
-
-
-class Sample(NamedTuple):
-    """A mask's counts, and its energy in quarters without the concave and convex terms."""
-
-    counts: Array
-    rest: int
-
-
-class Cuts:
-    """What the duals of one joint energy share. `work` counts the voxels and links of all their cuts."""
-
-    def __init__(self, energy: JointEnergy) -> None:
-        self.energy, self.work = energy, 0
-        # In this fraction of a quarter, rounding the chords' slopes costs less than one in all.
-        self.fineness = 2 ** len(energy.members).bit_length()
-        self.chords = Chords(energy, QUARTERS * self.fineness)
-        counts = np.searchsorted(np.diff(energy.convex), PRICES)
-        self.convex_minima: Array = energy.convex[counts] - PRICES * counts
+    bound: int
+    mask: Array | None
 
 
 class Dual:
-    """`bound` is proven for the subproblem. `samples` are those of the masks met so far."""
+    """Keeps the knots and the flow from cut to cut. A knot is `bin * stride + count`.
 
-    def __init__(self, cuts: Cuts, problem: Subproblem, samples: list[Sample], bound: float = -math.inf) -> None:
-        self._cuts, self._energy, self.problem, self.bound = cuts, cuts.energy, problem, bound
-        self._all_bins = np.arange(len(problem.low))
-        self.samples: list[Sample] = []
-        self._lines: list[tuple[int, int]] = []
-        for sample in samples:
-            self._add(sample)
+    Attributes:
+        work: the voxels and links of all cuts.
+        size: the count of object voxels at which the last price meets the convex term.
+    """
 
-    def meet(self, mask: Array) -> None:
-        rest = self.problem.share * self._energy.base.evaluate(mask)
-        if self.problem.fixed is not None:
-            rest += (QUARTERS - self.problem.share) * self.problem.fixed.evaluate(mask)
-        self._add(Sample(self._energy.counts(mask), int(rest)))
+    def __init__(self, energy: JointEnergy) -> None:
+        self._energy, self.work, self.size = energy, 0, 0
+        # In this fraction of a step of energy, rounding the slopes costs less than one step in all.
+        self._fineness = min(4 * 2 ** len(energy.members).bit_length(), MAX_FINENESS)
+        self._graphs = HubGraphs(energy, self._fineness)
+        self._stride, self._bins = self._graphs.stride, np.flatnonzero(energy.sizes)
+        self._knots = np.union1d(self._graphs.ends, self._knots_at(energy.sizes // 2))
 
-    def ascend(self, upper: float, monitor: Monitor) -> Iterator[Array | None]:
-        """Cut until the bound reaches `upper` or stalls. Yields each cut's mask, or None when `monitor` broke in."""
-        cuts, share, knots, last = self._cuts, self.problem.share, self._cuts.chords.ends, None
-        while True:
-            cuts.work += OVERHEAD
-            model = self._model()
-            lowest = min(value + share * int(self._energy.convex[count]) for value, count in self._lines)
-            upper, hope = min(upper, -(-lowest // QUARTERS)), -(-int(model.max()) // QUARTERS)
-            if self.bound >= upper or hope - self.bound <= WORTH_PROVING * (upper - hope):
-                return
-            price = int(np.median(PRICES[model == model.max()]))
-            for sample in self.rivals() + (self.samples[-1:] if last else []):
-                knots = self._refined(knots, sample.counts)
-            if last == (price, len(knots)):
-                return
-            last = price, len(knots)
-            mask = yield from self._cut(price, knots, monitor)
-            self.meet(mask)
-            yield mask
+    def pose(self, limits: Limits, multipliers: Multipliers, exact_at: Array, monitor: Monitor) -> None:
+        """Build the graph for `prove`. The chords are exact at the counts `exact_at`."""
+        energy, fineness = self._energy, self._fineness
+        self._add_knots(self._knots_at(exact_at))
+        self._limited = list(multipliers.hinges)
+        slopes, bends, self._constant = self._chords()
+        for b, hinges in multipliers.hinges.items():
+            rounded = Hinges(round(fineness * hinges.slope), hinges.knots, np.rint(fineness * hinges.bends).astype(int))
+            # A concave function lies above a piecewise linear one if it does so at the corners.
+            corners = limits.corners(b, hinges.knots)
+            self._constant += int((fineness * energy.concave(b, corners) - rounded.at(corners)).min())
+            slopes[b] = rounded.slope + rounded.bends.sum()
+            bends |= dict(zip((b * self._stride + hinges.knots).tolist(), rounded.bends.tolist(), strict=True))
+        price = round(fineness * multipliers.price)
+        self.size = int(np.searchsorted(fineness * np.diff(energy.convex), price))
+        self._constant += fineness * (int(energy.convex[self.size]) + energy.base.constant) - price * self.size
+        knots = sorted(knot for knot, amount in bends.items() if amount > 0)
+        kept = Bends(np.array(knots, np.int64), np.array([bends[knot] for knot in knots], np.int64))
+        self._graph, left_out = self._graphs.build(slopes + price, kept, monitor)
+        self._constant += left_out
+        self.work += energy.base.hard.size + self._graphs.link_count(kept.knots)
 
-    def rivals(self) -> list[Sample]:
-        """The two masks between which the cut jumps at the best price."""
-        price, (values, counts) = PRICES[self._model().argmax()], np.transpose(self._lines)
-        return [self.samples[np.argmin(values + self.problem.share * (price + side) * counts)] for side in (-1, 1)]
+    def prove(self, enough: int, monitor: Monitor) -> Proof:
+        """Cut the posed graph, or stop once the bound is `enough`. After `Cancelled` it can be called again."""
+        try:
+            mask = self._graph.solve(_Until(lambda: self._bound() >= enough, monitor)).mask
+        except Cancelled:
+            if self._bound() < enough:
+                raise
+        # How far a flow got before it was stopped must not show in the result.
+        return Proof(enough, None) if self._bound() >= enough else Proof(self._bound(), mask)
 
-    def _cut(self, price: int, knots: Array, monitor: Monitor) -> Generator[None, None, Array]:
-        cuts, energy, (_, _, share, fixed) = self._cuts, self._energy, self.problem
-        unary, constant = share * energy.base.unary.astype(np.int64), share * energy.base.constant
-        if fixed is not None:
-            unary, constant = unary + (QUARTERS - share) * fixed.unary, constant + (QUARTERS - share) * fixed.constant
-        unary.ravel()[energy.members] += share * price
-        bins, counts = np.divmod(knots, cuts.chords.stride)
-        at_zero = self._concave(self._all_bins, 0 * self._all_bins)
-        values = share * cuts.fineness * (self._concave(bins, counts) - at_zero[bins])
-        graph, left_out = cuts.chords.graph(cuts.fineness * unary, knots, values)
-        cuts.work += unary.size + cuts.chords.link_count(knots)
-        while True:
-            try:
-                mask = graph.solve(monitor).mask
-                break
-            except Cancelled:
-                yield None
-        constant += share * int(at_zero.sum() + cuts.convex_minima[price - PRICES[0]])
-        total = int(graph.lower_bound()) + left_out + cuts.fineness * constant
-        self.bound = max(self.bound, -(-total // (QUARTERS * cuts.fineness)))
-        return mask
+    def refine(self, counts: Array, gap: int) -> bool:
+        """Add knots where the chords undervalue these counts most for their links. Returns whether there were any."""
+        energy, knots = self._energy, self._knots_at(counts)
+        chords = np.interp(knots, self._knots, energy.concave(*np.divmod(self._knots, self._stride)))
+        errors = energy.concave(self._bins, counts[self._bins]) - chords
+        errors[np.isin(self._bins, self._limited)] = 0
+        order = np.argsort(-errors / energy.sizes[self._bins], kind="stable")[: np.count_nonzero(errors > 0)]
+        wanted = max(ERROR_MENDED * errors.sum(), GAP_MENDED * gap)
+        return self._add_knots(knots[order[: np.searchsorted(errors[order].cumsum(), wanted) + 1]])
 
-    def _add(self, sample: Sample) -> None:
-        value = sample.rest + self.problem.share * int(self._concave(self._all_bins, sample.counts).sum())
-        self.samples.append(sample)
-        self._lines.append((value, int(sample.counts.sum())))
+    def _bound(self) -> int:
+        return -(-(int(self._graph.lower_bound()) + self._constant) // self._fineness)
 
-    def _model(self) -> Array:
-        """At each price, what the dual value can be at most, in quarters."""
-        lines = [value + self.problem.share * count * PRICES for value, count in self._lines]
-        model: Array = np.min(lines, axis=0) + self.problem.share * self._cuts.convex_minima
-        return model
+    def _chords(self) -> tuple[Array, dict[int, int], int]:
+        """Of the unlimited bins: the first slopes, the bend at each inner knot, and the sum of the first values."""
+        energy, is_unlimited = self._energy, np.ones(len(self._energy.sizes), bool)
+        is_unlimited[self._limited] = False
+        knots = self._knots[is_unlimited[self._knots // self._stride]]
+        bins, counts = np.divmod(knots, self._stride)
+        # Rounded down, so the chords only get lower.
+        slopes = self._fineness * np.diff(energy.concave(bins, counts)) // np.maximum(np.diff(counts), 1)
+        first, inner = np.flatnonzero(counts == 0), np.flatnonzero((counts > 0) & (counts < energy.sizes[bins]))
+        first_slopes = np.zeros_like(energy.sizes)
+        first_slopes[bins[first]] = slopes[first]
+        bends = dict(zip(knots[inner].tolist(), (slopes[inner - 1] - slopes[inner]).tolist(), strict=True))
+        at_zero = energy.concave(slice(None), 0 * energy.sizes)[is_unlimited].sum()
+        return first_slopes, bends, self._fineness * int(at_zero)
 
-    def _concave(self, bins: Array, counts: Array) -> Array:
-        """The bins' terms, continued as tangents beyond the subproblem's limits: the highest that stays concave."""
-        energy, within = self._energy, counts.clip(self.problem.low[bins], self.problem.high[bins])
-        value, inward = energy.concave(bins, within), within + np.sign(within - counts)
-        values: Array = value + np.abs(counts - within) * (value - energy.concave(bins, inward))
-        return values
+    def _knots_at(self, counts: Array) -> Array:
+        knots: Array = self._bins * self._stride + counts[self._bins]
+        return knots
 
-    def _refined(self, knots: Array, counts: Array) -> Array:
-        """With knots at these counts too, which makes the chords exact there, unless the graph would be too large."""
-        chords = self._cuts.chords
-        added = chords.bins * chords.stride + counts.clip(self.problem.low, self.problem.high)[chords.bins]
-        more = np.union1d(knots, added)
-        return more if chords.link_count(more) <= MAX_LINKS else knots
+    def _add_knots(self, knots: Array) -> bool:
+        more = np.union1d(self._knots, knots)
+        if len(more) == len(self._knots) or self._graphs.link_count(more) > MAX_LINKS:
+            return False
+        self._knots = more
+        return True
+
+
+class _Until(Monitor):
+    """Cancels with `outer`, or once `is_done`."""
+
+    def __init__(self, is_done: Callable[[], bool], outer: Monitor) -> None:
+        super().__init__()
+        self._is_done, self._outer = is_done, outer
+
+    def check(self) -> None:
+        self._outer.check()
+        if self._is_done():
+            raise Cancelled
