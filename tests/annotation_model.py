@@ -9,6 +9,12 @@ import numpy as np
 import tifffile
 from scipy import ndimage as ndi
 
+from napari_graphseg.io.project import Mask
+
+
+def square(y, x, side=4):
+    return Mask.of_crop(np.s_[y : y + side, x : x + side], np.ones((side, side)))
+
 
 @dataclass
 class State:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from annotation_model import square
 
 import napari_graphseg as gs
 from napari_graphseg.io.project import FORMAT_VERSION, Cut, ImageInfo, Mask, Project, Record, Scene, Traced, watch
@@ -21,10 +22,6 @@ from napari_graphseg.io.swc import Tree
 
 def info_of(image, path=None, **more):
     return ImageInfo(path, image.shape, Scene.of(image), **more)
-
-
-def square(y, x, side=4):
-    return Mask.of_crop(np.s_[y : y + side, x : x + side], np.ones((side, side)))
 
 
 def whole(shape):

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import tifffile
+from annotation_model import square
 from scenes import ball, box_around, dice, photograph
 
 import napari_graphseg as gs
@@ -22,10 +23,6 @@ from napari_graphseg.tracing.tree import Tree
 
 def mask_of(values):
     return Mask.of_crop(tuple(slice(0, size) for size in values.shape), values)
-
-
-def square(y, x, side=4):
-    return Mask.of_crop(np.s_[y : y + side, x : x + side], np.ones((side, side)))
 
 
 def add(project, mask, **options):

@@ -7,19 +7,16 @@ from io import BytesIO
 
 import numpy as np
 import pytest
+from annotation_model import square
 
 import napari_graphseg as gs
-from napari_graphseg.io.project import Candidate, ImageInfo, Mask, Project, Scene, places
+from napari_graphseg.io.project import Candidate, ImageInfo, Project, Scene, places
 from napari_graphseg.io.project.records.packing import pack, unpack
 from napari_graphseg.io.project.staging import Staged
 from napari_graphseg.io.project.storage import change
 from napari_graphseg.tracing.tree import Tree
 
 SHAPE = (260, 400)  # Twelve blocks.
-
-
-def square(y, x, side=4):
-    return Mask.of_crop(np.s_[y : y + side, x : x + side], np.ones((side, side)))
 
 
 def line(y):

@@ -8,21 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from annotation_model import square
 from image_files import write_ome_set
 from scenes import ball, box_around, photograph
 
 import napari_graphseg as gs
 from napari_graphseg.io.image import Image
-from napari_graphseg.io.project import Candidate, Certificate, ImageInfo, Mask, Project, places
+from napari_graphseg.io.project import Candidate, Certificate, ImageInfo, Project, places
 from napari_graphseg.io.project.records.proposals import Proposals
 from napari_graphseg.io.project.storage import database
 from napari_graphseg.tracing.tree import Tree
 
 DISC = ball((60, 60), (30, 30), 10)
-
-
-def square(y, x, side=4):
-    return Mask.of_crop(np.s_[y : y + side, x : x + side], np.ones((side, side)))
 
 
 def line():

@@ -1,4 +1,4 @@
-"""Following shapes as a project's command."""
+"""Tracking shapes as a project's command."""
 
 import numpy as np
 import pytest

@@ -16,6 +16,7 @@ from ...atomic import atomic
 SUFFIX = ".graphseg"
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"GSEG")
+FILE_CACHE = 2**16  # KiB, at most.
 
 _CHUNKS = """(number INTEGER PRIMARY KEY, label_set INT, frame TEXT, z INT, y INT, x INT, data BLOB,
     UNIQUE (label_set, frame, z, y, x))"""
@@ -213,6 +214,8 @@ class Database:
             file = _connect(path)
             try:
                 is_copied = _check_format(file, path) < FORMAT_VERSION or self._outlives_file
+                if is_copied:  # A transaction that outgrows the cache locks out readers, and a deferred one lasts.
+                    file.execute(f"PRAGMA cache_size = -{FILE_CACHE}")
             except BaseException:
                 file.close()
                 raise
