@@ -11,6 +11,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import dask
 from distributed import Client, KilledWorker, LocalCluster
 from distributed.utils import silence_logging_cmgr
 
@@ -22,6 +23,11 @@ MOST_LOCAL_WORKERS = 4  # By default. Each may hold an image and a cut's memory 
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.2
 TASKS_A_THREAD = 2  # that are submitted at once, so that neither we nor the scheduler hold all tiles' tasks
+LOCAL_SETTINGS = {
+    # With dask's value, every large array is asked of the system anew, which takes a third of a tile's time.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.worker.profile.enabled": False,
+}
 ALL_DIED = "Every worker that tried it died, perhaps for lack of memory. Lower --max-megavoxels or --workers."
 NO_WORKERS = "The cluster has no workers. Waiting for one; or press Ctrl+C, and run the same command later to go on."
 
@@ -89,6 +95,7 @@ def connected(options: Namespace, most_workers: int) -> Iterator[Any]:
     with ExitStack() as stack:
         # dask notes a connection that closes at an interrupt, with a traceback.
         stack.enter_context(silence_logging_cmgr(logging.ERROR))
+        stack.enter_context(dask.config.set(LOCAL_SETTINGS))
         cluster = options.scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=min(most_workers, options.workers or min(core_count(), MOST_LOCAL_WORKERS)),
