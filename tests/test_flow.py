@@ -1,4 +1,5 @@
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ from oracles import brute_force, pymaxflow_cut
 from scipy import ndimage as ndi
 
 import napari_graphseg as gs
+from napari_graphseg.flow import cold_start, hub_loading, layout, planting, slabs
+from napari_graphseg.flow.diffusion import blocks
 from napari_graphseg.flow.layout import Hubs
 from napari_graphseg.grid import neighbour_offsets
 
@@ -22,6 +25,25 @@ def smooth_terms(random, shape, reach):
     field = ndi.gaussian_filter(random.normal(size=shape), 4)
     unary = (60 * field / field.std() + random.normal(0, 60, shape)).astype(np.int64)
     return unary, random_terms(random, shape, reach, 400 // reach**2)[1]
+
+
+def random_hubs(random, size, count, links, top):
+    ends = random.integers(0, count, links), random.integers(0, size, links)
+    return Hubs(random.integers(-10 * top, 10 * top + 1, count), *ends, *random.integers(0, top + 1, (2, links)))
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small graphs take the way of large ones: diffusion, in blocks and slabs, and all work in chunks on threads."""
+    monkeypatch.setattr(cold_start, "TRIAL_STEPS", 0)
+    monkeypatch.setattr(cold_start, "TRIAL_STEPS_AN_EDGE", 0.01)
+    monkeypatch.setattr(blocks, "MAX_BLOCK_BYTES", 3000)
+    monkeypatch.setattr(layout, "MIN_PARALLEL_EDGES", 0)
+    monkeypatch.setattr(slabs, "MIN_SLAB_ROOTS", 1)
+    monkeypatch.setattr(slabs, "MIN_SLAB_THICKNESS", 1)
+    monkeypatch.setattr(hub_loading, "LINKS_AT_ONCE", 100)
+    for module in (layout, planting):
+        monkeypatch.setattr(module, "CHUNK", 100)
 
 
 def assert_solves_to(graph, expected):
@@ -83,15 +105,77 @@ def test_hubs_match_pymaxflow_before_and_after_updates():
     random = np.random.default_rng(0)
     for _ in range(60):
         unary, weights = random_terms(random, tuple(random.integers(1, 12, 2)), 2, 6)
-        count, links = random.integers(1, 6), 2 * unary.size
-        ends = random.integers(0, count, links), random.integers(0, unary.size, links)
-        hubs = Hubs(random.integers(-40, 41, count), *ends, *random.integers(0, 5, (2, links)))
+        hubs = random_hubs(random, unary.size, random.integers(1, 6), 2 * unary.size, 4)
         graph = gs.GridGraph(unary, weights, hubs=hubs)
         for _ in range(4):
             assert_solves_to(graph, pymaxflow_cut(unary, weights, hubs))
             point, amount = random.integers(0, unary.shape), random.integers(-99, 100)
             graph.add_unary([point], [amount])
             unary[tuple(point)] += amount
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize(
+    ("ndim", "reach", "top", "has_hubs"),
+    [(2, 1, 1, False), (2, 2, 1000, False), (3, 1, 10**6, False), (3, 3, 1000, False), (2, 2, 6, True)],
+)
+def test_diffusion_in_blocks_keeps_the_cut_exact(ndim, reach, top, has_hubs):
+    random = np.random.default_rng([ndim, reach, top])
+    for threads in (1, 2, 3, 5) * 3:
+        unary, weights = random_terms(random, tuple(random.integers(1, 30 if ndim == 2 else 10, ndim)), reach, top)
+        hubs = random_hubs(random, unary.size, min(5, unary.size), 2 * unary.size, top) if has_hubs else None
+        graph = gs.GridGraph(unary, weights, hubs=hubs, threads=threads)
+        assert_solves_to(graph, pymaxflow_cut(unary, weights, hubs))
+        change = random.integers(-top, top + 1, unary.shape)
+        graph.add_to_all(change)
+        assert_solves_to(graph, pymaxflow_cut(unary + change, weights, hubs))
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_diffusion_keeps_huge_and_one_way_terms_exact():
+    random = np.random.default_rng(0)
+    for top in (3, 2**54) * 6:
+        unary, weights = random_terms(random, (3, 3), 2, top)
+        one_way = {(-1, 0): (random.random((3, 3)) < 0.3) * 2**55}
+        assert_solves_to(gs.GridGraph(unary, weights, one_way=one_way), brute_force(unary, weights, one_way))
+
+
+@pytest.mark.parametrize(
+    ("shape", "reach", "has_hubs"), [((400, 90), 2, False), ((400, 90), 2, True), ((90, 20, 20), 1, False)]
+)
+def test_diffusion_does_nearly_all_the_work_and_alike_on_any_threads(shape, reach, has_hubs, monkeypatch):
+    monkeypatch.setattr(blocks, "MIN_SLAB_CELLS", 1)
+    random = np.random.default_rng(0)
+    terms = smooth_terms(random, shape, reach)
+    hubs = random_hubs(random, terms[0].size, 50, terms[0].size, 20) if has_hubs else None
+    graphs = [gs.GridGraph(*terms, hubs=hubs) for _ in range(3)]
+    start, least = graphs[0].lower_bound(), pymaxflow_cut(*terms, hubs)[0]
+    for graph, threads in zip(graphs, (1, 2, 5), strict=True):
+        blocks.diffuse(graph.network, graph.layout, threads, gs.Monitor())
+        np.testing.assert_array_equal(graph.network.residual, graphs[0].network.residual)
+        assert 0 <= least - graph.lower_bound() < 0.05 * (least - start)
+
+
+def test_hubs_are_scaled_with_float_terms():
+    hubs = Hubs([-3], [0, 0], [0, 1], [0, 0], [2, 2])
+    graph = gs.GridGraph([[0.5, 1.5, 0.25]], {(0, 1): 0.125}, hubs=hubs)
+    assert_solves_to(graph, (-0.875, [[True, True, False]]))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"voxel": [0, 2]}, "one of 2 voxels"),
+        ({"hub": [0, -1]}, "one of 1 hubs"),
+        ({"hub": [0, 0.5]}, "integers"),
+        ({"to_hub": [1, -1]}, "0 or more"),
+        ({"to_hub": [1, 1, 1]}, "shape"),
+        ({"from_hub": [1, 2**62]}, "overflow"),
+    ],
+)
+def test_bad_hubs_are_named(fault, cause):
+    with pytest.raises(gs.InputError, match=cause):
+        gs.GridGraph([[1, -1]], {(0, 1): 1}, hubs=Hubs([0], [0, 0], [0, 1], [1, 1], [1, 1])._replace(**fault))
 
 
 def test_the_largest_integers_hold_and_can_be_taken_back():
@@ -162,6 +246,21 @@ def test_a_cancelled_solve_can_go_on(checks):
     graph.add_unary([[3, 3, 3]], [-5000])
     terms[0][3, 3, 3] -= 5000
     assert_solves_to(graph, pymaxflow_cut(*terms))
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("has_hubs", [False, True])
+def test_cancelling_at_any_check_leaves_a_valid_flow(has_hubs):
+    random = np.random.default_rng(2)
+    terms = smooth_terms(random, (16, 20), 2)
+    hubs = random_hubs(random, terms[0].size, 4, 300, 20) if has_hubs else None
+    expected, counter = pymaxflow_cut(*terms, hubs), CancelsAfter(10**6)
+    gs.GridGraph(*terms, hubs=hubs, threads=2).solve(counter)
+    for checks in range(10**6 - counter.left):
+        graph = gs.GridGraph(*terms, hubs=hubs, threads=2)
+        with suppress(gs.Cancelled):
+            graph.solve(CancelsAfter(checks))
+        assert_solves_to(graph, expected)
 
 
 @pytest.mark.parametrize(("top", "limit"), [(1000, 35), (10**6, 45)])

@@ -15,6 +15,7 @@ OBJECT, FREE, BACKGROUND = 1, 0, -1
 
 
 def quantise(nats: Array) -> Array:
+    """Costs in nats, as int32 steps."""
     steps = np.empty(np.shape(nats), np.int32)
     _quantise(np.ravel(nats), steps.ravel())
     return steps
@@ -62,6 +63,7 @@ class Energy:
     parents: Array | None = None
 
     def evaluate(self, labels: Array) -> float:
+        """The energy of a mask; infinite if it breaks a hard constraint or the star shape."""
         mask = labels.astype(bool, copy=False)
         unary, is_obeyed = _sum_inside(mask.ravel(), self.unary.ravel(), self.hard.ravel())
         if not is_obeyed or (self.parents is not None and not _is_star(mask, self.parents)):
@@ -86,6 +88,7 @@ def _is_star(mask: Array, parents: Array) -> bool:
 
 
 def boundary_cost(labels: Array, weights: Weights) -> int:
+    """The sum of the weights of the edges whose ends have different labels."""
     total = 0
     for offset, weight in weights.items():
         here, there = edge_ends(offset, labels.shape)

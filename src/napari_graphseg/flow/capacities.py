@@ -34,11 +34,11 @@ def as_numbers(values: ArrayLike, what: str, shape: tuple[int, ...] | None = Non
     return np.asarray(numbers, numbers.dtype.newbyteorder("=") if numbers.dtype.kind != "b" else np.uint8, order="C")
 
 
-def float_scale(unary: Array, weights: list[Array]) -> float:
+def float_scale(unaries: list[Array], weights: list[Array]) -> float:
     """What to multiply by before rounding: 1 if all are integers."""
-    if all(array.dtype.kind != "f" for array in (unary, *weights)):
+    if all(array.dtype.kind != "f" for array in (*unaries, *weights)):
         return 1.0
-    largest = _largest_ordinary(weights) or _largest_ordinary([unary]) or 1.0
+    largest = _largest_ordinary(weights) or _largest_ordinary(unaries) or 1.0
     return 2.0 ** min(FLOAT_BITS - math.frexp(largest)[1], 900)
 
 

@@ -11,11 +11,12 @@ from ..grid import Array, Offset, edge_ends
 from ..monitor import Monitor
 from ..native import core_count
 from .capacities import MAX_EXCESS, as_numbers, exact, float_scale, positive_sum, to_integers
-from .layout import MIN_PARALLEL_VOXELS, Hubs, Layout
+from .cold_start import solve_afresh
+from .hub_loading import checked_hubs
+from .layout import Hubs, Layout
 from .loading import Term, load
-from .network import queues
-from .slabs import finish, solve_afresh
-from .sweeps import nudge_all
+from .network import forests
+from .search import finish, nudge_all
 
 MAX_VOXELS = 10**9
 # Up to this share of changed voxels, mending the search forests beats planting them anew.
@@ -38,7 +39,7 @@ class GridGraph:
         weights: for each offset, with steps of -1, 0 or 1, an array of the unary's shape or a single number.
             Entries whose neighbour lies outside the grid have no effect.
         one_way: like `weights`, but paid only where p is object and p + o is background.
-        hubs: extra nodes with integer terms, over which the energy is minimised too.
+        hubs: extra nodes, over which the energy is minimised too.
         threads: how many to use; all cores by default. The mask does not depend on it.
         monitor: can cancel the building of a large graph.
 
@@ -64,12 +65,15 @@ class GridGraph:
         unary = as_numbers(unary, "The unary")
         terms = [Term.checked(*item, shape, True) for item in weights.items()]
         terms += [Term.checked(*item, shape, False) for item in (one_way or {}).items()]
+        hubs = None if hubs is None else checked_hubs(hubs)
         self.layout = Layout(shape, [term.offset for term in terms], 0 if hubs is None else len(hubs.unary))
-        self._threads = (threads or core_count()) if unary.size >= MIN_PARALLEL_VOXELS else 1
-        self._scale = float_scale(unary, [term.weights for term in terms])
-        self._has_forests = False
+        self._threads = threads or core_count()
+        unaries, capacities = [unary], [term.weights for term in terms]
+        if hubs is not None:
+            unaries, capacities = [unary, hubs.unary], [*capacities, hubs.to_hub, hubs.from_hub]
+        self._scale = float_scale(unaries, capacities)
         loaded = load(self.layout, unary, terms, hubs, self._scale, self._threads, monitor or Monitor())
-        self.network, self._rings, self._throughput, self._clipped_excess, self._clipped_terms = loaded
+        self.network, self._throughput, self._clipped_excess, self._clipped_terms = loaded
 
     def solve(self, monitor: Monitor | None = None) -> Cut:
         """Find the minimum cut, from whatever flow there is. After `Cancelled` it can be called again."""
@@ -77,9 +81,7 @@ class GridGraph:
         if self._has_forests:
             finish(self.network, monitor)
         else:
-            self.network = self.network._replace(**queues(self._rings))
-            solve_afresh(self.network, self._rings, self.layout, self._threads, monitor)
-            self._has_forests = True
+            self.network = solve_afresh(self.network, self.layout, self._threads, monitor)
         mask = (self.network.label[self.layout.voxels] > 0).reshape(self.layout.shape)
         for term in self._clipped_terms:
             if term.is_cut_by(mask):
@@ -111,7 +113,10 @@ class GridGraph:
         self._make_room(largest)
         if largest >= MAX_EXCESS or self._clipped_excess:
             nodes, integers = self._clip_changes(nodes, amounts)
-        nudge_all(self.network, nodes, np.negative(integers, dtype=np.int64))
+        if self._has_forests:
+            nudge_all(self.network, nodes, np.negative(integers, dtype=np.int64))
+        else:
+            np.subtract.at(self.network.excess, nodes, integers.astype(self.network.excess.dtype))
 
     def add_to_all(self, change: Array) -> None:
         """Add an integer array of the grid's shape to the unary. The flow is kept."""
@@ -127,7 +132,7 @@ class GridGraph:
             nudge_all(self.network, places + self.layout.margin, np.negative(change.ravel()[places], dtype=np.int64))
         else:
             self.network.excess[self.layout.voxels] -= change.ravel()
-            self._has_forests = False
+            self._drop_forests()
 
     def take_flow_of(self, other: "GridGraph") -> None:
         """Start from the grid's flow in another graph with the same weights."""
@@ -139,7 +144,7 @@ class GridGraph:
             excess[here] -= flow
             excess[there] += flow
             ours[...] = theirs
-        self._has_forests = False
+        self._drop_forests()
 
     def room_to_hubs(self) -> Array:
         """What each link's arc to its hub can still carry."""
@@ -150,6 +155,13 @@ class GridGraph:
         force = max(0, -int(self.network.excess.min())) + self._throughput + 1
         self._make_room(int(self.network.excess.max()) + force)
         return force
+
+    @property
+    def _has_forests(self) -> bool:
+        return self.network.label.size > 0
+
+    def _drop_forests(self) -> None:
+        self.network = self.network._replace(**forests(0, has_links=self.network.links is not None))
 
     def _make_room(self, largest_excess: int) -> None:
         net = self.network

@@ -1,5 +1,6 @@
 """Fills a network with a caller's terms."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..grid import Array, Offset, edge_ends
 from ..monitor import Monitor
-from ..native import in_parallel
+from ..native import in_parallel, kernel
 from .capacities import MAX_EXCESS, MAX_THROUGHPUT, as_numbers, exact, narrowest, to_integers
-from .layout import Hubs, Layout
+from .hub_loading import HubLoader
+from .layout import Hubs, Layout, streaming_threads
 from .network import Network
-from .sweeps import add_capacity
 
 
 class Term(NamedTuple):
@@ -34,7 +35,7 @@ class Term(NamedTuple):
 
 
 class Loaded(NamedTuple):
-    """A filled network, the storage of its queues, and what did not fit into 64 bits.
+    """A filled network, and what did not fit into 64 bits.
 
     Attributes:
         throughput: the most by which flow can change a node's excess.
@@ -43,7 +44,6 @@ class Loaded(NamedTuple):
     """
 
     network: Network
-    rings: Array
     throughput: int
     clipped_excess: dict[int, int]
     clipped_terms: list[Term]
@@ -62,7 +62,9 @@ def load(
             raise InputError(f"The weights at offset {term.offset} hold a negative value. Use 0 or more.")
         return to_integers(term.weights, scale, limit)
 
-    (costs, largest_cost, clipped), *converted = in_parallel(convert, [None, *terms], threads)
+    (costs, largest_cost, clipped), *converted = in_parallel(
+        convert, [None, *terms], streaming_threads(layout.size * len(terms), threads)
+    )
     clipped_excess = {
         layout.margin + place: int(costs.flat[place]) - exact(unary.flat[place].item(), scale)
         for place in clipped.tolist()
@@ -73,28 +75,24 @@ def load(
         clipped_terms += [term._replace(weights=integers == limit)] if len(clipped) else []
         edge_totals[layout.place(term.offset)[0]] += size * (1 + term.both_ways)
     throughput, largest_residual = 2 * sum(edge_totals), max(edge_totals)
-    if hubs is not None:
-        link_totals = hubs.to_hub.astype(np.int64) + hubs.from_hub
-        throughput += sum(int(np.bincount(end, link_totals).max(initial=0)) for end in (hubs.hub, hubs.voxel))
-        largest_residual = max(largest_residual, int(link_totals.max(initial=0)))
-        largest_cost = max(largest_cost, int(np.abs(hubs.unary).max(initial=0)))
-    net, rings = layout.allocate(*narrowest(largest_residual, largest_cost + throughput), hubs)
-    in_parallel(
-        lambda chunk: _fill(net, layout, costs.ravel(), flat_terms, chunk, monitor), layout.chunks(threads), threads
-    )
+    hub_loader = None if hubs is None else HubLoader(hubs, layout, scale, monitor)
+    if hub_loader is not None:
+        throughput += hub_loader.throughput
+        largest_residual = max(largest_residual, hub_loader.largest_residual)
+        largest_cost = max(largest_cost, hub_loader.largest_cost)
+    net = layout.allocate(*narrowest(largest_residual, largest_cost + throughput), 0 if hubs is None else len(hubs.hub))
+    layout.for_chunks(functools.partial(_fill, net, layout, costs.ravel(), flat_terms, monitor), threads)
     for index, offset in enumerate(layout.offsets):
         for axis in np.flatnonzero(offset):
             layout.edges(net, index).swapaxes(axis, 0)[-1 if offset[axis] > 0 else 0] = 0
-    if hubs is not None:
-        net.excess[layout.voxels.stop : layout.nodes.stop] = -hubs.unary
-        net.residual[layout.grid_arcs :] = np.stack([hubs.to_hub, hubs.from_hub], axis=1).ravel()
-    return Loaded(net, rings, throughput, clipped_excess, clipped_terms)
+    if hub_loader is not None:
+        net = hub_loader.fill(net)
+    return Loaded(net, throughput, clipped_excess, clipped_terms)
 
 
 def _fill(
-    net: Network, layout: Layout, costs: Array, terms: list[Term], chunk: tuple[int, int], monitor: Monitor
+    net: Network, layout: Layout, costs: Array, terms: list[Term], monitor: Monitor, start: int, stop: int
 ) -> None:
-    start, stop = chunk
     first, last = start - layout.margin, stop - layout.margin
     np.negative(costs[first:last], out=net.excess[start:stop], dtype=net.excess.dtype, casting="unsafe")
     for term in terms:
@@ -104,4 +102,12 @@ def _fill(
         weights = term.weights[first + shift : last + shift]
         weights.flags.writeable = False  # so that one compiled version serves both kinds of array
         directions = int(is_forward or term.both_ways), int(not is_forward or term.both_ways)
-        add_capacity(layout.pairs(net, index, start, stop), weights, *directions)
+        _add_capacity(layout.pairs(net, index, start, stop), weights, *directions)
+
+
+@kernel
+def _add_capacity(pairs: Array, weights: Array, forward: int, backward: int) -> None:
+    """Add each weight to its edge's forward arc, its backward arc or both; the two factors are 0 or 1."""
+    for edge in range(weights.size):
+        pairs[2 * edge] += forward * weights[edge]
+        pairs[2 * edge + 1] += backward * weights[edge]

@@ -19,6 +19,7 @@ from ..native import step
 ACTIVE, UNSETTLED = 1, 2  # bits of `queued`
 HEAD, TAIL, COUNT, CAPACITY = range(4)  # a queue's `cursor`
 SCANNED, SLOT, SOURCE_CEILING, SINK_CEILING, SUPPLY_CHANGE = range(5)  # `registers`
+FOREST_BYTES = 14  # what `forests` takes for each node of a plain grid
 
 
 class Queue(NamedTuple):
@@ -41,8 +42,8 @@ class Network(NamedTuple):
     """Everything that a search reads and writes.
 
     Attributes:
-        label: positive in the forest that grows from excesses, negative in the one that grows from deficits, and zero
-            in neither. Its size rises strictly from a root to the leaves.
+        label: empty while there are no forests. Positive in the forest that grows from excesses, negative in the one
+            that grows from deficits, and zero in neither. Its size rises strictly from a root to the leaves.
         parent: the slot of the arc to the parent, plus one. Zero or less without one: negated, it is the last parent's.
         grid_slots: as long as a node has grid arcs. A tuple's length is known when compiling, so loops over it unroll.
         stride, base: a grid slot's neighbour is `node + stride[slot]` and its arc `2 * node + base[slot]`.
@@ -81,7 +82,7 @@ def _arc_at(net: Network, links: Links | None, node: int, slot: int) -> tuple[in
     if links is not None:  # noqa: SIM102  (numba drops this branch from plain grids only if it stands alone)
         if slot >= len(net.grid_slots):
             link = links.first[node] + slot - len(net.grid_slots)
-            return links.neighbour[link], links.arc[link], links.back_slot[link]
+            return np.intp(links.neighbour[link]), links.arc[link], np.intp(links.back_slot[link])  # type: ignore[return-value]
     return node + net.stride[slot], 2 * node + net.base[slot], slot ^ 1
 
 
@@ -114,7 +115,7 @@ def unsettle(net: Network, node: int) -> None:
 @step
 def take(net: Network, queue: Queue, bit: int) -> int:
     head = queue.cursor[HEAD]
-    node = int(queue.nodes[head])
+    node: int = np.intp(queue.nodes[head])  # type: ignore[assignment]
     queue.cursor[HEAD] = head + 1 if head + 1 < queue.cursor[CAPACITY] else 0
     queue.cursor[COUNT] -= 1
     net.queued[node] &= ~bit
@@ -135,7 +136,17 @@ def nudge(net: Network, node: int, amount: int) -> None:
     unsettle(net, node)
 
 
-def queues(rings: Array) -> dict[str, Any]:
-    """The fields of a `Network` that each concurrent search needs for itself, stored in the two rows of `rings`."""
-    active, unsettled = (Queue(ring, np.array([0, 0, 0, ring.size], np.int64)) for ring in rings)
-    return {"active": active, "unsettled": unsettled, "registers": np.zeros(SUPPLY_CHANGE + 1, np.int64)}
+def queues(active: Array, unsettled: Array) -> dict[str, Any]:
+    """The fields of a `Network` that each concurrent search needs for itself, given the queues' storage."""
+    first, second = (Queue(ring, np.array([0, 0, 0, ring.size], np.int64)) for ring in (active, unsettled))
+    return {"active": first, "unsettled": second, "registers": np.zeros(SUPPLY_CHANGE + 1, np.int64)}
+
+
+def forests(length: int, *, has_links: bool) -> dict[str, Any]:
+    """The fields of a `Network` that only a search uses, with every node free. Of length 0, they take no memory."""
+    return {
+        "label": np.zeros(length, np.int32),
+        "parent": np.zeros(length, np.int32 if has_links else np.int8),
+        "queued": np.zeros(length, np.uint8),
+        **queues(*np.empty((2, length), np.int32)),
+    }

@@ -7,6 +7,10 @@ Any change of excess is mended the same way, which is how flow is reused. When b
 forest is everything that an excess can still reach: the smallest minimiser.
 """
 
+import math
+
+from ..grid import Array
+from ..monitor import Monitor
 from ..native import kernel, lowest_bit, pointers, step
 from .network import (
     ACTIVE,
@@ -29,6 +33,8 @@ from .network import (
 # A candidate parent is one integer, its level above its slot, so that the best is found without a branch.
 SLOT_BITS = 30
 NO_PARENT = 1 << 62
+STEPS_BETWEEN_CHECKS = 50_000
+ARCS_A_STEP = 8  # looking at so many takes about as long as one step along a path
 
 
 @step
@@ -153,11 +159,11 @@ def _settle(net: Network, node: int) -> int:
         if net.parent[node] > 0:
             return 1 + (_pass_debt(net, node, side, -excess * side) if excess else 0)
         if _adopt(net, node, side):
-            return degree(net, node) // 8 + 1 + (_pass_debt(net, node, side, -excess * side) if excess else 0)
+            return degree(net, node) // ARCS_A_STEP + 1 + (_pass_debt(net, node, side, -excess * side) if excess else 0)
     if excess != 0:
         net.label[node] = _side(excess) * max(1, _ceiling(net, _side(excess)))
         activate(net, node)
-    return degree(net, node) // 8 + 1
+    return degree(net, node) // ARCS_A_STEP + 1
 
 
 @step
@@ -187,11 +193,11 @@ def _cross(net: Network, tail: int, head: int, arc: int) -> None:
 
 
 @step
-def _grow(net: Network, node: int) -> None:
-    """Claim the free neighbours of the node being scanned. A crossing interrupts the scan, to be resumed later."""
-    label = net.label[node]
+def _grow(net: Network, node: int) -> int:
+    """Claim the free neighbours of the node being scanned, and return the arcs seen. A crossing pauses the scan."""
+    label, first_slot = net.label[node], net.registers[SLOT]
     side = _side(label)
-    for slot in range(net.registers[SLOT], degree(net, node) if label else 0):
+    for slot in range(first_slot, degree(net, node) if label else 0):
         neighbour, arc, back_slot = arc_at(net, node, slot)
         arc = _feeding(arc ^ 1, side)
         if (net.label[neighbour] * side <= 0) & (net.residual[arc] > 0):
@@ -199,11 +205,12 @@ def _grow(net: Network, node: int) -> None:
                 net.registers[SLOT] = slot
                 tail, head = (node, neighbour) if side > 0 else (neighbour, node)
                 _cross(net, tail, head, arc)
-                return
+                return int(slot - first_slot)
             net.label[neighbour] = label + side
             net.parent[neighbour] = back_slot + 1
             activate(net, neighbour)
     net.registers[SCANNED] = 0
+    return int(degree(net, node) - first_slot)
 
 
 @kernel
@@ -219,6 +226,22 @@ def search(network: Network, budget: int) -> bool:
                 return True
             net.registers[SCANNED] = take(net, net.active, ACTIVE)
             net.registers[SLOT] = 0
-        _grow(net, net.registers[SCANNED])
-        budget -= 1
+        budget -= 1 + _grow(net, net.registers[SCANNED]) // (2 * ARCS_A_STEP)
     return False
+
+
+def finish(net: Network, monitor: Monitor, budget: float = math.inf) -> bool:
+    """`search`, with checks for cancelling."""
+    while budget > 0:
+        if search(net, int(min(budget, STEPS_BETWEEN_CHECKS))):
+            return True
+        budget -= STEPS_BETWEEN_CHECKS
+        monitor.check()
+    return False
+
+
+@kernel
+def nudge_all(network: Network, nodes: Array, amounts: Array) -> None:
+    net = pointers(network)
+    for index in range(nodes.size):
+        nudge(net, nodes[index], amounts[index])

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..energy import OBJECT, Energy, Groups
 from ..flow.graph import GridGraph
-from ..flow.layout import Hubs
+from ..flow.layout import CHUNK, Hubs
 from ..grid import Array, Weights, face_offsets
 from ..monitor import Monitor
 from ..native import kernel
@@ -15,11 +15,13 @@ UNBREAKABLE = 2**46  # more than all the terms of the largest region together
 
 
 class Minimum(NamedTuple):
+    """The smallest mask of least energy, and that energy as the flow proves it."""
+
     mask: Array
     lower_bound: float
 
 
-def _firm(energy: Energy) -> np.signedinteger[Any]:
+def _hard_cost(energy: Energy) -> np.signedinteger[Any]:
     """A unary that holds as a hard constraint: it outweighs a voxel's own arcs or, in a star, those of all its rays."""
     if energy.parents is not None:
         return np.int64(UNBREAKABLE)
@@ -27,25 +29,47 @@ def _firm(energy: Energy) -> np.signedinteger[Any]:
     return np.int32(1 + edges + sum(groups.weight for groups in energy.groups))
 
 
-def _one_way(parents: Array | None) -> Weights:
+def _one_way(parents: Array | None, monitor: Monitor) -> Weights:
+    """A star shape as arcs: a voxel cannot be object without its parent."""
     if parents is None:
         return {}
-    return {offset: (parents == face) * np.int64(UNBREAKABLE) for face, offset in enumerate(face_offsets(parents.ndim))}
+    arcs = {}
+    for face, offset in enumerate(face_offsets(parents.ndim)):
+        monitor.check()
+        arcs[offset] = (parents == face) * np.int64(UNBREAKABLE)
+    return arcs
 
 
-def _hubs(all_groups: tuple[Groups, ...]) -> Hubs | None:
+def _hubs(all_groups: tuple[Groups, ...], monitor: Monitor) -> Hubs | None:
     """A hub a group: whichever side the hub takes, the cut pays for the members on the other."""
-    parts, first = [], 0
+    if not all_groups:
+        return None
+    hubs, voxels, capacities, first_hub = [], [], [], 0
     for of_voxel, outside, weight in all_groups:
-        members = np.flatnonzero(of_voxel >= 0)
-        capacity = np.full(len(members), weight)
-        parts.append((weight * outside, first + of_voxel.ravel()[members].astype(int), members, capacity, capacity))
-        first += len(outside)
-    return Hubs(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+        flat = of_voxel.ravel()
+        for start in range(0, flat.size, CHUNK):
+            monitor.check()
+            part = flat[start : start + CHUNK]
+            members = np.flatnonzero(part >= 0).astype(np.int32)
+            hubs.append(first_hub + part[members].astype(np.int32))
+            voxels.append(start + members)
+            capacities.append(np.full(len(members), weight, np.int32))
+        first_hub += len(outside)
+
+    def joined(parts: list[Array]) -> Array:
+        monitor.check()
+        return np.concatenate(parts)
+
+    capacity = joined(capacities)
+    unary = joined([groups.weight * groups.outside for groups in all_groups])
+    return Hubs(unary, joined(hubs), joined(voxels), capacity, capacity)
 
 
 class Cutter:
-    """Keeps the graph of the last energy."""
+    """Minimises one energy after another, and keeps the last one's `graph`.
+
+    Its flow is reused if the next energy has the very same objects as its weights, parents and groups.
+    """
 
     def __init__(self) -> None:
         self._structure: tuple[object, ...] = ()
@@ -54,31 +78,31 @@ class Cutter:
         structure = energy.weights, energy.parents, *energy.groups
         is_warm = list(map(id, structure)) == list(map(id, self._structure))
         if not is_warm:
-            self._structure, self._firm = (), _firm(energy)
-            self._unary = np.zeros(energy.hard.shape, self._firm.dtype)
+            self._structure, self._hard_cost = (), _hard_cost(energy)
+            self._unary = np.zeros(energy.hard.shape, self._hard_cost.dtype)
         change = np.empty_like(self._unary)
-        seeds, left_out = _restate(
-            energy.unary.ravel(), energy.hard.ravel(), self._firm, self._unary.ravel(), change.ravel()
+        seeds, left_out = _update_unary(
+            energy.unary.ravel(), energy.hard.ravel(), self._hard_cost, self._unary.ravel(), change.ravel()
         )
         if not is_warm:
-            one_way, hubs = _one_way(energy.parents), _hubs(energy.groups)
+            one_way, hubs = _one_way(energy.parents, monitor), _hubs(energy.groups, monitor)
             self.graph = GridGraph(change, energy.weights, one_way=one_way, hubs=hubs, monitor=monitor)
             self._structure = structure
         else:
             self.graph.add_to_all(change)
         mask = self.graph.solve(monitor).mask
-        return Minimum(mask, self.graph.lower_bound() + energy.constant + left_out + int(self._firm) * seeds)
+        return Minimum(mask, self.graph.lower_bound() + energy.constant + left_out + int(self._hard_cost) * seeds)
 
 
 @kernel
-def _restate(unary: Array, hard: Array, firm: Any, current: Array, change: Array) -> tuple[int, int]:
-    """Bring the graph's unary up to date, in which `firm` stands for a hard constraint.
+def _update_unary(unary: Array, hard: Array, hard_cost: Any, current: Array, change: Array) -> tuple[int, int]:
+    """Bring the graph's unary up to date, in which `hard_cost` stands for a hard constraint.
 
     Returns how many object seeds there are, and the sum of those seeds' own unaries.
     """
     seeds = left_out = 0
     for voxel in range(unary.size):
-        new = -firm * hard[voxel] if hard[voxel] else unary[voxel]
+        new = -hard_cost * hard[voxel] if hard[voxel] else unary[voxel]
         change[voxel], current[voxel] = new - current[voxel], new
         seeds += hard[voxel] == OBJECT
         left_out += unary[voxel] * (hard[voxel] == OBJECT)

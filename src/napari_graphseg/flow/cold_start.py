@@ -1,0 +1,45 @@
+"""The maximum flow of a network that has no forests: by the search alone if it is easy, or else after diffusion."""
+
+import numpy as np
+
+from ..grid import whole_region
+from ..monitor import Monitor
+from .diffusion.blocks import diffuse
+from .layout import Layout, spread_sample
+from .network import Network
+from .planting import enqueue_marked, planted
+from .search import finish
+from .slabs import search_in_slabs
+
+# The search alone gets about as many steps as the shortest diffusion would cost: so many, and so many more an edge.
+TRIAL_STEPS, TRIAL_STEPS_AN_EDGE = 40_000, 0.25
+# What it usually takes for each voxel with an open edge between an excess and a deficit.
+STEPS_A_CLASH = 35
+MIN_SAMPLED_VOXELS = 4000  # below this, the trial costs less than predicting its outcome
+
+
+def solve_afresh(bare: Network, layout: Layout, threads: int, monitor: Monitor) -> Network:
+    """Reach the maximum flow from the present one, and return the network with its forests.
+
+    The flow changes in place, and stays valid if the work is cancelled.
+    """
+    budget = TRIAL_STEPS + int(TRIAL_STEPS_AN_EDGE * layout.size * len(layout.offsets))
+    if layout.size < MIN_SAMPLED_VOXELS or STEPS_A_CLASH * _clashes(bare, layout) <= budget:
+        net = planted(bare, layout, threads, monitor)
+        enqueue_marked(net, layout, whole_region(layout.shape), monitor)
+        if finish(net, monitor, budget):
+            return net
+        del net  # its memory goes to the diffusion
+    diffuse(bare, layout, threads, monitor)
+    net = planted(bare, layout, threads, monitor)
+    search_in_slabs(net, layout, threads, monitor)
+    return net
+
+
+def _clashes(net: Network, layout: Layout) -> float:
+    """About how many voxels have an open forward edge between an excess and a deficit."""
+    nodes = layout.margin + spread_sample(layout.size)
+    pairs = layout.all_pairs(net)[:, nodes]
+    tails, heads = net.excess[nodes], net.excess[np.add.outer(layout.strides, nodes)]
+    clash = ((tails > 0) & (heads < 0) & (pairs[..., 0] > 0)) | ((tails < 0) & (heads > 0) & (pairs[..., 1] > 0))
+    return np.count_nonzero(clash.any(axis=0)) * layout.size / len(nodes)
