@@ -19,14 +19,9 @@ def draw() -> None:
     from napari.settings import get_settings
 
     get_settings()  # Until they are read, napari does not use bermuda.
-    square = np.array([(0, 0), (0, 9), (9, 9), (9, 0)], float)
-    dented = np.array([*square, (5, 5)])
-    for flat in (square, dented), tuple(np.pad(shape, ((0, 0), (1, 0))) for shape in (square, dented)):
-        layer = Shapes(ndim=flat[0].shape[1])
-        layer.add([flat[0], flat[0], flat[1], flat[1]], shape_type=["rectangle", "ellipse", "polygon", "path"])
-        layer.selected_data = {0}
-        layer.interaction_box(0)
-        layer.get_value(flat[0][0])
+    layer = Shapes()  # An empty one compiles all that bermuda leaves to numba. The shapes are for other backends.
+    square = [(0, 0), (0, 9), (9, 9), (9, 0)]
+    layer.add([np.array(square), np.array([*square, (5, 5)])], shape_type=["rectangle", "polygon"])
 
 
 def segment(ndim: int, method: str, *extras: str) -> None:
@@ -50,12 +45,14 @@ def trace(ndim: int, *extras: str) -> None:
     """`extras` are among "arbor" and "tighten"."""
     across_gaps = gs.trace(_cube(ndim), [(1,) * ndim, (18,) * ndim])
     gs.trace(_cube(ndim), [(8,) * ndim, (12,) * ndim]).alternative()
-    gs.trace_tree(_cube(ndim), (10,) * ndim, [(18,) * ndim])
+    line, root, tip = np.zeros((20,) * ndim), (*(10,) * (ndim - 1), 3), (*(10,) * (ndim - 1), 16)
+    line[root[:-1]] = 1
+    gs.trace_tree(line, root, [tip])
     if "tighten" in extras:
         across_gaps.tighten(TIGHTEN_SECONDS)
     if "arbor" in extras:
         with suppress(gs.InputError):  # No filament may lead on from there.
-            gs.trace_tree(_cube(ndim), (10,) * ndim)
+            gs.trace_tree(line, root)
 
 
 def proofread(ndim: int) -> None:
@@ -76,8 +73,8 @@ def learn(ndim: int) -> None:
     from ..learned.network import trained
     from ..learned.tuning import TrainingSample, fine_tune
 
-    lesson = TrainingSample(np.ones((FEATURES, *GRID[ndim]), np.float32), np.ones_like)
-    fine_tune(trained(ndim).arrays, lambda *_: lesson, 1, 2, 1e-4, gs.Monitor())
+    sample = TrainingSample(np.ones((FEATURES, *GRID[ndim]), np.float32), np.ones_like)
+    fine_tune(trained(ndim).arrays, lambda *_: sample, 1, 2, 1e-4, gs.Monitor())
 
 
 def track(ndim: int) -> None:
