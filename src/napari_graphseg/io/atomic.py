@@ -16,7 +16,7 @@ from itertools import chain
 from os import PathLike
 from pathlib import Path
 
-import psutil  # type: ignore[import-untyped]
+import psutil
 
 from ..errors import InputError
 
