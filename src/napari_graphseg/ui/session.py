@@ -104,7 +104,8 @@ class Session:
     def is_busy(self) -> bool:
         readers = self.cases.lister, self.trees.lister, self.lineage.reader, self.trace.live.worker
         measuring = self.assessment.worker, self.objects.measurements.worker, self.objects.outliner
-        return any(worker.busy for worker in (*readers, *measuring, *(own.worker for own in self._working)))
+        workers = *readers, *measuring, *(controller.worker for controller in self._working)
+        return self.workspace.long_actions.is_busy or any(worker.busy for worker in workers)
 
     def accept(self) -> None:
         """The mend that the review shows, or else the preview."""

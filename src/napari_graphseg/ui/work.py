@@ -1,6 +1,8 @@
 """What the annotator is working on: the project, the task, the class, the selection and the plugin's layers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeVar
 
 from napari.components import ViewerModel
 from napari.layers import Layer
@@ -16,11 +18,14 @@ from .layers.own_layers import (
     build_layer,
 )
 from .layers.preview import Preview
+from .long_actions import LongActions
 from .open_projects import OpenProjects
 from .sync.changes import is_sweeping
 from .sync.project_layers import ProjectLayers
 from .sync.prompts import PromptSync
 from .worker import Post
+
+T = TypeVar("T")
 
 
 class Work(LayerRoles):
@@ -52,6 +57,7 @@ class Work(LayerRoles):
         self.prompts = PromptSync(viewer, lambda: (self.project, self.source()), self.layer)
         self.prompts.drawn.connect(self.choose_task)
         self.prompts.refused.connect(self.refused.emit)
+        self.long_actions = LongActions(post, self.prompts)
         self._previews: dict[Use, Preview] = {}
         self._heard: Project | None = None
 
@@ -76,21 +82,48 @@ class Work(LayerRoles):
         return shown
 
     def do(self, action: Callable[[], object]) -> None:
-        """Run an action of the annotator's in its turn, which is after any acceptance that still waits for a solve."""
+        """Run an action of the annotator's in its turn, which is after any acceptance or long action under way."""
+        self.prompts.in_turn(partial(self.prompts.attempt, action))
 
-        def attempt() -> None:
+    def command(self, name: str, command: Callable[[Project], T], then: Callable[[T], object], is_long: bool) -> None:
+        """Make a command, and give its result to `then`.
+
+        One that `is_long` is made on another thread, and so must use nothing but the project that it is given.
+        It gets `name` in the history.
+        """
+        if is_long:
+            self.long_actions.stage(self.project, name, command, then)
+            self.noted.emit()
+        else:
+            then(command(self.project))
+
+    def after_comparing(self, action: Callable[[], object]) -> None:
+        """Run an action that needs all that the layers hold, once large ones have been searched for unseen writes."""
+
+        def steps(shown: ProjectLayers) -> Iterator[object]:
+            for _ in shown.compare():
+                yield None
+                if self.long_actions.is_finishing:
+                    raise InputError("The image or its layers were changed meanwhile, so that was not done. Try again.")
+            shown.is_compared = True
             try:
                 action()
-            except InputError as error:
-                self.refused.emit(error)
+            finally:
+                shown.is_compared = False
 
-        self.prompts.after_accepting(attempt)
+        if self.shown is None:
+            action()
+        else:
+            self.long_actions.in_turns(steps(self.shown))
 
     def undo(self) -> None:
-        self.announce(f"Undid: {self.undo_first() or self.project.undo()}.")
+        if (name := self.undo_first()) is not None:
+            self.announce(f"Undid: {name}.")
+        else:
+            self.long_actions.in_turns(self._revert("Undid", self.project.history.undo))
 
     def redo(self) -> None:
-        self.announce(f"Redid: {self.project.redo()}.")
+        self.long_actions.in_turns(self._revert("Redid", self.project.history.redo))
 
     def announce(self, words: str) -> None:
         self.news = words
@@ -166,6 +199,11 @@ class Work(LayerRoles):
         """Catch up with what was done to the viewer's layers."""
         raise NotImplementedError
 
+    def _revert(self, verb: str, begin: Callable[..., tuple[str, Iterator[float]]]) -> Iterator[float]:
+        name, parts = begin(in_parts=True)
+        yield from parts
+        self.announce(f"{verb}: {name}.")
+
     def _hear(self, project: Project | None) -> None:
         if self._heard is not None and self._on_change in self._heard.listeners:
             self._heard.listeners.remove(self._on_change)
@@ -179,7 +217,7 @@ class Work(LayerRoles):
         if change is not None and (change.ids or change.touches("marks/") or change.touches("proposals/")):
             self.news = ""
         if self.selection:
-            present = project.names() if is_sweeping(change) else project
+            present = project.ids() if is_sweeping(change) else project
             unchanged = set() if change is None or change.is_foreign else set(self.selection) - change.ids
             self.selection = tuple(id for id in self.selection if id in unchanged or id in present)
         self.label_set = min(self.label_set, len(project.label_sets) - 1)

@@ -78,6 +78,7 @@ class Workspace(Work):
 
     def close(self) -> None:
         """The layers stay as they are."""
+        self.long_actions.close()
         self._connections.close()
         self._release()
         forget_fingerprint(self.image)
@@ -200,6 +201,7 @@ class Workspace(Work):
         self.set_channels(added, source.ignored - {layer} if use == Use.CHANNEL else source.ignored | {layer})
 
     def _turn_to(self, image: Image | None) -> None:
+        self.long_actions.finish()
         self.outdated.emit()
         self.leaving.emit()
         before, shown = self.image, self.shown
@@ -260,6 +262,8 @@ class Workspace(Work):
 
     def _on_removed(self, event: Any) -> None:
         layer, shown = event.value, self.projects.by_image.get(event.value)
+        if layer is self.image:
+            self.long_actions.finish()
         heir = next((x for x in shown.source.layers if x in self.viewer.layers), None) if shown else None
         if (
             shown is not None
@@ -336,6 +340,7 @@ class Workspace(Work):
 
     def _settle(self) -> None:
         self._is_settling = False
+        self.long_actions.finish()  # Other axes or another level would replace the project under it.
         self._image_connections.close()
         if (source := self.unchecked_source()) is not None:
             self._listen_to(source)

@@ -202,18 +202,14 @@ class CasesController(Background):
             raise error
 
     def _read(self, name: str, work: Callable[[Monitor], _Opened]) -> None:
-        shown = self.workspace.shown
-        compare = shown.comparison() if shown else bool
-
-        def show(done: tuple[_Opened, bool]) -> None:
+        def show(opened: _Opened) -> None:
             self._by = 0
             self._set(self._masks.idle())
-            is_compared = done[1] and self.workspace.shown is shown
-            self.workspace.do(lambda: self._in_turns(self._replace(done[0], is_compared)))
+            self.workspace.do(partial(self.workspace.after_comparing, lambda: self._in_turns(self._replace(opened))))
 
-        self._run(f"Opening {name}…", lambda monitor: (work(monitor), compare()), show)
+        self._run(f"Opening {name}…", work, show)
 
-    def _replace(self, opened: _Opened, is_compared: bool) -> Iterator[object]:
+    def _replace(self, opened: _Opened) -> Iterator[object]:
         """The axes, the classes and the label sets carry on, as far as the new image has none of its own."""
         workspace, viewer, (listing, layers, said) = self.workspace, self.workspace.viewer, opened
         if not layers:
@@ -224,7 +220,7 @@ class CasesController(Background):
         classes, sets = (shown.project.classes, shown.project.label_sets) if shown else ((), ())
         try:
             with one_removal(viewer):
-                spare = self._put_away(layers[0], is_compared, said)
+                spare = self._put_away(layers[0], said)
                 workspace.is_swapping = True
                 remove_layers(viewer, spare)
             for layer in layers:
@@ -249,7 +245,7 @@ class CasesController(Background):
         place = f"Case {listing.at + 1} of {len(listing.cases)}: {listing.case.name}."
         workspace.announce(" ".join(filter(None, [place, *said, workspace.news])))
 
-    def _put_away(self, new: Image, is_compared: bool, said: list[str]) -> list[Layer]:
+    def _put_away(self, new: Image, said: list[str]) -> list[Layer]:
         """Save and close the case on show, and return its layers. An image that has no file stays."""
         workspace, source, shown = self.workspace, self.workspace.unchecked_source(), self.workspace.shown
         if source is None or (file := file_of(old := source.image)) is None:
@@ -258,13 +254,11 @@ class CasesController(Background):
         is_alike = Role.UNKNOWN in roles_of(new) or np.array_equal(new.level_shapes[0], old.level_shapes[0])
         if is_alike and CHOSEN_ROLES in old.metadata and old.axis_labels == new.axis_labels:
             new.metadata[CHOSEN_ROLES] = old.metadata[CHOSEN_ROLES]
-        said += [words for words in self._files.save_beside(file, not is_compared) if words not in said]
+        said += [words for words in self._files.save_beside(file) if words not in said]
         masks, own = self._masks.layers_over(old), [] if shown is None else [*filter(is_own, shown.layers)]
         for layer in filter(masks.get, masks):
             layer.visible = False
             said.append(f"“{layer.name}” was painted on, and is kept hidden.")
-        if shown is not None:
-            shown.is_compared = True
         workspace.choose_image(None)
         workspace.projects.close(old)
         return [*own, *(layer for layer, is_painted in masks.items() if not is_painted), *reversed(source.layers)]

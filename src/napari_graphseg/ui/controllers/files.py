@@ -1,6 +1,7 @@
 """Opening, saving and exporting projects."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +22,9 @@ T = TypeVar("T")
 class FilesController(Background):
     def open_project(self, path: Path) -> None:
         """With its own image if that can be found, and otherwise with the one on show."""
+        self.workspace.after_comparing(partial(self._open_project, path))
+
+    def _open_project(self, path: Path) -> None:
         workspace = self.workspace
         with Project(path) as project:
             file = project.image.path
@@ -34,8 +38,11 @@ class FilesController(Background):
         workspace.load(path)
 
     def save_project(self, path: Path, overwrite: bool = False) -> None:
-        self._whole_project().save_as(path, overwrite)
-        self.workspace.announce(f"Saved {path.name}. Every change now goes there.")
+        def save() -> None:
+            self._whole_project().save_as(path, overwrite)
+            self.workspace.announce(f"Saved {path.name}. Every change now goes there.")
+
+        self.workspace.after_comparing(save)
 
     def try_saving_again(self) -> None:
         self._whole_project().secure()
@@ -76,6 +83,9 @@ class FilesController(Background):
 
     def _export(self, what: str, path: Path, write: Callable[[Project, Monitor], list[Path]]) -> None:
         """The project is written as it is now."""
+        self.workspace.after_comparing(partial(self._begin_export, what, path, write))
+
+    def _begin_export(self, what: str, path: Path, write: Callable[[Project, Monitor], list[Path]]) -> None:
         project = self._whole_project()
         check_not_source(path, filter(None, [project.path]))
         snapshot = project.snapshot()

@@ -1,6 +1,6 @@
 """Showing a lineage, reviewing its doubtful links, and correcting it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -55,6 +55,7 @@ class LineageController(Background):
         self.reader = Worker(workspace.post, lambda _: None, self._on_unread)
         self._centres = Centres()
         self._under_review: DoubtfulLink | None = None
+        self._is_behind = False  # Whether the project has changed since it was last read.
         self._laid: object = None  # Where the image lay when the Tracks layer was made.
         self._connections.add(workspace.edited, self._on_edited)
         self._connections.add(workspace.changed, self._read)
@@ -74,8 +75,13 @@ class LineageController(Background):
         daughters = [id for id in cells if project.mask(id, frame)][-2:]
         if len(daughters) < 2 or len(cells) > 3:
             raise InputError("Go to the daughters' first frame, and select both: click one, and Shift-click the other.")
-        born = project.divide(daughters, frame, next((id for id in cells if id not in daughters), None))
-        self._done(f"Cell {project.mother_of(born[0])} divides into {born[0]} and {born[1]}.")
+        mother = next((id for id in cells if id not in daughters), None)
+
+        def divide(own: Project) -> str:
+            born = own.divide(daughters, frame, mother)
+            return f"Cell {own.mother_of(born[0])} divides into {born[0]} and {born[1]}."
+
+        self._objects.edit("set the division of", cells, divide, self._done)
 
     def join(self, points: bool = False) -> None:
         """The cell that was chosen last is in this frame, and the other before or after it."""
@@ -85,28 +91,32 @@ class LineageController(Background):
             there, here = here, there
         if (first := project.frames_of(there)[0]) >= frame:
             there, here, frame = here, there, first
-        project.join_tracks(there, here, frame)
-        self._done(f"Cell {here} is cell {there} from frame {project.image.time_of(frame)} on.")
+        done = f"Cell {here} is cell {there} from frame {project.image.time_of(frame)} on."
+        self._correct("join", [there, here], lambda own: own.join_tracks(there, here, frame), done)
 
     def swap(self, points: bool = False) -> None:
-        project, frame = self._begin()
+        _, frame = self._begin()
         first, second = self._pair(points, "Go to the first frame that has them the wrong way round, and select both.")
-        project.swap_tracks(first, second, frame)
-        self._done(f"Swapped cells {first} and {second} from here on.")
+        done = f"Swapped cells {first} and {second} from here on."
+        self._correct("swap", [first, second], lambda own: own.swap_tracks(first, second, frame), done)
 
     def end(self, points: bool = False) -> None:
-        project, frame = self._begin()
+        _, frame = self._begin()
         if len(cells := self._cells(points and not self.workspace.selection)) != 1:
             raise InputError("Go to the cell's last frame, and select it alone.")
-        heir = project.end_track(cells[0], frame)
-        self._done(f"Cell {cells[0]} ends here." + (f" What followed is now cell {heir}." if heir else ""))
+
+        def end(own: Project) -> str:
+            heir = own.end_track(cells[0], frame)
+            return f"Cell {cells[0]} ends here." + (f" What followed is now cell {heir}." if heir else "")
+
+        self._objects.edit("end", cells, end, self._done)
 
     def delete(self, onwards: bool) -> None:
-        project, frame = self._begin()
+        _, frame = self._begin()
         if not (cells := self.workspace.selection):
             raise InputError("Select a cell first: click it.")
-        project.delete_from(cells, frame, onwards)
-        self._done(f"Deleted {count(len(cells), 'cell')} {'from here on' if onwards else 'in this frame'}.")
+        done = f"Deleted {count(len(cells), 'cell')} {'from here on' if onwards else 'in this frame'}."
+        self._correct("delete", cells, lambda own: own.delete_from(cells, frame, onwards), done)
 
     # Review
 
@@ -193,6 +203,9 @@ class LineageController(Background):
             raise InputError(advice)
         return cells
 
+    def _correct(self, verb: str, cells: Sequence[int], command: Callable[[Project], object], done: str) -> None:
+        self._objects.edit(verb, cells, command, lambda _: self._done(done))
+
     def _done(self, words: str) -> None:
         self._under_review = None
         self.workspace.select(())
@@ -206,11 +219,13 @@ class LineageController(Background):
             self._under_review, self._centres, self.picture = None, Centres(), LineageSummary()
             if self.worker.busy:
                 self.cancel()
-        if (change is None or change.blocks or change.touches("lineage/")) and not self._tracking.worker.busy:
+        shown = self.workspace.shown
+        self._is_behind |= change is None or bool(change.blocks) or change.touches("lineage/")
+        if self._is_behind and not (self._tracking.worker.busy or (shown and shown.project.history.is_in_parts)):
             self._read()
 
     def _read(self) -> None:
-        shown = self.workspace.shown
+        shown, self._is_behind = self.workspace.shown, False
         if shown is not None and shown.project.has_lineage:
             read = partial(_picture, shown.project, self.workspace.label_set, shown.source, self._centres)
             self.reader.submit(read, self._show)

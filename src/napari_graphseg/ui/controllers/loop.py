@@ -110,16 +110,15 @@ class Loop(Controller, Generic[A]):
     def accept(self) -> None:
         """Make an object of the preview. During a solve, the marks so far are sealed, and accepted when it ends."""
         if self.answer is not None:
-            said = self.keep(self.answer, self.workspace.project)
-            tool = self.tools.current
-            if tool is BACKGROUND_BRUSH or (tool is not None and tool in KIND_OF and not KIND_OF[tool].begins):
-                self.tools.choose(FIRST_TOOLS[self.task])
-            self.tell(said if self.marks else f"{said} {self._begin()}")
+            keep, on_kept = partial(self.keep, self.answer), partial(self._on_kept, self.answer)
+            if is_large := self.is_large(self.answer):
+                self.cancel()  # Tightening its bound would take the cores.
+            self.workspace.command("accept a large object", keep, on_kept, is_large)
         elif self.marks:
             self.when_solved(lambda: None)
             if self.worker.busy:
                 self._is_sealed = True
-                self.workspace.prompts.hold()
+                self.workspace.prompts.hold(self)
 
     def when_solved(self, action: Callable[[], object]) -> None:
         if self.marks:
@@ -159,9 +158,23 @@ class Loop(Controller, Generic[A]):
         """Draw an answer, and say what to do next."""
         raise NotImplementedError
 
-    def keep(self, answer: A, project: Project) -> str:
-        """Accept an answer and retire its marks, as one command, and say what was done."""
+    def keep(self, answer: A, project: Project) -> list[int]:
+        """Accept an answer and retire its marks, as one command, on any thread. Returns the objects' ids."""
         raise NotImplementedError
+
+    def is_large(self, answer: A) -> bool:
+        """Whether accepting it would hold up the window."""
+        return False
+
+    def acknowledge(self, answer: A, ids: list[int]) -> str:
+        """What to say when it has become these objects."""
+        raise NotImplementedError
+
+    def _on_kept(self, answer: A, ids: list[int]) -> None:
+        said, tool = self.acknowledge(answer, ids), self.tools.current
+        if tool is BACKGROUND_BRUSH or (tool is not None and tool in KIND_OF and not KIND_OF[tool].begins):
+            self.tools.choose(FIRST_TOOLS[self.task])
+        self.tell(said if self.marks else f"{said} {self._begin()}")
 
     def _first_step(self) -> str:
         raise NotImplementedError
@@ -212,7 +225,7 @@ class Loop(Controller, Generic[A]):
                 self._is_sealed = True
                 self._give_up(error)
             else:
-                self.workspace.prompts.release()
+                self.workspace.prompts.release(self)
         elif self._next is not None:
             action, self._next = self._next, None
             self.workspace.do(action)
@@ -236,12 +249,12 @@ class Loop(Controller, Generic[A]):
                 self.retire(latest_frame(self.marks))
         if error is not None:
             self.complain(error)
-        self.workspace.prompts.release()
+        self.workspace.prompts.release(self)
 
     def _unseal(self) -> None:
         if self._is_sealed:
             self._is_sealed = False
-            self.workspace.prompts.release()
+            self.workspace.prompts.release(self)
 
     def _on_bound(self, progress: Progress | None, result: Result) -> None:
         if self.answer is not None:

@@ -16,7 +16,7 @@ from ..workspace import Workspace
 if TYPE_CHECKING:
     from ...io.table import Row
 
-RANKED_AT_ONCE = 150  # Objects in one turn of the event loop, each counted once for each of its frames.
+RANKED_AT_ONCE = 64  # Objects in one turn of the event loop, each counted once for each of its frames.
 
 
 class Measurements:
@@ -86,14 +86,15 @@ class Ranking:
 
     def __init__(self, project: Project) -> None:
         self.queue = ReviewQueue(project)
-        self._project, self._unranked = project, set(project.names())
+        self._project, self._unranked = project, project.ids()
         self._ranks: dict[int, float] = {}
 
     def advance(self) -> bool:
         """Rank some more objects. Returns whether that was all."""
         budget = RANKED_AT_ONCE
         while self._unranked and budget > 0:
-            items = self.queue.items(id) if (id := self._unranked.pop()) in self._project else []
+            id = self._unranked.pop()
+            items = self.queue.items(id) if id in self._project else []
             self._ranks[id] = items[0].rank[0] if items else math.inf
             budget -= max(len(items), 1)
         return not self._unranked
@@ -104,7 +105,7 @@ class Ranking:
 
     def update(self, change: Change) -> None:
         self.queue.update(change)
-        self._unranked.update(self._project.names() if change.touches("estimate/") else change.ids)
+        self._unranked.update(self._project.ids() if change.touches("estimate/") else change.ids)
 
 
 def _first_row(project: Project, id: int) -> "Row | None":

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from psygnal import Signal
@@ -19,6 +20,7 @@ from ..layers.geometry import viewer_to_image
 from ..layers.navigation import axes_on_show, frame_on_show, place_of_cursor, show_middle
 from ..layers.own_layers import Use
 from ..layers.source import Source
+from ..long_actions import MOST_OBJECTS_AT_ONCE, MOST_VOXELS_AT_ONCE
 from ..status import NEST_KEY, REOPEN_KEY, REVIEW_KEY, UNDO_KEY, count
 from ..sync.changes import is_sweeping
 from ..tools import FIRST_TOOLS, Tools
@@ -28,6 +30,7 @@ from .base import Controller
 from .object_list import Measurements, Ranking
 from .proofreading import ProofreadingController
 
+T = TypeVar("T")
 MOST_OUTLINES = 200  # Objects. Of a larger selection, only the latest get an outline.
 MOST_OUTLINED = 2**25  # Voxels in the boxes of the selected objects. Further ones get no outline.
 MASK_STYLES = ("filled", "outlined", "hidden")
@@ -144,32 +147,50 @@ class ObjectsController(Controller):
         """For new objects, and for those that are selected."""
         workspace, project = self.workspace, self.workspace.project
         name = next((f"“{own.name}”" for own in project.classes if own.value == value), "no class")
-        if ids := workspace.selection:
-            project.classify(ids, value)
+        ids = workspace.selection
+
+        def choose(_: None) -> None:
             workspace.select(())
-        workspace.choose_class(value)
-        workspace.announce(f"Gave {name} to {count(len(ids), 'object')}." if ids else f"New objects get {name}.")
+            workspace.choose_class(value)
+            workspace.announce(f"Gave {name} to {count(len(ids), 'object')}." if ids else f"New objects get {name}.")
+
+        if ids:
+            self.edit("classify", ids, lambda own: own.classify(ids, value), choose)
+        else:
+            choose(None)
+
+    def edit(self, verb: str, ids: Sequence[int], command: Callable[[Project], T], then: Callable[[T], object]) -> None:
+        """As `Workspace.command`, which is long if these objects are many, large or in many frames."""
+        rows = filter(None, map(self.measurements.rows.get, ids))
+        is_long = (
+            len(ids) > MOST_OBJECTS_AT_ONCE
+            or sum(map(self.frame_count, ids)) > MOST_OBJECTS_AT_ONCE
+            or sum(row.voxels for row in rows) > MOST_VOXELS_AT_ONCE
+        )
+        self.workspace.command(f"{verb} {count(len(ids), 'object')}", command, then, is_long)
 
     def rename(self, id: int, name: str) -> None:
         self.workspace.project.rename(id, name)
 
     def delete(self) -> None:
-        self.workspace.project.delete(ids := self._selected())
-        self._done(f"Deleted {count(len(ids), 'object')}.")
+        ids = self._selected()
+        self.edit("delete", ids, lambda own: own.delete(ids), self._saying(f"Deleted {count(len(ids), 'object')}."))
 
     def merge(self) -> None:
         """Into the lowest id."""
         if len(ids := sorted(self.workspace.selection)) < 2:
             raise InputError("Select two or more objects to merge: hold Shift and click them, or their rows.")
-        self.workspace.project.merge(ids)
-        self._done(f"Merged into object {ids[0]}.")
+        self.edit("merge", ids, lambda own: own.merge(ids), self._saying(f"Merged into object {ids[0]}."))
 
     def split(self) -> None:
         """Into their pieces or, if an object is one piece, at its necks."""
-        project, ids = self.workspace.project, self._selected()
-        with project.transaction():
-            parts = [part for id in ids for part in project.separate(id, self._frame())]
-        self._done(f"Split {count(len(ids), 'object')} into {len(parts)}.")
+        ids, frame = self._selected(), self._frame()
+
+        def split(project: Project) -> int:
+            with project.transaction():
+                return sum(len(project.separate(id, frame)) for id in ids)
+
+        self.edit("split", ids, split, lambda parts: self._done(f"Split {count(len(ids), 'object')} into {parts}."))
 
     def cut(self, frame: Frame, line: Array) -> None:
         """Part the objects that a line crosses: the selected ones, or else those of the chosen label set."""
@@ -190,12 +211,15 @@ class ObjectsController(Controller):
         self._done(f"Cut into objects {', '.join(map(str, parts))}.")
 
     def grow(self, voxels: int = 1) -> None:
-        self.workspace.project.grow(ids := self._selected(), voxels, self._frame())
-        self._done(f"{'Grew' if voxels > 0 else 'Shrank'} {count(len(ids), 'object')}.")
+        ids, frame = self._selected(), self._frame()
+        verb, past = ("grow", "Grew") if voxels > 0 else ("shrink", "Shrank")
+        done = self._saying(f"{past} {count(len(ids), 'object')}.")
+        self.edit(verb, ids, lambda own: own.grow(ids, voxels, frame), done)
 
     def fill_holes(self) -> None:
-        self.workspace.project.fill_holes(ids := self._selected(), self._frame())
-        self._done(f"Filled the holes of {count(len(ids), 'object')}.")
+        ids, frame = self._selected(), self._frame()
+        done = self._saying(f"Filled the holes of {count(len(ids), 'object')}.")
+        self.edit("fill the holes of", ids, lambda own: own.fill_holes(ids, frame), done)
 
     def cycle_masks(self) -> None:
         """Show all objects filled, outlined or not at all, in turn."""
@@ -223,6 +247,9 @@ class ObjectsController(Controller):
 
     def _done(self, words: str) -> None:
         self.workspace.announce(f"{words} {UNDO_KEY} undoes that.")
+
+    def _saying(self, words: str) -> Callable[[object], None]:
+        return lambda _: self._done(words)
 
     def _on_picked(self, id: int, adds: bool) -> None:
         workspace = self.workspace

@@ -20,6 +20,7 @@ from ..layers.navigation import frame_on_show, region_on_show
 from ..layers.own_layers import Use
 from ..layers.proposals import ProposalOutlines
 from ..layers.source import Source, level_data
+from ..long_actions import MOST_OBJECTS_AT_ONCE, MOST_VOXELS_AT_ONCE
 from ..status import ACCEPT_KEY, CLEAR_KEY, REVIEW_KEY, UNDO_KEY, Status, count
 from ..tools import Tools
 from ..workspace import Workspace
@@ -81,17 +82,25 @@ class ProposalsController(Background):
     def accept(self) -> None:
         """With the preview, if there is one. It is one undo step."""
         project, segment = self.workspace.project, self._segment
-        if project.proposals is None:
+        if (proposals := project.proposals) is None:
             raise InputError("There are no proposals to accept. Find all first.")
         if segment.marks and segment.answer is None:
             segment.when_solved(self.accept)
             return
-        with project.transaction("accept all"):
-            if segment.answer is not None and segment.answer.edited().labels.any():
-                segment.keep(segment.answer, project)
-            else:
-                segment.retire(segment.marks)
-            ids = project.accept_proposals()
+        answer, marks = segment.answer, segment.marks
+
+        def command(project: Project) -> list[int]:
+            with project.transaction("accept all"):
+                if answer is not None and answer.edited().labels.any():
+                    segment.keep(answer, project)
+                else:
+                    self.workspace.prompts.retire(project, SEGMENT, marks)
+                return project.accept_proposals()
+
+        is_long = proposals.count > MOST_OBJECTS_AT_ONCE or proposals.labels.size > MOST_VOXELS_AT_ONCE
+        self.workspace.command("accept all", command, self._on_accepted, is_long)
+
+    def _on_accepted(self, ids: list[int]) -> None:
         self.workspace.announce(
             f"Accepted {count(len(ids), 'proposal')}. {REVIEW_KEY} reviews the least certain first, "
             f"and {UNDO_KEY}\xa0takes them back."

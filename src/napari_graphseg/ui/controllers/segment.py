@@ -1,5 +1,6 @@
 """Segmenting with boxes, clicks and strokes."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict, replace
@@ -24,6 +25,7 @@ from ...settings import Settings
 from .. import precompile, warmup
 from ..layers.navigation import frame_on_show
 from ..layers.own_layers import OUTLINE, Use
+from ..long_actions import MOST_VOXELS_AT_ONCE
 from ..status import (
     ACCEPT_ALL_KEY,
     ACCEPT_KEY,
@@ -168,9 +170,9 @@ class SegmentController(Loop[Answer]):
         first, *later = (mark for mark in latest_frame(self.marks) if mark.uid not in done)
         begun = {mark.uid: replace(mark, reopens=None) for mark in later} | {first.uid: gestures.as_beginning(first)}
         with project.transaction("accept, and begin the next object"):
-            said = self.keep(finished, project)
+            ids = self.keep(finished, project)
             project.set_marks(self.task, [begun.get(mark.uid, mark) for mark in project.marks(self.task)])
-        self.workspace.announce(said)
+        self.workspace.announce(self.acknowledge(finished, ids))
 
     def _example(self) -> tuple[int, Frame, Outline]:
         project, id = self.workspace.project, self.workspace.example
@@ -336,13 +338,19 @@ class SegmentController(Loop[Answer]):
             raise InputError("There is nothing to accept: the preview is empty. Click on the object.")
         return project.accept(candidates, frame, self.workspace.label_class, answer.request.label_set)
 
-    def keep(self, answer: Answer, project: Project) -> str:
+    def keep(self, answer: Answer, project: Project) -> list[int]:
         with project.transaction():
             ids = self._accept(answer, project)
-            self.retire(answer.request.marks)
+            self.workspace.prompts.retire(project, self.task, answer.request.marks)
+        return ids
+
+    def is_large(self, answer: Answer) -> bool:
+        return math.prod(extent(answer.result.region)) > MOST_VOXELS_AT_ONCE
+
+    def acknowledge(self, answer: Answer, ids: list[int]) -> str:
         self.workspace.choose_example(ids[-1])
         if len(ids) == 1:
-            return f"Accepted as {project.title(ids[0])}."
+            return f"Accepted as {self.workspace.project.title(ids[0])}."
         if ids[1] - ids[0] == 1:
             return f"Accepted as objects {ids[0]} to {ids[-1]}."
         return f"Accepted as object {ids[0]} and {len(ids) - 1} more."

@@ -264,11 +264,15 @@ class TraceController(Loop[TreeAnswer]):
             return Status(DOUBTS)
         return Status(STARTED if answer.tree is None else ANCHORED if answer.is_anchored else GO_ON)
 
-    def keep(self, answer: TreeAnswer, project: Project) -> str:
+    def keep(self, answer: TreeAnswer, project: Project) -> list[int]:
         with project.transaction():
             id = answer.accept(project, self.workspace.label_class, self.workspace.label_set)
-            self.retire(answer.marks)
-        return f"Accepted as {project.title(id)}: {self._describe([answer.tree] if answer.tree else [])}."
+            self.workspace.prompts.retire(project, self.task, answer.marks)
+        return [id]
+
+    def acknowledge(self, answer: TreeAnswer, ids: list[int]) -> str:
+        title = self.workspace.project.title(ids[0])
+        return f"Accepted as {title}: {self._describe([answer.tree] if answer.tree else [])}."
 
     def _describe(self, trees: Sequence[Tree]) -> str:
         assert self.workspace.shown is not None

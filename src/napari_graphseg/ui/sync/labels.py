@@ -1,8 +1,9 @@
 """Keeps a Labels layer equal to one of the project's label sets."""
 
 import itertools
+import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +12,7 @@ from napari.components import ViewerModel
 from napari.layers import Labels
 
 from ...errors import InputError
-from ...grid import Array, Region, corners, region_around
+from ...grid import Array, Region, corners, extent, region_around
 from ...io.project import Change, Frame, Project
 from ...io.project.records.masks import BLOCK, block_at, blocks_over, clipped
 from ...io.project.storage.change import Place
@@ -23,7 +24,8 @@ from .changes import is_sweeping
 from .colours import MOST_COLOURS, Pair, class_colours, shades_of, touching
 
 SCANNED_AT_ONCE = 2**24  # Voxels. A larger layer is searched for silent writes only before an export or on leaving.
-SHADED_AT_ONCE = 64  # Blocks that are searched for touching objects in one turn of the event loop.
+COMPARED_AT_ONCE = 2**23  # Voxels in one turn of the event loop.
+SHADED_AT_ONCE = 2**20  # Voxels that are searched for touching objects in one turn of the event loop.
 
 
 class LabelSync:
@@ -46,6 +48,7 @@ class LabelSync:
         self._project, self._source, self._dims, self._on_dirty = project, source, viewer.dims, on_dirty
         self._shape, self._post = source.shape, post
         self._checksums: dict[Place, int] = {}  # Of the project's blocks, which are slower to read than the layer's.
+        self._block_size = math.prod(BLOCK[len(source.spatial_shape)])
         self._dirty: set[Place] = set()
         self._is_suspect = self._is_drawing = False
         self._view = self._dims.point, self._dims.order
@@ -113,7 +116,7 @@ class LabelSync:
     def _shade(self, is_outdated: bool = False) -> None:
         """Search some more blocks for objects that touch, and show their shades once all are searched."""
         if self._classes and self._unsearched and self.fits:
-            for _ in range(min(SHADED_AT_ONCE, len(self._unsearched))):
+            for _ in range(min(SHADED_AT_ONCE // self._block_size, len(self._unsearched))):
                 place = self._unsearched.pop()
                 around = region_around(*corners(block_at(place.origin)), 1, self._project.image.shape)
                 self._touching[place] = touching(self._source.labels(place.frame, self.layer.data)[around])
@@ -156,9 +159,26 @@ class LabelSync:
         data, seen = self.layer.data, 0
         for key, values in blocks(data):
             if values.any():
-                self._dirty.update(self._places_in(key, values))
+                self._dirty.update(list(self._places_in(key, values, known=self._dirty)))
             seen += values.size
             yield seen / data.size
+
+    def compare(self) -> Iterator[None]:
+        """Note the blocks that do differ from the project's. It yields after each part, if there are several."""
+        from ...io.arrays.blocks import blocks  # Slow to import.
+
+        held, seen = set(self._project.places(self.label_set)), 0
+        for key, values in blocks(self.layer.data):
+            if values.any():
+                self._dirty.update(self._places_in(key, values, known=held))
+            if (seen := seen + values.size) >= COMPARED_AT_ONCE:
+                seen = 0
+                yield None
+        for number, place in enumerate(held, 1):
+            if self.fits and self._difference(place) is not None:
+                self._dirty.add(place)
+            if number % (COMPARED_AT_ONCE // self._block_size) == 0:
+                yield None
 
     def take_in(self) -> Iterator[float]:
         """As `flush` of everything, a part at a time and outside the history, so that undo cannot wipe the layer."""
@@ -198,16 +218,21 @@ class LabelSync:
             new = np.take_along_axis(channels, (channels != old[..., None]).argmax(axis=-1)[..., None], -1)[..., 0]
         return (place.frame, region, new.copy(), differs) if (differs := old != new).any() else None
 
-    def _places_in(self, key: Region, values: Array | None = None) -> Iterator[Place]:
-        """The blocks that these slices of the layer reach or, given the values there, that hold any."""
+    def _places_in(self, key: Region, values: Array | None = None, known: Container[Place] = ()) -> Iterator[Place]:
+        """The blocks that these slices of the layer reach or, given the values there, that hold any.
+
+        Those that are `known` are left out.
+        """
         source = self._source
         times, space = source.axes(Role.TIME), source.axes(Role.SPACE)
         for frame in itertools.product(*(range(key[axis].start, key[axis].stop) for axis in times)):
             for origin in blocks_over(tuple(key[axis] for axis in space)):
+                if (place := Place(self.label_set, frame, origin)) in known:
+                    continue
                 spans = zip(source.key(frame, block_at(origin)), key, strict=True)
                 inside = tuple(slice(max(own.start - outer.start, 0), own.stop - outer.start) for own, outer in spans)
                 if values is None or values[inside].any():
-                    yield Place(self.label_set, frame, origin)
+                    yield place
 
     def _on_paint(self, event: Any) -> None:
         if not self.fits:
@@ -244,7 +269,8 @@ class LabelSync:
         """`labels` are the project's for this block, of which the layer takes all, or those `where` it is true."""
         self._make_room(int(labels.max()))
         data, source = self.layer.data, self._source
-        values = np.array(data[key := source.key(place.frame, region)])
+        key = source.key(place.frame, region)
+        values = np.zeros(extent(key), data.dtype) if where is None else np.array(data[key])
         np.copyto(values, source.spread(labels), "unsafe", True if where is None else source.spread(where))
         data[key] = values
         self._checksums[place] = zlib.crc32(np.ascontiguousarray(labels, data.dtype).data)

@@ -39,7 +39,7 @@ class ProjectLayers:
         trees: the project's, each with the id of its object if it has one.
         figures: the topology of the trees on show.
         label_class: that of objects which are begun with napari's brush.
-        is_compared: whether `comparison` has just found no unseen writes, so that `flush` need not look for any.
+        is_compared: whether `compare` has just run, so that `flush` need not look for any.
     """
 
     def __init__(
@@ -158,26 +158,11 @@ class ProjectLayers:
                 self._say(f"Another label set has an object {old}, so this one is object {new}.")
         self.project.history.catch_up()
 
-    def comparison(self) -> Callable[[], bool]:
-        """For another thread: tells whether the layers hold just what the project holds now."""
-        from ...io.arrays.blocks import blocks  # Slow to import.
-
-        source, copy = self.source, self.project.snapshot()
-        arrays = {label_set: sync.layer.data for label_set, sync in self.syncs.items()}
-
-        def agrees(label_set: int) -> bool:
-            data, voxels = arrays[label_set], 0
-            for frame, region, labels in copy.chunks(label_set):
-                if ((shown := np.asarray(data[source.key(frame, region)])) != source.spread(labels)).any():
-                    return False
-                voxels += int(np.count_nonzero(shown))
-            return voxels == sum(np.count_nonzero(values) for _, values in blocks(data))
-
-        def compare() -> bool:
-            with copy:
-                return all(map(agrees, arrays))
-
-        return compare
+    def compare(self) -> Iterator[object]:
+        """Look for what a script wrote to the layers unseen, a part at a time. The next `flush` takes that in."""
+        for sync in list(self.syncs.values()):
+            if sync.fits:
+                yield from sync.compare()
 
     def show_growing(self, tree: Tree | None, base: Tree | None) -> None:
         """Draw a tree that is not accepted yet, in place of the one that it continues."""

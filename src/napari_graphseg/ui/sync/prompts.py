@@ -61,7 +61,7 @@ class PromptSync:
         self._shown: set[str] = set()
         self._retired: set[str] = set()
         self._waiting: deque[tuple[Callable[[], object], bool]] = deque()
-        self.is_held = False
+        self._holders: set[object] = set()
 
     def watch(self, layer: Layer, use: str) -> Watcher:
         by_layer = {"shapes": ShapesWatcher, "points": PointsWatcher, "labels": StrokesWatcher}
@@ -79,11 +79,12 @@ class PromptSync:
         self._homes = {uid: home for uid, home in self._homes.items() if uid not in lost}
         gone, self._shown = self._shown & lost, self._shown - lost
         if gone:
-            self.after_accepting(partial(self._attempt, partial(self._remove, gone)), is_gesture=True)
+            self.in_turn(partial(self.attempt, partial(self._remove, gone)), is_gesture=True)
 
     def reset(self) -> None:
         """Let go of every layer. The marks stay in their project, with the gestures that still wait."""
-        self.release(only_gestures=True)
+        self._holders = set()
+        self._catch_up(only_gestures=True)
         for watcher in self.watchers.values():
             watcher.close()
         self.watchers, self._homes, self._shown, self._retired = {}, {}, set(), set()
@@ -117,24 +118,38 @@ class PromptSync:
         if self.can_draw:
             self._draw([mark for uid, mark in wanted.items() if uid not in self._shown])
 
-    # While an object that was accepted is still being solved
+    # While an object that was accepted is still being solved, or another long action runs
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self._holders)
 
     @property
     def has_waiting_gestures(self) -> bool:
         return any(is_gesture for _, is_gesture in self._waiting)
 
-    def hold(self) -> None:
-        """Later gestures and actions wait for `release`, so that they are about the next object."""
-        self.is_held = True
+    def hold(self, holder: object) -> None:
+        """Later gestures and actions wait until every holder has called `release`."""
+        self._holders.add(holder)
 
-    def after_accepting(self, action: Callable[[], object], is_gesture: bool = False) -> None:
+    def in_turn(self, action: Callable[[], object], is_gesture: bool = False) -> None:
         if self.is_held:
             self._waiting.append((action, is_gesture))
         else:
             action()
 
-    def release(self, only_gestures: bool = False) -> None:
-        self.is_held = False
+    def release(self, holder: object) -> None:
+        self._holders.discard(holder)
+        self._catch_up()
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Run it, and show its refusal if it raises `InputError`."""
+        try:
+            action()
+        except InputError as error:
+            self.refused.emit(error)
+
+    def _catch_up(self, only_gestures: bool = False) -> None:
         while self._waiting and not self.is_held:
             action, is_gesture = self._waiting.popleft()
             if is_gesture or not only_gestures:
@@ -147,15 +162,9 @@ class PromptSync:
             source = self._ready()[1]  # Now, as the sliders may have moved by the gesture's turn.
             places = [layer_to_image(item.data, watcher.layer, self._viewer, source.image) for item in come]
             record = partial(self._record, watcher, list(zip(come, places, strict=True)), gone)
-            self.after_accepting(partial(self._attempt, record), is_gesture=True)
+            self.in_turn(partial(self.attempt, record), is_gesture=True)
 
-        self._attempt(locate)
-
-    def _attempt(self, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except InputError as error:
-            self.refused.emit(error)
+        self.attempt(locate)
 
     def _record(self, watcher: Watcher, come: list[tuple[Item, Array]], gone: list[Hashable]) -> None:
         project, source = self._ready()

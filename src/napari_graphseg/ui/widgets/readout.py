@@ -81,7 +81,7 @@ class Messages:
         caveat = "" if status.result is None else status.result.caveat
         words = status.message if status.is_problem else f"{caveat}\n{status.message}{hint}".lstrip()
         _say(self.message, words, PROBLEM if status.is_problem or caveat else ADVICE)
-        _say(self.news, workspace.news, NEWS)
+        _say(self.news, workspace.long_actions.notice or workspace.news, NEWS)
         self._urgent.native.setVisible(bool(self.warning.value))
         _say(self.question, self._masks.offer, ADVICE)
         self._mask_offer.native.setVisible(bool(self._masks.offer))
