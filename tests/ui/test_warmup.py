@@ -34,6 +34,26 @@ warmup.wait_for(warmup.stage(precompile.learn, 2), Monitor())
 print(json.dumps([shares, len(_convolve.stats.cache_hits), len(_convolve.signatures)]))
 """
 
+SOLVING = """
+import napari_graphseg as gs
+from napari_graphseg.kernel_cache import KernelCache
+from napari_graphseg.samples import touching_nuclei
+from napari_graphseg.ui import precompile
+
+sample, load = touching_nuclei(), KernelCache.load_overload
+for ndim in (2, 3):
+    precompile.segment(ndim, "auto")
+KernelCache.load_overload = lambda cache, *arguments: print(cache) or load(cache, *arguments)
+for image, inside in ((sample.image[12], (32, 32)), (sample.image, (12, 32, 32))):
+    segmenter, box = gs.Segmenter(image), gs.Box((2,) * image.ndim, (22, 100, 100)[-image.ndim :])
+    for prompts in ([gs.Seeds([inside])], [box], [box, gs.Seeds([inside], 0)]):
+        segmenter.solve(prompts).readout()
+"""
+
+
+def test_real_boxes_and_clicks_need_no_kernel_that_the_tiny_job_lacks():
+    assert subprocess.check_output([sys.executable, "-c", SOLVING], text=True) == ""
+
 
 def test_another_process_compiles_and_tells_how_far_it_is(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

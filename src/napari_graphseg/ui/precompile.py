@@ -7,7 +7,8 @@ import numpy as np
 
 import napari_graphseg as gs
 
-from ..grid import Array
+from ..flow.layout import Hubs
+from ..grid import Array, neighbour_offsets
 from ..prompts import Prompt
 
 TIGHTEN_SECONDS = 0.01
@@ -39,6 +40,8 @@ def segment(ndim: int, method: str, *extras: str) -> None:
         result = segmenter.solve(given)  # A second solve reuses the flow, as a correction does.
         if "tighten" in extras:
             result.tighten(TIGHTEN_SECONDS)
+    if method != "auto":
+        _cut_hard_graph(ndim, has_hubs=method in ("onecut", "joint"), is_wide=method == "joint")
 
 
 def trace(ndim: int, *extras: str) -> None:
@@ -95,6 +98,7 @@ def the_rest(ndim: int) -> None:
     """What may follow a first box or click, the likeliest first."""
     for own in (ndim, 2 if ndim == 3 else 3):
         segment(own, "auto", "reading")
+        _cut_hard_graph(own)
         find_all(own)
         learn(own)
         trace(own)
@@ -104,7 +108,20 @@ def the_rest(ndim: int) -> None:
 
 
 # About how many functions numba compiles for a job from an empty cache, so that the share that is done can be shown.
-FUNCTIONS_COMPILED: dict[Callable[..., None], int] = {draw: 60, segment: 75, trace: 130}
+FUNCTIONS_COMPILED: dict[Callable[..., None], int] = {draw: 50, segment: 55, trace: 115}
+
+
+def _cut_hard_graph(ndim: int, has_hubs: bool = False, is_wide: bool = False) -> None:
+    """Where the edges outweigh the unary, a cut needs further kernels. So it does if its numbers need 64 bits."""
+    shape, reach = ((64, 64), 2) if ndim == 2 else ((16, 16, 16), 1)
+    scale = np.int64(2**32) if is_wide else np.int32(1)
+    unary = scale * np.random.default_rng(0).integers(-99, 100, shape, np.int32)
+    weights = dict.fromkeys(neighbour_offsets(ndim, reach), np.full(shape, 500 * scale))
+    voxels, links = np.arange(unary.size), np.full(unary.size, 20 * scale)
+    hubs = Hubs(np.zeros(8, int), voxels % 8, voxels, links, links)
+    graph = gs.GridGraph(unary, weights, hubs=hubs if has_hubs else None)
+    graph.solve()
+    graph.lower_bound()
 
 
 def _cube(ndim: int) -> Array:

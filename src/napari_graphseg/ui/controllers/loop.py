@@ -73,8 +73,7 @@ class Loop(Controller, Generic[A]):
             if not self.marks:
                 self._clear_preview()
                 self._set(Status(self._begin()))
-                stages = self._needed(project), self.workspace.shapes_compiled
-                self.worker.submit(partial(warmup.wait_for_all, stages), self._on_loaded)
+                self.workspace.post(partial(self._warm_up, project))
                 return
             work = self._work(project)
         except InputError as error:
@@ -184,6 +183,13 @@ class Loop(Controller, Generic[A]):
 
     def _forget_image(self) -> None:
         self._is_sealed = False
+
+    def _warm_up(self, project: Project) -> None:
+        """It waits its turn, as a dock that opens to trace is for segmenting at first."""
+        shown = self.workspace.shown
+        if self.workspace.task == self.task and shown is not None and shown.project is project and not self.marks:
+            stages = self._needed(project), self.workspace.shapes_compiled
+            self.worker.submit(partial(warmup.wait_for_all, stages), self._on_loaded)
 
     def _on_loaded(self, _: None) -> None:
         if self.status.progress is not None:
