@@ -4,6 +4,7 @@ A job runs on a thread, and loads its kernels from numba's cache. If one is miss
 compiling here would hold the GIL and numba's lock.
 """
 
+import atexit
 import gc
 import os
 import subprocess
@@ -146,6 +147,7 @@ def _compile_elsewhere(job: Job, arguments: Arguments, is_urgent: bool = True) -
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child,
     ):
         if not is_urgent:
+            atexit.register(child.kill)
             with suppress(psutil.Error):
                 psutil.Process(child.pid).nice(LOW_PRIORITY)
         yield from child.stdout or ()
