@@ -1,23 +1,25 @@
+import functools
 import heapq
+import itertools
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from budgets import tightened
-from oracles import all_masks, energies, pymaxflow_cut
+from oracles import all_masks, edges, pymaxflow_cut
+from planar import planar_bound
 from scenes import ball, box_around, dice, photograph
 from scipy import ndimage as ndi
 
 import napari_graphseg as gs
-from napari_graphseg.energy import BACKGROUND, Energy
+from napari_graphseg.energy import BACKGROUND, OBJECT, Energy
 from napari_graphseg.grid import neighbour_offsets
 from napari_graphseg.settings import METHODS
-from napari_graphseg.solvers.connectivity.constraints import Constrained
 from napari_graphseg.solvers.connectivity.dijkstra_gc import dijkstra_gc
 from napari_graphseg.solvers.connectivity.joiner import Joiner
-from napari_graphseg.solvers.connectivity.link import Link, make_brush, sweep
-from napari_graphseg.solvers.connectivity.proof import Joined
+from napari_graphseg.solvers.connectivity.link import Constrained, Link, make_brush, room_for, sweep
+from napari_graphseg.solvers.connectivity.proof import advances
 from napari_graphseg.solvers.cut import Cutter
 
 
@@ -31,36 +33,87 @@ def random_link(random, shape, width=1):
     return Link(ends[:1], ends[1 : random.integers(2, 4)], make_brush(width, np.ones(len(shape))))
 
 
-def join(energy, links):
-    spacing = np.ones(energy.unary.ndim)
-    joiner = Joiner(energy, spacing, Cutter(), gs.Monitor(), 2000)
-    joined = Joined(energy, spacing, joiner.state)
+def best_bound(constrained, energy, steps=None):
+    floor = Cutter().minimise(constrained.energy, gs.Monitor()).lower_bound
+    found = advances(constrained, np.ones(constrained.energy.hard.ndim), energy)
+    return max((advance.lower_bound for advance in itertools.islice(found, steps)), default=floor)
+
+
+def join(energy, links, steps=None):
+    joiner = Joiner(energy, np.ones(energy.unary.ndim), Cutter(), gs.Monitor(), 2000)
     for link in links:
-        joined.add(joiner, link)
-    bound = max((advance.lower_bound for advance in joined.advances()), default=joiner.unconstrained.value)
-    return joiner, bound
+        joiner.join(link)
+    return joiner, best_bound(Constrained(energy, links), joiner.state.value, steps)
 
 
-def optimum(energy, links, masks):
-    values, constrained = energies(masks, energy.unary, energy.weights), Constrained(energy, links)
-    return next(values[i] for i in np.argsort(values) if constrained.evaluate(masks[i]) < np.inf)
+@functools.cache
+def every_mask(shape):
+    return all_masks(shape)
 
 
-@pytest.mark.parametrize(("shape", "reach"), [((3, 4), 1), ((3, 4), 2), ((2, 2, 3), 1), ((1, 9), 1)])
+def optimum(constrained):
+    """By brute force."""
+    energy, masks = constrained.energy, every_mask(constrained.energy.hard.shape)
+    values = (masks * energy.unary).reshape(len(masks), -1).sum(axis=1)
+    for here, there, weight in edges(energy.weights, energy.hard.shape):
+        values += (masks[:, *here] != masks[:, *there]) * weight
+    # All masks lie along a first axis, which neither the brush nor a piece crosses.
+    faces = np.pad(ndi.generate_binary_structure(masks.ndim - 1, 1)[None], [(1, 1)] + [(0, 0)] * (masks.ndim - 1))
+    is_allowed = masks[:, energy.hard == OBJECT].all(axis=1) & ~masks[:, energy.hard == BACKGROUND].any(axis=1)
+    for link in constrained.links:
+        pieces = ndi.label(room_for(np.pad(link.brush, ((0, 0), (1, 0))), masks), faces)[0]
+        first, last = pieces[:, *link.sources.T, None], pieces[:, None, *link.targets.T]
+        is_allowed &= ((first == last) & (first > 0)).any(axis=(1, 2))
+    if constrained.one_piece:
+        pieces = ndi.label(masks, faces)[0].reshape(len(masks), -1)
+        is_allowed &= ((pieces == 0) | (pieces == pieces.max(axis=1, keepdims=True))).all(axis=1)
+    if not is_allowed.any():
+        return np.inf
+    best = np.flatnonzero(is_allowed)[values[is_allowed].argmin()]
+    assert constrained.evaluate(masks[best]) == values[best]
+    return values[best]
+
+
+def bound_unaided(constrained, best):
+    """A bound stops at the energy that it is given, so the optimum itself would hide one that is too high."""
+    return best_bound(constrained, best + 5000, steps=250)
+
+
+TINY = [((3, 4), 1), ((3, 5), 2), ((2, 2, 3), 1), ((1, 9), 1)]
+
+
+@pytest.mark.parametrize(("shape", "reach"), TINY)
 @pytest.mark.parametrize("top", [3, 1000])
 def test_bound_optimum_and_energy_are_in_order(shape, reach, top):
-    random, masks = np.random.default_rng([reach, top, *shape]), all_masks(shape)
+    random = np.random.default_rng([reach, top, *shape])
     for turn in range(12):
-        energy = random_energy(random, shape, reach, top, top)
-        links = [random_link(random, shape, 1 + (turn % 4 == 3)) for _ in range(1 + turn % 3)]
+        energy = random_energy(random, shape, reach, top // (1 + turn % 5), top)
+        links = [random_link(random, shape, random.integers(1, 4)) for _ in range(1 + turn % 3)]
         energy.hard.flat[5] = BACKGROUND * (turn % 2)
-        try:
-            joiner, bound = join(energy, links)
-        except gs.InputError:
-            assert Constrained(energy, links).evaluate(energy.hard == 0) == np.inf
+        constrained = Constrained(energy, links)
+        best = optimum(constrained)
+        if best == np.inf:
+            with pytest.raises(gs.InputError, match="walled off"):
+                join(energy, links)
             continue
-        assert Constrained(energy, links).evaluate(joiner.state.mask) == joiner.state.value
-        assert bound <= optimum(energy, links, masks) <= joiner.state.value
+        joiner, bound = join(energy, links, steps=250)
+        assert constrained.evaluate(joiner.state.mask) == joiner.state.value
+        assert max(bound, bound_unaided(constrained, best)) <= best <= joiner.state.value
+
+
+@pytest.mark.parametrize(("shape", "reach"), TINY)
+def test_the_bound_on_one_piece_is_below_the_optimum_and_near_it(shape, reach):
+    random, proven, at_stake = np.random.default_rng([reach, *shape]), 0, 0
+    for turn in range(20):
+        energy = random_energy(random, shape, reach, 100)
+        energy.hard.flat[random.integers(9, size=turn % 3)] = OBJECT
+        energy.hard.flat[5] = BACKGROUND * (turn % 4 == 0)
+        constrained = Constrained(energy, [random_link(random, shape, 2)] * (turn % 5 == 0), one_piece=True)
+        if (best := optimum(constrained)) < np.inf:
+            floor, bound = Cutter().minimise(energy, gs.Monitor()).lower_bound, bound_unaided(constrained, best)
+            assert floor <= bound <= best
+            proven, at_stake = proven + bound - floor, at_stake + best - floor
+    assert proven > 0.8 * at_stake
 
 
 def test_without_a_pairwise_term_the_result_is_optimal_and_proven():
@@ -69,7 +122,7 @@ def test_without_a_pairwise_term_the_result_is_optimal_and_proven():
         energy, links = random_energy(random, shape, 1, 0), [random_link(random, shape)]
         joiner, bound = join(energy, links)
         assert bound == joiner.state.value
-        assert shape != (3, 4) or bound == optimum(energy, links, all_masks(shape))
+        assert shape != (3, 4) or bound == optimum(Constrained(energy, links))
 
 
 def plain_dijkstra_gc(energy, link):
@@ -119,6 +172,25 @@ def test_the_bound_sees_the_side_walls_of_a_link_through_flat_background(shape, 
     assert bound >= 0.97 * joiner.state.value
 
 
+@pytest.mark.parametrize("smoothness", [300, 1000, 3000])
+def test_the_bound_is_as_tight_as_that_with_the_planar_subproblem(smoothness):
+    random = np.random.default_rng(smoothness)
+    for _ in range(3):
+        energy, link = planar_problem(random, smoothness)
+        joiner, bound = join(energy, [link], steps=2000)
+        floor, cost = joiner.unconstrained.value, joiner.state.value - joiner.unconstrained.value
+        planar = planar_bound(energy, link, joiner.unconstrained.mask)
+        assert floor + 0.7 * cost <= planar <= bound + 0.005 * cost
+
+
+def planar_problem(random, smoothness, shape=(11, 16)):
+    energy = random_energy(random, shape, 1, smoothness, top=200)
+    ends = np.column_stack([random.integers(2, shape[0] - 2, 2), (2, shape[1] - 3)])
+    hard = np.pad(energy.hard[1:-1, 1:-1], 1, constant_values=BACKGROUND)
+    hard[tuple(ends.T)] = OBJECT
+    return replace(energy, hard=hard), Link(ends[:1], ends[1:], make_brush(1, np.ones(2)))
+
+
 def broken_line():
     """A line three voxels wide that fades in the middle, and another tool's mask that misses that part."""
     truth = np.zeros((40, 90), bool)
@@ -142,7 +214,8 @@ def test_a_connection_mends_a_prior_along_the_filament(width, to_object):
     assert ndi.distance_transform_edt(~truth)[result.mask].max() <= 2
     assert result.evaluate(broken) == np.inf
     assert result.relative_gap == 1
-    tight = tightened(result, 30)
+    tight = tightened(result, 100)
+    assert tight.relative_gap < 0.1
     np.testing.assert_array_equal(tight.mask, result.mask)
     assert result.lower_bound < tight.lower_bound <= tight.energy == tight.evaluate(tight.mask)
     assert tight.is_optimal or "of this connection's cost is proven necessary" in tight.verdict
@@ -157,6 +230,25 @@ def test_one_piece_joins_what_is_near_and_drops_what_is_far():
     assert not result.mask[far].any()
     assert result.evaluate(main | near | far) == np.inf
     assert result.lower_bound <= result.energy == result.evaluate(result.mask)
+    assert tightened(result, 200).relative_gap < 0.1
+
+
+def test_a_tight_box_that_barely_changes_the_mask_is_mostly_proven():
+    disc = ball((60, 60), (30, 30), 15)
+    result = gs.segment(photograph(disc), [gs.Prior(disc), gs.Box((7, 7), (54, 54))], tight_box=True)
+    assert result.relative_gap == 1
+    assert dice(result.mask, disc) > 0.9
+    assert tightened(result, 400).relative_gap < 0.2
+
+
+@pytest.mark.parametrize(("shape", "width"), [((24, 50), 2), ((24, 50), 5), ((10, 10, 20), 3)])
+def test_a_wide_link_takes_the_cheapest_path_and_pays_for_its_width(shape, width):
+    random = np.random.default_rng(width)
+    energy = random_energy(random, shape, 4 - len(shape), 50, top=200)
+    energy = replace(energy, unary=np.abs(energy.unary))
+    ends = np.array([np.full(len(shape), 3), np.subtract(shape, 4)])
+    joiner, bound = join(energy, [Link(ends[:1], ends[1:], make_brush(width, np.ones(len(shape))))], steps=150)
+    assert bound >= 0.9 * joiner.state.value
 
 
 @pytest.mark.parametrize("shape", [(50, 60), (24, 26, 28)])

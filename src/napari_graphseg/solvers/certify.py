@@ -12,6 +12,7 @@ from ..terms.marks import local
 from ..terms.star import shadowed, star_parents
 from ..terms.superpixels import superpixel_groups
 from .connectivity.constraints import is_constrained, meet_constraints
+from .connectivity.proof import advances
 from .cut import Minimum
 from .estimate import DiceEstimator, is_learned
 from .job import Fit, Job
@@ -24,14 +25,14 @@ def certified_cut(job: Job, fit: Fit) -> Result:
     judge, fit = DiceEstimator.of(job, fit, is_learned(job, fit)), with_shape_terms(job, fit)
     if not is_constrained(job):
         return replace(exact_result(job, fit, job.minimise(fit.energy)), judge=judge)
-    mask, constrained, joined, caveat = meet_constraints(job, fit.region, fit.energy)
-    floor = joined.unconstrained.value
+    mask, constrained, floor, caveat = meet_constraints(job, fit.region, fit.energy)
     result = exact_result(job, fit._replace(energy=constrained.energy), Minimum(mask, floor))
-    prover = Prover(lambda _: joined.advances())
+    energy, spacing = constrained.evaluate(mask), job.volume.spacing
+    prover = Prover(lambda _: advances(constrained, spacing, energy))
     return replace(
         result,
         score=constrained.evaluate,
-        energy=constrained.evaluate(mask),
+        energy=energy,
         unconstrained_energy=floor,
         prover=prover,
         judge=judge,

@@ -16,10 +16,9 @@ from ..monitor import Monitor
 from ..prompts import as_voxels
 from ..result import Result
 from ..settings import Settings
-from ..solvers.connectivity.constraints import Constrained
 from ..solvers.connectivity.joiner import Joiner
-from ..solvers.connectivity.link import Link, make_brush
-from ..solvers.connectivity.proof import Joined
+from ..solvers.connectivity.link import Constrained, Link, make_brush
+from ..solvers.connectivity.proof import advances
 from ..solvers.cut import Cutter
 from ..solvers.prover import Advance, Prover
 from ..terms.marks import local
@@ -108,8 +107,9 @@ class Course(NamedTuple):
 class _Piece(NamedTuple):
     corridor: Corridor
     constrained: Constrained
-    joined: Joined
     mask: Array
+    energy: float
+    floor: float
 
 
 def trace(
@@ -158,7 +158,7 @@ def trace_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor)
         pieces.append(_solve(corridor, stairs[own], volume.spacing, monitor))
     region = enclosing(piece.corridor.region for piece in pieces)
     voxels = np.unique(np.concatenate([np.argwhere(p.mask) + corners(p.corridor.region)[0] for p in pieces]), axis=0)
-    unconstrained = sum(piece.joined.unconstrained.value for piece in pieces)
+    unconstrained = sum(piece.floor for piece in pieces)
     return Trace(
         shape=volume.shape,
         region=region,
@@ -169,7 +169,7 @@ def trace_along(evidence: Evidence, path: Array, stops: Array, monitor: Monitor)
         energy=sum(p.constrained.evaluate(p.corridor.territory & _paint(voxels, p.corridor.region)) for p in pieces),
         seeds=lambda: _paint(path[stops], region),
         unconstrained_energy=unconstrained,
-        prover=Prover(lambda _: _advances(pieces)),
+        prover=Prover(lambda _: _advances(pieces, volume.spacing)),
         estimator=lambda: expected_dice(evidence, path),
         evidence=evidence,
         path=path,
@@ -257,9 +257,10 @@ def _divide(path: Array, stops: Array, margin: Array) -> Iterator[slice]:
 def _solve(corridor: Corridor, path: Array, spacing: Array, monitor: Monitor) -> _Piece:
     ends = path[[0, -1]] - corners(corridor.region)[0]
     joiner = Joiner(corridor.energy, spacing, Cutter(), monitor, Settings.search_steps)
-    joined = Joined(corridor.energy, spacing, joiner.state)
-    joined.add(joiner, Link(ends[:1], ends[1:], make_brush(1, spacing)))
-    return _Piece(corridor, Constrained(corridor.energy, joined.links), joined, joiner.state.mask)
+    link = Link(ends[:1], ends[1:], make_brush(1, spacing))
+    joiner.join(link)
+    _, mask, energy = joiner.state
+    return _Piece(corridor, Constrained(corridor.energy, [link]), mask, energy, joiner.unconstrained.value)
 
 
 def _paint(voxels: Array, region: Region) -> Array:
@@ -277,9 +278,10 @@ def _score(pieces: list[_Piece], region: Region, labels: Array) -> float:
     return math.inf if unclaimed.any() else total
 
 
-def _advances(pieces: list[_Piece]) -> Iterator[Advance]:
+def _advances(pieces: list[_Piece], spacing: Array) -> Iterator[Advance]:
     """The pieces' energies add up, and so do their bounds."""
-    bounds = [piece.joined.unconstrained.value for piece in pieces]
-    for advances in itertools.zip_longest(*(piece.joined.advances() for piece in pieces)):
-        bounds = [old if new is None else max(old, new.lower_bound) for old, new in zip(bounds, advances, strict=True)]
-        yield Advance(sum(bounds), advances[0].offer if len(pieces) == 1 else None)
+    bounds = [piece.floor for piece in pieces]
+    proofs = [advances(p.constrained, spacing, p.energy) if p.energy > p.floor else iter(()) for p in pieces]
+    for latest in itertools.zip_longest(*proofs):
+        bounds = [old if new is None else new.lower_bound for old, new in zip(bounds, latest, strict=True)]
+        yield Advance(sum(bounds), latest[0].offer if len(pieces) == 1 else None)

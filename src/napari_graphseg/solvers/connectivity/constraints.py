@@ -1,7 +1,7 @@
 """Resolves the connectivity prompts and settings of a job, and meets them."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -17,8 +17,7 @@ from ..cut import Cutter
 from ..job import Job
 from .bridge import NOTABLE_GAP, Bridge, background_crossed, discounted
 from .joiner import Joiner, State
-from .link import Link, make_brush, pieces_holding, room_for
-from .proof import Joined
+from .link import Constrained, Link, make_brush, pieces_holding, room_for
 
 # Under a tight box, the object comes within this share of the box's size of each of its sides.
 TIGHTNESS = 0.15
@@ -30,44 +29,45 @@ HOPELESS = 4
 MAX_STRAYS_TRIED = 32
 
 
-@dataclass(frozen=True)
-class Constrained:
-    """An energy under links, and perhaps under the rule that the mask is one piece."""
+class Connected(NamedTuple):
+    """A mask that meets a job's constraints.
 
-    energy: Energy
-    links: list[Link]
-    one_piece: bool = False
+    Attributes:
+        constrained: the energy and the constraints, as they were resolved.
+        floor: that energy's minimum without the constraints.
+    """
 
-    def evaluate(self, labels: Array) -> float:
-        mask = labels.astype(bool, copy=False)
-        if not all(link.holds(mask) for link in self.links) or (self.one_piece and ndi.label(mask)[1] > 1):
-            return math.inf
-        return self.energy.evaluate(mask)
+    mask: Array
+    constrained: Constrained
+    floor: float
+    caveat: str
 
 
 def is_constrained(job: Job) -> bool:
     return bool(job.marks.connects) or job.settings.one_piece or (job.settings.tight_box and bool(job.marks.rois))
 
 
-def meet_constraints(job: Job, region: Region, energy: Energy) -> tuple[Array, Constrained, Joined, str]:
-    """A mask that meets them all, the energy and constraints as resolved, what a bound on them needs, and a caveat."""
+def meet_constraints(job: Job, region: Region, energy: Energy) -> Connected:
     job.monitor.report("Connecting")
     spacing, origin, cutter = job.volume.spacing, corners(region)[0], job.memo("cutter", None, Cutter)
     unlinked = cutter.minimise(energy, job.monitor).mask
     bridges = [_bridge(job, connect, origin, unlinked) for _, connect in job.marks.connects]
     energy = discounted(energy, [bridge for bridge in bridges if bridge], spacing)
     joiner = Joiner(energy, spacing, cutter, job.monitor, job.settings.search_steps)
-    joined, caveats = Joined(energy, spacing, joiner.unconstrained), []
+    links, caveats = [], []
     for (name, connect), bridge in zip(job.marks.connects, bridges, strict=True):
         link = _resolve(connect, name, origin, joiner.state, bridge, spacing)
-        joined.add(joiner, link)
+        joiner.join(link)
+        links.append(link)
         if bridge and (gap := background_crossed(link, bridge, joiner.state.mask, unlinked)) >= NOTABLE_GAP:
             caveats.append(f"{name} crosses {gap} voxels of plain background, where no filament shows")
     if job.settings.tight_box and job.marks.rois:
         for link in _tight_links(within(job.marks.bounds, region), energy, joiner.state.mask, spacing):
-            joined.add(joiner, link)
-    mask = _one_piece(joiner, joined.links, spacing) if job.settings.one_piece else joiner.state.mask
-    return mask, Constrained(energy, joined.links, job.settings.one_piece), joined, "; ".join(caveats)
+            joiner.join(link)
+            links.append(link)
+    mask = _one_piece(joiner, links, spacing) if job.settings.one_piece else joiner.state.mask
+    constrained = Constrained(energy, links, job.settings.one_piece)
+    return Connected(mask, constrained, joiner.unconstrained.value, "; ".join(caveats))
 
 
 def _largest_piece(mask: Array) -> Array:

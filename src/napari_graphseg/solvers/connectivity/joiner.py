@@ -9,12 +9,15 @@ from scipy import ndimage as ndi
 
 from ...energy import BACKGROUND, OBJECT, Energy
 from ...errors import InputError
-from ...grid import Array
+from ...flow.graph import GridGraph
+from ...grid import Array, bounding_region, corners, region_around
 from ...monitor import Monitor
 from ...terms.geodesic import Paths, cheapest_paths
+from ...terms.marks import local
 from ..cut import Cutter
 from .dijkstra_gc import dijkstra_gc
 from .link import Link, pieces_holding, room_for, sweep
+from .pricing import BrushLattice, BrushSearch
 
 # Pinpointing pins the cheaper half of the missing path this often, letting the cut react each time, then the rest.
 PINPOINT_ROUNDS = 3
@@ -22,6 +25,7 @@ PINPOINT_ROUNDS = 3
 STEERING = 0.9
 # A voxel on a path cuts about this many of each offset's two edges: those along the path are not cut.
 WALL_SHARE = 1.4
+FIRM = np.int32(2**24)  # a unary that stands for a hard constraint where only a path is sought
 
 
 class State(NamedTuple):
@@ -41,7 +45,7 @@ class Joiner:
         self.state = self.unconstrained = self._solve(energy)
 
     def join(self, link: Link, ceiling: float = math.inf) -> bool:
-        """Make the link hold, by the better of pinpointing and DijkstraGC, if that adds less than `ceiling`."""
+        """Make the link hold, by the best of its searches, if that adds less than `ceiling`."""
         start = self.state
         covered = room_for(link.brush, start.mask)
         here, there = pieces_holding(covered, link.sources), pieces_holding(covered, link.targets)
@@ -68,6 +72,8 @@ class Joiner:
         )
         if voxels is not None:
             best = self.pin(start, voxels, link.brush)
+        if len(link.brush) > 1:
+            best = min(best, self._refit(link, best, covered, passable), key=lambda state: state.value)
         if best.value - start.value < ceiling:
             self.state = best
         return self.state is best
@@ -103,6 +109,23 @@ class Joiner:
                 "Remove one of those, or ask for a smaller width."
             )
         return paths
+
+    def _refit(self, link: Link, rough: State, covered: Array, passable: Array) -> State:
+        """The path near a rough one whose brush has the least price. The toll cannot tell what a wide step adds."""
+        start, added, reach = self.state, rough.mask & ~self.state.mask, np.ptp(link.brush, axis=0) + 1
+        near = region_around(*corners(bounding_region(added)), 2 * reach + 1, added.shape)
+        is_free = covered[near] | (passable[near] & ndi.maximum_filter(added[near], 2 * reach + 1))
+        # Prices depend on the flow, and the cutter's depends on its past and its threads. So this graph is a new one.
+        unary = np.select([start.mask[near], ~self._open[near]], [-FIRM, FIRM], start.pinned.unary[near])
+        graph = GridGraph(unary, {offset: array[near] for offset, array in start.pinned.weights.items()}, threads=1)
+        graph.solve(self._monitor)
+        lattice = BrushLattice(graph, link.brush, is_free, covered[near])
+        search = BrushSearch(lattice, *(lattice.places(local(end, near)) for end in link.ends_within(covered)))
+        for _ in search.run():
+            self._monitor.check()
+        if not search.arrived:
+            return rough
+        return self.pin(start, lattice.voxels(search.path()) + corners(near)[0], link.brush)
 
     def _pinpoint(self, link: Link, paths: Paths, toll: Array, passable: Array) -> State:
         """Pin the likeliest missing voxels first, and route again once the cut has reacted (Lempitsky et al., 2009)."""

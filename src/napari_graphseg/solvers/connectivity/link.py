@@ -1,10 +1,12 @@
 """The constraint that two sets of voxels are joined inside the mask (C1 and C2 of Vicente, 2011)."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage as ndi
 
+from ...energy import Energy
 from ...grid import Array, corners, region_around
 
 
@@ -63,3 +65,27 @@ class Link:
 
     def holds(self, mask: Array) -> bool:
         return bool(pieces_holding(room_for(self.brush, mask), self.sources)[tuple(self.targets.T)].any())
+
+    def ends_within(self, covered: Array) -> list[Array]:
+        """The sources and the targets, each with the pieces of `covered` that hold them, which a path crosses free."""
+        ends = []
+        for own in (self.sources, self.targets):
+            is_end = pieces_holding(covered, own)
+            is_end[tuple(own.T)] = True
+            ends.append(np.argwhere(is_end))
+        return ends
+
+
+@dataclass(frozen=True)
+class Constrained:
+    """An energy under links, and perhaps under the rule that the mask is one piece."""
+
+    energy: Energy
+    links: list[Link]
+    one_piece: bool = False
+
+    def evaluate(self, labels: Array) -> float:
+        mask = labels.astype(bool, copy=False)
+        if not all(link.holds(mask) for link in self.links) or (self.one_piece and ndi.label(mask)[1] > 1):
+            return math.inf
+        return self.energy.evaluate(mask)

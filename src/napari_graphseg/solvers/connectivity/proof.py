@@ -1,63 +1,133 @@
-"""Tightening the bound of a mask whose links were joined."""
+"""Tightening the bound of a mask that was made to meet constraints."""
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import ndimage as ndi
 
-from ...energy import BACKGROUND, Energy
+from ...energy import BACKGROUND, OBJECT
 from ...grid import Array, face_connected
 from ...monitor import Monitor
 from ..cut import Cutter
 from ..prover import Advance
-from .bound import LinkBound
-from .joiner import Joiner, State
-from .link import Link, room_for
+from .joiner import Joiner
+from .lines import LineBound
+from .link import Constrained, Link, make_brush, room_for
+from .pricing import BrushLattice
+from .separators import Separators, around, between
+from .sharing import shared_bounds
 
-STEPS_BETWEEN_OFFERS = 50
+# Only the most valuable stray pieces are counted, and fewer in a large region, as each takes a pass over it.
+STRAYS, STRAYS_TIMES_VOXELS = (8, 512), 100_000_000
+NOTABLE = 0.05  # of the gap
 
 
-class Joined:
-    """The links that were joined under one energy, with what each of them added to the mask and to the energy."""
-
-    def __init__(self, energy: Energy, spacing: Array, unconstrained: State) -> None:
-        self._energy, self._spacing, self.unconstrained = energy, spacing, unconstrained
-        self.links: list[Link] = []
-        self._costs: list[float] = []
-        self._added_by = np.zeros(energy.hard.shape, np.int16)
-
-    def add(self, joiner: Joiner, link: Link) -> None:
-        before = joiner.state
-        joiner.join(link)
-        self.links.append(link)
-        self._costs.append(joiner.state.value - before.value)
-        self._added_by[joiner.state.mask & ~before.mask] = len(self.links)
-
-    def advances(self) -> Iterator[Advance]:
-        """Ever better bounds on the energy under all the links, and masks that might beat the one found."""
-        costly = [index for index, cost in enumerate(self._costs) if cost > 0]
-        if not costly:
+def advances(constrained: Constrained, spacing: Array, energy: float) -> Iterator[Advance]:
+    """Ever better bounds under the constraints, which a mask of this energy meets, and masks that might beat it."""
+    proof = _Proof(constrained, spacing, energy)
+    best = 0
+    for bound in proof.bounds():
+        best = max(best, bound)
+        yield Advance(proof.floor + best, proof.offer)
+        if best >= proof.ceiling:
             return
-        cutter = Cutter()  # its own, since the segmenter's may be solving the next prompts by now
-        joiner = Joiner(self._energy, self._spacing, cutter, Monitor(), 0)
-        is_open, mask, floor = self._energy.hard != BACKGROUND, joiner.state.mask, joiner.state.value
-        dearest = max(costly, key=self._costs.__getitem__)
-        alone = LinkBound(cutter.graph, mask, is_open, self.links[dearest])
-        ascents, parts = [alone.ascend(self._costs[dearest])], []
-        if len(costly) > 1:
-            nearest = ndi.distance_transform_cdt(self._added_by == 0, return_distances=False, return_indices=True)
-            owner = self._added_by[tuple(nearest)]
-            parts = [LinkBound(cutter.graph, mask, is_open, self.links[i], owner == i + 1) for i in costly]
-            ascents += [part.ascend(self._costs[index]) for part, index in zip(parts, costly, strict=True)]
-        for turn, _ in enumerate(itertools.zip_longest(*ascents), 1):
-            offer = self._along(joiner, alone, dearest) if turn % STEPS_BETWEEN_OFFERS == 0 else None
-            yield Advance(floor + max(alone.best, sum(part.best for part in parts)), offer)
-        yield Advance(floor, self._along(joiner, alone, dearest))
 
-    def _along(self, joiner: Joiner, bound: LinkBound, index: int) -> Array | None:
-        """The best mask that holds the bound's own path."""
-        voxels, brush = face_connected(bound.path)[0], self.links[index].brush
-        if not room_for(brush, self._energy.hard != BACKGROUND)[tuple(voxels.T)].all():
-            return None
-        return joiner.pin(joiner.unconstrained, voxels, brush).mask
+
+class _Proof:
+    """Its bounds and its `ceiling`, which the mask reaches, are counted from the unconstrained minimum, `floor`."""
+
+    def __init__(self, constrained: Constrained, spacing: Array, energy: float) -> None:
+        self._constrained, self._spacing = constrained, spacing
+        cutter = Cutter()  # its own, since the segmenter's may be solving the next prompts by now
+        self._mask, self.floor = cutter.minimise(constrained.energy, Monitor())
+        self._graph, self._is_open = cutter.graph, constrained.energy.hard != BACKGROUND
+        self._links = [link for link in constrained.links if not link.holds(self._mask)]
+        self.ceiling = round(energy - self.floor)
+        self.offer: Array | None = None
+
+    def bounds(self) -> Iterator[int]:
+        """Lines go first where they are nearly always exact, and last for a wide link, whose width they cannot see."""
+        thin = itertools.chain(*(self._by_lines(link) for link in self._links if len(link.brush) == 1))
+        has_diagonals = len(self._graph.layout.offsets) > self._mask.ndim
+        if len(self._links) == 1 and not has_diagonals and not self._constrained.one_piece:
+            yield from thin
+        for bounds in itertools.zip_longest(thin, self._by_separators(), fillvalue=0):
+            yield max(bounds)
+        for link in self._links:
+            if len(link.brush) > 1:
+                yield from self._by_lines(link)
+
+    def _by_lines(self, link: Link) -> Iterator[int]:
+        bound = LineBound(self._graph, self._mask, self._is_open, link)
+        yield from bound.ascend(self.ceiling)
+        if len(self._links) == len(link.brush) == 1 and 0 < bound.best < self.ceiling:
+            self._offer_along([face_connected(bound.path)[0]])
+            yield bound.best
+
+    def _by_separators(self) -> Iterator[int]:
+        links, paths, price = [], [], 0
+        ends = [link.ends_within(room_for(link.brush, self._mask)) for link in self._links]
+        sharing = Counter(end.tobytes() for pair in ends for end in pair)
+        for link, pair in zip(self._links, ends, strict=True):
+            lattice, (at_source, at_target) = self._lattice(link.brush), (sharing[end.tobytes()] for end in pair)
+            sources, targets = map(lattice.places, pair)
+            separators, path = yield from between(lattice, sources, targets, at_target / (at_source + at_target))
+            links.append(separators)
+            paths.append(lattice.voxels(path))
+            price += lattice.prices(path[None]).sum()
+        if paths and all(map(len, paths)) and price < self.ceiling:
+            self._offer_along(paths)
+        if self._constrained.one_piece:
+            yield from self._as_one_piece(links)
+        else:
+            yield from shared_bounds(links, self.ceiling)
+
+    def _as_one_piece(self, links: list[Separators]) -> Iterator[int]:
+        """A mask loses the gain of each piece of the minimum that it misses, and joins all those that it meets.
+
+        If it meets the main piece, it joins the others to that. If not, it joins each to some other, unless it meets
+        only one.
+        """
+        pieces, count = ndi.label(self._mask)
+        lattice = self._lattice(make_brush(1, self._spacing))
+        excess = self._graph.network.excess[self._graph.layout.voxels].reshape(pieces.shape)
+        gains = np.zeros(count + 2)  # with spare ones of no gain, in case there are fewer than two
+        gains[1:-1] = ndi.sum_labels(excess, pieces, np.arange(1, count + 1))
+        gains[pieces[self._constrained.energy.hard == OBJECT]] = math.inf
+        main, *strays = np.argsort(-gains, kind="stable")[: 1 + np.clip(STRAYS_TIMES_VOXELS // pieces.size, *STRAYS)]
+        pieces = np.pad(pieces, 1).ravel()
+        places = ndi.value_indices(pieces, ignore_value=0)
+        notable = NOTABLE * self.ceiling
+        lean = 1 - 1 / (1 + max(1, int(np.count_nonzero(gains[strays] >= notable))))
+
+        def bounds(to_any: bool, ceiling: int) -> Iterator[int]:
+            rings = []
+            for stray in filter(places.__contains__, strays):
+                targets = np.flatnonzero((pieces > 0) & (pieces != stray)) if to_any else places[main][0]
+                rings.append((yield from around(lattice, places[stray][0], targets, gains[stray], notable, lean)))
+            yield from shared_bounds(links + rings, ceiling)
+
+        if gains[main] >= self.ceiling:
+            yield from bounds(False, self.ceiling)
+            return
+        lost, spared, with_main, without = int(gains[main]), int(gains[strays[0]]), 0, 0
+        cases = bounds(False, self.ceiling), bounds(True, self.ceiling - lost + spared)
+        for first, second in itertools.zip_longest(*cases, fillvalue=0):
+            with_main, without = max(with_main, first), max(without, second - spared)
+            yield min(with_main, lost + without)
+
+    def _lattice(self, brush: Array) -> BrushLattice:
+        return BrushLattice(self._graph, brush, room_for(brush, self._is_open), room_for(brush, self._mask))
+
+    def _offer_along(self, paths: list[Array]) -> None:
+        """The best mask that holds a path for each link. It is cut in a graph of its own, to leave the flow alone."""
+        joiner = Joiner(self._constrained.energy, self._spacing, Cutter(), Monitor(), 0)
+        state = joiner.state
+        for link, path in zip(self._links, paths, strict=True):
+            if not room_for(link.brush, self._is_open)[tuple(path.T)].all():
+                return
+            state = joiner.pin(state, path, link.brush)
+        self.offer = state.mask

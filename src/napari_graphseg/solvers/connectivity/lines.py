@@ -9,8 +9,11 @@ one stretch at most, or the run would be a shortcut. So each step enters a new r
 one in its own, and those prices add up. Dijkstra's search finds the cheapest path at those prices, which bounds every
 feasible mask from below. Subgradient steps then move the shares until the families agree.
 
-This does what the path and planar subproblems of Vicente (2011, §3.3.2) do together: it sees the link's side walls,
-and it needs no planar graph. It bounds the link at width one, with steps along any offset, which only loosens it.
+This takes the place of the cut and path subproblems of Vicente (2011, §3.3.2). Unlike those, it sees the link's side
+walls, in a volume too. In a plane, if a gap is left, the planar subproblem then joins in with a share of the arcs.
+
+It bounds the link at width one, with steps along any offset, which only loosens it. The bound of `sharing` knows the
+width and the steps, but sees less of walls that cost much more than the voxels between them.
 """
 
 import heapq
@@ -22,13 +25,13 @@ import numpy as np
 from ...flow.graph import GridGraph
 from ...grid import Array, edge_ends
 from ...native import kernel, step
+from .contour import Contour, sure_ends
 from .link import Link
+from .pricing import MAX_TERM, UNREACHED
 
 # Shares are integers in this fraction of a unit of energy, so that the bound is exact.
 FINENESS = 256
 FIXED = -(2**50)  # the share of a voxel that is object already
-UNREACHED = 2**62
-MAX_TERM = 2**30  # a star's infinite arcs are lowered to this, which can only loosen the bound
 # The step is halved after this many without a better bound, and the ascent ends below the least step.
 PATIENCE, LEAST_STEP = 25, 1e-4
 MOMENTUM = 0.7
@@ -39,7 +42,7 @@ class _Lines(NamedTuple):
 
     Attributes:
         neighbour: the next voxel that way, or -1.
-        exit_cost: paid if the voxel is object and that neighbour is not.
+        exit_cost: paid if the voxel is object and that neighbour is not. Without one, the voxel's share holds it.
         message: what all that lies that way adds to the voxel's cost of being object.
     """
 
@@ -48,71 +51,117 @@ class _Lines(NamedTuple):
     message: Array
 
 
-class LinkBound:
+class _Walls(NamedTuple):
+    """The arcs that a contour may cut, as indices into the arrays of `_Lines`, and its share of each one's cost."""
+
+    contour: Contour
+    arcs: tuple[Array, ...]
+    share: Array
+
+
+class LineBound:
     """Bounds what a link adds to the minimum of a solved graph, which must have an offset along each axis.
 
     Args:
         mask: the graph's smallest minimiser. Some optimal mask holds it, since adding voxels never breaks a link.
         is_open: the voxels that are not hard background.
-        territory: only these voxels' terms are counted, so that the bounds of disjoint territories add up.
+
+    Attributes:
+        best: the best bound so far.
+        path: (n, ndim), the path that gave it.
     """
 
-    def __init__(
-        self, graph: GridGraph, mask: Array, is_open: Array, link: Link, territory: Array | None = None
-    ) -> None:
+    def __init__(self, graph: GridGraph, mask: Array, is_open: Array, link: Link) -> None:
+        self._mask, self._link, self._offsets = mask, link, np.array(graph.layout.offsets)
         self._voxels = np.argwhere(is_open)
-        count, offsets = len(self._voxels), graph.layout.offsets
+        count, families = len(self._voxels), len(self._offsets)
         number = np.full(mask.shape, -1, np.int32)
         number[is_open] = np.arange(count)
-        owned = is_open & ~mask if territory is None else is_open & ~mask & territory
-        counted = mask | owned | ~is_open
-        size = (2, len(offsets), count)
+        size = (2, families, count)
         self._lines = _Lines(np.full(size, -1, np.int32), np.zeros(size, np.int64), np.zeros(size, np.int64))
-        deficit = -graph.network.excess[graph.layout.voxels].reshape(mask.shape)
-        self._shares = np.tile(
-            np.minimum((deficit * owned)[is_open].astype(np.int64), MAX_TERM) * FINENESS // len(offsets),
-            (len(offsets), 1),
-        )
-        for family, offset in enumerate(offsets):
+        deficit = -graph.network.excess[graph.layout.voxels].reshape(mask.shape)[is_open].astype(np.int64)
+        self._shares = np.tile(deficit.clip(0, MAX_TERM) * FINENESS // families, (families, 1))
+        for family, offset in enumerate(graph.layout.offsets):
             ends = edge_ends(offset, mask.shape)
             for direction, (tail, head) in enumerate((ends, ends[::-1])):
                 leaves = is_open[tail]
                 tails, heads = number[tail][leaves], number[head][leaves]
                 residual = graph.layout.edges(graph.network, family)[ends[0]][..., direction][leaves].astype(np.int64)
-                cost = np.minimum(residual, MAX_TERM) * FINENESS * (counted[tail] & counted[head])[leaves]
+                cost = np.minimum(residual, MAX_TERM) * FINENESS
                 self._lines.neighbour[direction, family, tails] = heads
-                self._lines.exit_cost[direction, family, tails] = cost * (heads >= 0)
+                self._lines.exit_cost[direction, family, tails] = cost
                 self._shares[family, tails] += cost * (heads < 0)
-        self._is_free = ~mask[is_open]
-        self._shares[:, ~self._is_free] = FIXED
+        self._is_fixed = mask[is_open]
+        self._shares[:, self._is_fixed] = FIXED
         sources, targets = number[tuple(link.sources.T)], number[tuple(link.targets.T)]
         self._sources, self._is_target = sources[sources >= 0].astype(np.int64), np.isin(np.arange(count), targets)
         self.best, self.path = 0, self._voxels[:0]
 
     def ascend(self, upper: float) -> Iterator[int]:
-        """Yield the best bound after each step, given what some feasible mask adds. `path` is that bound's path."""
-        families = len(self._shares)
-        rate, stalled, record = 1.0, 0, -UNREACHED
-        heading = np.zeros(self._shares.shape, np.float32)
+        """Yield the best bound after each step, given what some feasible mask adds."""
+        yield from self._climb(upper, None)
+        if self.best < upper and self._mask.ndim == 2 and (ends := sure_ends(self._link, self._mask)):
+            yield from self._climb(upper, self._walls(ends))
+
+    def _climb(self, upper: float, walls: _Walls | None) -> Iterator[int]:
+        rate, stalled, record, size = 1.0, 0, -UNREACHED, self._shares.size
+        heading = np.zeros(size + (0 if walls is None else len(walls.share)), np.float32)
         while rate > LEAST_STEP and self.best < upper:
             chosen = np.zeros(self._shares.shape, np.float32)
             value, path = _price(self._lines, self._shares, self._sources, self._is_target, chosen)
+            disagreement = (chosen - chosen.mean(axis=0)).ravel()
+            if walls is not None:
+                cost, cuts = walls.contour.cheapest(walls.share)
+                value, disagreement = value + cost, np.append(disagreement, self._wall_gradient(walls, cuts, chosen))
             stalled += 1
             if value > record:
                 record, stalled = value, 0
-                self.best, self.path = max(0, -(-value // FINENESS)), self._voxels[path]
             elif stalled == PATIENCE:
                 rate, stalled = rate / 2, 0
+            if value > self.best * FINENESS:
+                self.best, self.path = -(-value // FINENESS), self._voxels[path]
             yield self.best
-            disagreement = chosen - chosen.mean(axis=0)
             if not disagreement.any():
                 return
             heading = MOMENTUM * heading + disagreement
             # A far target would overshoot: the optimum may lie well below `upper`.
             reach = min(upper * FINENESS - value, upper * FINENESS / 4)
             change = np.rint(heading * (rate * reach / np.square(heading).sum())).astype(np.int64)
-            change[families - 1] -= change.sum(axis=0)
-            self._shares += change
+            moved = change[:size].reshape(self._shares.shape)
+            moved[-1] -= moved.sum(axis=0)
+            self._shares += moved
+            if walls is not None:
+                self._hand_over(walls, change[size:])
+
+    def _walls(self, ends: list[Array]) -> _Walls:
+        """The contour begins with half of each arc."""
+        neighbour = self._lines.neighbour
+        is_across_face = np.abs(self._offsets).sum(axis=1) == 1
+        arcs = direction, family, voxel = np.nonzero(
+            is_across_face[:, None] & ~((neighbour >= 0) & self._is_fixed[neighbour])
+        )
+        normals = self._offsets[family] * (1 - 2 * direction[:, None])
+        contour = Contour(self._mask.shape, self._voxels[voxel], normals, ends)
+        walls = _Walls(contour, arcs, np.zeros(len(voxel), np.int64))
+        self._hand_over(walls, self._lines.exit_cost[arcs] // 2)
+        return walls
+
+    def _hand_over(self, walls: _Walls, amounts: Array) -> None:
+        """Move costs of arcs from the lines to the contour, as far as neither's become negative."""
+        amounts = amounts.clip(-walls.share, self._lines.exit_cost[walls.arcs])
+        walls.share[:] += amounts
+        self._lines.exit_cost[walls.arcs] -= amounts
+        _, family, voxel = walls.arcs
+        at_end = self._lines.neighbour[walls.arcs] < 0
+        np.subtract.at(self._shares, (family[at_end], voxel[at_end]), amounts[at_end])
+
+    def _wall_gradient(self, walls: _Walls, cuts: Array, chosen: Array) -> Array:
+        """How much more often the contour cuts each arc than the lines do, unless there is no cost left to move."""
+        (_, family, voxel), other = walls.arcs, self._lines.neighbour[walls.arcs]
+        gradient = cuts - (chosen[family, voxel] - chosen[family, other] * (other >= 0)).clip(0)
+        has_more: Array = np.where(gradient > 0, self._lines.exit_cost[walls.arcs], walls.share) > 0
+        movable: Array = gradient * has_more
+        return movable
 
 
 @step
