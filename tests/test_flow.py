@@ -7,7 +7,7 @@ from oracles import brute_force, pymaxflow_cut
 from scipy import ndimage as ndi
 
 import napari_graphseg as gs
-from napari_graphseg.flow import cold_start, hub_loading, layout, planting, slabs
+from napari_graphseg.flow import chunks, cold_start, layout, planting, slabs
 from napari_graphseg.flow.diffusion import blocks
 from napari_graphseg.flow.layout import Hubs
 from napari_graphseg.grid import neighbour_offsets
@@ -38,11 +38,11 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(cold_start, "TRIAL_STEPS", 0)
     monkeypatch.setattr(cold_start, "TRIAL_STEPS_AN_EDGE", 0.01)
     monkeypatch.setattr(blocks, "MAX_BLOCK_BYTES", 3000)
+    monkeypatch.setattr(blocks, "FAR_ITERATIONS", 12)
     monkeypatch.setattr(layout, "MIN_PARALLEL_EDGES", 0)
     monkeypatch.setattr(slabs, "MIN_SLAB_ROOTS", 1)
     monkeypatch.setattr(slabs, "MIN_SLAB_THICKNESS", 1)
-    monkeypatch.setattr(hub_loading, "LINKS_AT_ONCE", 100)
-    for module in (layout, planting):
+    for module in (chunks, layout, planting):
         monkeypatch.setattr(module, "CHUNK", 100)
 
 
@@ -176,6 +176,14 @@ def test_hubs_are_scaled_with_float_terms():
 def test_bad_hubs_are_named(fault, cause):
     with pytest.raises(gs.InputError, match=cause):
         gs.GridGraph([[1, -1]], {(0, 1): 1}, hubs=Hubs([0], [0, 0], [0, 1], [1, 1], [1, 1])._replace(**fault))
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_floats_are_converted_in_chunks():
+    unary, weights = random_terms(np.random.default_rng(0), (20, 30), 1, 50)
+    seeded = unary.astype(float)
+    seeded[17, 3], unary[17, 3] = np.inf, 10**6
+    assert_solves_to(gs.GridGraph(seeded, weights), pymaxflow_cut(unary, weights))
 
 
 def test_the_largest_integers_hold_and_can_be_taken_back():

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..grid import Array
+from ..monitor import Monitor
 from ..native import kernel
+from .chunks import chunks
 
 # An excess beyond this is clipped. It still outweighs all of its node's arcs, so the cut stays the same.
 MAX_EXCESS = 2**62
@@ -34,16 +36,16 @@ def as_numbers(values: ArrayLike, what: str, shape: tuple[int, ...] | None = Non
     return np.asarray(numbers, numbers.dtype.newbyteorder("=") if numbers.dtype.kind != "b" else np.uint8, order="C")
 
 
-def float_scale(unaries: list[Array], weights: list[Array]) -> float:
+def float_scale(unaries: list[Array], weights: list[Array], monitor: Monitor) -> float:
     """What to multiply by before rounding: 1 if all are integers."""
     if all(array.dtype.kind != "f" for array in (*unaries, *weights)):
         return 1.0
-    largest = _largest_ordinary(weights) or _largest_ordinary(unaries) or 1.0
+    largest = _largest_ordinary(weights, monitor) or _largest_ordinary(unaries, monitor) or 1.0
     return 2.0 ** min(FLOAT_BITS - math.frexp(largest)[1], 900)
 
 
-def _largest_ordinary(arrays: Iterable[Array]) -> float:
-    sizes = (np.abs(array, dtype=float) for array in arrays)
+def _largest_ordinary(arrays: Iterable[Array], monitor: Monitor) -> float:
+    sizes = (np.abs(array.ravel()[part], dtype=float) for array in arrays for part in chunks(array.size, monitor))
     return max((float(size.max(initial=0, where=size < ORDINARY_FLOAT)) for size in sizes), default=0.0)
 
 
@@ -54,20 +56,28 @@ def exact(value: Any, scale: float) -> int:
     return round(max(-INFINITY, min(value * scale, INFINITY)))
 
 
-def to_integers(values: Array, scale: float, limit: int) -> tuple[Array, int, Array]:
+def to_integers(values: Array, scale: float, limit: int, monitor: Monitor) -> tuple[Array, int, Array]:
     """Scale, round and clip to ±`limit`. Returns the integers, their largest size, and the flat places clipped."""
-    if scale != 1 or values.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            values = np.rint(np.multiply(values, scale, dtype=float))
-    low, high = values.min(initial=0).item(), values.max(initial=0).item()
-    size = max(-low, high)
-    if size <= limit:
-        usable = values.dtype.kind == "i" or (values.dtype.kind == "u" and values.itemsize < 8)
-        return values if usable else values.astype(np.int64), int(size), np.empty(0, np.intp)
-    above, below = values > limit, values < -limit
-    integers = np.where(above | below, 0, values).astype(np.int64)
-    integers[above], integers[below] = limit, -limit
-    return integers, limit, np.flatnonzero(above | below)
+    clipped = [np.empty(0, np.intp)]
+    fits_int64 = values.dtype.kind == "i" or (values.dtype.kind == "u" and values.itemsize < 8)
+    if scale == 1 and fits_int64 and (size := _largest_size(values)) <= limit:
+        return values, size, clipped[0]
+    integers, size = np.empty(values.size, np.int64), 0
+    for part in chunks(values.size, monitor):
+        numbers = values.ravel()[part]
+        if scale != 1 or values.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                numbers = np.rint(np.multiply(numbers, scale, dtype=float))
+        above, below = numbers > limit, numbers < -limit
+        integers[part] = np.where(above | below, 0, numbers)
+        integers[part][above], integers[part][below] = limit, -limit
+        clipped.append(part.start + np.flatnonzero(above | below))
+        size = max(size, _largest_size(integers[part]))
+    return integers.reshape(values.shape), size, np.concatenate(clipped)
+
+
+def _largest_size(integers: Array) -> int:
+    return max(-int(integers.min(initial=0)), int(integers.max(initial=0)))
 
 
 def narrowest(largest_residual: int, largest_excess: int) -> tuple[type, type]:

@@ -11,7 +11,7 @@ from .planting import enqueue_marked, planted
 from .search import finish
 from .slabs import search_in_slabs
 
-# The search alone gets about as many steps as the shortest diffusion would cost: so many, and so many more an edge.
+# The search alone gets about as many steps as the shortest diffusion would cost: a fixed part, and one that grows.
 TRIAL_STEPS, TRIAL_STEPS_AN_EDGE = 40_000, 0.25
 # What it usually takes for each voxel with an open edge between an excess and a deficit.
 STEPS_A_CLASH = 35
@@ -23,7 +23,7 @@ def solve_afresh(bare: Network, layout: Layout, threads: int, monitor: Monitor) 
 
     The flow changes in place, and stays valid if the work is cancelled.
     """
-    budget = TRIAL_STEPS + int(TRIAL_STEPS_AN_EDGE * layout.size * len(layout.offsets))
+    budget = TRIAL_STEPS + TRIAL_STEPS_AN_EDGE * layout.size * len(layout.offsets)
     if layout.size < MIN_SAMPLED_VOXELS or STEPS_A_CLASH * _clashes(bare, layout) <= budget:
         net = planted(bare, layout, threads, monitor)
         enqueue_marked(net, layout, whole_region(layout.shape), monitor)

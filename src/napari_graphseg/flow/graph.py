@@ -59,24 +59,35 @@ class GridGraph:
         threads: int | None = None,
         monitor: Monitor | None = None,
     ) -> None:
-        shape = np.shape(unary)
+        shape, monitor = np.shape(unary), monitor or Monitor()
         if not (1 <= len(shape) <= 3 and 0 < np.size(unary) <= MAX_VOXELS):
             raise InputError(f"The unary has shape {shape}; give one to three axes and 1 to {MAX_VOXELS:,} voxels.")
         unary = as_numbers(unary, "The unary")
         terms = [Term.checked(*item, shape, True) for item in weights.items()]
         terms += [Term.checked(*item, shape, False) for item in (one_way or {}).items()]
         hubs = None if hubs is None else checked_hubs(hubs)
-        self.layout = Layout(shape, [term.offset for term in terms], 0 if hubs is None else len(hubs.unary))
+        counts = (0, 0) if hubs is None else (len(hubs.unary), len(hubs.hub))
+        self.layout = Layout(shape, [term.offset for term in terms], *counts)
         self._threads = threads or core_count()
         unaries, capacities = [unary], [term.weights for term in terms]
         if hubs is not None:
             unaries, capacities = [unary, hubs.unary], [*capacities, hubs.to_hub, hubs.from_hub]
-        self._scale = float_scale(unaries, capacities)
-        loaded = load(self.layout, unary, terms, hubs, self._scale, self._threads, monitor or Monitor())
+        self._scale = float_scale(unaries, capacities, monitor)
+        loaded = load(self.layout, unary, terms, hubs, self._scale, self._threads, monitor)
         self.network, self._throughput, self._clipped_excess, self._clipped_terms = loaded
 
     def solve(self, monitor: Monitor | None = None) -> Cut:
-        """Find the minimum cut, from whatever flow there is. After `Cancelled` it can be called again."""
+        """Find the minimum cut, starting from whatever flow there is.
+
+        Args:
+            monitor: can cancel the work. After `Cancelled`, the next call goes on from the flow so far.
+
+        Returns:
+            A `Cut`, whose `mask` has the unary's shape and is the smallest object among those of least energy.
+
+        Raises:
+            InputError: if every cut crosses an infinite weight.
+        """
         monitor = monitor or Monitor()
         if self._has_forests:
             finish(self.network, monitor)
@@ -108,7 +119,7 @@ class GridGraph:
         amounts = as_numbers(amounts, "The amounts", nodes.shape)
         if self._scale == 1 and amounts.dtype.kind == "f" and (amounts != np.rint(amounts)).any():
             raise InputError("This graph is in integers, so the amounts must be whole. Build it from floats instead.")
-        integers, size, _ = to_integers(amounts, self._scale, MAX_EXCESS)
+        integers, size, _ = to_integers(amounts, self._scale, MAX_EXCESS, Monitor())
         largest = int(np.abs(self.network.excess[nodes]).max()) + size * int(np.unique_counts(nodes).counts.max())
         self._make_room(largest)
         if largest >= MAX_EXCESS or self._clipped_excess:

@@ -7,10 +7,9 @@ from ..grid import Array
 from ..monitor import Monitor
 from ..native import kernel, pointers
 from .capacities import MAX_THROUGHPUT, as_numbers, to_integers
+from .chunks import chunks
 from .layout import Hubs, Layout
 from .network import Links, Network, forests
-
-LINKS_AT_ONCE = 2**18  # between checks for cancelling
 
 
 def checked_hubs(hubs: Hubs) -> Hubs:
@@ -36,12 +35,12 @@ class HubLoader:
 
     def __init__(self, hubs: Hubs, layout: Layout, scale: float, monitor: Monitor) -> None:
         self._hubs, self._layout, self._scale, self._monitor = hubs, layout, scale, monitor
-        self._costs, self.largest_cost, clipped = to_integers(hubs.unary, scale, MAX_THROUGHPUT)
+        self._costs, self.largest_cost, clipped = to_integers(hubs.unary, scale, MAX_THROUGHPUT, monitor)
         self._first, carried = np.zeros(layout.length + 1, np.int64), np.zeros(layout.length)
         self.largest_residual = 0
-        for start in range(0, len(hubs.hub), LINKS_AT_ONCE):
+        for part in chunks(len(hubs.hub), monitor):
             largest = _count_links(
-                *self._part(start), layout.margin, layout.size, layout.hub_count, self._first, carried
+                *self._links(part), layout.margin, layout.size, layout.hub_count, self._first, carried
             )
             if largest < 0:
                 raise InputError(
@@ -59,22 +58,28 @@ class HubLoader:
         layout, count = self._layout, 2 * len(self._hubs.hub)
         net.excess[layout.hubs] = np.negative(self._costs, dtype=np.int64)
         links = Links(self._first, np.empty(count, np.int32), np.empty(count, np.int64), np.empty(count, np.int32))
-        degrees = np.zeros(layout.length, np.int32)
-        self._monitor.check()
+        placed = np.zeros(layout.length, np.int32)
+        # The links are scattered, so a single part could touch all of this memory for the first time.
+        for part in chunks(count, self._monitor):
+            links.neighbour[part] = links.arc[part] = links.back_slot[part] = 0
         np.cumsum(links.first, out=links.first)
-        for start in range(0, len(self._hubs.hub), LINKS_AT_ONCE):
-            first_arc = layout.grid_arcs + 2 * start
-            part = self._part(start)
+        for part in chunks(len(self._hubs.hub), self._monitor):
             _place_links(
-                *part, layout.margin, layout.size, len(net.grid_slots), first_arc, links, degrees, net.residual
+                *self._links(part),
+                layout.margin,
+                layout.size,
+                len(net.grid_slots),
+                layout.grid_arcs + 2 * part.start,
+                links,
+                placed,
+                net.residual,
             )
         return net._replace(links=links, **forests(0, has_links=True))
 
-    def _part(self, start: int) -> tuple[Array, Array, Array, Array]:
+    def _links(self, part: slice) -> tuple[Array, Array, Array, Array]:
         """Some links' ends and capacities, all as int64, so that each kernel is compiled once."""
-        self._monitor.check()
-        hub, voxel, *capacities = (array[start : start + LINKS_AT_ONCE] for array in self._hubs[1:])
-        to_hub, from_hub = (to_integers(capacity, self._scale, MAX_THROUGHPUT)[0] for capacity in capacities)
+        hub, voxel, *capacities = (array[part] for array in self._hubs[1:])
+        to_hub, from_hub = (to_integers(each, self._scale, MAX_THROUGHPUT, self._monitor)[0] for each in capacities)
         hub, voxel, to_hub, from_hub = (np.require(array, np.int64, "W") for array in (hub, voxel, to_hub, from_hub))
         return hub, voxel, to_hub, from_hub
 

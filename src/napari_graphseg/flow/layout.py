@@ -8,10 +8,9 @@ import numpy as np
 
 from ..grid import Array, Offset, Region, extent
 from ..native import in_parallel
+from .chunks import CHUNK
 from .network import Network, forests
 
-# Voxels in one piece of streaming work: enough to hide Python's overhead, few enough to cancel between them.
-CHUNK = 2**20
 # Streaming through fewer edges than this takes less time than waking a thread.
 MIN_PARALLEL_EDGES = 1_500_000
 SAMPLE_SIZE = 1000
@@ -65,8 +64,8 @@ class Layout:
         grid_arcs: the number of arcs before those of the links.
     """
 
-    def __init__(self, shape: tuple[int, ...], offsets: Iterable[Offset], hub_count: int) -> None:
-        self.shape, self.size, self.hub_count = shape, math.prod(shape), hub_count
+    def __init__(self, shape: tuple[int, ...], offsets: Iterable[Offset], hub_count: int, link_count: int) -> None:
+        self.shape, self.size, self.hub_count, self.link_count = shape, math.prod(shape), hub_count, link_count
         forwards = {max(offset, tuple(-step for step in offset)) for offset in offsets}
         # Numba cannot type an empty tuple of slots, so a grid without edges gets an offset with no capacity.
         self.offsets = sorted(forwards, reverse=True) or [(0,) * (len(shape) - 1) + (1,)]
@@ -111,11 +110,11 @@ class Layout:
         """The residuals along one offset, in the grid's shape with a last axis of two."""
         return self.pairs(net, index, self.voxels.start, self.voxels.stop).reshape(*self.shape, 2)
 
-    def allocate(self, residual_type: type, excess_type: type, link_count: int) -> Network:
+    def allocate(self, residual_type: type, excess_type: type) -> Network:
         """A network without capacities, links or forests."""
         starts = [2 * index * self.length for index in range(len(self.offsets))]
         return Network(
-            residual=np.zeros(self.grid_arcs + 2 * link_count, residual_type),
+            residual=np.zeros(self.grid_arcs + 2 * self.link_count, residual_type),
             excess=np.zeros(self.length, excess_type),
             grid_slots=(0,) * (2 * len(self.offsets)),
             stride=np.array([(stride, -stride) for stride in self.strides], np.int64).ravel(),

@@ -57,10 +57,10 @@ def load(
     def convert(term: Term | None) -> tuple[Array, int, Array]:
         monitor.check()
         if term is None:
-            return to_integers(unary, scale, MAX_EXCESS)
+            return to_integers(unary, scale, MAX_EXCESS, monitor)
         if term.weights.min() < 0:
             raise InputError(f"The weights at offset {term.offset} hold a negative value. Use 0 or more.")
-        return to_integers(term.weights, scale, limit)
+        return to_integers(term.weights, scale, limit, monitor)
 
     (costs, largest_cost, clipped), *converted = in_parallel(
         convert, [None, *terms], streaming_threads(layout.size * len(terms), threads)
@@ -80,7 +80,7 @@ def load(
         throughput += hub_loader.throughput
         largest_residual = max(largest_residual, hub_loader.largest_residual)
         largest_cost = max(largest_cost, hub_loader.largest_cost)
-    net = layout.allocate(*narrowest(largest_residual, largest_cost + throughput), 0 if hubs is None else len(hubs.hub))
+    net = layout.allocate(*narrowest(largest_residual, largest_cost + throughput))
     layout.for_chunks(functools.partial(_fill, net, layout, costs.ravel(), flat_terms, monitor), threads)
     for index, offset in enumerate(layout.offsets):
         for axis in np.flatnonzero(offset):

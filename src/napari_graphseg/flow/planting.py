@@ -8,7 +8,8 @@ import numpy as np
 from ..grid import Array, Region
 from ..monitor import Monitor
 from ..native import kernel, pointers, step
-from .layout import CHUNK, Layout
+from .chunks import CHUNK, chunks
+from .layout import Layout
 from .network import ACTIVE, Network, activate, arc_at, degree, forests
 
 
@@ -43,9 +44,8 @@ def enqueue_marked(net: Network, layout: Layout, region: Region, monitor: Monito
     starts, width = layout.runs(region)
     runs_at_once = max(1, CHUNK // width)
     for run in range(0, len(starts), runs_at_once):
-        for column in range(0, width, CHUNK):
-            monitor.check()
-            _enqueue_marked(net, starts[run : run + runs_at_once] + column, min(CHUNK, width - column))
+        for columns in chunks(width, monitor):
+            _enqueue_marked(net, starts[run : run + runs_at_once] + columns.start, columns.stop - columns.start)
     if layout.hub_count:
         _enqueue_marked(net, np.array([layout.hubs.start]), layout.hub_count)
 

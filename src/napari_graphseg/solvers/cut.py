@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..energy import OBJECT, Energy, Groups
+from ..flow.chunks import chunks
 from ..flow.graph import GridGraph
-from ..flow.layout import CHUNK, Hubs
+from ..flow.layout import Hubs
 from ..grid import Array, Weights, face_offsets
 from ..monitor import Monitor
 from ..native import kernel
@@ -33,10 +34,11 @@ def _one_way(parents: Array | None, monitor: Monitor) -> Weights:
     """A star shape as arcs: a voxel cannot be object without its parent."""
     if parents is None:
         return {}
-    arcs = {}
+    arcs, flat = {}, parents.ravel()
     for face, offset in enumerate(face_offsets(parents.ndim)):
-        monitor.check()
-        arcs[offset] = (parents == face) * np.int64(UNBREAKABLE)
+        arcs[offset] = np.empty(parents.shape, np.int64)
+        for part in chunks(parents.size, monitor):
+            arcs[offset].ravel()[part] = (flat[part] == face) * np.int64(UNBREAKABLE)
     return arcs
 
 
@@ -44,25 +46,18 @@ def _hubs(all_groups: tuple[Groups, ...], monitor: Monitor) -> Hubs | None:
     """A hub a group: whichever side the hub takes, the cut pays for the members on the other."""
     if not all_groups:
         return None
-    hubs, voxels, capacities, first_hub = [], [], [], 0
+    link_count = sum(np.count_nonzero(groups.of_voxel >= 0) for groups in all_groups)
+    (hub, voxel, capacity), first_hub, first_link = np.empty((3, link_count), np.int32), 0, 0
     for of_voxel, outside, weight in all_groups:
         flat = of_voxel.ravel()
-        for start in range(0, flat.size, CHUNK):
-            monitor.check()
-            part = flat[start : start + CHUNK]
-            members = np.flatnonzero(part >= 0).astype(np.int32)
-            hubs.append(first_hub + part[members].astype(np.int32))
-            voxels.append(start + members)
-            capacities.append(np.full(len(members), weight, np.int32))
+        for part in chunks(flat.size, monitor):
+            members = part.start + np.flatnonzero(flat[part] >= 0)
+            links = slice(first_link, first_link + len(members))
+            hub[links], voxel[links], capacity[links] = first_hub + flat[members].astype(int), members, weight
+            first_link = links.stop
         first_hub += len(outside)
-
-    def joined(parts: list[Array]) -> Array:
-        monitor.check()
-        return np.concatenate(parts)
-
-    capacity = joined(capacities)
-    unary = joined([groups.weight * groups.outside for groups in all_groups])
-    return Hubs(unary, joined(hubs), joined(voxels), capacity, capacity)
+    unary = np.concatenate([groups.weight * groups.outside for groups in all_groups])
+    return Hubs(unary, hub, voxel, capacity, capacity)
 
 
 class Cutter:
@@ -80,10 +75,14 @@ class Cutter:
         if not is_warm:
             self._structure, self._hard_cost = (), _hard_cost(energy)
             self._unary = np.zeros(energy.hard.shape, self._hard_cost.dtype)
-        change = np.empty_like(self._unary)
-        seeds, left_out = _update_unary(
-            energy.unary.ravel(), energy.hard.ravel(), self._hard_cost, self._unary.ravel(), change.ravel()
-        )
+        change, seeds, left_out = np.empty_like(self._unary), 0, 0
+        unary, hard = energy.unary.ravel(), energy.hard.ravel()
+        # A graph that is kept must get the whole of the change, so that is not cancelled halfway.
+        for part in chunks(unary.size, Monitor() if is_warm else monitor):
+            count, total = _update_unary(
+                unary[part], hard[part], self._hard_cost, self._unary.ravel()[part], change.ravel()[part]
+            )
+            seeds, left_out = seeds + count, left_out + total
         if not is_warm:
             one_way, hubs = _one_way(energy.parents, monitor), _hubs(energy.groups, monitor)
             self.graph = GridGraph(change, energy.weights, one_way=one_way, hubs=hubs, monitor=monitor)

@@ -1,4 +1,4 @@
-"""The iterations on a block's links to hubs. They cannot be vectorised, so they take fewer and longer steps."""
+"""The iterations on a block's links to hubs. They cost more than edges do, so they take fewer and longer steps."""
 
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ LINK_STEP = 0.4
 # A hub's height follows its excess as slowly as that of this many voxels would, for each of its links.
 HUB_INERTIA = 0.5
 MAX_HEIGHT = 2**15 - 1
+LINK_COST = 2  # what a link adds to an iteration, in voxels
+BATCH = 512  # links
 BYTES_A_LINK = 14
 
 
@@ -39,6 +41,7 @@ class BlockLinks:
         self._edges, self._first_hub = edges, layout.voxels.stop
         starts, width = edges.runs
         count = int((links.first[starts + width] - links.first[starts]).sum())
+        self.count = count
         self._copies = _Copies(*np.empty((2, count), np.int32), *np.empty((3, count), np.int16))
         self._arguments = net.residual, links, starts, width, self._copies, rounding.scale, rounding.link_limit
         degrees = np.zeros(layout.hub_count, np.int64)
@@ -53,7 +56,8 @@ class BlockLinks:
         """An iteration on the links of the span's cells. Returns what flowed into each hub."""
         first, last = np.searchsorted(self._copies.cell, np.array([span.start, span.stop], np.int32)).tolist()
         cells, inflow = self._edges.cells, np.zeros(len(self._height), np.int64)
-        _iterate(self._copies, first, last, cells.base, cells.height, self._height.astype(np.int32), inflow)
+        heights, batch = self._height.astype(np.int32), np.empty(BATCH, np.int32)
+        _iterate(self._copies, first, last, cells.base, cells.height, heights, inflow, batch)
         return inflow
 
     def move_hubs(self, inflow: Array | int, iteration: int, count: int) -> None:
@@ -100,17 +104,31 @@ def _copy_links(
 
 @kernel
 def _iterate(
-    arrays: _Copies, first: int, last: int, bases: Array, heights: Array, hub_heights: Array, inflows: Array
+    arrays: _Copies,
+    first: int,
+    last: int,
+    bases: Array,
+    heights: Array,
+    hub_heights: Array,
+    inflows: Array,
+    batch: Array,
 ) -> None:
+    """In three loops over each batch of links, so that the arithmetic is vectorised and nothing branches."""
     copies, base, height = pointers(arrays), pointers(bases), pointers(heights)
-    hub_height, inflow = pointers(hub_heights), pointers(inflows)
-    for copy in range(first, last):
-        cell, hub, forward = copies.cell[copy], copies.hub[copy], copies.forward[copy]
-        push = ((height[cell] - hub_height[hub]) * copies.step[copy] + 2**15) >> 16
-        amount = max(forward - copies.total[copy], min(push, forward))
-        copies.forward[copy] = forward - amount
-        base[cell] = max(-MAX_HEIGHT, min(base[cell] - amount, MAX_HEIGHT))
-        inflow[hub] += amount
+    hub_height, inflow, amounts = pointers(hub_heights), pointers(inflows), pointers(batch)
+    for start in range(first, last, batch.size):
+        count = min(batch.size, last - start)
+        for index in range(count):
+            amounts[index] = height[copies.cell[start + index]] - hub_height[copies.hub[start + index]]
+        for index in range(count):
+            forward, total = copies.forward[start + index], copies.total[start + index]
+            push = np.int32(np.int32(amounts[index] * copies.step[start + index] + 2**15) >> 16)
+            amounts[index] = amount = max(np.int32(forward - total), min(push, np.int32(forward)))
+            copies.forward[start + index] = forward - amount
+        for index in range(count):
+            amount = amounts[index]
+            base[copies.cell[start + index]] -= amount
+            inflow[copies.hub[start + index]] += amount
 
 
 @kernel

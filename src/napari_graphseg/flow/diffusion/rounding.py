@@ -34,8 +34,8 @@ def rounding_for(net: Network, layout: Layout) -> Rounding | None:
     ceiling = OUTLIER * positive[positive.size // 2]
     limits = 2 * np.minimum(weights.max(axis=1), ceiling)
     links = net.residual[layout.grid_arcs :].reshape(-1, 2)
-    link_limit = min(links[spread_sample(len(links))].sum(axis=1, dtype=float).max(initial=0), 2 * ceiling)
-    scale = HALF_RANGE / (2 * limits.sum() + link_limit * max(1, len(links) / layout.size))
+    link_limit = min(links[spread_sample(layout.link_count)].sum(axis=1, dtype=float).max(initial=0), 2 * ceiling)
+    scale = HALF_RANGE / (2 * limits.sum() + link_limit * max(1, layout.link_count / layout.size))
     return Rounding(np.float32(scale), np.floor(limits * scale).astype(np.float32), np.float32(int(link_limit * scale)))
 
 
