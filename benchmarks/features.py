@@ -1,8 +1,8 @@
 """Every feature through the API and the command line, on a generated input of the usual size and on ten times it.
 
 A call is timed with its kernels loaded and a new segmenter. A command is timed from start to exit, and so includes
-reading and writing its files; its peak of memory stands beside it. "growth" is the larger input's time over the
-smaller's, through the API. "start" times the start of each command. window.py does the same for the dock.
+reading and writing its files; its peak of memory, without that of any workers, stands beside it. "growth" is the
+larger input's time over the smaller's, through the API. "start" times the start of each command.
 
     python benchmarks/features.py [FEATURE ...] [--ndim 2 3] [--size usual] [--through api] [--cpu]
 
