@@ -13,7 +13,6 @@ Each part runs in a process of its own, and prints a line for each gesture:
 """
 
 import argparse
-import itertools
 import os
 import subprocess
 import sys
@@ -34,7 +33,6 @@ import napari_graphseg as gs
 # Each is one small workload, repeated to fill its shape, so that the solves stay the same as the image grows.
 SHAPES = {"512": (512, 512), "4096": (4096, 4096), "stack": (48, 128, 128), "volume": (300, 512, 512)}
 REPEATS = 3
-LONG_MOVIE, SHORT_MOVIE = 60, 4  # Frames.
 FOUND_SIDE = 768  # Pixels. Find all searches no more than this square, so that it takes seconds.
 
 
@@ -47,10 +45,6 @@ class Input(NamedTuple):
     @property
     def side(self):
         return self.cells.image.shape[-1]
-
-    @property
-    def is_large(self):
-        return self.shape != self.cells.image.shape
 
     @property
     def corners(self):
@@ -131,7 +125,7 @@ def segmenting(given):
 
     across = np.arange(len(top)) == len(top) - 1
     for turn in range(REPEATS):  # The first turn loads the kernels and makes the layers.
-        named = str if turn else lambda name: f"{name}, the first" if name in ("click", "uncertainty") else ""
+        named = str if turn else lambda name: f"{name}, the first" if name in ("click", "accept") else ""
         shift = turn * across  # Results are remembered, so the prompts differ.
         prompt(named("click"), window.drag(cells.inside + shift))
         window.measure(named("clear"), window.key("k"))
@@ -288,9 +282,9 @@ def learning(given):
     window.report()
 
 
-def tracking(given):
-    """The workload's cells drift. The movie is long in place of large."""
-    cells, length = given.cells, LONG_MOVIE if given.is_large else SHORT_MOVIE
+def tracking(length, given):
+    """The workload's cells, at half their size, drift through so many frames."""
+    cells = given.cells
     image, labels = (values[..., ::2, ::2] for values in (cells.image, cells.labels))
     frames = np.stack([np.roll(image, abs(frame % 8 - 4) - 4, -1) for frame in range(length)])
     window = Window(frames, axis_labels=("t", *"zyx"[-image.ndim :]))
@@ -300,7 +294,7 @@ def tracking(given):
     gs.track(frames[:3], labels)
     window.rest(0.3)
     workspace, lineage = window.workspace, window.session.lineage
-    solve = None if given.is_large else partial(gs.track, frames, labels)
+    solve = partial(gs.track, frames, labels) if length < 10 else None
     window.measure(f"track {length} frames", window.key("t", SHIFT), window.is_idle, solve)
     window.measure("undo", window.key("u"), window.is_idle)
     window.measure("redo", window.key("u", SHIFT), window.is_idle)
@@ -318,7 +312,7 @@ def tracking(given):
 
 
 def cosegmenting(given):
-    images = given.cells.pair() * (3 if given.is_large else 1)
+    images = given.cells.pair() * 2
     window = Window(*images)
     window.start("Tracking")
     window.dock.choose_mode("cosegment")
@@ -365,37 +359,40 @@ def side_views(given):
     window.report()
 
 
-ALL, FLAT = tuple(SHAPES), ("512", "4096")
-PARTS = {  # Each with the inputs that it takes.
-    "segment": (segmenting, ALL),
-    "refine": (refining, ALL),
-    "all": (finding_all, ALL),
-    "trace": (tracing, ALL),
-    "objects": (many_objects, ALL),
-    "learn": (learning, FLAT),
-    "track": (tracking, ("512", "4096", "stack")),
-    "cosegment": (cosegmenting, FLAT),
-    "cases": (stepping, ALL),
-    "sides": (side_views, ("stack", "volume")),
-    **{f"open-{entry.lower()}": (partial(opening, entry), ALL) for entry in ("Segment", "Trace")},
-    **{f"cold-{entry.lower()}": (partial(opening, entry), ("512", "stack")) for entry in ("Segment", "Trace")},
+ALL, SMALL = tuple(SHAPES), ("512", "stack")
+PARTS = {  # Each with the inputs that it takes, and those on which it runs unless others are given.
+    "segment": (segmenting, ALL, ("512", "4096", "volume")),
+    "refine": (refining, ALL, ("volume",)),
+    "all": (finding_all, ALL, ("4096",)),
+    "trace": (tracing, ALL, ("4096",)),
+    "objects": (many_objects, ALL, ("4096",)),
+    "learn": (learning, ALL, ("512",)),
+    "track": (partial(tracking, 4), SMALL, ("512",)),
+    "movie": (partial(tracking, 60), SMALL, ("512",)),
+    "cosegment": (cosegmenting, SMALL, ("512",)),
+    "cases": (stepping, ALL, ("4096",)),
+    "sides": (side_views, ("stack", "volume"), ("volume",)),
+    **{f"open-{entry.lower()}": (partial(opening, entry), ALL, ("512",)) for entry in ("Segment", "Trace")},
+    **{f"cold-{entry.lower()}": (partial(opening, entry), SMALL, ("512",)) for entry in ("Segment", "Trace")},
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=PARTS, help=f"{', '.join(PARTS)}. Cold ones compile afresh.")
-    parser.add_argument("--input", choices=SHAPES, nargs="+", default=ALL)
+    usual = [part for part in PARTS if not part.startswith(("open", "cold"))]
+    parser.add_argument("parts", nargs="*", default=usual, help=f"{', '.join(PARTS)}. The cold ones compile afresh.")
+    parser.add_argument("--input", choices=SHAPES, nargs="+")
     parser.add_argument("--cpu", action="store_true", help="count the window's thread alone, as on a busy machine")
     parser.add_argument("--here", action="store_true", help="run in this process and folder, as for a profiler")
     options = parser.parse_args()
     if options.here:
-        shape = SHAPES[options.input[0]]
+        shape = SHAPES[(options.input or PARTS[options.parts[0]][2])[0]]
         Window.clock = staticmethod(time.thread_time if options.cpu else time.perf_counter)
         PARTS[options.parts[0]][0](Input(workload(len(shape)), shape))
         return
-    for part, name in itertools.product(options.parts, options.input):
-        if name in PARTS[part][1]:
+    for part in options.parts:
+        _, possible, default = PARTS[part]
+        for name in (name for name in options.input or default if name in possible):
             print(f"-- {part}, {name}", flush=True)
             with tempfile.TemporaryDirectory() as scratch:
                 own = {"XDG_DATA_HOME": scratch} | ({"NUMBA_CACHE_DIR": scratch} if part.startswith("cold") else {})

@@ -107,3 +107,16 @@ def test_an_export_has_what_was_written_unseen_and_nothing_done_later(desk, tmp_
     assert desk.workspace.long_actions.is_busy
     desk.do(desk.project.delete, 1)
     assert np.array_equal(tifffile.imread(path), ids) and 1 not in desk.project
+
+
+def test_progress_alone_does_not_make_the_dock_show_itself_again(desk):
+    desk.open(DISCS)
+    heard = []
+
+    def work(monitor):
+        for step in range(50):
+            monitor.report("Counting", step / 50)
+
+    desk.session.said.connect(lambda: heard.append(desk.session.message.message))
+    desk.do(desk.session.files.export, "nothing", work, lambda _: "Done.")
+    assert heard == ["Saving nothing…", "Done."]

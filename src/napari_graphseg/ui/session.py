@@ -33,7 +33,7 @@ from .workspace import Workspace
 class Session:
     """`post` hands calls to the main thread. `message` is the latest that any controller has for the annotator."""
 
-    said = Signal()
+    said = Signal()  # When `message` is another, but not when its progress has only advanced.
 
     def __init__(self, viewer: ViewerModel, post: Post) -> None:
         self.workspace = workspace = Workspace(viewer, post)
@@ -132,8 +132,9 @@ class Session:
         return [*shown.figures, *self.proofreading.figures(), *self.trace.figures(), *self.trees.figures()]
 
     def _on_status(self, status: Status) -> None:
-        self.message = status
-        self.said.emit()
+        before, self.message = self.message, status
+        if not status.only_advances(before):
+            self.said.emit()
 
     def _on_refused(self, error: InputError) -> None:
         self.loop.complain(error)

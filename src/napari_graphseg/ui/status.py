@@ -39,6 +39,12 @@ class Status:
     course: tuple[Checkpoint, ...] = ()
     edited_energy: float | None = None
 
+    def only_advances(self, before: "Status") -> bool:
+        """Whether this is the same status, but for work under way that has got further."""
+        if self.progress is None or before.progress is None or self.progress is before.progress:
+            return False
+        return all(value is getattr(before, name) for name, value in vars(self).items() if name != "progress")
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

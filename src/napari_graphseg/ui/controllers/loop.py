@@ -42,6 +42,7 @@ class Loop(Controller, Generic[A]):
         self.tools = tools
         self.answer: A | None = None  # Set only while it answers the present marks.
         self.worker = Worker(workspace.post, self._on_progress, self._on_error)
+        self._reader = Worker(workspace.post, lambda _: None, lambda _: None)  # Accepting would report its errors.
         self._early: A | None = None  # The best answer so far of a solve that still runs.
         self._next: Callable[[], object] | None = None  # What waits for the solve that runs.
         self._is_sealed = False  # Whether the marks were accepted before their answer came.
@@ -56,6 +57,7 @@ class Loop(Controller, Generic[A]):
     def close(self) -> None:
         super().close()
         self.worker.close()
+        self._reader.close()
         self.answer = None
 
     @property
@@ -237,6 +239,13 @@ class Loop(Controller, Generic[A]):
             self.workspace.do(action)
         else:
             self._follow_up(answer)
+            self._take_fingerprint()
+
+    def _take_fingerprint(self) -> None:
+        """Of the frame, beside the window. The case keeps it for when the answer is accepted."""
+        if (shown := self.workspace.shown) is not None and self.marks:
+            case, frame = shown.project.case, self.marks[-1].frame
+            self._reader.submit(lambda _: case.scene(frame), lambda _: None)
 
     def _follow_up(self, answer: A) -> None:
         """Use the time until the next gesture."""

@@ -1,6 +1,7 @@
 """What the dock says: the next step, news, work that is unsaved or can be recovered, progress, and the readout."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -19,7 +20,7 @@ from ..session import Session
 from ..status import Checkpoint, Status, certified, count
 from .parts import button, column, line_height, restyle, row, scrolling, text
 
-PATIENCE_MS = 250  # Quicker work shows no progress bar, which would only flicker.
+PROGRESS_MS = 250  # Between updates, as each repaints the window. Quicker work shows none, which would only flicker.
 MESSAGE_LINES = 5  # Kept free, so that what lies below stays where it is.
 ADVICE, PROBLEM, NEWS = "0, 150, 255", "255, 140, 0", "128, 128, 128"
 ENERGY_COLOUR, BOUND_COLOUR, GAP_COLOUR = QColor("#d08400"), QColor("#1a8fe8"), QColor(128, 128, 128, 60)
@@ -57,7 +58,7 @@ class Messages:
             "Not now", "Only show the mask. File ▸ Import labels takes it in later.", session.masks.decline
         )
         self._mask_offer = row(self.question, self.take_in, self.leave, shares=(1, 0, 0))
-        self._bar = ProgressBar()
+        self._bar = ProgressBar(max=100)
         self._bar.max_width = 4 * line_height()
         self._bar.native.setTextVisible(False)
         self.stage.native.setWordWrap(False)
@@ -69,12 +70,13 @@ class Messages:
         )
         self.view.native.layout().setStretch(0, 1)
         self.view.native.setFixedHeight(MESSAGE_LINES * line_height() + 10)
-        self._patience = QTimer(self.view.native, singleShot=True, interval=PATIENCE_MS)
-        self._patience.timeout.connect(self.progress.native.show)
+        self._session, self._began = session, 0.0
+        self._ticks = QTimer(self.view.native, interval=PROGRESS_MS)
+        self._ticks.timeout.connect(self._show_progress)
         self.progress.native.hide()
 
     def show(self, status: Status, hint: str) -> None:
-        workspace, offer, progress = self._workspace, self._workspace.offer, status.progress
+        workspace, offer = self._workspace, self._workspace.offer
         project = None if workspace.shown is None else workspace.shown.project
         trouble = f"Not saved. {project.trouble}" if project and project.trouble else ""
         _say(self.warning, trouble or (offer.words if offer else project.remark if project else ""), PROBLEM)
@@ -89,15 +91,23 @@ class Messages:
         self.recover.text = "Open it anyway" if offer and offer.is_of_other_voxels else "Recover"
         for control in self._choices:
             control.native.setVisible(bool(trouble) == (control in (self.retry, self.elsewhere)))
-        if progress is None:
-            self._patience.stop()
+        if status.progress is None:
+            self._ticks.stop()
             self.progress.native.hide()
+        elif not self._ticks.isActive():
+            self._began = time.monotonic()
+            self._ticks.start()
+
+    def _show_progress(self) -> None:
+        """Qt's bar for work of unknown length would repaint without end, and slow that work."""
+        if (progress := self._session.message.progress) is None:
             return
-        self.stage.value = f"{progress.stage[:1].upper()}{progress.stage[1:]}…"
-        self._bar.native.setRange(0, 0 if progress.fraction is None else 100)
-        self._bar.native.setValue(round(100 * (progress.fraction or 0)))
-        if not self._patience.isActive():
-            self._patience.start()
+        seconds = int(time.monotonic() - self._began)
+        so_far = f" {seconds} s" if seconds and progress.fraction is None else ""
+        self.stage.value = f"{progress.stage[:1].upper()}{progress.stage[1:]}…{so_far}"
+        self._bar.native.setVisible(progress.fraction is not None)
+        self._bar.value = round(100 * (progress.fraction or 0))
+        self.progress.native.show()
 
 
 class Readout:
