@@ -40,6 +40,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(blocks, "MAX_BLOCK_BYTES", 3000)
     monkeypatch.setattr(blocks, "FAR_ITERATIONS", 12)
     monkeypatch.setattr(layout, "MIN_PARALLEL_EDGES", 0)
+    monkeypatch.setattr(slabs, "MIN_SHARED_VOXELS", 1)
     monkeypatch.setattr(slabs, "MIN_SLAB_ROOTS", 1)
     monkeypatch.setattr(slabs, "MIN_SLAB_THICKNESS", 1)
     for module in (chunks, layout, planting):

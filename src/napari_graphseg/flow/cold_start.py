@@ -2,19 +2,17 @@
 
 import numpy as np
 
-from ..grid import whole_region
 from ..monitor import Monitor
 from .diffusion.blocks import diffuse
 from .layout import Layout, spread_sample
 from .network import Network
-from .planting import enqueue_marked, planted
-from .search import finish
+from .planting import planted
 from .slabs import search_in_slabs
 
 # The search alone gets about as many steps as the shortest diffusion would cost: a fixed part, and one that grows.
 TRIAL_STEPS, TRIAL_STEPS_AN_EDGE = 40_000, 0.25
 # What it usually takes for each voxel with an open edge between an excess and a deficit.
-STEPS_A_CLASH = 35
+STEPS_A_CLASH = 70
 MIN_SAMPLED_VOXELS = 4000  # below this, the trial costs less than predicting its outcome
 
 
@@ -26,8 +24,7 @@ def solve_afresh(bare: Network, layout: Layout, threads: int, monitor: Monitor) 
     budget = TRIAL_STEPS + TRIAL_STEPS_AN_EDGE * layout.size * len(layout.offsets)
     if layout.size < MIN_SAMPLED_VOXELS or STEPS_A_CLASH * _clashes(bare, layout) <= budget:
         net = planted(bare, layout, threads, monitor)
-        enqueue_marked(net, layout, whole_region(layout.shape), monitor)
-        if finish(net, monitor, budget):
+        if search_in_slabs(net, layout, threads, monitor, budget):
             return net
         del net  # its memory goes to the diffusion
     diffuse(bare, layout, threads, monitor)
