@@ -40,7 +40,7 @@ def finished(search, monitor=gs.Monitor):
 
 
 @every_shape
-@pytest.mark.parametrize("bins_within_reach", [1, 8])
+@pytest.mark.parametrize("bins_within_reach", [0, 12])
 def test_the_search_proves_the_true_optimum(monkeypatch, shape, bins_within_reach):
     monkeypatch.setattr(searching, "BINS_WITHIN_REACH", bins_within_reach)
     random, masks, splits = np.random.default_rng(len(shape) + bins_within_reach), all_masks(shape), 0

@@ -1,11 +1,14 @@
 """The classic methods on a grey organ among tissue that looks much like it."""
 
+from threading import Event
+
 import numpy as np
 import pytest
 from scenes import ball, box_around, dice, photograph
 
 import napari_graphseg as gs
-from napari_graphseg.solvers import coarse_to_fine
+from napari_graphseg.solvers import coarse_to_fine, job
+from napari_graphseg.solvers.scene import ObjectScene
 
 every_method = pytest.mark.parametrize("method", ["graphcut", "grabcut", "onecut", "joint"])
 ORGAN = ball((28, 36, 36), (14, 18, 18), 9)
@@ -49,3 +52,30 @@ def test_a_box_too_large_for_the_method_claims_no_bound(monkeypatch, method):
     assert "too large for this method: exact only inside a band" in result.verdict
     assert result.evaluate(result.mask) == result.energy
     assert gs.segment(photograph(ORGAN), [box_around(ORGAN)], method=method, max_megavoxels=320).gap is not None
+
+
+def test_air_that_also_lies_in_a_thin_rim_around_the_box_is_no_object():
+    is_air = np.indices((60, 60))[0] < 14
+    image = np.where(is_air, -1000, np.random.default_rng(0).normal(40, 20, is_air.shape))
+    scene = ObjectScene.of_rois(gs.Segmenter(image)._job([gs.Box((1, 1), (59, 59))], None))
+    assert not scene.is_answered_by(is_air & (scene.hard == 0))
+
+
+@pytest.mark.parametrize("method", ["graphcut", "guided"])
+def test_a_cancel_does_not_wait_for_a_long_step_and_spoils_no_later_solve(monkeypatch, method):
+    monkeypatch.setattr(job, "LONG_STEP_VOXELS", 1)
+    image, prompts, monitor, is_released = photograph(ORGAN[14]), [box_around(ORGAN[14])], gs.Monitor(), Event()
+
+    class Stuck:
+        shape, dtype = image.shape, image.dtype
+
+        def __getitem__(self, region):
+            monitor.cancel()
+            assert is_released.wait(60)
+            return image[region]
+
+    segmenter = gs.Segmenter(Stuck(), method=method)
+    with pytest.raises(gs.Cancelled):
+        segmenter.solve(prompts, monitor)
+    is_released.set()
+    np.testing.assert_array_equal(segmenter.solve(prompts).mask, gs.segment(image, prompts, method=method).mask)

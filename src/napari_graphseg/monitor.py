@@ -1,12 +1,17 @@
 """Watching and stopping a solve from another thread."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from .errors import Cancelled
 from .result import Result
+
+Value = TypeVar("Value")
+POLL_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,22 @@ class Monitor:
         if self.flag[0]:
             raise Cancelled
 
+    def wait_for(self, compute: Callable[[], Value]) -> Value:
+        """Run a step that cannot check by itself on a thread of its own, which a cancel leaves behind.
+
+        So the step must change nothing that a later solve relies on.
+        """
+        self.check()
+        pool = ThreadPoolExecutor(1, "graphseg step")
+        future = pool.submit(compute)
+        pool.shutdown(wait=False)
+        while not wait([future], POLL_SECONDS).done:
+            if self.flag[0]:
+                raise Cancelled
+        return future.result()
+
     def report(self, stage: str, fraction: float | None = None, best: Result | None = None) -> None:
+        """Check, then pass on a `Progress` of these."""
         self.check()
         if self._on_progress is not None:
             self._on_progress(Progress(stage, fraction, best))

@@ -45,7 +45,7 @@ _SLOW = "graphcut", "onecut", "joint", "guided"
 
 def _fit(job: Job) -> Fit:
     fit = refine.fit(job, _fit_without_prior) if job.marks.priors else _fit_without_prior(job)
-    return slices.guided(job, fit) if job.marks.slices else fit
+    return slices.with_known_slices(job, fit) if job.marks.slices else fit
 
 
 def _fit_without_prior(job: Job) -> Fit:
@@ -114,8 +114,9 @@ class Segmenter:
         **settings: Any,
     ) -> None:
         known = [setting.name for setting in fields(Settings)]
-        for name in settings.keys() - known:
-            raise InputError(f"There is no setting {name!r}. The settings are {', '.join(known)}.")
+        unknown = [name for name in settings if name not in known]
+        if unknown:
+            raise InputError(f"There is no setting {unknown[0]!r}. The settings are {', '.join(known)}.")
         self._volume = Volume(image, spacing, channel_axis)
         self._settings = Settings(method=method, **settings)
         self._model, self._memo = checked_model(model), Memo()

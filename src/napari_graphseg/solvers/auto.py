@@ -56,7 +56,7 @@ def _energy(job: Job, region: Region, logits: Array) -> Fit:
     costs = np.negative(logits)
     np.clip(costs, -MAX_NATS, MAX_NATS, out=costs)
     # Where the network has not heeded a seed, the cut would otherwise take that voxel alone.
-    job.pull(costs, patch.pixels, region, PULL_CELLS * size_of(region, spacing) / side, PULL_NATS, HEEDED_NATS)
+    job.bias(costs, patch.pixels, region, PULL_CELLS * size_of(region, spacing) / side, PULL_NATS, HEEDED_NATS)
     cell = float(np.maximum(np.divide(size, side), 1).prod() ** (1 / len(size)))
     weights = edge_weights(job, region, EDGE_FLOOR * cell, EDGE_STRENGTH * cell)
     return Fit(region, Energy(quantise(costs), weights, job.marks.hard(region)))

@@ -77,7 +77,9 @@ def _with_star(job: Job, fit: Fit) -> Fit:
         ),
     )
     hidden = shadowed(parents, ~is_open)
-    for voxel in np.argwhere(hidden & (energy.hard == OBJECT))[:1] + corners(region)[0]:
+    hidden_seeds = np.argwhere(hidden & (energy.hard == OBJECT))
+    if len(hidden_seeds):
+        voxel = hidden_seeds[0] + corners(region)[0]
         raise InputError(
             f"The object seed at {tuple(voxel.tolist())} cannot see the star's centre past background seeds, accepted "
             "objects or the edge of the box. Add a centre near it, or make the star geodesic."
@@ -89,6 +91,8 @@ def _with_star(job: Job, fit: Fit) -> Fit:
 def _with_superpixels(job: Job, fit: Fit) -> Fit:
     spacing, nats = job.volume.spacing, job.settings.superpixels
     groups = job.memo(
-        "superpixels", fit.region, lambda: superpixel_groups(job.volume.patch(fit.region).pixels, spacing, nats)
+        "superpixels",
+        fit.region,
+        lambda: job.monitor.wait_for(lambda: superpixel_groups(job.volume.patch(fit.region).pixels, spacing, nats)),
     )
     return fit._replace(energy=replace(fit.energy, groups=(*fit.energy.groups, groups)))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage as ndi
 
-from ..energy import FREE, Energy, quantise
+from ..energy import FREE, OBJECT, Energy, quantise
 from ..grid import Array, Region, corners, extent, region_around, within
 from ..monitor import Monitor
 from ..native import in_parallel
@@ -58,8 +58,8 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
     megavoxels = SLOW_MEGAVOXELS[job.settings.method][1] if _is_slow(job) else COARSE_MEGAVOXELS
     coarse, strides = downsampled(job, context, 1e6 * min(megavoxels, job.settings.max_megavoxels))
     rough = solve_whole(coarse)
-    mask = rough.mask
-    band = _Band(job, ndi.gaussian_filter(mask.astype(np.float32), BLUR, mode="nearest"), corners(context)[0], strides)
+    blurred = job.cancellable(context, lambda: ndi.gaussian_filter(rough.mask.astype(np.float32), BLUR, mode="nearest"))
+    band = _Band(job, blurred, corners(context)[0], strides)
     side = TILE[len(region)]
     starts = itertools.product(*(range(s.start, s.stop, side) for s in region))
     tiles = [
@@ -70,9 +70,8 @@ def solve(job: Job, solve_whole: Callable[[Job], Result]) -> Result:
 
     def cut(tile: Region) -> None:
         energy = band.energy(tile, job.monitor)
-        labels[within(tile, region)] = mask = (
-            Cutter().minimise(energy, job.monitor).mask if energy.weights else energy.hard > 0
-        )
+        mask = Cutter().minimise(energy, job.monitor).mask if energy.weights else energy.hard == OBJECT
+        labels[within(tile, region)] = mask
         energies.append(energy.evaluate(mask))
         job.monitor.report("Refining the boundary", len(energies) / len(tiles))
 
@@ -106,10 +105,12 @@ class _Band:
         if hard.all():
             return Energy(np.zeros(hard.shape, np.int32), {}, hard)
         pixels, missing = job.volume.patch(tile)
-        appearance = histogram_costs(grid_bins(pixels), share > 0.5, share < 0.5).clip(
-            -MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS
-        )
-        appearance *= (share > 0.5).any() and (share < 0.5).any() and (missing is None or ~missing)
+        is_object, is_background, appearance = share > 0.5, share < 0.5, np.zeros(share.shape, np.float32)
+        if is_object.any() and is_background.any():
+            appearance = histogram_costs(grid_bins(pixels), is_object, is_background)
+            appearance = appearance.clip(-MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS)
+        if missing is not None:
+            appearance[missing] = 0
         scale = job.settings.smoothness
         weights = contrast_weights(pixels, job.volume.spacing, scale * EDGE_FLOOR, scale * EDGE_STRENGTH, monitor)
         return Energy(quantise(COARSE_NATS * (0.5 - share) + appearance), weights, hard)

@@ -20,11 +20,14 @@ def downsampled(job: Job, context: Region, voxels: float) -> tuple[Job, Array]:
     """The job's ROIs and seeds on a copy of `context` with at most this many voxels, and the step along each axis."""
     strides = _strides_for(extent(context), job.volume.spacing, voxels)
     job.monitor.report("Reading the image")
-    volume, memo = job.memo(
-        "downsampled", (context, voxels), lambda: (_downsampled(job.volume, context, strides), Memo())
-    )
+
+    def read() -> tuple[Volume, Memo]:
+        return job.cancellable(context, lambda: _downsampled(job.volume, context, strides)), Memo()
+
+    volume, memo = job.memo("downsampled", (context, voxels), read)
     marks = _downsampled_marks(job, context, strides)
-    return replace(job, volume=volume, marks=marks, monitor=job.monitor.silent(), memo=memo), strides
+    small = replace(job, volume=volume, marks=marks, monitor=job.monitor.silent(), memo=memo, wants_bound=False)
+    return small, strides
 
 
 def restored(mask: Array, shape: tuple[int, ...], strides: Array) -> Array:

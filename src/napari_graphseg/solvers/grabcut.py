@@ -11,7 +11,7 @@ from .certify import exact_result
 from .cut import Minimum
 from .downsampling import downsampled, restored
 from .job import Fit, Job
-from .scene import Scene, fit_around_marks
+from .scene import ObjectScene, fit_around_marks
 
 MAX_TURNS = 10
 # The turns end once fewer than this share of the object's voxels change.
@@ -23,7 +23,7 @@ def fit(job: Job) -> Fit:
     return fit_around_marks(job, fit_in)
 
 
-def fit_in(scene: Scene) -> Fit:
+def fit_in(scene: ObjectScene) -> Fit:
     best, least = None, (True, math.inf)
 
     def report(energy: Energy, minimum: Minimum) -> None:
@@ -42,13 +42,13 @@ def fit_in(scene: Scene) -> Fit:
     return best
 
 
-def _rough_start(scene: Scene) -> list[tuple[Array, Array]]:
+def _rough_start(scene: ObjectScene) -> list[tuple[Array, Array]]:
     """In a large box, the turns that go far are taken on a downsampled copy, whose mask is then the only start."""
     job = scene.job
     if not job.marks.rois or scene.known.size < 2 * ROUGH_VOXELS:
         return []
     rough, strides = downsampled(job, scene.context, max(ROUGH_VOXELS, scene.known.size / 4**scene.hard.ndim))
-    small = Scene.of_rois(rough, 1)
+    small = ObjectScene.of_rois(rough, 1)
     # A downsampled voxel stands for a volume, and its edge only for a face.
     small.smoothness_share = scene.smoothness_share * small.size / scene.size
     mask = restored(small.in_context(rough.minimise(fit_in(small).energy).mask), scene.known.shape, strides)
@@ -56,7 +56,7 @@ def _rough_start(scene: Scene) -> list[tuple[Array, Array]]:
     return [(mask, ~mask)] if mask.any() else []
 
 
-def first_guesses(scene: Scene) -> list[tuple[Array, Array]]:
+def first_guesses(scene: ObjectScene) -> list[tuple[Array, Array]]:
     """The two starts of Vicente (2011, §4.5): the whole box, and the third of it that looks least like background."""
     is_object, is_background = scene.first_guess()
     if not (scene.job.marks.rois and is_object.any()):
@@ -67,7 +67,7 @@ def first_guesses(scene: Scene) -> list[tuple[Array, Array]]:
     return [(is_object, is_background), (unlike, is_background | (is_object & ~unlike & (surprise <= low)))]
 
 
-def _alternate(scene: Scene, samples: tuple[Array, Array], on_cut: Callable[[Energy, Minimum], None]) -> None:
+def _alternate(scene: ObjectScene, samples: tuple[Array, Array], on_cut: Callable[[Energy, Minimum], None]) -> None:
     """Cut and refit while the energy falls. `on_cut` hears of each cut."""
     energy, last = scene.fitted_energy(*samples), None
     for _ in range(MAX_TURNS):

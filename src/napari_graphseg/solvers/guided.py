@@ -11,6 +11,7 @@ from ..learned.view import FINE_GRID, strokes_key
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
 from ..terms.superpixels import superpixels
+from ..terms.volume import Patch
 from . import auto
 from .job import Fit, Job
 from .proposals.pool import Pool
@@ -25,7 +26,7 @@ SHAPE_WEIGHT, APPEARANCE_WEIGHT, MAX_APPEARANCE_NATS = 1.5, 0.8, 3.0
 BIAS_NATS, BIAS_SHARE = 12.0, 0.1  # of the region's size
 SUPERPIXELS = {2: 4000, 3: 20_000}  # in a box; a small one has one a voxel
 THICK = 0.5  # of a superpixel's width
-MOST_VOXELS = 1_000_000  # finding superpixels is slow and cannot be cancelled, so more are first averaged
+MOST_VOXELS = 1_000_000  # finding superpixels is slow, so more are first averaged
 SCOPE = "for the voted shape and the fitted appearance, among unions of superpixels"
 
 
@@ -37,14 +38,31 @@ def fit(job: Job) -> Fit:
     region, hard = usual.region, usual.energy.hard
     patch, spacing = job.patch(region), job.volume.spacing
     key = region, np.packbits(hard == FREE).tobytes(), strokes_key(job.marks.strokes)
-    shape = job.memo("shape", key, lambda: _voted_shape(Pool(job), usual))
-    shape = resample(shape, hard.shape).clip(LEAST_SHAPE, 1 - LEAST_SHAPE)
+
+    def vote() -> Array:
+        pool = Pool(job)
+        return job.monitor.wait_for(lambda: _voted_shape(pool, usual))
+
+    shape = job.memo("shape", key, vote)
+    costs = job.cancellable(region, lambda: _costs(shape, patch))
+    job.bias(costs, patch.pixels, region, BIAS_SHARE * size_of(region, spacing), BIAS_NATS, heeded=0)
+    # Superpixels take long in far smaller regions than the other steps.
+    labels = job.memo(
+        "guided superpixels", region, lambda: job.monitor.wait_for(lambda: _superpixels(patch.pixels, spacing))
+    )
+    energy = Energy(quantise(costs), usual.energy.weights, hard)
+    return Fit(region, job.cancellable(region, lambda: _on_superpixels(energy, labels)), SCOPE)
+
+
+def _costs(voted: Array, patch: Patch) -> Array:
+    """In nats: the voted shape, and histograms of what lies inside and outside it."""
+    shape = resample(voted, patch.pixels.shape[1:]).clip(LEAST_SHAPE, 1 - LEAST_SHAPE)
     appearance = histogram_costs(grid_bins(patch.pixels), shape > 0.5, shape < 0.5)
-    appearance = appearance.clip(-MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS) * (patch.missing is None or ~patch.missing)
-    costs = APPEARANCE_WEIGHT * appearance - SHAPE_WEIGHT * logit(shape)
-    job.pull(costs, patch.pixels, region, BIAS_SHARE * size_of(region, spacing), BIAS_NATS, heeded=0)
-    labels = job.memo("guided superpixels", region, lambda: _superpixels(patch.pixels, spacing))
-    return Fit(region, _on_superpixels(Energy(quantise(costs), usual.energy.weights, hard), labels), SCOPE)
+    appearance = appearance.clip(-MAX_APPEARANCE_NATS, MAX_APPEARANCE_NATS)
+    if patch.missing is not None:
+        appearance[patch.missing] = 0
+    costs: Array = APPEARANCE_WEIGHT * appearance - SHAPE_WEIGHT * logit(shape)
+    return costs
 
 
 def _voted_shape(pool: Pool, usual: Fit) -> Array:

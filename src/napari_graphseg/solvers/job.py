@@ -20,6 +20,7 @@ from .cut import Cutter, Minimum
 Value = TypeVar("Value")
 FITTED = "for the fitted appearance"
 LIMIT_MEGAVOXELS = 2200  # of any result's region, whose labels take at least a byte a voxel
+LONG_STEP_VOXELS = 10**6  # from here on, a few passes over a region would delay a cancel
 
 
 class Fit(NamedTuple):
@@ -48,10 +49,13 @@ class Memo:
 
     def __call__(self, name: str, key: object, compute: Callable[[], Value]) -> Value:
         """`key` must hold all that `compute` depends on, other than the image, the settings and the network."""
-        if name not in self._entries or self._entries[name][0] != key:
+        # The entry is read once, since a step that a cancel left behind may yet replace it.
+        entry = self._entries.get(name)
+        if entry is None or entry[0] != key:
+            del entry  # so that its memory is free for the new value
             self._entries.pop(name, None)
-            self._entries[name] = key, compute()
-        return cast(Value, self._entries[name][1])
+            self._entries[name] = entry = key, compute()
+        return cast(Value, entry[1])
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Job:
     memo: Memo
     find_bridge: FindBridge | None = None  # needed for connections
     network: UNet | None = None  # in place of the default method's own
+    wants_bound: bool = True  # false where only the mask will be used
 
     def fits(self, region: Region) -> bool:
         return math.prod(extent(region)) <= self.settings.max_megavoxels * 1e6
@@ -74,10 +79,14 @@ class Job:
         """The normalised intensities of `region`. A region that is too large is refused before it is read."""
         self.check_size(region)
         self.monitor.report("Reading the image")
-        return self.memo("patch", region, lambda: self.volume.patch(region))
+        return self.memo("patch", region, lambda: self.cancellable(region, lambda: self.volume.patch(region)))
 
-    def pull(self, costs: Array, pixels: Array, region: Region, radius: float, nats: float, heeded: float) -> None:
-        """Sway `costs`, over `region`, around each seed that they favour by less than `heeded` nats."""
+    def cancellable(self, region: Region, compute: Callable[[], Value]) -> Value:
+        """`compute`, which makes passes over `region`. If that is large, a cancel does not wait for it to end."""
+        return self.monitor.wait_for(compute) if math.prod(extent(region)) >= LONG_STEP_VOXELS else compute()
+
+    def bias(self, costs: Array, pixels: Array, region: Region, radius: float, nats: float, heeded: float) -> None:
+        """Add a seed bias to `costs`, over `region`, around each seed that they favour by less than `heeded` nats."""
         for seeds, sign in ((self.marks.object_seeds, -1), (self.marks.background_seeds, 1)):
             inside = local(seeds, region)
             unheeded = inside[sign * costs[tuple(inside.T)] < heeded]

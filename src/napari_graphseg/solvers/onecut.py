@@ -6,7 +6,7 @@ from ..energy import NAT, Energy, Groups, quantise
 from ..grid import Array
 from ..terms.bins import GRID_LEVELS
 from .job import Fit, Job
-from .scene import Scene, fit_around_marks
+from .scene import ObjectScene, fit_around_marks
 
 # Finer than for histograms, since nothing is estimated from a bin's count; but no more bins than voxels.
 LEVELS = 64
@@ -24,7 +24,7 @@ def fit(job: Job) -> Fit:
     return fit_around_marks(job, _fit_in, CONTEXT_SHARE)
 
 
-def _fit_in(scene: Scene) -> Fit:
+def _fit_in(scene: ObjectScene) -> Fit:
     job, has_roi, share = scene.job, bool(scene.job.marks.rois), scene.smoothness_share
     inside = job.marks.inside(scene.context)
     key = scene.context, scene.region, has_roi, np.packbits(inside).tobytes(), np.packbits(scene.known).tobytes()
@@ -39,7 +39,7 @@ def _fit_in(scene: Scene) -> Fit:
     return Fit(scene.region, next(filled, energies[-1]), SCOPE)
 
 
-def _colour_groups(scene: Scene, inside: Array) -> list[Groups]:
+def _colour_groups(scene: ObjectScene, inside: Array) -> list[Groups]:
     """The colour-separation term at each weight that may be tried."""
     bins = scene.bins({axes: max(2, min(LEVELS, round(inside.size ** (1 / axes)))) for axes in GRID_LEVELS})
     within = bins.histogram(inside & scene.known)

@@ -13,7 +13,7 @@ from ..terms.appearance import bin_probabilities, histogram_surprise, mixture_su
 from ..terms.bins import GRID_LEVELS, Bins, grid_bins, mixture_bins
 from ..terms.contrast import contrast_weights, flat_face_weight
 from ..terms.shape import middle_half
-from .job import Fit, Job
+from .job import Fit, Job, Value
 
 # The rim around a box from which background is sampled, as a share of the box's size, and at least in voxels.
 CONTEXT_SHARE, MIN_CONTEXT = 0.25, 3
@@ -37,7 +37,7 @@ CENTRING_NATS = 1.0, 2.0, 4.0, 8.0
 THIN_AXIS = 4  # voxels; an object may well fill a stack this thin
 
 
-class Scene:
+class ObjectScene:
     """One object's surroundings.
 
     Attributes:
@@ -57,18 +57,18 @@ class Scene:
         self.size = size_of(region, job.volume.spacing)
         self.smoothness_share = smoothness_share(region, job.volume.spacing)
         self.seed_bias = np.zeros(self.hard.shape, np.float32)
-        job.pull(self.seed_bias, self.pixels[:, *self.crop], region, BIAS_SHARE * self.size, BIAS_NATS, heeded=np.inf)
+        job.bias(self.seed_bias, self.pixels[:, *self.crop], region, BIAS_SHARE * self.size, BIAS_NATS, heeded=np.inf)
         self.centring = centring
         if centring:
-            self.seed_bias += centring * self.off_centre()
+            self.seed_bias += job.cancellable(region, lambda: centring * self.off_centre())
 
     @classmethod
-    def of_rois(cls, job: Job, context_share: float = CONTEXT_SHARE, centring: float = 0) -> "Scene":
+    def of_rois(cls, job: Job, context_share: float = CONTEXT_SHARE, centring: float = 0) -> "ObjectScene":
         region = region_around(*corners(job.marks.bounds), 1, job.volume.shape)
         return cls(job, region, roi_region(job, context_share), centring)
 
     @classmethod
-    def attempts(cls, job: Job, context_share: float) -> Iterator["Scene"]:
+    def attempts(cls, job: Job, context_share: float) -> Iterator["ObjectScene"]:
         """The scene of the ROIs, then the same with its middle favoured more and more."""
         return (cls.of_rois(job, context_share, centring) for centring in (0, *CENTRING_NATS))
 
@@ -86,7 +86,11 @@ class Scene:
         """Of the context."""
         if self.job.settings.appearance == "mixture":
             return self.job.memo("mixture bins", self.context, lambda: mixture_bins(self.pixels, self.job.monitor))
-        return self.job.memo("bins", (self.context, levels), lambda: grid_bins(self.pixels, levels))
+        key = self.context, levels
+        return self.job.memo("bins", key, lambda: self.cancellable(lambda: grid_bins(self.pixels, levels)))
+
+    def cancellable(self, compute: Callable[[], Value]) -> Value:
+        return self.job.cancellable(self.context, compute)
 
     def in_context(self, mask: Array) -> Array:
         wide = np.zeros(self.known.shape, bool)
@@ -107,9 +111,14 @@ class Scene:
         most = (ELLIPSOID_FILL if self.centring else MOST_FILL)[axes] * math.prod(sides)
         if not marks.rois or (self.is_filled_by(mask) and np.count_nonzero(mask) <= most):
             return True
-        bins = self.bins()
+        return self.cancellable(lambda: self._has_own_colours(mask))
+
+    def _has_own_colours(self, mask: Array) -> bool:
+        bins, marks = self.bins(), self.job.marks
         own = bins.histogram(self.in_context(mask) & self.known)
         around = bins.histogram(~marks.inside(self.context) & self.known) + self.stand_in_background(bins)
+        # Where the image ends near the box, the little that lies around it stands for more.
+        around = around * max(1, math.prod(extent(marks.bounds)) / max(1, around.sum()))
         return bool(np.minimum(own, around).sum() < MOST_MATCHED * own.sum())
 
     def first_guess(self) -> tuple[Array, Array]:
@@ -146,11 +155,15 @@ class Scene:
 
     def fitted_energy(self, is_object: Array, is_background: Array) -> Energy:
         """The energy under appearance models of these samples."""
-        inside, outside = self.surprise(is_object), self.surprise(is_background)
-        unary = inside[self.crop] - outside[self.crop] + self._placement
         share = self.smoothness_share
         weights = self.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
-        return Energy(unary, weights, self.hard, constant=int(outside.sum(dtype=np.int64)))
+
+        def fit() -> Energy:
+            inside, outside = self.surprise(is_object), self.surprise(is_background)
+            unary = inside[self.crop] - outside[self.crop] + self._placement
+            return Energy(unary, weights, self.hard, constant=int(outside.sum(dtype=np.int64)))
+
+        return self.cancellable(fit)
 
     @functools.cached_property
     def _placement(self) -> Array:
@@ -184,10 +197,10 @@ class Scene:
         return faces
 
 
-def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: float = CONTEXT_SHARE) -> Fit:
+def fit_around_marks(job: Job, fit_in: Callable[[ObjectScene], Fit], context_share: float = CONTEXT_SHARE) -> Fit:
     """Fit within the ROIs or, without any, in a window that grows until the object no longer presses on it."""
     if job.marks.rois:
-        for scene in Scene.attempts(job, context_share):
+        for scene in ObjectScene.attempts(job, context_share):
             fitted = fit_in(scene)
             if scene.is_answered_by(job.minimise(fitted.energy).mask):
                 break
@@ -196,7 +209,7 @@ def fit_around_marks(job: Job, fit_in: Callable[[Scene], Fit], context_share: fl
     reach = FIRST_REACH + 0.25 * size_of(seeds, spacing)
     region = region_around(*corners(seeds), reach / spacing + 1, job.volume.shape)
     while True:
-        fitted, reach = fit_in(Scene(job, region, region)), 2 * reach
+        fitted, reach = fit_in(ObjectScene(job, region, region)), 2 * reach
         wider = region_around(*corners(seeds), reach / spacing + 1, job.volume.shape)
         rim = ndi.binary_dilation(~job.marks.inside(region))
         if wider == region or not job.fits(wider) or not job.minimise(fitted.energy).mask[rim].any():
@@ -227,6 +240,7 @@ def edge_weights(job: Job, region: Region, floor: float, strength: float, contex
 
     def weigh() -> Weights:
         pixels = job.patch(read).pixels[:, *within(region, read)]
-        return contrast_weights(pixels, job.volume.spacing, scale * floor, scale * strength, job.monitor)
+        arguments = pixels, job.volume.spacing, scale * floor, scale * strength, job.monitor
+        return job.cancellable(region, lambda: contrast_weights(*arguments))
 
     return job.memo("weights", (region, read, floor, strength), weigh)

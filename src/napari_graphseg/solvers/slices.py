@@ -11,10 +11,10 @@ from ..terms.slices import MOST_NATS, fix_slices, interpolated_costs
 from .job import Fit, Job
 from .scene import size_of
 
-PULL_SHARE = 0.05  # of the region's size: how far a seed sways the costs, if the interpolation goes against it
+BIAS_SHARE = 0.05  # of the region's size: how far a seed sways the costs, if the interpolation goes against it
 
 
-def guided(job: Job, unaided: Fit) -> Fit:
+def with_known_slices(job: Job, unaided: Fit) -> Fit:
     """`unaided` was fitted with no regard to the slices, so that marking one changes nothing far from it."""
     marks, spacing = job.marks, job.volume.spacing
     held = [own.region for own in marks.slices if own.region]
@@ -29,11 +29,11 @@ def guided(job: Job, unaided: Fit) -> Fit:
         hard[span][is_opened], costs[span][is_opened] = FREE, 0
         hard[tuple(local(marks.background_seeds, region).T)] = BACKGROUND
     costs += between
-    pulled, pixels = costs.copy(), job.patch(region).pixels
-    job.pull(pulled, pixels, region, PULL_SHARE * size_of(region, spacing), MOST_NATS, heeded=0)
+    biased, pixels = costs.copy(), job.patch(region).pixels
+    job.bias(biased, pixels, region, BIAS_SHARE * size_of(region, spacing), MOST_NATS, heeded=0)
     fix_slices(hard, marks.slices, region)
     hard[marks.occupied(region)] = BACKGROUND
-    unary = quantise(np.where(between != 0, pulled, costs))
+    unary = quantise(np.where(between != 0, biased, costs))
     return Fit(region, replace(energy, unary=unary, hard=hard), f"{unaided.scope} and the known slices")
 
 

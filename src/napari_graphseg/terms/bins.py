@@ -14,7 +14,8 @@ GRID_LEVELS = {1: 64, 2: 24, 3: 16}
 FIT_SAMPLES = 4000
 MIXTURE_BINS, SAMPLES_A_COMPONENT = 25, 2
 LEAST_VARIANCE = 2e-4  # of a component, in squared ranges
-BATCH = 20_000
+BATCH = 20_000  # colours that a mixture scores at once
+VOXELS_AT_ONCE = 2**19  # few enough for the cache, and not to hold the GIL for long
 
 
 class Bins(NamedTuple):
@@ -25,7 +26,11 @@ class Bins(NamedTuple):
     ordered: bool = True
 
     def histogram(self, where: Array) -> Array:
-        return np.bincount(self.of_voxel[where], minlength=math.prod(self.shape))
+        bins, is_counted, counts = self.of_voxel.ravel(), where.ravel(), np.zeros(math.prod(self.shape), np.int64)
+        for start in range(0, bins.size, VOXELS_AT_ONCE):
+            part = slice(start, start + VOXELS_AT_ONCE)
+            counts += np.bincount(bins[part][is_counted[part]], minlength=len(counts))
+        return counts
 
 
 def colour_sample(pixels: Array, where: Array | None = None) -> Array:
@@ -41,9 +46,12 @@ def grid_bins(pixels: Array, levels_by_axes: dict[int, int] = GRID_LEVELS) -> Bi
     axes = colour_axes(pixels)
     levels = levels_by_axes[len(axes)]
     index = np.zeros(pixels.shape[1:], np.int32)
-    for axis in axes:
-        index *= levels
-        index += (axis * levels).clip(0, levels - 1).astype(np.int32)
+    rows = max(1, VOXELS_AT_ONCE * len(index) // max(1, index.size))
+    for start in range(0, len(index), rows):
+        part = index[start : start + rows]
+        for axis in axes[:, start : start + rows]:
+            part *= levels
+            part += (axis * levels).clip(0, levels - 1).astype(np.int32)
     return Bins(index, (levels,) * len(axes))
 
 

@@ -38,8 +38,12 @@ def contrast_weights(pixels: Array, spacing: Array, floor: float, strength: floa
         squares *= np.float32(-0.5 / mean if mean else 0)
         distance = float(np.linalg.norm(offset * spacing))
         monitor.check()
+        nats = np.exp(squares, out=squares)
+        nats *= strength / distance
+        nats += floor / distance
+        monitor.check()
         weights = np.zeros(shape, np.int32)
-        weights[here] = quantise(np.exp(squares, out=squares) * (strength / distance) + floor / distance)
+        weights[here] = quantise(nats)
         return weights
 
     offsets = default_offsets(len(shape))

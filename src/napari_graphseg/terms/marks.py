@@ -132,7 +132,7 @@ class Marks:
     def hard(self, region: Region, occupied: Array | None = None) -> Array:
         """The hard constraints in `region`. A given `occupied` is used instead of reading the other objects again."""
         occupied = self.occupied(region) if occupied is None else occupied
-        hard = np.negative(~self.inside(region) | occupied, dtype=np.int8)
+        hard = (~self.inside(region) | occupied) * np.int8(BACKGROUND)
         hard[tuple(local(self.background_seeds, region).T)] = BACKGROUND
         hard[tuple(local(self.object_seeds, region).T)] = OBJECT
         return hard
@@ -223,7 +223,7 @@ class Marks:
             stray = stray[~held]
         if not self.rois or not len(stray):
             return
-        nearest = np.argmin([np.abs(stray - _clamp(stray, f.region)).sum(axis=1) for f in self.rois], axis=0)
+        nearest = np.argmin([np.abs(stray - _clamp(stray, roi.region)).sum(axis=1) for roi in self.rois], axis=0)
         for index in np.unique(nearest):
             roi, seeds = self.rois[index], stray[nearest == index]
             room = np.maximum(SEED_ROOM * np.array(extent(roi.region)), 2)

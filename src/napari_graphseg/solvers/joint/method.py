@@ -17,7 +17,7 @@ from ..connectivity.constraints import is_constrained
 from ..cut import Minimum
 from ..job import FITTED, Fit, Job
 from ..prover import Advance, Prover
-from ..scene import EDGE_FLOOR, EDGE_STRENGTH, Scene
+from ..scene import EDGE_FLOOR, EDGE_STRENGTH, ObjectScene
 from ..uncertainty import doubt
 from .model import JointEnergy
 from .search import WORK_WITHIN_REACH, BranchAndBound
@@ -30,7 +30,7 @@ SCOPE = "over mask and appearance"
 # A solve ends after cuts with this many voxels and links in all, or this many for each voxel of a small region.
 # `tighten` goes on from there.
 WORK, WORK_A_VOXEL, LEAST_WORK = 5 * 10**6, 200, 10**5
-PROOF_FACTOR = 15  # times that, while a proof is within reach
+PROOF_FACTOR = 8  # times that, while branching may close the gap
 SEMI_GLOBAL_SHARES = 0.75, 0.5, 0.25
 
 
@@ -44,15 +44,16 @@ class _Proof:
         """The share of a solve's work that is done."""
         search = self._search
         budget = min(WORK, LEAST_WORK + WORK_A_VOXEL * search.mask.size)
-        if search.is_within_reach:
+        if search.has_split and search.is_within_reach:
             budget = min(WORK_WITHIN_REACH, PROOF_FACTOR * budget)
         return (search.work + self._other_work) / budget
 
     def steps(self, monitor: Monitor) -> Iterator[Array | None]:
         search = self._search
-        yield from _until_split(search, monitor)
+        while search.is_within_reach and not search.is_finished:
+            yield _step(search, monitor)
         for share in SEMI_GLOBAL_SHARES:
-            if not (search.is_finished or search.is_within_reach):
+            if not search.is_finished:
                 yield from self._semi_global(share, monitor)
         while not search.is_finished:
             yield _step(search, monitor)
@@ -62,16 +63,11 @@ class _Proof:
         search, work = self._search, self._other_work
         blend = BranchAndBound(search.energy.blended(search.mask, share))
         blend.pool.add(search.mask)
-        for mask in _until_split(blend, monitor):
-            if mask is not None:
+        while not (blend.is_finished or blend.has_split):
+            if (mask := _step(blend, monitor)) is not None:
                 search.pool.add(mask)
             self._other_work = work + blend.work
             yield
-
-
-def _until_split(search: BranchAndBound, monitor: Monitor) -> Iterator[Array | None]:
-    while not (search.is_finished or search.has_split):
-        yield _step(search, monitor)
 
 
 def _step(search: BranchAndBound, monitor: Monitor) -> Array | None:
@@ -85,16 +81,16 @@ def _step(search: BranchAndBound, monitor: Monitor) -> Array | None:
 def solve(job: Job) -> Result:
     if not job.marks.rois:
         region = grabcut.fit(job).region
-        return _solve_in(Scene(job, region, region))[0]
+        return _solve_in(ObjectScene(job, region, region))[0]
     # On grey images the paper's energy is often least with no object at all.
-    for scene in Scene.attempts(job, CONTEXT_SHARE):
+    for scene in ObjectScene.attempts(job, CONTEXT_SHARE):
         result, mask = _solve_in(scene)
         if scene.is_answered_by(mask):
             break
     return result
 
 
-def _solve_in(scene: Scene) -> tuple[Result, Array]:
+def _solve_in(scene: ObjectScene) -> tuple[Result, Array]:
     """The result, and the search's best mask. The search ends early if that is no answer to the box."""
     job, search, bins = scene.job, BranchAndBound(_joint_energy(scene)), scene.bins()
     energy = search.energy
@@ -126,13 +122,15 @@ def _solve_in(scene: Scene) -> tuple[Result, Array]:
 
     prover = Prover(advances)
     while proof.progress() < 1 and not search.is_finished and (scene.is_last_attempt or is_answered()):
+        if search.has_split and not job.wants_bound:
+            break
         job.monitor.report("Proving", proof.progress(), so_far())
         prover.step(job.monitor)
     job.monitor.check()  # A cancelled step looks like any other.
     return replace(so_far(), prover=prover), search.mask
 
 
-def _joint_energy(scene: Scene) -> JointEnergy:
+def _joint_energy(scene: ObjectScene) -> JointEnergy:
     bins = scene.bins()
     beyond = ~scene.in_context(np.ones_like(scene.hard, bool))
     outside = bins.histogram(beyond & scene.known) + scene.stand_in_background(bins)

@@ -39,13 +39,16 @@ class Limits(NamedTuple):
     low: Array
     high: Array
 
+    def limited_bins(self, sizes: Array) -> Array:
+        return np.flatnonzero((self.low > 0) | (self.high < sizes))
+
     def corners(self, b: int, knots: Array) -> Array:
         """A bin's limits, and the knots between them."""
         return np.concatenate([[self.low[b]], knots, [self.high[b]]])
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class MaskSample:
     """What is kept of a mask: its energy, and each bin's count and concave term."""
 
     energy: int
@@ -72,19 +75,19 @@ class Multipliers(NamedTuple):
     hinges: dict[int, Hinges]
 
 
-class Pool:
+class MaskPool:
     """The samples and the sizes that the programmes of one search share. `best` has the least energy."""
 
     def __init__(self, energy: JointEnergy) -> None:
         self.energy = energy
-        self.recent: deque[Sample] = deque(maxlen=RECENT_SAMPLES)
+        self.recent: deque[MaskSample] = deque(maxlen=RECENT_SAMPLES)
         # Closer together where the convex term bends most.
         self.sizes = set(np.rint(len(energy.members) * np.linspace(0, 1, FIRST_SIZES) ** 2).astype(int).tolist())
         self.mask = energy.base.hard > 0
         self.best = self._sample(self.mask)
         self.recent.append(self.best)
 
-    def add(self, mask: Array) -> Sample:
+    def add(self, mask: Array) -> MaskSample:
         """The mask's sample, or an earlier one with the same counts that is no worse."""
         new = self._sample(mask)
         for old in (self.best, *self.recent):
@@ -95,9 +98,9 @@ class Pool:
             self.best, self.mask = new, mask
         return new
 
-    def _sample(self, mask: Array) -> Sample:
+    def _sample(self, mask: Array) -> MaskSample:
         counts = self.energy.counts(mask)
-        return Sample(int(self.energy.evaluate(mask)), counts, self.energy.concave(slice(None), counts))
+        return MaskSample(int(self.energy.evaluate(mask)), counts, self.energy.concave(slice(None), counts))
 
 
 class Relaxation:
@@ -108,13 +111,13 @@ class Relaxation:
         mixture: the samples that hold the forecast down, with their weights.
     """
 
-    def __init__(self, pool: Pool, limits: Limits, own: Iterable[Sample]) -> None:
+    def __init__(self, pool: MaskPool, limits: Limits, own: Iterable[MaskSample]) -> None:
         energy, best = pool.energy, pool.best
         self._energy, self._limits, self._best = energy, limits, best
         own = [best, *own]
         samples = list(dict.fromkeys([*own, *pool.recent]))
         counts = np.array([sample.counts for sample in samples])
-        limited = np.flatnonzero((limits.low > 0) | (limits.high < energy.sizes))
+        limited = limits.limited_bins(energy.sizes)
         self._knots = {b: self._inner_counts(b, own) for b in limited.tolist()}
 
         # Each term that multipliers stand for has a block of columns: those, and a constant that keeps their function
@@ -168,7 +171,7 @@ class Relaxation:
         below, above = (energy.concave(slice(None), round_(means).astype(int)) for round_ in (np.floor, np.ceil))
         return means, below + means % 1 * (above - below) - paid
 
-    def _inner_counts(self, b: int, samples: Iterable[Sample]) -> Array:
+    def _inner_counts(self, b: int, samples: Iterable[MaskSample]) -> Array:
         low, high = self._limits.low[b], self._limits.high[b]
         return np.array(sorted({sample.counts[b] for sample in samples if low < sample.counts[b] < high}), int)
 

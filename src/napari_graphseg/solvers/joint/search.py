@@ -18,7 +18,7 @@ from ...monitor import Monitor
 from ..cut import Cutter
 from .dual import Dual
 from .model import JointEnergy
-from .relaxation import Limits, Pool, Relaxation, Sample
+from .relaxation import Limits, MaskPool, MaskSample, Relaxation
 
 MAX_TURNS = 30
 PROGRAMME_WORK = 15_000  # what a linear programme costs, in voxels and links of a cut
@@ -29,9 +29,9 @@ LEAST_GAIN = 2
 # A bin is split beside the mixture's count, so that one branch must part the bin from its neighbours in the image,
 # which costs about this much a voxel and may close that branch.
 PARTING_COST = 4 * NAT
-# The time to close a gap grows exponentially with the number of bins whose shortfalls it takes to make it up. With this
-# many it is within reach, until this much work has been done in vain.
-BINS_WITHIN_REACH, WORK_WITHIN_REACH = 8, 30 * 10**6
+# The time to close the gap grows exponentially with the number of bins that a branch must limit. It is within reach
+# until one needs more than this many, or this much work has been done in vain.
+BINS_WITHIN_REACH, WORK_WITHIN_REACH = 12, 20 * 10**6
 
 
 @dataclass(eq=False)
@@ -40,7 +40,7 @@ class _Branch:
 
     limits: Limits
     bound: float
-    samples: list[Sample]
+    samples: list[MaskSample]
     is_stalled: bool = False
 
 
@@ -48,8 +48,8 @@ class BranchAndBound:
     """The search for the least joint energy. `mask` is the best so far, with the energy `least`. `bound` is proven."""
 
     def __init__(self, energy: JointEnergy) -> None:
-        self.energy, self.pool = energy, Pool(energy)
-        self._least_gain, self._is_gap_small = math.inf, False  # as the first split finds them
+        self.energy, self.pool = energy, MaskPool(energy)
+        self._least_gain, self._most_limited = math.inf, 0
         self._dual, self._cutter, self._programmes = Dual(energy), Cutter(), 0
         self._open: list[tuple[float, int, _Branch]] = []
         self._order, self._is_posed = itertools.count(), False
@@ -82,7 +82,7 @@ class BranchAndBound:
 
     @property
     def is_within_reach(self) -> bool:
-        return self._is_gap_small and self.work < WORK_WITHIN_REACH
+        return self._most_limited <= BINS_WITHIN_REACH and self.work < WORK_WITHIN_REACH
 
     def alternate(self, fitted: Energy, monitor: Monitor) -> Iterator[None]:
         """Cut and refit the appearance while the energy falls. Yields after each cut."""
@@ -122,7 +122,7 @@ class BranchAndBound:
                 pass
         return mask
 
-    def _learn(self, branch: _Branch, bound: int, sample: Sample) -> None:
+    def _learn(self, branch: _Branch, bound: int, sample: MaskSample) -> None:
         """Take in a cut that left the branch open. If it taught nothing, the next would be the same."""
         has_new_knots = bound < self.least and self._dual.refine(sample.counts, self.least - bound)
         is_known = sample in branch.samples and self._dual.size in self.pool.sizes
@@ -146,8 +146,7 @@ class BranchAndBound:
         return forecast > self._aim(branch) - 0.5
 
     def _aim(self, branch: _Branch) -> float:
-        is_closing = self.is_within_reach or not self.has_split
-        return self.least if is_closing else min(self.least, branch.bound + self._least_gain)
+        return self.least if self.is_within_reach else min(self.least, branch.bound + self._least_gain)
 
     def _split(self, branch: _Branch, relaxation: Relaxation) -> None:
         """Split the counts of the bin whose term the mixture evades most."""
@@ -158,14 +157,13 @@ class BranchAndBound:
         means, shortfalls = relaxation.shortfalls()
         b = np.where(low < high, shortfalls, -np.inf).argmax()
         if not self.has_split:
-            largest = np.sort(shortfalls)[-BINS_WITHIN_REACH:]
-            self._is_gap_small = bool(largest.sum() >= self.least - relaxation.forecast)
             self._least_gain = LEAST_GAIN * max(shortfalls[b], NAT)
         offset = max(0, self._aim(branch) - relaxation.forecast) / PARTING_COST
         towards_middle = np.clip((low[b] + high[b]) / 2, means[b] - offset, means[b] + offset)
         count = min(int(towards_middle + 1e-6), high[b] - 1)
         fewer, more = Limits(low, high.copy()), Limits(low.copy(), high)
         fewer.high[b], more.low[b] = count, count + 1
+        self._most_limited = max(self._most_limited, len(more.limited_bins(self.energy.sizes)))
         # The last is taken first, and should hold the best mask.
         for limits in (fewer, more) if self.pool.best.counts[b] > count else (more, fewer):
             self._push(_Branch(limits, branch.bound, list(relaxation.mixture)))

@@ -11,7 +11,6 @@ from scipy import ndimage as ndi
 from ...energy import BACKGROUND, OBJECT
 from ...errors import InputError
 from ...grid import Array, Region, enclosing, extent, region_holding, within
-from ...monitor import Monitor
 from ...native import in_parallel
 from ...prompts import Box, Outline, Prompt, Seeds
 from ...result import Result
@@ -53,7 +52,7 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
         fitted = fit(own)
         if is_interactive:
             judges[label] = DiceEstimator.of(own, fitted, is_learned(own, fitted))
-        else:  # A followed object's box and costs come from the mask that was expected, and so are no evidence for it.
+        else:  # A tracked object's box and costs come from the mask that was expected, and so are no evidence for it.
             judges[label] = replace(DiceEstimator.of(own, fitted), has_box=False)
         region, energy, _ = with_shape_terms(own, fitted)
         if shared is not None and not marks.rois:
@@ -76,7 +75,7 @@ def solve(job: Job, fit: Callable[[Job], Fit], is_interactive: bool = True) -> R
         score=lambda labels: _score(claims, region, labels),
         energy=sum(claim.energy.evaluate(claim.mask) for claim in claims),
         seeds=lambda: _paint(claims, [claim.energy.hard == OBJECT for claim in claims], region),
-        prover=Prover(lambda _: map(Advance, ascend(claims, contested, Monitor()))),
+        prover=Prover(lambda monitor: map(Advance, ascend(claims, contested, monitor))),
         doubter=lambda monitor: doubt([(c.region, c.energy) for c in claims], region, job.volume.spacing, monitor),
         judge=lambda labels: _estimates(judges, region, labels),
     )

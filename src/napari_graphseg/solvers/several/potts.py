@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...energy import BACKGROUND, OBJECT, Energy
+from ...errors import Cancelled
 from ...grid import Array, Region, corners, edge_ends, region_around, within
 from ...monitor import Monitor
 from ..cut import Cutter, Minimum
@@ -94,10 +95,13 @@ def _expand(claim: Claim, monitor: Monitor) -> list[Claim]:
 
 
 def ascend(claims: list[Claim], contested: list[Claim], monitor: Monitor) -> Iterator[float]:
-    """Ever better bounds, by subgradient steps on the prices of the voxels that contested claims share."""
+    """Ever better bounds, by subgradient steps on the prices of the voxels that contested claims share.
+
+    A cancel breaks into a cut, which goes on at the next call.
+    """
     upper = sum(claim.energy.evaluate(claim.mask) for claim in claims)
-    constant = sum(claim.alone.lower_bound for claim in claims if claim not in contested)
     cutters, prices = {c: Cutter() for c in contested}, {c: np.zeros(c.mask.shape, np.float32) for c in contested}
+    constant = sum(claim.alone.lower_bound for claim in claims if claim not in cutters)
     # A voxel's price is held by every claim that has it, and counted by the first.
     counts = {claim: np.ones(claim.mask.shape, bool) for claim in contested}
     for claim in contested:
@@ -110,7 +114,11 @@ def ascend(claims: list[Claim], contested: list[Claim], monitor: Monitor) -> Ite
         for claim in contested:
             price = np.rint(prices[claim]).astype(np.int32)
             energy = replace(claim.energy, unary=claim.energy.unary + price)
-            masks[claim], least = cutters[claim].minimise(energy, monitor)
+            while claim not in masks:
+                try:
+                    masks[claim], least = cutters[claim].minimise(energy, monitor)
+                except Cancelled:
+                    yield best
             value += least - int(price[counts[claim]].sum(dtype=np.int64))
         for claim in contested:
             excess = masks[claim] - np.float32(1)
