@@ -160,7 +160,7 @@ def test_one_search_gives_the_cheapest_route_to_each_goal_in_turn():
     seen = evidence.Evidence(evidence.BinnedImage(Volume(image, spacing), 1), np.ones(1))
     tolls = route.tolls(seen.at(np.argwhere(np.ones(shape)))).reshape(shape)
     costs = MCP_Geometric(tolls.astype(float), sampling=spacing).find_costs([start])[0]
-    search = route.Search(seen, start, gs.Monitor())
+    search = route.RouteSearch(seen, start, gs.Monitor())
     assert search.route_to(np.array([19, 39, 0]), ceiling=0.99 * costs[19, 39, 0]) is None
     for goal in [(15, 35, 45), (19, 39, 0), (4, 6, 38), (3, 5, 40)]:
         found = search.route_to(np.array(goal))

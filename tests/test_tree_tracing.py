@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from budgets import tightened
 from commands import run, write_image
 from scenes import ball, dice, photograph
 from scipy.spatial import KDTree
@@ -115,3 +116,14 @@ def test_the_command_line_and_replay_give_the_library_s_tree(capsys, monkeypatch
     assert tree.length == pytest.approx(gs.trace_tree(image, (70, 50), tips, spacing=(0.5, 0.5)).length, rel=1e-3)
     assert len((tmp_path / "b.csv").read_text("utf-8-sig").splitlines()) == 1 + len(tree.branch_starts)
     assert run(capsys, "replay", "p.graphseg")[0] == 0
+
+
+def test_cancelling_ends_a_tree_s_tightening_and_raises_nothing():
+    mask, tree = drawn()
+    mask[:, 62:92] = False
+    result = gs.trace_tree(photograph(mask), tree.points[0], [(25, 140)])
+    assert not result.is_optimal
+    monitor = Monitor()
+    monitor.cancel()
+    assert result.tighten(monitor=monitor).lower_bound == result.lower_bound
+    assert tightened(result, 50).lower_bound > result.lower_bound

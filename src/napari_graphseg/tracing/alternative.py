@@ -14,7 +14,7 @@ from .centreline import rasterise, voxel_path
 from .corridor import radii_along
 from .evidence import Evidence
 from .features import CENTRE
-from .route import Search
+from .route import RouteSearch
 
 MAX_MARGIN = 0.5  # dearer routes are not looked for
 # A route is really different once it is this many radii, and so many bins more, from the first.
@@ -43,7 +43,7 @@ def second_route(evidence: Evidence, path: Array, monitor: Monitor | None = None
     image, bins = evidence.image, path // evidence.image.factors
     if (bins[0] == bins[-1]).all():
         return None
-    forward, backward = (Search(evidence, end, monitor or Monitor()) for end in bins[[0, -1]])
+    forward, backward = (RouteSearch(evidence, end, monitor or Monitor()) for end in bins[[0, -1]])
     best = forward.route_to(bins[-1])
     assert best is not None
     ceiling = (1 + MAX_MARGIN) * best.cost
@@ -52,7 +52,7 @@ def second_route(evidence: Evidence, path: Array, monitor: Monitor | None = None
     # From here on, arrays have a row for each state of `out`.
     costs, twins = np.full(len(out.keys), np.inf), np.zeros(len(out.keys), int)
     costs[in_out], twins[in_out] = out.costs[in_out] + back.costs[in_back], in_back
-    scale = np.minimum(image.spacing / image.spacing.min(), 2)  # the next slice is near, however thick
+    scale = image.blurred_spacing
     apart = APART_RADII * np.median(radii_along(evidence, path)) / image.binning + APART_BINS
     is_far = costs <= ceiling
     is_far[is_far] = ~_is_near(out.bins[is_far] * scale, bins * scale, apart)

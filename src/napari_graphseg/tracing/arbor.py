@@ -46,8 +46,7 @@ def propose_arbor(evidence: Evidence, root: Array, soma: Soma | None, monitor: M
     is_clear = tolls <= CLEAR_TOLL
     if not is_clear.any():
         return Arbor([], not flood.is_full)
-    # Blur reaches about a slice, so the next one counts as near, however thick.
-    points = states.bins * np.minimum(image.spacing / image.spacing.min(), 2)
+    points = states.bins * image.blurred_spacing
     steps = np.linalg.norm(points - points[states.parents], axis=1)
     costs = np.maximum(states.costs, states.costs[is_clear].min())  # The way out of a soma is no gap.
     prices = (costs - costs[states.parents]) / image.binning

@@ -14,7 +14,7 @@ from .corridor import radii_along
 from .evidence import Evidence
 from .features import MASK
 from .profile import examine, snap
-from .route import Route, Search
+from .route import Route, RouteSearch
 
 
 def find_bridge(volume: Volume, start: Array, targets: Array, monitor: Monitor) -> Bridge:
@@ -27,7 +27,7 @@ def find_bridge(volume: Volume, start: Array, targets: Array, monitor: Monitor) 
 
 def _route(evidence: Evidence, start: Array, targets: Array, monitor: Monitor) -> Route:
     image = evidence.image
-    search, goals = Search(evidence, snap(evidence, start).bin, monitor), targets // image.factors
+    search, goals = RouteSearch(evidence, snap(evidence, start).bin, monitor), targets // image.factors
     search.route_to(goals[np.linalg.norm((targets - start) * image.volume.spacing, axis=1).argmin()])
     # On its way to the nearest target, the search meets those that a filament leads to.
     reached = search.reached()

@@ -29,6 +29,8 @@ class BinnedImage:
         factors: voxels to a bin, along each axis.
         shape: in bins.
         spacing: a bin's size, in the image's finest voxels.
+        blurred_spacing: that size in its own finest unit, but at most 2. Blur reaches about a slice, so the next one
+            counts as near, however thick.
         axes: the order in which the network wants the axes.
         network: the shipped one by default.
     """
@@ -39,6 +41,7 @@ class BinnedImage:
         self.factors: Array = np.maximum(np.rint(binning / volume.spacing), 1).astype(int)
         self.shape: Array = -(-np.array(volume.shape) // self.factors)
         self.spacing: Array = volume.spacing * self.factors
+        self.blurred_spacing: Array = np.minimum(self.spacing / self.spacing.min(), 2)
         self.axes = np.argsort(-self.spacing, kind="stable")
 
     def window(self, start: Array, size: Array) -> tuple[Array, Array]:

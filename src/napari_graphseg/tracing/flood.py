@@ -11,7 +11,7 @@ from ..grid import Array
 from ..monitor import Monitor
 from ..native import kernel
 from .evidence import Evidence
-from .route import ARRIVED, TOO_DEAR, Reached, Search, _extended, _in_3d, _Queue, _settle, _state, _States
+from .route import ARRIVED, TOO_DEAR, Reached, RouteSearch, _in_3d, _Queue, _settle, _state, _States
 from .soma import Soma
 
 MOST_STATES = 12_000_000  # The flood ends for good when its tiles hold this many.
@@ -25,7 +25,7 @@ WIDEST_SOMA = 3000.0  # the same unit: how far it looks for the first centreline
 NOWHERE = np.full(3, -1)
 
 
-class Flood(Search):
+class Flood(RouteSearch):
     """The cheapest routes from `start`, in bins."""
 
     def __init__(self, evidence: Evidence, start: Array, soma: Soma | None = None) -> None:
@@ -41,10 +41,7 @@ class Flood(Search):
             if turns <= 0:
                 return False
             turns -= 1
-            room = self._queue.size[0] + STEPS_A_TURN * (len(self._grid.steps) + 2)
-            if len(self._queue.keys) < room:
-                keys, states, size = self._queue
-                self._queue = _Queue(_extended(keys, 2 * room), _extended(states, 2 * room), size)
+            self._make_room(STEPS_A_TURN)
             status = _settle(self._grid, self._states, self._queue, place, 0.0, ceiling, np.array([STEPS_A_TURN]))
             if status in (ARRIVED, TOO_DEAR):
                 break
@@ -62,9 +59,7 @@ class Flood(Search):
         """The bins, (n, ndim), from the start to one that has been reached."""
         state = self._cheapest(goal)
         assert state is not None
-        path = self._bins(_chain(self._states.parent, state))[:, -self._ndim :]
-        moves: Array = path[np.append(True, np.diff(path, axis=0).any(axis=1))]
-        return moves
+        return self._path_to(state)
 
     def spread(self, monitor: Monitor) -> tuple[Reached, Array]:
         """Follow all filaments that lead on from the start, over short gaps. Returns the states and their tolls."""
@@ -97,14 +92,6 @@ class Flood(Search):
             return None
         states = first + np.flatnonzero(self._states.is_settled[first : first + self._grid.layers])
         return int(states[self._states.cost[states].argmin()]) if len(states) else None
-
-
-@kernel
-def _chain(parents: Array, last: int) -> Array:
-    chain = [last]
-    while parents[chain[-1]] >= 0:
-        chain.append(int(parents[chain[-1]]))
-    return np.array(chain[::-1])
 
 
 @kernel

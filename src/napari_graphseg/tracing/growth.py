@@ -21,7 +21,7 @@ LONGEST_DETOUR = 3  # Reaches, a reach being the radius and the slip. A route th
 LONGEST_CROSSING = 8  # Reaches. A route that stays on the tree for longer runs along it.
 
 
-class Kind(StrEnum):
+class ClickKind(StrEnum):
     """What a click asks for. The first is the root, unless a tree is continued."""
 
     TIP = auto()  # Joined by its best route to the root.
@@ -39,7 +39,7 @@ class TreeClicks:
 
     Attributes:
         voxels: (n, ndim), a click each.
-        kinds: the value of each one's `Kind`.
+        kinds: the value of each one's `ClickKind`.
         base: the tree that is continued, in voxels.
         hints: voxels on other trees, which tell the polarity and width if the clicks do not.
     """
@@ -54,7 +54,9 @@ class TreeClicks:
         """A root with its tips, or with None, a root whose arbor is to be proposed."""
         first = as_voxels(root, "The root", 1)
         if tips is None:
-            kinds = (Kind.ARBOR.value,) if keep_doubtful else (Kind.ARBOR.value, Kind.PRUNE_DOUBTFUL.value)
+            kinds = (
+                (ClickKind.ARBOR.value,) if keep_doubtful else (ClickKind.ARBOR.value, ClickKind.PRUNE_DOUBTFUL.value)
+            )
             return cls(np.tile(first, (len(kinds), 1)), kinds)
         others = as_voxels(tips, "The tips", 2)
         if not 0 < len(others) <= MAX_TIPS or others.shape[1] != len(first):
@@ -62,7 +64,7 @@ class TreeClicks:
                 f"Give 1 to {MAX_TIPS:,} tips of {len(first)} coordinates each, as the root has, not an array of "
                 f"shape {others.shape}. Or give None, and they are found."
             )
-        return cls(np.vstack([first, others]), (Kind.TIP.value,) * (1 + len(others)))
+        return cls(np.vstack([first, others]), (ClickKind.TIP.value,) * (1 + len(others)))
 
 
 def distance_to(tree: Tree, point: Array) -> tuple[float, int]:

@@ -104,7 +104,7 @@ def _survey(image: BinnedImage, clicks: Array) -> _Survey:
 def _chances(image: BinnedImage, answer: Array, offsets: Array) -> Array:
     """That a click meant each bin. Nearness counts, so that it does not jump to a clearer filament beside its own."""
     # A click cannot be placed more finely than a slice, however thick.
-    squares = np.square(offsets) @ np.square(np.minimum(image.spacing / image.spacing.min(), 2))
+    squares = np.square(offsets) @ np.square(image.blurred_spacing)
     slip = CLICK_SLIP + 0.6 * np.exp(answer[RADIUS])
     chances: Array = (expit(answer[CENTRE]) + LEAST_CHANCE) * np.exp(-0.5 * squares / slip**2)
     return chances

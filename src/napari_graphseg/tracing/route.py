@@ -56,9 +56,7 @@ class Reached(NamedTuple):
         chain = [row]
         while (parent := self.parents[chain[-1]]) != chain[-1]:
             chain.append(parent)
-        path = self.bins[chain[::-1]]
-        moves: Array = path[np.append(True, np.diff(path, axis=0).any(axis=1))]
-        return moves
+        return _without_turns(self.bins[chain[::-1]])
 
 
 class _Grid(NamedTuple):
@@ -101,7 +99,7 @@ def tolls(answer: Array) -> Array:
     return np.moveaxis(toll, 0, -1)
 
 
-class Search:
+class RouteSearch:
     """A tree of cheapest routes from `start`, in bins.
 
     It grows only as far as each goal needs, and keeps what it has found for the next.
@@ -131,12 +129,7 @@ class Search:
         if not self._states.is_settled[ends].any() and not self._grow(goal, ceiling):
             return None
         costs = np.where(self._states.is_settled[ends], self._states.cost[ends], np.inf)
-        chain = [ends[costs.argmin()]]
-        while (parent := self._states.parent[chain[-1]]) >= 0:
-            chain.append(parent)
-        path = self._bins(np.array(chain[::-1]))
-        has_moved = np.append(True, np.diff(path, axis=0).any(axis=1))
-        return Route(path[has_moved, -self._ndim :], float(costs.min())) if costs.min() <= ceiling else None
+        return Route(self._path_to(ends[costs.argmin()]), float(costs.min())) if costs.min() <= ceiling else None
 
     def flood(self, goal: Array, ceiling: float) -> Reached:
         """Go on past the goal, over every route that might get there within `ceiling`."""
@@ -157,10 +150,7 @@ class Search:
         self._aim(goal, haste)
         while True:
             self._monitor.check()
-            room = self._queue.size[0] + STEPS_BETWEEN_CHECKS * (len(self._grid.steps) + 2)
-            if len(self._queue.keys) < room:
-                keys, states, size = self._queue
-                self._queue = _Queue(_extended(keys, 2 * room), _extended(states, 2 * room), size)
+            self._make_room(STEPS_BETWEEN_CHECKS)
             status = _settle(self._grid, self._states, self._queue, goal, haste, ceiling, steps_left)
             if status >= 0:
                 self._load(np.array(np.unravel_index(status, self._grid.slots.shape)))
@@ -171,6 +161,19 @@ class Search:
                     self._aim(goal, haste)
             else:
                 return status == ARRIVED
+
+    def _make_room(self, steps: int) -> None:
+        """In the queue, for the neighbours of so many more states."""
+        room = self._queue.size[0] + steps * (len(self._grid.steps) + 2)
+        if len(self._queue.keys) < room:
+            keys, states, size = self._queue
+            self._queue = _Queue(_extended(keys, 2 * room), _extended(states, 2 * room), size)
+
+    def _path_to(self, state: int) -> Array:
+        chain = [state]
+        while (parent := self._states.parent[chain[-1]]) >= 0:
+            chain.append(parent)
+        return _without_turns(self._bins(np.array(chain[::-1]))[:, -self._ndim :])
 
     def _aim(self, goal: Array, haste: float) -> None:
         """Order the queue for this goal. `haste` weighs the distance left; above 1, routes may not be the cheapest."""
@@ -203,6 +206,12 @@ class Search:
         states.cost[own], states.is_settled[own] = np.inf, False
         states.corner[self._used] = index * self._grid.tile
         self._grid.slots[tuple(index)] = self._used = self._used + 1
+
+
+def _without_turns(path: Array) -> Array:
+    """The bins of a chain of states, each once: a change of orientation stays in its bin."""
+    moves: Array = path[np.append(True, np.diff(path, axis=0).any(axis=1))]
+    return moves
 
 
 def _in_3d(values: Array, fill: int = 0) -> Array:

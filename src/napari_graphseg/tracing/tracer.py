@@ -30,7 +30,7 @@ from .corridor import Corridor, corridor_radius, fit_corridor, radii_along
 from .evidence import BinnedImage, Evidence
 from .features import RADIUS
 from .profile import NARROW, Snap, examine, snap
-from .route import Route, Search
+from .route import Route, RouteSearch
 
 # A route is cut into pieces with boxes of about this many voxels, so that time grows with its length alone.
 PIECE_VOXELS = 250_000
@@ -223,8 +223,8 @@ def _course(evidence: Evidence, clicks: Array, ceiling: float, monitor: Monitor)
 def _join(evidence: Evidence, start: Snap, goal: Snap, ceiling: float, monitor: Monitor) -> Route | None:
     # From the clearer end, the search would visit every clear filament around before it paid for the faint stretch.
     if start.chance <= goal.chance:
-        return Search(evidence, start.bin, monitor).route_to(goal.bin, ceiling)
-    route = Search(evidence, goal.bin, monitor).route_to(start.bin, ceiling)
+        return RouteSearch(evidence, start.bin, monitor).route_to(goal.bin, ceiling)
+    route = RouteSearch(evidence, goal.bin, monitor).route_to(start.bin, ceiling)
     return None if route is None else route._replace(path=route.path[::-1])
 
 
@@ -235,9 +235,10 @@ def _check_clicks(points: ArrayLike, shape: tuple[int, ...]) -> Array:
             f"A trace needs 2 to {MAX_CLICKS:,} clicks of {len(shape)} coordinates each, not an array of shape "
             f"{clicks.shape}. If an axis of the image holds channels, give channel_axis."
         )
-    for index in np.flatnonzero(((clicks < 0) | (clicks >= shape)).any(axis=1)):
-        point = tuple(clicks[index].tolist())
-        raise InputError(f"Click {index + 1}, at {point}, lies outside the image, of shape {shape}. Move it inside.")
+    outside = np.flatnonzero(((clicks < 0) | (clicks >= shape)).any(axis=1))
+    if len(outside):
+        number, point = outside[0] + 1, tuple(clicks[outside[0]].tolist())
+        raise InputError(f"Click {number}, at {point}, lies outside the image, of shape {shape}. Move it inside.")
     return clicks
 
 

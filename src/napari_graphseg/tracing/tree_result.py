@@ -3,12 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import methodcaller
 
 import numpy as np
 
+from ..errors import Cancelled
 from ..grid import Array, enclosing, extent, within
 from ..monitor import Monitor
 from ..result import Result
@@ -132,9 +134,14 @@ class TreeTrace(Result):
         monitor = monitor or Monitor()
         began, silent = time.perf_counter(), monitor.silent()
         waiting: list[Leg] = []
-        while (spent := time.perf_counter() - began) < seconds and (waiting := waiting or self._open_legs()):
-            monitor.report("Tightening the bound", spent / seconds, self.latest())
-            leg = waiting.pop(0)
-            tighter = leg.trace.tighten(TURN_SECONDS, silent)
-            leg.trace = replace(leg.trace, lower_bound=tighter.lower_bound, prover=tighter.prover)
+        with suppress(Cancelled):
+            while (spent := time.perf_counter() - began) < seconds:
+                waiting = waiting or self._open_legs()
+                if not waiting:
+                    break
+                monitor.check()
+                monitor.report("Tightening the bound", spent / seconds, self.latest())
+                leg = waiting.pop(0)
+                tighter = leg.trace.tighten(TURN_SECONDS, silent)
+                leg.trace = replace(leg.trace, lower_bound=tighter.lower_bound, prover=tighter.prover)
         return self.latest()

@@ -21,9 +21,9 @@ from .centreline import rasterise, smoothed, voxel_path
 from .corridor import radii_along
 from .evidence import Evidence
 from .flood import Flood
-from .growth import DOUBTFUL, SLIP, Growth, Kind, TreeClicks, distance_to, sample_voxels
+from .growth import DOUBTFUL, SLIP, ClickKind, Growth, TreeClicks, distance_to, sample_voxels
 from .profile import CLEAR, examine, snap
-from .route import Search
+from .route import RouteSearch
 from .soma import Soma, find_soma
 from .tracer import follow, trace_along
 from .tree import Tree
@@ -160,15 +160,15 @@ class TreeTracer:
     def _grower_for(self, clicks: TreeClicks, soma: Soma | None, monitor: Monitor) -> "_Grower":
         """Polarity and width are settled by the first stretch, or by all tips if those were given at once."""
         first, kinds = clicks.voxels[:1], np.array(clicks.kinds[1:], str)
-        tips = np.unique(clicks.voxels[1:][kinds == Kind.TIP], axis=0)
-        if not len(tips) and len(kinds) and kinds[0] in (Kind.FREE, Kind.ONWARD):
+        tips = np.unique(clicks.voxels[1:][kinds == ClickKind.TIP], axis=0)
+        if not len(tips) and len(kinds) and kinds[0] in (ClickKind.FREE, ClickKind.ONWARD):
             tips = clicks.voxels[1:2]
         tips = tips[np.argsort(np.linalg.norm((tips - first) * self._volume.spacing, axis=1), kind="stable")]
         if soma is not None:
             first = np.array(soma.exits[: 1 if len(tips) else None])
         own = np.vstack([first, tips])
         is_lone = not len(tips) and clicks.base is None
-        is_proposed = is_lone and Kind.ARBOR in clicks.kinds
+        is_proposed = is_lone and ClickKind.ARBOR in clicks.kinds
         if clicks.base is not None:
             own = np.vstack([first, sample_voxels(clicks.base, self._volume.shape)])
 
@@ -236,7 +236,7 @@ class _Grower:
             key = voxel.tobytes(), kind
             if index >= len(self._done) or self._done[index][0] != key:
                 monitor.report("Finding the routes", index / len(clicks.kinds))
-                is_root = index == 0 and base is None and kind != Kind.ARBOR
+                is_root = index == 0 and base is None and kind != ClickKind.ARBOR
                 self._done[index:] = [(key, progress if is_root else self._click(progress, voxel, kind, monitor))]
             progress = self._done[index][1]
         return replace(progress, growth=self._grown(progress), waiting=())
@@ -265,26 +265,26 @@ class _Grower:
 
     def _click(self, progress: _Progress, voxel: Array, kind: str, monitor: Monitor) -> _Progress:
         point, step = voxel * self._spacing, replace(progress, waiting=(), is_anchored=False)
-        if kind == Kind.ARBOR:
+        if kind == ClickKind.ARBOR:
             growth, arbor = self._grown(progress), propose_arbor(self._evidence, self._root, self._soma, monitor)
             for branch in arbor.branches:
                 monitor.check()
                 growth = growth.grafted(*self._line(branch.path, branch.doubts), self._spacing)[0]
             return replace(step, growth=growth, caveat="" if arbor.is_whole else CUT_SHORT)
-        if kind == Kind.PRUNE:
+        if kind == ClickKind.PRUNE:
             return replace(step, growth=self._grown(progress).pruned_at(point))
-        if kind == Kind.PRUNE_DOUBTFUL:
+        if kind == ClickKind.PRUNE_DOUBTFUL:
             growth = self._grown(progress)
             return replace(step, growth=growth.part(growth.doubts < DOUBTFUL))
-        if kind == Kind.FREE and self._is_on_tree(progress, voxel):
+        if kind == ClickKind.FREE and self._is_on_tree(progress, voxel):
             growth = self._grown(progress)
             node = distance_to(growth.tree, point)[1]
             return replace(step, growth=growth.confirmed(node), end=self._bin_of(growth.points[node]), is_anchored=True)
         goal = snap(self._evidence, voxel).bin
-        if kind == Kind.MEND and (growth := self._grown(progress)).is_new.any():
+        if kind == ClickKind.MEND and (growth := self._grown(progress)).is_new.any():
             return replace(step, growth=self._mended(growth, goal, monitor))
-        if kind == Kind.ONWARD or progress.is_anchored:
-            line = self._searched(progress.end, goal, monitor) if kind == Kind.ONWARD else None
+        if kind == ClickKind.ONWARD or progress.is_anchored:
+            line = self._searched(progress.end, goal, monitor) if kind == ClickKind.ONWARD else None
             line = line or self._flooded(progress.end, goal, monitor) or self._searched(progress.end, goal, monitor)
             growth = self._grown(progress)
             grown, last = growth.grafted(*line, self._spacing)
@@ -344,7 +344,7 @@ class _Grower:
         """By a search of its own from the goal, which is the likelier end to be faint."""
 
         def search() -> _Line:
-            route = Search(self._evidence, goal, monitor).route_to(start)
+            route = RouteSearch(self._evidence, goal, monitor).route_to(start)
             assert route is not None
             return self._line(route.path[::-1])
 

@@ -16,7 +16,7 @@ from ...terms.shape import deepest_voxel
 from ..cut import Cutter
 from ..job import Job
 from .bridge import NOTABLE_GAP, Bridge, background_crossed, discounted
-from .joiner import Joiner, State
+from .joiner import Joiner, PinnedCut
 from .link import Constrained, Link, make_brush, pieces_holding, room_for
 
 # Under a tight box, the object comes within this share of the box's size of each of its sides.
@@ -92,7 +92,9 @@ def _bridge(job: Job, connect: Connect, origin: Array, mask: Array) -> Bridge | 
     return job.find_bridge(job.volume, start + origin, targets + origin, job.monitor).in_gap(origin, mask)
 
 
-def _resolve(connect: Connect, name: str, origin: Array, state: State, bridge: Bridge | None, spacing: Array) -> Link:
+def _resolve(
+    connect: Connect, name: str, origin: Array, state: PinnedCut, bridge: Bridge | None, spacing: Array
+) -> Link:
     source, targets = _ends(connect, origin, state.mask)
     if connect.width:
         return Link(source, targets, make_brush(connect.width, spacing), name)

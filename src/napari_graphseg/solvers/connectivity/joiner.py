@@ -28,7 +28,7 @@ WALL_SHARE = 1.4
 FIRM = np.int32(2**24)  # a unary that stands for a hard constraint where only a path is sought
 
 
-class State(NamedTuple):
+class PinnedCut(NamedTuple):
     """The minimum of an energy whose hard constraints include the pins so far."""
 
     pinned: Energy
@@ -78,7 +78,7 @@ class Joiner:
             self.state = best
         return self.state is best
 
-    def pin(self, state: State, voxels: Array, brush: Array) -> State:
+    def pin(self, state: PinnedCut, voxels: Array, brush: Array) -> PinnedCut:
         hard = state.pinned.hard.copy()
         hard[tuple(sweep(voxels, brush, hard.shape).T)] = OBJECT
         return self._solve(replace(state.pinned, hard=hard))
@@ -95,8 +95,8 @@ class Joiner:
         toll += np.float32(WALL_SHARE * width ** (energy.unary.ndim - 2)) * walls + 1
         return np.where(covered, 0, np.where(passable, toll, np.inf))
 
-    def _solve(self, energy: Energy) -> State:
-        return State(energy, *self._cutter.minimise(energy, self._monitor))
+    def _solve(self, energy: Energy) -> PinnedCut:
+        return PinnedCut(energy, *self._cutter.minimise(energy, self._monitor))
 
     def _paths(self, link: Link, toll: Array) -> Paths:
         """Paths from the targets, as far as the nearest source."""
@@ -110,7 +110,7 @@ class Joiner:
             )
         return paths
 
-    def _refit(self, link: Link, rough: State, covered: Array, passable: Array) -> State:
+    def _refit(self, link: Link, rough: PinnedCut, covered: Array, passable: Array) -> PinnedCut:
         """The path near a rough one whose brush has the least price. The toll cannot tell what a wide step adds."""
         start, added, reach = self.state, rough.mask & ~self.state.mask, np.ptp(link.brush, axis=0) + 1
         near = region_around(*corners(bounding_region(added)), 2 * reach + 1, added.shape)
@@ -127,7 +127,7 @@ class Joiner:
             return rough
         return self.pin(start, lattice.voxels(search.path()) + corners(near)[0], link.brush)
 
-    def _pinpoint(self, link: Link, paths: Paths, toll: Array, passable: Array) -> State:
+    def _pinpoint(self, link: Link, paths: Paths, toll: Array, passable: Array) -> PinnedCut:
         """Pin the likeliest missing voxels first, and route again once the cut has reacted (Lempitsky et al., 2009)."""
         state = self.state
         for rounds_left in range(PINPOINT_ROUNDS, -1, -1):

@@ -13,7 +13,7 @@ from ....errors import InputError
 from ....grid import Array
 from ....monitor import Monitor
 from ....tracing.growth import DOUBTFUL as DOUBTFUL
-from ....tracing.growth import SLIP, Kind, TreeClicks, distance_to, sample_voxels
+from ....tracing.growth import SLIP, ClickKind, TreeClicks, distance_to, sample_voxels
 from ....tracing.tree import Tree
 from ..case import Case
 from ..project import Project
@@ -30,14 +30,14 @@ if TYPE_CHECKING:
     from ....tracing.tree_tracer import TreeTracer
 
 _KINDS = {
-    MEND_CLICKS.name: Kind.MEND,
-    ARBOR_CLICKS.name: Kind.ARBOR,
-    PRUNE_CLICKS.name: Kind.PRUNE,
-    PRUNE_DOUBTFUL_CLICKS.name: Kind.PRUNE_DOUBTFUL,
+    MEND_CLICKS.name: ClickKind.MEND,
+    ARBOR_CLICKS.name: ClickKind.ARBOR,
+    PRUNE_CLICKS.name: ClickKind.PRUNE,
+    PRUNE_DOUBTFUL_CLICKS.name: ClickKind.PRUNE_DOUBTFUL,
 }
 
 
-def clicks_of(mark: Mark, shape: Sequence[int]) -> Iterator[tuple[Array, Kind]]:
+def clicks_of(mark: Mark, shape: Sequence[int]) -> Iterator[tuple[Array, ClickKind]]:
     """Raises `InputError` if the mark says nothing about a filament."""
     if mark.kind in ENCLOSING:
         raise InputError(f"A {mark.kind} cannot be traced. Draw a path or a line along the filament.")
@@ -45,7 +45,7 @@ def clicks_of(mark: Mark, shape: Sequence[int]) -> Iterator[tuple[Array, Kind]]:
     if ((voxels < 0) | (voxels >= shape)).any():
         raise InputError(f"That {mark.kind} lies outside the image. Put it on a filament.")
     for index, voxel in enumerate(voxels):
-        yield voxel, _KINDS.get(mark.use, Kind.ONWARD if index else Kind.FREE)
+        yield voxel, _KINDS.get(mark.use, ClickKind.ONWARD if index else ClickKind.FREE)
 
 
 @dataclass(frozen=True, eq=False)
