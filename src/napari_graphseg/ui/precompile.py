@@ -11,7 +11,7 @@ from ..flow.layout import Hubs
 from ..grid import Array, neighbour_offsets
 from ..prompts import Prompt
 
-TIGHTEN_SECONDS = 0.01
+TIGHTEN_SECONDS, TIGHTEN_CALLS = 0.01, 24  # A call that has to compile takes only one step.
 
 
 def draw() -> None:
@@ -35,11 +35,13 @@ def segment(ndim: int, method: str, *extras: str) -> None:
     }
     segmenter = gs.Segmenter(_cube(ndim), method=method)
     given = [gs.Box((4,) * ndim, (16,) * ndim), *(prompts[extra] for extra in extras if extra != "tighten")]
+    if "connect" in extras:
+        given.append(gs.Connect((18,) * ndim, width=2))  # A wide one has kernels of its own.
     with suppress(gs.InputError):  # Some do not go together, which the real solve will say.
         segmenter.solve(given).readout()  # The estimate runs the network, whatever the method.
         result = segmenter.solve(given)  # A second solve reuses the flow, as a correction does.
-        if "tighten" in extras:
-            result.tighten(TIGHTEN_SECONDS)
+        for _ in range(TIGHTEN_CALLS if "tighten" in extras else 0):
+            result = result.tighten(TIGHTEN_SECONDS)
     if method != "auto":
         _cut_hard_graph(ndim, has_hubs=method in ("onecut", "joint"), is_wide=method == "joint")
 
