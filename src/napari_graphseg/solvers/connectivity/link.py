@@ -64,7 +64,11 @@ class Link:
     name: str = "The link"
 
     def holds(self, mask: Array) -> bool:
-        return bool(pieces_holding(room_for(self.brush, mask), self.sources)[tuple(self.targets.T)].any())
+        return self.runs_through(room_for(self.brush, mask))
+
+    def runs_through(self, room: Array) -> bool:
+        """`room` is where the brush fits."""
+        return bool(pieces_holding(room, self.sources)[tuple(self.targets.T)].any())
 
     def ends_within(self, covered: Array) -> list[Array]:
         """The sources and the targets, each with the pieces of `covered` that hold them, which a path crosses free."""

@@ -44,7 +44,10 @@ class _Proof:
         cutter = Cutter()  # its own, since the segmenter's may be solving the next prompts by now
         self._mask, self.floor = cutter.minimise(constrained.energy, Monitor())
         self._graph, self._is_open = cutter.graph, constrained.energy.hard != BACKGROUND
-        self._links = [link for link in constrained.links if not link.holds(self._mask)]
+        # By brush, which the links of a tight box share.
+        self._covers: dict[bytes, Array] = {}
+        self._lattices: dict[bytes, BrushLattice] = {}
+        self._links = [link for link in constrained.links if not link.runs_through(self._covered(link.brush))]
         self.ceiling = round(energy - self.floor)
         self.offer: Array | None = None
 
@@ -68,12 +71,14 @@ class _Proof:
             yield bound.best
 
     def _by_separators(self) -> Iterator[int]:
-        links, paths, price = [], [], 0
-        ends = [link.ends_within(room_for(link.brush, self._mask)) for link in self._links]
-        sharing = Counter(end.tobytes() for pair in ends for end in pair)
-        for link, pair in zip(self._links, ends, strict=True):
-            lattice, (at_source, at_target) = self._lattice(link.brush), (sharing[end.tobytes()] for end in pair)
-            sources, targets = map(lattice.places, pair)
+        links, paths, price, ends = [], [], 0, []
+        for link in self._links:
+            ends.append([self._lattice(link.brush).places(end) for end in link.ends_within(self._covered(link.brush))])
+            yield 0
+        sharing = Counter(hash(end.tobytes()) for pair in ends for end in pair)
+        for link, (sources, targets) in zip(self._links, ends, strict=True):
+            lattice = self._lattice(link.brush)
+            at_source, at_target = sharing[hash(sources.tobytes())], sharing[hash(targets.tobytes())]
             separators, path = yield from between(lattice, sources, targets, at_target / (at_source + at_target))
             links.append(separators)
             paths.append(lattice.voxels(path))
@@ -119,15 +124,25 @@ class _Proof:
             with_main, without = max(with_main, first), max(without, second - spared)
             yield min(with_main, lost + without)
 
+    def _covered(self, brush: Array) -> Array:
+        key = brush.tobytes()
+        if key not in self._covers:
+            self._covers[key] = room_for(brush, self._mask)
+        return self._covers[key]
+
     def _lattice(self, brush: Array) -> BrushLattice:
-        return BrushLattice(self._graph, brush, room_for(brush, self._is_open), room_for(brush, self._mask))
+        key = brush.tobytes()
+        if key not in self._lattices:
+            self._lattices[key] = BrushLattice(self._graph, brush, room_for(brush, self._is_open), self._covered(brush))
+        return self._lattices[key]
 
     def _offer_along(self, paths: list[Array]) -> None:
         """The best mask that holds a path for each link. It is cut in a graph of its own, to leave the flow alone."""
         joiner = Joiner(self._constrained.energy, self._spacing, Cutter(), Monitor(), 0)
         state = joiner.state
         for link, path in zip(self._links, paths, strict=True):
-            if not room_for(link.brush, self._is_open)[tuple(path.T)].all():
+            lattice = self._lattice(link.brush)
+            if not lattice.passable[lattice.places(path)].all():
                 return
             state = joiner.pin(state, path, link.brush)
         self.offer = state.mask
