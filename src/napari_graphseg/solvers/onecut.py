@@ -27,7 +27,8 @@ def fit(job: Job) -> Fit:
 def _fit_in(scene: ObjectScene) -> Fit:
     job, has_roi, share = scene.job, bool(scene.job.marks.rois), scene.smoothness_share
     inside = job.marks.inside(scene.context)
-    key = scene.context, scene.region, has_roi, np.packbits(inside).tobytes(), np.packbits(scene.known).tobytes()
+    masks = np.packbits(inside).tobytes(), np.packbits(scene.known).tobytes()
+    key = scene.context, scene.region, has_roi, scene.centring > 0, masks
     choices = job.memo("colour groups", key, lambda: _colour_groups(scene, inside))
     # The box inflates the object by a nat for each voxel that was measured; without one, the seeds hold it open.
     unary = quantise(
@@ -43,7 +44,8 @@ def _colour_groups(scene: ObjectScene, inside: Array) -> list[Groups]:
     """The colour-separation term at each weight that may be tried."""
     bins = scene.bins({axes: max(2, min(LEVELS, round(inside.size ** (1 / axes)))) for axes in GRID_LEVELS})
     within = bins.histogram(inside & scene.known)
-    outside = bins.histogram(~inside & scene.known) + scene.stand_in_background(bins)
+    # Against a thin rim the weight grows so large that no colour is ever split, however much the middle is favoured.
+    outside = scene.around(bins, as_large_as_box=scene.centring > 0)
     adaptive = within.sum() / max(1, np.minimum(within, outside).sum())
     weights = [min(share * adaptive, MAX_OVERLAP_NATS) for share in OVERLAP_SHARES]
     used = np.flatnonzero(within)

@@ -114,12 +114,15 @@ class ObjectScene:
         return self.cancellable(lambda: self._has_own_colours(mask))
 
     def _has_own_colours(self, mask: Array) -> bool:
-        bins, marks = self.bins(), self.job.marks
+        bins = self.bins()
         own = bins.histogram(self.in_context(mask) & self.known)
-        around = bins.histogram(~marks.inside(self.context) & self.known) + self.stand_in_background(bins)
-        # Where the image ends near the box, the little that lies around it stands for more.
-        around = around * max(1, math.prod(extent(marks.bounds)) / max(1, around.sum()))
-        return bool(np.minimum(own, around).sum() < MOST_MATCHED * own.sum())
+        return bool(np.minimum(own, self.around(bins, as_large_as_box=True)).sum() < MOST_MATCHED * own.sum())
+
+    def around(self, bins: Bins, as_large_as_box: bool) -> Array:
+        """Counts of the background around the ROIs. Where the image ends near them, that little can stand for more."""
+        marks = self.job.marks
+        counts: Array = bins.histogram(~marks.inside(self.context) & self.known) + self.stand_in_background(bins)
+        return counts * max(1, math.prod(extent(marks.bounds)) // max(1, counts.sum())) if as_large_as_box else counts
 
     def first_guess(self) -> tuple[Array, Array]:
         """Samples of the object and of background in the context, from the marks alone."""

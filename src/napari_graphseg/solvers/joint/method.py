@@ -1,4 +1,4 @@
-"""The method "joint": alternation for a first mask, the dual for a bound, then semi-global steps and branching."""
+"""The method "joint": alternation for a first mask, the dual for a bound, then branching and semi-global steps."""
 
 import math
 from collections.abc import Iterator

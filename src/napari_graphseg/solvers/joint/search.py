@@ -49,12 +49,12 @@ class BranchAndBound:
 
     def __init__(self, energy: JointEnergy) -> None:
         self.energy, self.pool = energy, MaskPool(energy)
-        self._least_gain, self._most_limited = math.inf, 0
+        self._least_gain, self._is_too_deep = math.inf, False
         self._dual, self._cutter, self._programmes = Dual(energy), Cutter(), 0
         self._open: list[tuple[float, int, _Branch]] = []
         self._order, self._is_posed = itertools.count(), False
         self._abandoned = math.inf  # the least bound of the branches that can neither be closed nor split
-        self._push(_Branch(Limits(0 * energy.sizes, energy.sizes), -math.inf, [self.pool.best]))
+        self._start(-math.inf, [self.pool.best])
 
     @property
     def mask(self) -> Array:
@@ -82,7 +82,7 @@ class BranchAndBound:
 
     @property
     def is_within_reach(self) -> bool:
-        return self._most_limited <= BINS_WITHIN_REACH and self.work < WORK_WITHIN_REACH
+        return not self._is_too_deep and self.work < WORK_WITHIN_REACH
 
     def alternate(self, fitted: Energy, monitor: Monitor) -> Iterator[None]:
         """Cut and refit the appearance while the energy falls. Yields after each cut."""
@@ -163,10 +163,19 @@ class BranchAndBound:
         count = min(int(towards_middle + 1e-6), high[b] - 1)
         fewer, more = Limits(low, high.copy()), Limits(low.copy(), high)
         fewer.high[b], more.low[b] = count, count + 1
-        self._most_limited = max(self._most_limited, len(more.limited_bins(self.energy.sizes)))
+        if not self._is_too_deep and len(more.limited_bins(self.energy.sizes)) > BINS_WITHIN_REACH:
+            # A shallow tree raises the bound with far fewer cuts than this deep one would.
+            self._is_too_deep = True
+            self._start(min(self.bound, branch.bound), list(relaxation.mixture))
+            return
         # The last is taken first, and should hold the best mask.
         for limits in (fewer, more) if self.pool.best.counts[b] > count else (more, fewer):
             self._push(_Branch(limits, branch.bound, list(relaxation.mixture)))
+
+    def _start(self, bound: float, samples: list[MaskSample]) -> None:
+        """Leave one branch, with no limits."""
+        self._open.clear()
+        self._push(_Branch(Limits(0 * self.energy.sizes, self.energy.sizes), bound, samples))
 
     def _push(self, branch: _Branch) -> None:
         heapq.heappush(self._open, (branch.bound, -next(self._order), branch))
