@@ -66,3 +66,12 @@ def test_bad_series_are_named(frames, labels, cause):
 )
 def test_directions(direction, order):
     assert [step.frame for step in gs.follow(FRAMES, {1: TRUTH[1], 3: TRUTH[3]}, direction=direction)] == order
+
+
+@pytest.mark.parametrize("was_there", [False, True])
+def test_a_new_lobe_is_taken_in_but_not_a_neighbour_that_was_there_before(was_there):
+    body, lobe, nearby = (ball(SHAPE, (34, column), 11) for column in (30, 47, 56))
+    first, later = body | (nearby & was_there), body | lobe
+    frames = [photograph(mask, seed=seed) for seed, mask in enumerate((first, later, later))]
+    found = gs.propagate(frames, body.astype(np.uint8))[2]
+    assert dice(found > 0, body if was_there else later) > 0.85

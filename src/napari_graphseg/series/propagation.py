@@ -23,7 +23,7 @@ from ..solvers.scene import size_of
 from ..terms.marks import Marks
 from ..terms.shape import deepest_voxel, signed_distance
 from ..terms.volume import Volume
-from .motion import carried
+from .motion import carried, grown
 from .movie import Movie
 
 SLACK = 0.15  # of an object's size, around where it was and where it is expected
@@ -128,7 +128,9 @@ def advance(frame: int, labels: Array, before: Volume, after: Volume, monitor: M
     numbers = np.searchsorted(ids, labels).astype(np.int32)
     homes = ndi.find_objects(numbers)
     old, new = before.patch(whole).pixels, after.patch(whole).pixels
-    expected = carried(numbers, homes, old.mean(axis=0), new.mean(axis=0), after.spacing)
+    old_grey, new_grey = old.mean(axis=0), new.mean(axis=0)
+    shifted = carried(numbers, homes, old_grey, new_grey, after.spacing)
+    expected = grown(shifted, numbers, old_grey, new_grey)
     prompts = _prompts(expected, homes)
     if not prompts:
         return Step(frame, np.zeros_like(labels), 1.0, None)
@@ -136,7 +138,7 @@ def advance(frame: int, labels: Array, before: Volume, after: Volume, monitor: M
     result = several.solve(job, lambda own: _fit(own, expected), is_interactive=False)
     found = result.labels * _persists(numbers, result.labels, old, new, homes)[result.labels]
     overlap, *sizes = (
-        np.bincount(n[n != 0], minlength=len(ids))[1:] for n in (found[found == expected], found, expected)
+        np.bincount(n[n != 0], minlength=len(ids))[1:] for n in (found[found == shifted], found, shifted)
     )
     return Step(frame, ids[found], float(1 - (2 * overlap / np.maximum(np.add(*sizes), 1)).min()), result)
 
