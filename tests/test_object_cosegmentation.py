@@ -92,6 +92,25 @@ def test_a_prompt_on_one_image_chooses_among_two_common_objects():
     assert min(dice(r.mask, masks[0]) for r, (_, masks) in zip(objects.solve(group), scenes, strict=True)) > 0.9
 
 
+def test_an_image_keeps_several_of_the_kind_and_no_stranger():
+    scenes = [
+        scene((60, 90), ((16, 16), 9, RED), ((42, 40), 10, RED), ((18, 74), 8, RED), ((46, 72), 10, BLUE)),
+        scene((48, 48), ((24, 22), 10, RED)),
+        scene((50, 56), ((26, 30), 9, RED)),
+    ]
+    result, (*reds, blue) = gs.cosegment([image for image, _ in scenes], -1)[0], scenes[0][1]
+    assert dice(result.mask, np.any(reds, axis=0)) > 0.9
+    assert result.lower_bound == result.energy == result.evaluate(result.mask) < result.evaluate(reds[0])
+    assert result.evaluate(result.mask | blue) > result.energy
+
+
+def test_images_in_several_batches_all_learn_from_a_click(monkeypatch):
+    monkeypatch.setattr("napari_graphseg.series.objects.shortlist.BATCH", 1)
+    scenes = [scene((50, 70), ((row, 14), 8, RED), ((26, 46), 16, BLUE)) for row in (14, 34, 24)]
+    results = gs.cosegment([image for image, _ in scenes], -1, prompts={2: [gs.Seeds([(24, 14)])]})
+    assert min(dice(r.mask, masks[0]) for r, (_, masks) in zip(results, scenes, strict=True)) > 0.9
+
+
 def test_a_single_volume_and_an_image_too_small():
     truth = ball((10, 30, 30), (5, 14, 16), 9, (3, 1, 1))
     (result,) = objects.solve(Group([photograph(truth)], spacing=(3, 1, 1)))
@@ -106,6 +125,7 @@ def test_a_trained_scorer_learns_which_object_is_wanted_and_survives_a_file(tmp_
     gs.train_scorer([pairs[:3]]).save(tmp_path / "nuclei.scorer")
     scorer = gs.Scorer.load(tmp_path / "nuclei.scorer")
     assert dice(objects.solve(Group([pairs[3][0]]), scorer)[0].mask, pairs[3][1]) > 0.85
+    assert dice(gs.cosegment([image for image, _ in pairs[2:]], scorer=scorer)[1].mask, pairs[3][1]) > 0.85
     with pytest.raises(gs.InputError, match="exists"):
         scorer.save(tmp_path / "nuclei.scorer")
     image, mask = pairs[0]
@@ -144,6 +164,7 @@ def test_a_damaged_or_foreign_scorer_is_refused(tmp_path):
         ({"weights": np.ones(3)}, "not a scorer"),
         (arrays | {"pair.children": 0 * arrays["pair.children"]}, "damaged"),
         (arrays | {"pair.feature": 9 * arrays["pair.feature"]}, "damaged"),
+        (arrays | {"matched.feature": 9 * arrays["matched.feature"]}, "damaged"),
         (arrays | {"single.roots": np.array([None])}, "damaged"),
         (arrays | {FORMAT_KEY: np.array(99)}, "format 99"),
     ):

@@ -12,7 +12,7 @@ import napari_graphseg as gs
 
 MEMBERS = 3
 # The number of axes, whether the common object is upstaged, and how many groups.
-GROUPS = (2, False, 130), (3, False, 36), (2, True, 80), (3, True, 12)
+GROUPS = (2, False, 60), (3, False, 48), (2, True, 66), (3, True, 6)
 
 
 def groups():

@@ -2,7 +2,7 @@
 
 `dice` is a mean over a group's images, or over the later frames of each object that lasts through a
 time-lapse. `accuracy` is the share of pixels labelled right, as in the thesis.
-`baseline` calls a group all background, and copies frame one.
+`baseline` takes each image's best proposal alone, with no joint choice, and copies frame one.
 """
 
 import itertools
@@ -12,14 +12,16 @@ import numpy as np
 import report
 from cases import UNSURE, Case, dice, load
 
+import napari_graphseg as gs
+
 
 def score_group(cases: list[Case], baseline: bool) -> dict:
+    images, channel_axis, spacings = [c.image for c in cases], cases[0].channel_axis, [c.spacing for c in cases]
     if baseline:
-        masks = [np.zeros(case.truth.shape, bool) for case in cases]
+        results = [gs.propose(c.image, (), c.spacing, channel_axis, count=1)[0] for c in cases]
     else:
-        import napari_graphseg as gs
-
-        masks = [result.mask for result in gs.cosegment([case.image for case in cases], channel_axis=-1)]
+        results = gs.cosegment(images, channel_axis, spacing=dict(enumerate(spacings)))
+    masks = [result.mask for result in results]
     pairs = [(mask[c.truth != UNSURE], c.truth[c.truth != UNSURE] > 0) for mask, c in zip(masks, cases, strict=True)]
     return {"dice": np.mean([dice(*pair) for pair in pairs]), "accuracy": np.mean([np.mean(a == b) for a, b in pairs])}
 
@@ -29,8 +31,6 @@ def score_timelapse(case: Case, baseline: bool) -> dict:
     if baseline:
         labels = np.broadcast_to(first, case.truth.shape)
     else:
-        import napari_graphseg as gs
-
         labels = gs.propagate(case.image, first, spacing=case.spacing[1:])
     frames = zip(labels[1:], case.truth[1:], strict=True)
     lasting = [n for n in np.unique(first)[1:] if all(n in frame for frame in case.truth)]

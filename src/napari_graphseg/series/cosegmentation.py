@@ -38,7 +38,7 @@ def cosegment(
         monitor: hears of the progress, and can cancel.
 
     Returns:
-        A result for each image, in their order.
+        A result for each image, in their order. Under "auto", its mask may hold several objects of the common kind.
 
     Example:
         >>> masks = [result.mask for result in gs.cosegment([image, next_image])]

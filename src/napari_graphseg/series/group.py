@@ -16,7 +16,7 @@ from ..prompts import Box, Connect, Edit, KnownSlice, Prior, Prompt, Reading, St
 from ..settings import Settings
 from ..solvers.job import Job, Memo, refuse_above
 from ..solvers.proposals.readings import marks_object
-from ..terms.bins import Bins, grid_bins
+from ..terms.bins import Bins, colour_axes, grid_bins
 from ..terms.marks import Marks
 from ..terms.volume import Volume, normalise
 
@@ -47,8 +47,8 @@ class Group:
         self.names = [f"Image {index}" for index in range(len(images))] if names is None else list(names)
         if len(self.names) != len(images):
             raise InputError(f"There are {len(self.names)} names for {len(images)} images. Give one an image.")
-        for index in given.keys() - range(len(images)):
-            raise InputError(f"There are prompts for image {index}, but only {len(images)} images, counted from 0.")
+        if strays := [index for index in given if index not in range(len(images))]:
+            raise InputError(f"There are prompts for image {strays[0]}, but only {len(images)} images, counted from 0.")
         self.is_prompted = [any(map(marks_object, given.get(index, ()))) for index in range(len(images))]
         self.jobs = []
         for index, image in enumerate(images):
@@ -71,14 +71,20 @@ class Group:
     @cached_property
     def pixels(self) -> list[Array]:
         """Each whole image, (channels, *shape), on one scale for all, so that a colour means the same in each."""
-        volumes = [job.volume for job in self.jobs]
-        colours = np.concatenate([v.read(whole_region(v.shape)).reshape(v.channels, -1) for v in volumes], axis=1)
-        return self._parted(normalise(colours).pixels)
+        stored = [job.volume.read(whole_region(job.volume.shape)) for job in self.jobs]
+        return self._parted(normalise(_joined(stored)).pixels)
+
+    @cached_property
+    def colours(self) -> list[Array]:
+        """`pixels`, along at most three axes of colour."""
+        if self.jobs[0].volume.channels == 1:
+            return self.pixels
+        return self._parted(colour_axes(_joined(self.pixels)))
 
     @cached_property
     def bins(self) -> list[Bins]:
         """Bins that mean the same colours in every image."""
-        bins = grid_bins(np.concatenate([pixels.reshape(len(pixels), -1) for pixels in self.pixels], axis=1))
+        bins = grid_bins(_joined(self.pixels))
         return [bins._replace(of_voxel=part) for part in self._parted(bins.of_voxel)]
 
     def _parted(self, values: Array) -> list[Array]:
@@ -93,7 +99,7 @@ class Group:
             if isinstance(prompt, Connect | Edit | KnownSlice | Prior | Reading | Star | Template):
                 raise InputError(f"Cosegmentation takes boxes, outlines and seeds, not a {type(prompt).__name__}.")
             if (getattr(prompt, "label", None) or 0) > 1:
-                raise InputError("Cosegmentation finds one object an image. Use the labels 0 and 1 only.")
+                raise InputError("Cosegmentation finds one kind of object. Use the labels 0 and 1 only.")
         marks = Marks(prompts if is_prompted else [Box(*corners(whole)), *prompts], volume.shape)
         return Job(volume, marks, Settings(), self.monitor.silent(), Memo())
 
@@ -108,3 +114,8 @@ class Group:
                     raise InputError(f"{name} has {own} {what}, but {self.names[0]} has {usual}. Give all the same.")
         if sum(math.prod(job.volume.shape) for job in self.jobs) > MAX_MEGAVOXELS * 1e6:
             raise InputError(f"The images hold more than {MAX_MEGAVOXELS} megavoxels in all. Give fewer, or crop them.")
+
+
+def _joined(images: list[Array]) -> Array:
+    """All their voxels in a row, (channels, voxels)."""
+    return np.concatenate([image.reshape(len(image), -1) for image in images], axis=1)

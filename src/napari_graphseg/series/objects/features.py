@@ -90,14 +90,14 @@ def _traits(candidate: Candidate, bins: Bins) -> Traits:
     volume = window.job.volume
     content = np.count_nonzero(cells) * window.cell_voxels * (volume.spacing * volume.finest).prod()
     return Traits(
-        _unit(_colours(bins, cells)),
-        _unit(_colours(bins, ~cells)),
-        _unit(ndi.gaussian_filter(np.bincount(shades, minlength=SHADES).astype(float), HISTOGRAM_BLUR)),
-        _unit(window.textures.histogram(cells)),
-        _unit(np.histogram(sharp[inner], BENDS, (0, 1))[0]),
-        _unit(np.histogram(wide[inner], BENDS, (0, 1))[0]),
-        _unit(np.bincount(np.ravel_multi_index(tuple(ways), (3,) * cells.ndim), minlength=3**cells.ndim)),
-        _unit(resample(crop, (SHAPE_SIDE[cells.ndim],) * cells.ndim)),
+        unit_vector(_colours(bins, cells)),
+        unit_vector(_colours(bins, ~cells)),
+        unit_vector(ndi.gaussian_filter(np.bincount(shades, minlength=SHADES).astype(float), HISTOGRAM_BLUR)),
+        unit_vector(window.textures.histogram(cells)),
+        unit_vector(np.histogram(sharp[inner], BENDS, (0, 1))[0]),
+        unit_vector(np.histogram(wide[inner], BENDS, (0, 1))[0]),
+        unit_vector(np.bincount(np.ravel_multi_index(tuple(ways), (3,) * cells.ndim), minlength=3**cells.ndim)),
+        unit_vector(resample(crop, (SHAPE_SIDE[cells.ndim],) * cells.ndim)),
         np.log(content) / cells.ndim,
     )
 
@@ -108,6 +108,7 @@ def _colours(bins: Bins, where: Array) -> Array:
     return resample(counts, [levels // 2 for levels in bins.shape])
 
 
-def _unit(counts: Array) -> Array:
-    vector: Array = np.rint(UNIT * np.sqrt(counts.ravel() / max(float(counts.sum()), 1e-9))).astype(np.int16)
+def unit_vector(counts: Array) -> Array:
+    """The roots of a histogram's shares, for `likeness`."""
+    vector: Array = np.rint(UNIT * np.sqrt(counts.ravel().clip(0) / max(float(counts.sum()), 1e-9))).astype(np.int16)
     return vector

@@ -1,57 +1,36 @@
-"""Shortlist each image's proposals, choose one of each together, and cut those at voxel level."""
+"""Shortlist each image's proposals, choose one of each together, look for more like them, and cut at voxel level."""
 
 import itertools
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ...energy import quantise
-from ...grid import Array, corners, extent, region_around
+from ...grid import Array
 from ...native import in_parallel
-from ...prompts import Box
 from ...result import Result
-from ...solvers import auto
-from ...solvers.certify import certified_cut
-from ...solvers.job import Fit, Job, Memo
-from ...solvers.proposals.proposal import Proposal
-from ...terms.marks import Marks
 from ..group import Group
-from .choice import Choice, choose
-from .features import Traits, likeness, pool_of, single_features, traits_of
+from .appearance import Appearance
+from .choice import Choice, Pairs, choose
+from .features import likeness
+from .instances import Exemplar, further_instances
+from .outline import Vote, colour_shares, cut
 from .scorer import Scorer, default_scorer
+from .shortlist import following, shortlists
 
-SHORTLIST = 40
 STEPS = 1000  # of a pair's score, for an overlap of one
 PARTNERS, TEACHERS = 12, 12  # each image is compared with this many after it, and with this many prompted ones
 TEACHERS_WEIGHT = 3  # of all prompted images together, against all others
 UNLIKE = 0.25  # the likeness of colours below which two objects have little in common
-SLACK = 0.08  # of the box around a chosen proposal, on each side
-PROPOSAL_SHARE = 0.35  # of the final unary; the rest is the default method's
-
-
-class _Shortlist(NamedTuple):
-    proposals: list[Proposal]
-    traits: Traits
-    scores: Array
 
 
 def solve(group: Group, scorer: Scorer | None = None) -> list[Result]:
     """A result for each image. Its bound is on its own cut, and its scope tells of the joint choice."""
-    judge, monitor, bins, steps = scorer or default_scorer(), group.monitor, group.bins, itertools.count(1)
+    judge, monitor, bins, colours = scorer or default_scorer(), group.monitor, group.bins, group.colours
+    indices, steps = range(len(group)), itertools.count(1)
 
     def report(stage: str) -> None:
         monitor.report(stage, next(steps) / (2 * len(group)))
-
-    def shortlist(index: int) -> _Shortlist:
-        pool = pool_of(group, index)
-        # A scorer has only seen images without prompts.
-        scores = pool.scores if group.is_prompted[index] else judge.single(single_features(pool))
-        candidates = [pool.candidates[number] for number in shortlisted(scores)]
-        proposals = [Proposal(c.proposal.region, c.proposal.logits.astype(np.float16)) for c in candidates]
-        report("Proposing objects")
-        return _Shortlist(proposals, traits_of(candidates, bins[index]), scores[shortlisted(scores)])
 
     def pair_scores(edge: tuple[int, int]) -> Array:
         monitor.check()
@@ -59,23 +38,49 @@ def solve(group: Group, scorer: Scorer | None = None) -> list[Result]:
         scores = judge.of_pairs(first.traits, second.traits, first.scores, second.scores)
         return np.asarray(np.rint(STEPS * weights[edge] * scores), np.int32)
 
+    def exemplar(index: int) -> Exemplar:
+        monitor.check()
+        return Exemplar.of(chosen[index], Appearance(chosen[index].window, colours[index]))
+
     def result(index: int) -> Result:
+        objects = [votes[index]]
+        others = [exemplars[other] for other in following(len(group), index)]
+        if others and not group.is_prompted[index]:
+            further = further_instances(chosen[index], Appearance(chosen[index].window, colours[index]), others)
+            objects += [Vote([candidate], np.ones(1)) for candidate in further]
+        # Half of the colours are the image's own, so that one unlike the rest keeps its object.
+        shares = (shared_colours + colour_shares(chosen[index], bins[index])) / 2
         with group.blaming(index):
-            cut = _cut(group.jobs[index], group.is_prompted[index], lists[index].proposals[choice.labels[index]])
+            own = cut(group.jobs[index], group.is_prompted[index], objects, bins[index], shares)
         report("Cutting the chosen objects")
-        return replace(cut, scope=f"{cut.scope}; {_verdict(choice, len(group))}{_warning(colours, index)}")
+        added = f"; objects added for their likeness, after that choice: {len(objects) - 1}" if len(objects) > 1 else ""
+        remarks = f"{_verdict(choice, len(group))}{added}{_warning(chosen_colours, index)}"
+        return replace(own, scope=f"{own.scope}; {remarks}")
 
     monitor.report("Proposing objects", 0)
-    lists, weights = in_parallel(shortlist, range(len(group))), _edge_weights(group.is_prompted)
+    lists, weights = shortlists(group, judge, lambda: report("Proposing objects")), _edge_weights(group.is_prompted)
     monitor.report("Choosing among the proposals", 0.5)
     pairs = dict(zip(weights, in_parallel(pair_scores, weights), strict=True))
-    choice = choose([len(own.scores) for own in lists], pairs, monitor)
-    colours = np.array([own.traits.colours[label] for own, label in zip(lists, choice.labels, strict=True)])
-    return in_parallel(result, range(len(group)))
+    counts = [len(own.scores) for own in lists]
+    choice = choose(counts, pairs, monitor)
+    votes = list(map(Vote.around, lists, choice.labels, _joint_scores(counts, pairs, weights, choice.labels)))
+    chosen = [vote.winner() for vote in votes]
+    chosen_colours = np.array([own.traits.colours[label] for own, label in zip(lists, choice.labels, strict=True)])
+    shared_colours = np.mean([colour_shares(chosen[index], bins[index]) for index in indices], axis=0)
+    exemplars = in_parallel(exemplar, indices)
+    return in_parallel(result, indices)
 
 
-def shortlisted(scores: Array) -> Array:
-    return np.argsort(-scores, kind="stable")[:SHORTLIST]
+def _joint_scores(
+    counts: list[int], pairs: Pairs, weights: dict[tuple[int, int], float], labels: list[int]
+) -> list[Array]:
+    """For each image, its proposals' mean pair scores with those chosen in the others, in overlaps."""
+    sums, totals = [np.zeros(count) for count in counts], np.zeros(len(counts))
+    for (i, j), scores in pairs.items():
+        sums[i] += scores[:, labels[j]]
+        sums[j] += scores[labels[i]]
+        totals[[i, j]] += weights[i, j]
+    return [own / (STEPS * max(total, 1)) for own, total in zip(sums, totals, strict=True)]
 
 
 def _edge_weights(is_prompted: list[bool]) -> dict[tuple[int, int], float]:
@@ -89,22 +94,6 @@ def _edge_weights(is_prompted: list[bool]) -> dict[tuple[int, int], float]:
             others = min(count - len(prompted) - 1, 2 * PARTNERS)
             weights[min(edge), max(edge)] = max(1, TEACHERS_WEIGHT * others / len(teachers))
     return weights
-
-
-def _cut(job: Job, is_prompted: bool, proposal: Proposal) -> Result:
-    """The default method in a box around the proposal, with the proposal as further evidence."""
-    prompts, shape = job.marks.prompts[0 if is_prompted else 1 :], job.volume.shape
-    if not (is_prompted and job.marks.rois):
-        bounds = proposal.bounds()
-        prompts = [
-            Box(*corners(region_around(*corners(bounds), SLACK * np.array(extent(bounds)) + 1, shape))),
-            *prompts,
-        ]
-    job = replace(job, marks=Marks(prompts, shape), memo=Memo())
-    region, energy, _ = auto.fit(job)
-    unary = np.rint((1 - PROPOSAL_SHARE) * energy.unary).astype(np.int32)
-    unary -= quantise(PROPOSAL_SHARE * proposal.on(region, extent(region)))
-    return certified_cut(job, Fit(region, replace(energy, unary=unary), "for the chosen proposal and its appearance"))
 
 
 def _verdict(choice: Choice, images: int) -> str:

@@ -1,9 +1,10 @@
-"""The two forests that score proposals, and their file."""
+"""The forests that score proposals, and their file."""
 
 import functools
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from ...errors import InputError
 from ...grid import Array
 from ...solvers.proposals.forest import Forest
 from .features import PAIR_FEATURES, SINGLE_FEATURES, Traits, pair_features
+from .matching import MATCH_FEATURES, Descriptors, match_features
 
 # It rises with any change of the features, since a forest means nothing on others.
 FORMAT_KEY, FORMAT = "graphseg_scorer_format", 1
@@ -27,6 +29,7 @@ class Scorer:
     Attributes:
         single: from a proposal's features to the square of its overlap with the object.
         pair: from the features of two proposals, of two images, to the sum of their overlaps.
+        matched: as `single`, but also from how well the proposal is matched in other images. A file may lack it.
 
     Example:
         >>> gs.cosegment([image, next_image], scorer=gs.Scorer.load("scorer.npz"))
@@ -34,6 +37,20 @@ class Scorer:
 
     single: Forest
     pair: Forest
+    matched: Forest | None = None
+
+    def of_matches(
+        self,
+        features: Array,
+        descriptors: Descriptors,
+        scores: Array,
+        overlaps: Array,
+        partners: Sequence[tuple[Descriptors, Array]],
+    ) -> Array:
+        """One image's `scores` from `single`, revised. See `matching.match_features`."""
+        if self.matched is None:
+            return scores
+        return self.matched(np.column_stack([features, match_features(descriptors, scores, overlaps, partners)]))
 
     def of_pairs(self, first: Traits, second: Traits, first_scores: Array, second_scores: Array) -> Array:
         features = pair_features(first, second, first_scores, second_scores)
@@ -45,6 +62,8 @@ class Scorer:
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists. Choose another name, or pass overwrite=True.")
         arrays = {FORMAT_KEY: np.array(FORMAT), **self.single.arrays("single."), **self.pair.arrays("pair.")}
+        if self.matched is not None:
+            arrays |= self.matched.arrays("matched.")
         try:
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
                 np.savez_compressed(draft := Path(folder, "scorer.npz"), allow_pickle=False, **arrays)
@@ -59,7 +78,10 @@ class Scorer:
             arrays = _read(path)
             if (version := arrays[FORMAT_KEY].item()) == FORMAT:
                 single = Forest.checked(arrays, SINGLE_FEATURES, "single.")
-                return cls(single, Forest.checked(arrays, PAIR_FEATURES, "pair."))
+                pair = Forest.checked(arrays, PAIR_FEATURES, "pair.")
+                if "matched.roots" not in arrays:
+                    return cls(single, pair)
+                return cls(single, pair, Forest.checked(arrays, SINGLE_FEATURES + MATCH_FEATURES, "matched."))
         except OSError as error:
             raise InputError(f"Cannot read the scorer {path}: {error.strerror or error}.") from error
         except (

@@ -13,11 +13,14 @@ from ...monitor import Monitor
 from ...native import in_parallel
 from ...solvers.proposals.forest import Forest, fit_forest
 from ..group import MAX_IMAGES, Group
+from .appearance import Appearance
 from .features import PAIR_FEATURES, Traits, pair_features, pool_of, single_features, traits_of
-from .method import shortlisted
+from .matching import Descriptors, describe, match_features
 from .scorer import Scorer
+from .shortlist import following, shortlisted
 
 PARTNERS = 4  # how many of the next images of its group each image is paired with
+FEWEST_GROUPS = 8  # for whole groups to be set aside, rather than images
 LEAST_OVERLAP = 0.25  # that some proposal must have with its mask, for there to be anything to learn
 
 
@@ -26,6 +29,8 @@ class RatedProposals(NamedTuple):
 
     features: Array
     traits: Traits
+    descriptors: Descriptors
+    mutual_overlaps: Array
     overlaps: Array
 
 
@@ -63,12 +68,14 @@ def train_scorer(
 
 
 def examples_of(group: Group, masks: Sequence[Array]) -> list[RatedProposals]:
-    bins = group.bins
+    bins, colours = group.bins, group.colours
 
     def example(index: int) -> RatedProposals:
         pool = pool_of(group, index)
         overlaps = pool.overlaps_with(masks[index], whole_region(masks[index].shape))
-        return RatedProposals(single_features(pool), traits_of(pool.candidates, bins[index]), overlaps)
+        traits = traits_of(pool.candidates, bins[index])
+        descriptors = describe(pool.candidates, pool.features, Appearance(pool.candidates[0].window, colours[index]))
+        return RatedProposals(single_features(pool), traits, descriptors, pool.overlaps, overlaps)
 
     return in_parallel(example, range(len(group)))
 
@@ -78,19 +85,43 @@ def fit_scorer(groups: list[list[RatedProposals]], monitor: Monitor) -> Scorer:
     if max(example.overlaps.max() for example in examples) < LEAST_OVERLAP:
         raise InputError("No proposal comes near any mask. Mark one object an image, and crop images around tiny ones.")
 
-    def fit_single(some: list[RatedProposals]) -> Forest:
-        return fit_forest(np.vstack([e.features for e in some]), np.hstack([e.overlaps for e in some]) ** 2, monitor)
+    targets = [example.overlaps**2 for example in examples]
+    single, alone = _fit_in_halves(groups, [example.features for example in examples], targets, monitor)
+    rows = []
+    for members, scores in zip(groups, alone, strict=True):
+        for index, (own, own_scores) in enumerate(zip(members, scores, strict=True)):
+            partners = [(members[n].descriptors, scores[n]) for n in following(len(members), index)]
+            matches = match_features(own.descriptors, own_scores, own.mutual_overlaps, partners)
+            rows.append(np.column_stack([own.features, matches]))
+    matched, revised = _fit_in_halves(groups, rows, targets, monitor)
+    features, sums = [], []
+    for members, scores in zip(groups, revised, strict=True):
+        lists = list(map(_shortlist, members, scores))
+        for first, (traits, own_scores, overlaps) in enumerate(lists):
+            for other_traits, other_scores, other_overlaps in lists[first + 1 : first + 1 + PARTNERS]:
+                pairs = pair_features(traits, other_traits, own_scores, other_scores)
+                features.append(pairs.reshape(-1, PAIR_FEATURES))
+                sums.append((overlaps[:, None] + other_overlaps).ravel())
+    return Scorer(single, fit_forest(np.vstack(features, dtype=np.float32), np.hstack(sums), monitor), matched)
 
-    # The pair forest must see single scores as they are on new images, so each half is scored by the other's forest.
-    forests = itertools.cycle([fit_single(examples[1::2]), fit_single(examples[::2])])
-    features, targets = [], []
-    for members in groups:
-        scored = [_shortlist(example, next(forests)(example.features)) for example in members]
-        for first, (traits, scores, overlaps) in enumerate(scored):
-            for other_traits, other_scores, other_overlaps in scored[first + 1 : first + 1 + PARTNERS]:
-                features.append(pair_features(traits, other_traits, scores, other_scores).reshape(-1, PAIR_FEATURES))
-                targets.append((overlaps[:, None] + other_overlaps).ravel())
-    return Scorer(fit_single(examples), fit_forest(np.vstack(features, dtype=np.float32), np.hstack(targets), monitor))
+
+def _fit_in_halves(
+    groups: list[list[RatedProposals]], rows: list[Array], targets: list[Array], monitor: Monitor
+) -> tuple[Forest, list[list[Array]]]:
+    """A forest fitted to the rows of all images; and by group, each image's scores from one fitted without it.
+
+    The next forest must see scores as they are on new images. Groups are kept whole if there are enough of them.
+    """
+    numbers = np.repeat(np.arange(len(groups)), [len(members) for members in groups])
+    halves = (numbers if len(groups) >= FEWEST_GROUPS else np.arange(len(rows))) % 2
+
+    def fit(is_used: Array) -> Forest:
+        used = np.flatnonzero(is_used)
+        return fit_forest(np.vstack([rows[n] for n in used]), np.hstack([targets[n] for n in used]), monitor)
+
+    forests = [fit(halves != half) for half in (0, 1)]
+    scores = (forests[half](own) for half, own in zip(halves, rows, strict=True))
+    return fit(halves >= 0), [list(itertools.islice(scores, len(members))) for members in groups]
 
 
 def _shortlist(example: RatedProposals, scores: Array) -> tuple[Traits, Array, Array]:

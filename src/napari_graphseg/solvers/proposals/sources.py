@@ -73,9 +73,14 @@ def candidates_in(window: Window, cue: Cue) -> Iterator[Candidate]:
         seeds = seed_cells(window, _SEEDS[cue][is_seed.ndim]) + (peak_cells(window) if cue == Cue.NOTHING else [])
     for cells in parametric_cuts(window, seeds, _SHARES[cue]):
         if np.count_nonzero(cells) >= LEAST_CELLS and not np.array_equal(cells, last):
-            logits = np.where(cells, np.float32(SURE_NATS), np.float32(-SURE_NATS)) / 2
-            yield Candidate(Proposal(window.region, logits), window, cells, ProposalSource.CUT)
+            yield cut_candidate(window, cells)
         last = cells
+
+
+def cut_candidate(window: Window, cells: Array) -> Candidate:
+    """Of a plain mask on the window's grid."""
+    logits = np.where(cells, np.float32(SURE_NATS), np.float32(-SURE_NATS)) / 2
+    return Candidate(Proposal(window.region, logits), window, cells, ProposalSource.CUT)
 
 
 def boxed(candidate: Candidate) -> Iterator[Candidate]:

@@ -57,6 +57,10 @@ class Window:
         )
         return network_input, network_input.seed_maps(strokes_in(self.job.marks, self.region), extent(self.region))
 
+    def thinned(self, pixels: Array) -> Array:
+        """Of an array that covers the image, (channels, *shape), the voxels that the window reads."""
+        return pixels[:, *self.region][:, *self._kept]
+
     def sample(self, values: Array, region: Region, fill: int = 0) -> Array:
         """At the middle of each cell, the value of an array of voxels that covers `region`, or else `fill`."""
         ends = zip(self.region, corners(region)[0], extent(self.region), self.grid, strict=True)
