@@ -60,7 +60,7 @@ class ObjectScene:
         job.bias(self.seed_bias, self.pixels[:, *self.crop], region, BIAS_SHARE * self.size, BIAS_NATS, heeded=np.inf)
         self.centring = centring
         if centring:
-            self.seed_bias += job.cancellable(region, lambda: centring * self.off_centre())
+            self.seed_bias += job.cancellable(region, lambda: centring * self._off_centre())
 
     @classmethod
     def of_rois(cls, job: Job, context_share: float = CONTEXT_SHARE, centring: float = 0) -> "ObjectScene":
@@ -172,10 +172,10 @@ class ObjectScene:
     def _placement(self) -> Array:
         if not self.job.marks.rois:
             return quantise(self.seed_bias)
-        off_centre = CENTRE_NATS * self.off_centre()
+        off_centre = CENTRE_NATS * self._off_centre()
         return quantise(self.seed_bias + off_centre + self.border_costs(EDGE_FLOOR + EDGE_STRENGTH))
 
-    def off_centre(self) -> Array:
+    def _off_centre(self) -> Array:
         """Over the region: negative in its middle, and zero at `NEUTRAL_RADIUS`."""
         axes = np.ix_(*(np.linspace(-1, 1, size + 2, dtype=np.float32)[1:-1] for size in self.hard.shape))
         costs: Array = np.minimum(sum(axis**2 for axis in axes), 2) - NEUTRAL_RADIUS**2

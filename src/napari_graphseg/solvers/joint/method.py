@@ -23,9 +23,6 @@ from .model import JointEnergy
 from .search import WORK_WITHIN_REACH, BranchAndBound
 
 CONTEXT_SHARE = 1.0
-# The paper's energy is blind to where in the box a voxel lies, and its true minimum may be a patch of background beside
-# the object. So the middle is favoured by this many nats, half of what the methods with smoothed histograms need.
-CENTRE_NATS = 0.5
 SCOPE = "over mask and appearance"
 # A solve ends after cuts with this many voxels and links in all, or this many for each voxel of a small region.
 # `tighten` goes on from there.
@@ -137,5 +134,4 @@ def _joint_energy(scene: ObjectScene) -> JointEnergy:
     of_voxel = np.where(scene.known, bins.of_voxel, -1)[scene.crop]
     share = scene.smoothness_share if scene.centring else 1
     weights = scene.weights(share * EDGE_FLOOR, share * EDGE_STRENGTH)
-    bias = scene.seed_bias + CENTRE_NATS * scene.off_centre() if scene.job.marks.rois else scene.seed_bias
-    return JointEnergy(Energy(quantise(bias), weights, scene.hard), of_voxel, outside)
+    return JointEnergy(Energy(quantise(scene.seed_bias), weights, scene.hard), of_voxel, outside)
