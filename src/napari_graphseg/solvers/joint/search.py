@@ -29,9 +29,9 @@ LEAST_GAIN = 2
 # A bin is split beside the mixture's count, so that one branch must part the bin from its neighbours in the image,
 # which costs about this much a voxel and may close that branch.
 PARTING_COST = 4 * NAT
-# The time to close the gap grows exponentially with the number of bins that a branch must limit. It is within reach
-# until one needs more than this many, or this much work has been done in vain.
-BINS_WITHIN_REACH, WORK_WITHIN_REACH = 12, 20 * 10**6
+# The time to close the gap grows exponentially with the number of bins that a branch must limit. It is out of reach
+# if one needs more than this many and the gap is still wide, or once this much work has been done in vain.
+BINS_WITHIN_REACH, WORK_WITHIN_REACH = 12, 30 * 10**6
 
 
 @dataclass(eq=False)
@@ -82,7 +82,8 @@ class BranchAndBound:
 
     @property
     def is_within_reach(self) -> bool:
-        return not self._is_too_deep and self.work < WORK_WITHIN_REACH
+        is_hopeless = self._is_too_deep and self.least - self.bound > self._least_gain
+        return not is_hopeless and self.work < WORK_WITHIN_REACH
 
     def alternate(self, fitted: Energy, monitor: Monitor) -> Iterator[None]:
         """Cut and refit the appearance while the energy falls. Yields after each cut."""
@@ -163,10 +164,11 @@ class BranchAndBound:
         count = min(int(towards_middle + 1e-6), high[b] - 1)
         fewer, more = Limits(low, high.copy()), Limits(low.copy(), high)
         fewer.high[b], more.low[b] = count, count + 1
-        if not self._is_too_deep and len(more.limited_bins(self.energy.sizes)) > BINS_WITHIN_REACH:
+        is_deep = len(more.limited_bins(self.energy.sizes)) > BINS_WITHIN_REACH
+        if is_deep and not self._is_too_deep and self.least - branch.bound > self._least_gain:
             # A shallow tree raises the bound with far fewer cuts than this deep one would.
             self._is_too_deep = True
-            self._start(min(self.bound, branch.bound), list(relaxation.mixture))
+            self._start(branch.bound, list(relaxation.mixture))
             return
         # The last is taken first, and should hold the best mask.
         for limits in (fewer, more) if self.pool.best.counts[b] > count else (more, fewer):
