@@ -116,6 +116,18 @@ def test_the_bound_on_one_piece_is_below_the_optimum_and_near_it(shape, reach):
     assert proven > 0.8 * at_stake
 
 
+def test_a_link_that_needs_only_a_brush_at_one_end_is_proven_however_dear_the_edges():
+    random, shape = np.random.default_rng(0), (14, 15)
+    for _ in range(4):
+        energy = random_energy(random, shape, 2, 500, top=20)
+        hard = np.pad(energy.hard[1:-1, 1:-1], 1, constant_values=BACKGROUND)
+        energy, places = replace(energy, hard=hard), random.integers(3, 11, (5, 2))
+        links = [Link(places, places, make_brush(3, np.ones(2)))]
+        joiner, bound = join(energy, links)
+        pinned = [joiner.pin(joiner.unconstrained, place[None], links[0].brush).value for place in places]
+        assert bound == min(pinned) > joiner.unconstrained.value
+
+
 def test_without_a_pairwise_term_the_result_is_optimal_and_proven():
     random = np.random.default_rng(0)
     for shape in [(3, 4), (14, 15), (5, 6, 7)] * 6:
@@ -233,12 +245,12 @@ def test_one_piece_joins_what_is_near_and_drops_what_is_far():
     assert tightened(result, 200).relative_gap < 0.1
 
 
-def test_a_tight_box_that_barely_changes_the_mask_is_mostly_proven():
+def test_a_tight_box_that_barely_changes_the_mask_is_proven():
     disc = ball((60, 60), (30, 30), 15)
     result = gs.segment(photograph(disc), [gs.Prior(disc), gs.Box((7, 7), (54, 54))], tight_box=True)
     assert result.relative_gap == 1
     assert dice(result.mask, disc) > 0.9
-    assert tightened(result, 400).relative_gap < 0.2
+    assert tightened(result, 600).relative_gap < 0.1
 
 
 @pytest.mark.parametrize(("shape", "width"), [((24, 50), 2), ((24, 50), 5), ((10, 10, 20), 3)])

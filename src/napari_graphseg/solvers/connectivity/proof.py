@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -16,7 +17,7 @@ from ..prover import Advance
 from .joiner import Joiner
 from .lines import LineBound
 from .link import Constrained, Link, make_brush, room_for
-from .pricing import BrushLattice
+from .pricing import BrushLattice, BrushSearch
 from .separators import Separators, around, between
 from .sharing import shared_bounds
 
@@ -60,6 +61,8 @@ class _Proof:
         for bounds in itertools.zip_longest(thin, self._by_separators(), fillvalue=0):
             yield max(bounds)
         for link in self._links:
+            yield from self._by_ends(link)
+        for link in self._links:
             if len(link.brush) > 1:
                 yield from self._by_lines(link)
 
@@ -69,6 +72,23 @@ class _Proof:
         if len(self._links) == len(link.brush) == 1 and 0 < bound.best < self.ceiling:
             self._offer_along([face_connected(bound.path)[0]])
             yield bound.best
+
+    def _by_ends(self, link: Link) -> Iterator[int]:
+        """A mask holds the brush somewhere at each end. Cuts tell exactly what that costs, where prices fall short."""
+        lattice = self._lattice(link.brush)
+        for end, other in itertools.permutations(map(lattice.places, (link.sources, link.targets))):
+            if lattice.covered[end].any():
+                continue
+            search = BrushSearch(lattice, end, other)
+            yield from search.run(max_places=0)
+            least = self.ceiling
+            for place in search.starts[np.argsort(search.cost[search.starts], kind="stable")]:
+                yield min(least, int(search.cost[place]))
+                if search.cost[place] >= least:
+                    break
+                pinned = self._joiner.pin(self._joiner.unconstrained, lattice.voxels(place[None]), link.brush)
+                least = min(least, round(pinned.value - self.floor))
+            yield least
 
     def _by_separators(self) -> Iterator[int]:
         links, paths, price, ends = [], [], 0, []
@@ -136,13 +156,17 @@ class _Proof:
             self._lattices[key] = BrushLattice(self._graph, brush, room_for(brush, self._is_open), self._covered(brush))
         return self._lattices[key]
 
+    @cached_property
+    def _joiner(self) -> Joiner:
+        """With a graph of its own, since prices rest on the flow in the first."""
+        return Joiner(self._constrained.energy, self._spacing, Cutter(), Monitor(), 0)
+
     def _offer_along(self, paths: list[Array]) -> None:
-        """The best mask that holds a path for each link. It is cut in a graph of its own, to leave the flow alone."""
-        joiner = Joiner(self._constrained.energy, self._spacing, Cutter(), Monitor(), 0)
-        state = joiner.state
+        """The best mask that holds a path for each link."""
+        state = self._joiner.unconstrained
         for link, path in zip(self._links, paths, strict=True):
             lattice = self._lattice(link.brush)
             if not lattice.passable[lattice.places(path)].all():
                 return
-            state = joiner.pin(state, path, link.brush)
+            state = self._joiner.pin(state, path, link.brush)
         self.offer = state.mask
