@@ -67,10 +67,10 @@ def test_the_energy_never_rises_and_the_bound_never_falls(method):
 def test_tighten_goes_on_where_the_joint_solve_stopped(monkeypatch):
     monkeypatch.setattr(joint, "WORK", 1)
     early = gs.segment(colourful(DISC, 0.15), [box_around(DISC, 8)], channel_axis=-1, method="joint")
-    later = tightened(early, 100)
+    later = tightened(early, 500)
     np.testing.assert_array_equal(later.mask, early.mask)
     assert early.lower_bound < later.lower_bound <= (later.better or later).energy
-    assert later.gap < early.gap
+    assert later.gap < early.gap and (later.better or later).is_optimal
     for method in ("graphcut", "grabcut"):
         other = gs.segment(colourful(DISC, 0.15), [box_around(DISC, 8)], channel_axis=-1, method=method)
         assert early.energy <= early.evaluate(other.mask)

@@ -75,7 +75,8 @@ def test_an_object_that_the_border_cuts_reaches_it(method):
 
 @pytest.mark.parametrize("method", ["graphcut", "grabcut", "onecut", "joint"])
 @pytest.mark.parametrize("shape", [(80, 80), (30, 30, 30)])
-def test_a_box_over_a_round_field_of_view_gives_its_one_object(shape, method):
+def test_a_box_over_a_round_field_of_view_gives_its_one_object(monkeypatch, shape, method):
+    monkeypatch.setattr("napari_graphseg.solvers.joint.method.PROOF_FACTOR", 1)  # A long proof is not the point.
     middle = shape[0] // 2
     truth = ball(shape, middle - 2, middle // 3)
     image = np.where(ball(shape, middle, middle - 2), photograph(truth), np.nan)

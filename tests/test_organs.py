@@ -22,7 +22,8 @@ def abdomen():
 
 
 @every_method
-def test_a_plain_organ_is_neither_nothing_nor_the_whole_box(method):
+def test_a_plain_organ_is_neither_nothing_nor_the_whole_box(monkeypatch, method):
+    monkeypatch.setattr("napari_graphseg.solvers.joint.method.PROOF_FACTOR", 1)  # A long proof is not the point.
     seen, box = [], box_around(ORGAN, 2)
     result = gs.Segmenter(abdomen(), method=method).solve([box], gs.Monitor(seen.append))
     assert dice(result.mask, ORGAN) > 0.75
