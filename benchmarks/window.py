@@ -254,7 +254,9 @@ def many_objects(given):
         window.measure(f"{style} the masks", window.key("h", SHIFT), window.is_idle)
     run("save the project", files.save_project, Path("saved.graphseg"))
     run("export the labels", files.export_labels, Path("labels.ome.tif"))
-    window.measure("begin to export the table", window.command(files.export_table, Path("objects.csv")))
+    end = time.monotonic() + 3
+    exporting = window.command(files.export_table, Path("objects.csv"))
+    window.measure("while exporting the table", exporting, lambda: window.is_idle() or time.monotonic() > end)
     files.cancel()
     files.save_project(Path("other.graphseg"))
     run("open the project", files.open_project, Path("saved.graphseg"))

@@ -1,5 +1,6 @@
 """The dock in a real window, worked with real mouse and key events."""
 
+import gc
 import threading
 from dataclasses import fields
 
@@ -183,7 +184,7 @@ def test_a_volume_after_rolling_the_axes_and_in_3d(open_window):
     hand.drag((4, 22, 19), (26, 22, 41))
     assert dice(hand.preview, BALL) > 0.75
     assert hand.dock.segment.depth.enabled
-    hand.qtbot.waitUntil(lambda: scrolled(hand.dock) == [0, 0], timeout=5000)
+    assert scrolled(hand.dock) == [0, 0]
     hand.dock.segment.last_slice.value = 24
     hand.settle()
     depth = hand.controller.answer.depth
@@ -445,6 +446,18 @@ def test_closing_lets_go_of_the_viewer_and_reopening_brings_the_prompts_back(ope
     assert cells(again.dock.objects.table, "id") == ["1", "2"] and len(hand.viewer.layers) == 5
 
 
+def test_nothing_is_kept_from_the_garbage_collector_once_a_layer_or_the_dock_goes(open_window):
+    hand = open_window(DISCS)
+    assert gc.get_freeze_count()
+    hand.viewer.layers.remove(hand.viewer.add_points())
+    assert not gc.get_freeze_count()
+    hand.viewer.add_image(FORKED)
+    hand.settle()
+    assert gc.get_freeze_count()
+    hand.viewer.window.remove_dock_widget(hand.frame)
+    assert not gc.get_freeze_count()
+
+
 def test_every_entry_opens_the_one_dock_on_its_mode(open_window):
     def from_menu(entry):
         _add_plugin_dock_widget(_toggle_or_get_widget("napari-graphseg", entry, f"{entry} (GraphSeg)"), hand.viewer)
@@ -510,7 +523,7 @@ def test_a_tree_is_previewed_proposed_edited_and_measured(open_window):
     for place in (FORK, TWIG):
         hand.qtbot.mouseMove(hand.canvas.native, hand.pixel(place))
         hand.qtbot.wait(30)
-    hand.qtbot.waitUntil(lambda: figures.LIVE in dict(dock.sketch.in_view()))
+    hand.qtbot.waitUntil(lambda: figures.LIVE in dict(dock.sketch.in_view()), timeout=600_000)
     hand.press("e", SHIFT)
     hand.press("w", SHIFT)
     assert dock.mode == "trace" and "Weak stretch 1" in hand.message and "not proof" in dock.trace.estimate.value

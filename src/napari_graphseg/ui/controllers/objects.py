@@ -305,7 +305,7 @@ class ObjectsController(Controller):
     def _outline(self, _: object = None) -> None:
         workspace, shown = self.workspace, self.workspace.shown
         wanted = workspace.selection, workspace.viewer.dims.order, workspace.find(Use.PREVIEW)
-        if wanted == self._outlined:
+        if wanted == self._outlined or (shown is not None and shown.project.history.is_in_parts):
             return
         self._outlined = wanted
         self.outliner.cancel()

@@ -50,7 +50,7 @@ class LabelSync:
         self._checksums: dict[Place, int] = {}  # Of the project's blocks, which are slower to read than the layer's.
         self._block_size = math.prod(BLOCK[len(source.spatial_shape)])
         self._dirty: set[Place] = set()
-        self._is_suspect = self._is_drawing = False
+        self._is_suspect = self._is_drawing = self._is_uncoloured = False
         self._view = self._dims.point, self._dims.order
         self._plain_colours, self._classes, self._shades = layer.colormap, dict[int, int](), dict[int, int]()
         self._touching: dict[Place, set[Pair]] = {}
@@ -86,8 +86,11 @@ class LabelSync:
                     region, inside = clipped(place.origin, self._project.image.shape)
                     old, new = (place.block(blob)[inside] for blob in blobs)
                     self._write(place, region, new, old != new)
-        if change.ids or change.touches("classes"):
-            self._colour(change)
+        if self._project.history.is_in_parts:  # Colouring goes over all objects, so it waits for the last part.
+            self._is_uncoloured = True
+        elif self._is_uncoloured or change.ids or change.touches("classes"):
+            self._colour(None if self._is_uncoloured else change)
+            self._is_uncoloured = False
 
     @contextmanager
     def drawing(self, refresh: bool = True) -> Iterator[None]:

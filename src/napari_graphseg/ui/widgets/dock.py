@@ -15,6 +15,7 @@ from .. import status as keys
 from ..connections import Connections
 from ..session import Session
 from ..tools import FIRST_TOOLS
+from . import garbage
 from .branches import BranchPage
 from .cases import CaseChooser
 from .classes import ClassList
@@ -111,6 +112,8 @@ class Dock(Container[Any]):
         self._connections.add(workspace.prepared, self._advise)
         self._connections.add(viewer.layers.selection.events.active, self.shortcuts.bind_active_layer)
         self._connections.add(viewer.layers.events.removing, self._claim_canvas)
+        self._connections.add(viewer.layers.events.removing, garbage.thaw)
+        self._connections.add(workspace.prepared, self._freeze_garbage)
         self.opened.append(self)
         self._show()
 
@@ -348,6 +351,9 @@ class Dock(Container[Any]):
         if (canvas := self._canvas()) is not None:
             canvas.makeCurrent()
 
+    def _freeze_garbage(self) -> None:
+        garbage.freeze(self.native)
+
     def _shut_down(self) -> None:
         """The layers stay as they are."""
         if self in self.opened:
@@ -358,6 +364,7 @@ class Dock(Container[Any]):
             self.guides.shut_down()
             self.sketch.shut_down()
             self.session.close()
+            garbage.thaw()
 
 
 class Entry(Container[Any]):
