@@ -38,7 +38,7 @@ def grown(expected: Array, numbers: Array, before: Array, after: Array) -> Array
     """
     places = [(number, place) for number, place in enumerate(ndi.find_objects(expected), 1) if place is not None]
     growths = in_parallel(lambda item: _growth(*item, expected, numbers, before, after), places)
-    larger: Array = expected.copy()
+    larger = expected.copy()
     for (number, _), growth in zip(places, growths, strict=True):
         if growth is not None:
             region, mask = growth
@@ -61,7 +61,9 @@ def _growth(
     pieces, count = ndi.label(ndi.binary_opening(is_like & (now == 0), np.ones(np.minimum(now.shape, 3))))
 
     def shares(mask: Array) -> Array:
-        return np.bincount(pieces[mask], minlength=count + 1) / np.bincount(pieces.ravel()).clip(1)
+        """Of each piece, how much lies in the mask."""
+        covered: Array = np.bincount(pieces[mask], minlength=count + 1) / np.bincount(pieces.ravel()).clip(1)
+        return covered
 
     is_new = shares(was_like & (then == 0)) < MOST_KNOWN
     is_own = (shares(ndi.maximum_filter(now == number, 3)) > 0) & (

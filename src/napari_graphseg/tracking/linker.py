@@ -13,7 +13,7 @@ from .cells import SIZE, Candidates
 from .events import LONGEST_GAP
 from .lineage import Link, TrackedFrame
 from .rules import Rules
-from .window import Plan, Window
+from .window import SlidingWindow, SolvedWindow
 
 SUPPORT = 2.0  # nats that a candidate's odds gain from lying on a track
 CARRIED = 0.3  # the probability stated for a cell that no candidate showed
@@ -41,7 +41,7 @@ class Linker:
         self, run: range, detect: Callable[[int], Candidates], rules: Rules, names: Names, monitor: Monitor
     ) -> None:
         self._run, self._rules, self._names, self._monitor = run, rules, names, monitor
-        self._window = Window(run, detect, rules)
+        self._window = SlidingWindow(run, detect, rules)
         self._seen: dict[int, int] = {}  # the last frame in which each living cell was drawn
 
     def __iter__(self) -> Iterator[TrackedFrame]:
@@ -64,7 +64,9 @@ class Linker:
             self._seen |= dict.fromkeys(np.unique(labels[labels != 0]).tolist(), frame)
             yield TrackedFrame(frame, labels, links, plan.solution.energy, plan.solution.lower_bound)
 
-    def _link(self, frame: int, plan: Plan, count: int, chosen: Array) -> tuple[list[Link], list[int], list[int]]:
+    def _link(
+        self, frame: int, plan: SolvedWindow, count: int, chosen: Array
+    ) -> tuple[list[Link], list[int], list[int]]:
         """Name the chosen cells in `plan.cells`. Gives links, the rows that skip this frame, and ids that swelled."""
         (cells, events, solution), way, rules = plan, self._run.step, self._rules
         unnamed, open_rows, links, swollen = set(chosen.tolist()), set(range(count)), [], []

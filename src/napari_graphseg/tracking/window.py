@@ -17,7 +17,7 @@ from .solver import Problem, Solution, solve
 FRAMES = 5
 
 
-class Plan(NamedTuple):
+class SolvedWindow(NamedTuple):
     """A solved window. Its `cells` are first the finished ones that may go on, then the candidates of each frame."""
 
     cells: Cells
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     solution: Solution
 
 
-class Window:
+class SlidingWindow:
     """Goes through the frames of `run`, forwards or backwards, and holds the candidates of `FRAMES` at a time."""
 
     def __init__(self, run: range, detect: Callable[[int], Candidates], rules: Rules) -> None:
@@ -41,7 +41,7 @@ class Window:
             self._held.append(candidates)
         return self._held[0]
 
-    def solve(self, frame: int, finished: Cells) -> Plan:
+    def solve(self, frame: int, finished: Cells) -> SolvedWindow:
         cells, count = Cells.join([finished, *(own.cells for own in self._held)]), len(finished.ids)
         ndim = cells.places.shape[1]
         if self._moves is None:
@@ -54,14 +54,14 @@ class Window:
         self._moves = np.vstack([self._moves[max(len(self._moves) + len(latest) - MEMORY, 0) :], latest])
         return plan
 
-    def _changes(self, plan: Plan, count: int) -> Array:
+    def _changes(self, plan: SolvedWindow, count: int) -> Array:
         """Of the chosen moves, from one frame to the next, of the first `count` cells."""
         rows, frames = plan.events.rows[plan.solution.events], plan.cells.frames
         rows = rows[(rows[:, 2] < 0) & (frames[rows[:, 1]] - frames[rows[:, 0]] == 1)]
         earlier, later = map(plan.cells.take, rows[rows[:, :2].min(axis=1) < count].T[:2])
         return changes(earlier if self._run.step > 0 else earlier._replace(velocities=later.velocities), later)
 
-    def _plan(self, frame: int, cells: Cells, count: int, habits: Habits) -> Plan:
+    def _plan(self, frame: int, cells: Cells, count: int, habits: Habits) -> SolvedWindow:
         way, is_finished = self._run.step, np.arange(len(cells.ids)) < count
         blocks = [sparse.csr_array((0, count)), *(own.overlaps for own in self._held)]
         overlaps = sparse.csr_array(sparse.block_diag(blocks))
@@ -74,7 +74,7 @@ class Window:
         ahead[cells.frames == frame + way * (len(self._held) - 1)] = 0
         is_forced = cells.ids != 0
         problem = Problem(np.where(is_forced, 0, cells.costs), starts, ends, is_forced, overlaps, events)
-        return Plan(cells, events, solve(problem))
+        return SolvedWindow(cells, events, solve(problem))
 
     def _steer(self, cells: Cells, count: int, events: Events, habits: Habits) -> None:
         """Links carry no ids, so a cell that is given again within the window is drawn towards that place."""

@@ -33,7 +33,7 @@ class Histograms(NamedTuple):
         return cls(*(np.average(kind, axis=0, weights=weights) for kind in zip(*parts, strict=True)))
 
 
-class Appearance:
+class WindowAppearance:
     """The cells of a window. `colours` is the whole image on the group's scale, (at most 3, *shape).
 
     Attributes:

@@ -10,7 +10,7 @@ from scipy import ndimage as ndi
 from ...grid import Array
 from ...solvers.proposals.features import Looks, looks_of
 from ...solvers.proposals.sources import Candidate, boxed
-from .appearance import Appearance, Histograms, overlap
+from .appearance import Histograms, WindowAppearance, overlap
 from .matching import Descriptors, describe
 
 FIRST_TRIES, MOST_TRIES = 6, 32  # places that are outlined in search of a second object, and in all
@@ -33,12 +33,12 @@ class Exemplar(NamedTuple):
     descriptors: Descriptors
 
     @classmethod
-    def of(cls, candidate: Candidate, appearance: Appearance) -> "Exemplar":
+    def of(cls, candidate: Candidate, appearance: WindowAppearance) -> "Exemplar":
         descriptors = describe([candidate], np.array([looks_of(candidate)]), appearance)
         return cls(appearance.histograms(candidate.cells), appearance.histograms(~candidate.cells), descriptors)
 
 
-def further_instances(chosen: Candidate, appearance: Appearance, others: Sequence[Exemplar]) -> list[Candidate]:
+def further_instances(chosen: Candidate, appearance: WindowAppearance, others: Sequence[Exemplar]) -> list[Candidate]:
     """Clear objects with the look of those chosen here and in other images.
 
     Colours alone would often take a stranger, so one must also match a chosen object in shape. That shows that the

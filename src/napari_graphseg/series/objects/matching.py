@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from ...grid import Array
 from ...solvers.proposals.features import Looks
 from ...solvers.proposals.sources import Candidate
-from .appearance import Appearance
+from .appearance import WindowAppearance
 from .features import likeness, unit_vector
 
 # The shipped scorer was fitted to exactly these features: any change in this file needs new training.
@@ -89,7 +89,7 @@ def _log_shares(scores: Array) -> Array:
     return shares
 
 
-def describe(candidates: Sequence[Candidate], features: Array, appearance: Appearance) -> Descriptors:
+def describe(candidates: Sequence[Candidate], features: Array, appearance: WindowAppearance) -> Descriptors:
     """Of candidates in one window. Each has a row of `features`, which begins with its `Looks`."""
     masks = np.array([candidate.cells for candidate in candidates])
     looks = Looks(*features[:, : len(Looks._fields)].T)

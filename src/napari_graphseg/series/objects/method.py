@@ -10,7 +10,7 @@ from ...grid import Array
 from ...native import in_parallel
 from ...result import Result
 from ..group import Group
-from .appearance import Appearance
+from .appearance import WindowAppearance
 from .choice import Choice, Pairs, choose
 from .features import likeness
 from .instances import Exemplar, further_instances
@@ -40,13 +40,13 @@ def solve(group: Group, scorer: Scorer | None = None) -> list[Result]:
 
     def exemplar(index: int) -> Exemplar:
         monitor.check()
-        return Exemplar.of(chosen[index], Appearance(chosen[index].window, colours[index]))
+        return Exemplar.of(chosen[index], WindowAppearance(chosen[index].window, colours[index]))
 
     def result(index: int) -> Result:
         objects = [votes[index]]
         others = [exemplars[other] for other in following(len(group), index)]
         if others and not group.is_prompted[index]:
-            further = further_instances(chosen[index], Appearance(chosen[index].window, colours[index]), others)
+            further = further_instances(chosen[index], WindowAppearance(chosen[index].window, colours[index]), others)
             objects += [Vote([candidate], np.ones(1)) for candidate in further]
         # Half of the colours are the image's own, so that one unlike the rest keeps its object.
         shares = (shared_colours + colour_shares(chosen[index], bins[index])) / 2

@@ -16,7 +16,7 @@ from ...native import in_parallel
 from ...solvers.proposals.proposal import Proposal
 from ...solvers.proposals.sources import Candidate, boxed
 from ..group import Group
-from .appearance import Appearance, Histograms, overlap
+from .appearance import Histograms, WindowAppearance, overlap
 from .features import Traits, pool_of, single_features, traits_of
 from .matching import APART, Descriptors, describe
 from .scorer import Scorer, default_scorer
@@ -108,7 +108,7 @@ class _Proposals:
 
     def __init__(self, group: Group, index: int, scorer: Scorer) -> None:
         self._group, self._index, self._scorer, self._pool = group, index, scorer, pool_of(group, index)
-        self._appearance = functools.cache(lambda window: Appearance(window, group.colours[index]))
+        self._appearance = functools.cache(lambda window: WindowAppearance(window, group.colours[index]))
         self._described: dict[Proposal, tuple[Array, ...]] = {}
         self._ranker_share = RANKER_SHARE if scorer is default_scorer() else 0
         self._borrowed: list[Candidate] = []
@@ -165,9 +165,10 @@ class _Proposals:
             known.update(zip((candidate.proposal for candidate in candidates), rows, strict=True))
         self.descriptors = Descriptors(*map(np.array, zip(*(known[c.proposal] for c in pool.candidates), strict=True)))
         self._features = single_features(pool)
-        # A scorer has only seen images without prompts.
-        is_prompted = self._group.is_prompted[self._index]
-        self.scores = self.alone = pool.scores if is_prompted else self._scorer.single(self._features)
+        # A scorer has only seen images without prompts, and the shipped one does worse than the ranker on a lone image.
+        is_lone = len(self._group) == 1 and self._scorer is default_scorer()
+        is_ranked = is_lone or self._group.is_prompted[self._index]
+        self.scores = self.alone = pool.scores if is_ranked else self._scorer.single(self._features)
 
 
 def _compact(candidate: Candidate) -> Candidate:

@@ -13,7 +13,7 @@ from ...monitor import Monitor
 from ...native import in_parallel
 from ...solvers.proposals.forest import Forest, fit_forest
 from ..group import MAX_IMAGES, Group
-from .appearance import Appearance
+from .appearance import WindowAppearance
 from .features import PAIR_FEATURES, Traits, pair_features, pool_of, single_features, traits_of
 from .matching import Descriptors, describe, match_features
 from .scorer import Scorer
@@ -74,7 +74,9 @@ def examples_of(group: Group, masks: Sequence[Array]) -> list[RatedProposals]:
         pool = pool_of(group, index)
         overlaps = pool.overlaps_with(masks[index], whole_region(masks[index].shape))
         traits = traits_of(pool.candidates, bins[index])
-        descriptors = describe(pool.candidates, pool.features, Appearance(pool.candidates[0].window, colours[index]))
+        descriptors = describe(
+            pool.candidates, pool.features, WindowAppearance(pool.candidates[0].window, colours[index])
+        )
         return RatedProposals(single_features(pool), traits, descriptors, pool.overlaps, overlaps)
 
     return in_parallel(example, range(len(group)))
