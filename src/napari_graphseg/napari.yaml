@@ -11,7 +11,7 @@ contributions:
       python_name: napari_graphseg.ui.widgets.dock:TraceEntry
     - id: napari-graphseg.series
       title: Track objects, or cosegment images
-      python_name: napari_graphseg.ui.widgets.dock:SeriesEntry
+      python_name: napari_graphseg.ui.widgets.dock:TrackingEntry
     - id: napari-graphseg.objects
       title: List, save and export the accepted objects
       python_name: napari_graphseg.ui.widgets.dock:Entry
@@ -54,7 +54,7 @@ contributions:
     - command: napari-graphseg.trace
       display_name: Trace
     - command: napari-graphseg.series
-      display_name: Series
+      display_name: Tracking
     - command: napari-graphseg.objects
       display_name: Objects
   readers:
