@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 from scipy.sparse import block_array, coo_array, eye_array
 
 from napari_graphseg.energy import BACKGROUND
-from napari_graphseg.solvers.connectivity.link import pieces_holding
+from napari_graphseg.terms.pieces import pieces_holding
 
 
 def incidence(nodes, count):
@@ -20,7 +20,7 @@ def planar_bound(energy, link, unconstrained):
     The variables are the mask, its cut edges, a flow of one along the path, and a flow of two along the outline.
     """
     shape, size = energy.hard.shape, energy.hard.size
-    left, right = (pieces_holding(unconstrained, ends) for ends in (link.sources, link.targets))
+    left, right = (pieces_holding(unconstrained, tuple(ends.T)) for ends in (link.sources, link.targets))
     here, there, weights = map(np.array, zip(*edges(energy.weights, shape), strict=True))
     number = np.arange(size).reshape(shape)
     tails, heads = (incidence(number[*ends.T], size) for ends in (here, there))

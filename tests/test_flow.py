@@ -276,7 +276,7 @@ def test_cancelling_at_any_check_leaves_a_valid_flow(has_hubs):
 def test_bytes_a_voxel(top, limit):
     unary, weights = random_terms(np.random.default_rng(0), (100, 100, 100), 1, top)
     unary *= 4
-    gs.GridGraph(unary[:2], {offset: weight[:2] for offset, weight in weights.items()}).solve()
+    gs.GridGraph(unary, weights).solve()  # Compiling takes memory too.
     tracemalloc.start()
     gs.GridGraph(unary, weights).solve()
     peak = tracemalloc.get_traced_memory()[1]

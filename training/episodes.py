@@ -28,8 +28,6 @@ PROMPT_ODDS = {
     (3, True): (0.47, 0.01, 0, 0.01, 0.39, 0.12),
 }
 CLICK_COUNTS = {0: 0.62, 1: 0.15, 2: 0.12, 4: 0.075, 12: 0.025, 30: 0.01}
-# A hand leaves some voxels to spare however small the object is. Their share, by whether the scene is plain.
-MOST_SPARE, SPARE_SHARE = 4, {False: 0.06, True: 0.45}
 MISS_SHARE = 0.2  # of first clicks, where the ground is empty: they hit nothing, and the answer is nothing
 
 
@@ -44,7 +42,7 @@ def field_of_view(rng, truth):
     return region if truth[region].sum() >= 20 else whole_region(truth.shape)
 
 
-def enclose(rng, truth, prompt, spare=0):
+def enclose(rng, truth, prompt):
     """The region that is looked at, and the map of the box over the whole image."""
     if prompt == "whole image":
         box = np.ones(truth.shape, np.float32)
@@ -53,7 +51,7 @@ def enclose(rng, truth, prompt, spare=0):
         reach = 1 + size * rng.uniform(0.02, 0.12) * np.exp(0.5 * smooth_noise(rng, truth.shape, 5))
         box = np.where(ndi.distance_transform_edt(~truth) <= reach, 1, -1).astype(np.float32)
     else:
-        box = loose_box(rng, truth, prompt == "short box", spare)
+        box = loose_box(rng, truth, prompt == "short box")
     return box_view(box), box
 
 
@@ -99,8 +97,7 @@ def begin_episode(rng, scene):
     elif prompt == "flat box":
         region, box = flat_box(rng, truth, spacing)
     else:
-        spare = rng.integers(1, MOST_SPARE + 1) * (rng.random() < SPARE_SHARE[scene.is_plain])
-        region, box = enclose(rng, truth, prompt, spare)
+        region, box = enclose(rng, truth, prompt)
         box, truth = box[region].copy(), truth & (box > 0)
     pixels, truth, labels = image[:, *region].copy(), truth[region].copy(), labels[region]
     if prompt != "flat box" and rng.random() < (0.25 if prompt == "click" else 0.08):

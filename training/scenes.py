@@ -6,7 +6,7 @@ import numpy as np
 from canvas import Canvas
 from painter import Painter
 from shapes import block, log_uniform, random_shape
-from styles import INTRICATE, STYLES, glowing, plain
+from styles import STYLES, glowing, plain
 
 from napari_graphseg.grid import bounding_region, corners
 
@@ -14,8 +14,6 @@ PROBE = {2: 48, 3: 20}  # samples across a shape, to find its extent
 REACH = 1.7  # no shape extends further from the origin
 MOST_VOXELS = {2: 190, 3: 54}  # across a scene
 WIDE_SHARE = 0.25
-SPECK_SHARE, SPECK_VOXELS = 0.3, (4.5, 12)  # of plain scenes: their object is this few voxels across
-SPECK_ROOM = 7  # voxels
 
 
 class Scene(NamedTuple):
@@ -27,7 +25,6 @@ class Scene(NamedTuple):
     spacing: np.ndarray
     is_wide: bool  # whether it shows enough round its objects for prompts that do not tell their size
     is_ground_empty: bool = False  # whether nothing that is unlabelled could be taken for an object
-    is_plain: bool = False  # whether its edges leave no doubt
 
 
 def extent_of(rng, shape, ndim):
@@ -50,8 +47,6 @@ def voxel_counts(rng, size, fewest):
 def single(rng, ndim) -> Scene:
     odds = np.array([style.odds[ndim] for style in STYLES], float)
     style, is_wide = STYLES[rng.choice(len(STYLES), p=odds / odds.sum())], rng.random() < WIDE_SHARE
-    is_plain = style.paint is plain
-    is_speck = is_plain and style.shapes is not INTRICATE and rng.random() < SPECK_SHARE
     while True:
         is_block = rng.random() < style.blocks
         shape = block(rng, ndim) if is_block else random_shape(rng, ndim, style.shapes, style.roughness)
@@ -60,10 +55,6 @@ def single(rng, ndim) -> Scene:
         size = ends[1] - ends[0]
         margin = size.max() * rng.uniform(0.5, 1.2) if is_wide else size * (0.36 if ndim == 2 else 0.26)
         counts = voxel_counts(rng, size + 2 * margin, style.fewest_voxels * (2 if is_wide else 1))
-        if is_speck:
-            voxel = size.mean() / log_uniform(rng, *SPECK_VOXELS)
-            margin = np.maximum(margin, SPECK_ROOM * voxel)
-            counts = np.rint((size + 2 * margin) / voxel).astype(int)
         canvas = Canvas(rng, ends[0] - margin, ends[1] + margin, counts)
         if ndim == 3 and canvas.shape[0] < 24 and rng.random() < 0.3:
             canvas.misalign(rng.uniform(0, 0.04))
@@ -73,10 +64,10 @@ def single(rng, ndim) -> Scene:
             truth = depth > -rng.uniform(0.05, 0.22)
         elif rng.random() < 0.4:  # or a little beside it
             truth = depth + style.sloppiness * (rng.normal(0, 0.7) + canvas.noise(rng.uniform(0.25, 0.7))) > 0
-        if truth.sum() >= (12 if is_speck else 30):
+        if truth.sum() >= 30:
             break
     channels = rng.choice([2, 3], p=[0.15, 0.85] if ndim == 2 else [0.6, 0.4]) if rng.random() < style.coloured else 1
     painter = Painter(canvas, depth, channels)
     image = style.paint(painter).astype(np.float32)
     labels = np.where(truth, 1, 2 * painter.others).astype(np.int16)
-    return Scene(image, labels, np.array([0, 1.0]), canvas.spacing, is_wide, style.paint in (glowing, plain), is_plain)
+    return Scene(image, labels, np.array([0, 1.0]), canvas.spacing, is_wide, style.paint in (glowing, plain))

@@ -369,7 +369,7 @@ class Style(NamedTuple):
 
 
 STYLES = (
-    Style(plain, CELLS, 0.2, 0.25, 16, {2: 9, 3: 11}, 0.0, 0.25),
+    Style(plain, CELLS, 0.2, 0.25, 16, {2: 5, 3: 11}, 0.0, 0.25),
     Style(glowing, ROUND, 0.2, 0.12, 13, {2: 15, 3: 28}, 0.06),
     Style(stained, ROUND, 0.25, 0.75, 20, {2: 10, 3: 2}, 0.07),
     Style(walled, CELLS, 0.3, 0.0, 20, {2: 14, 3: 6}, 0.03),

@@ -15,7 +15,7 @@ from ..terms.volume import Patch
 from .features import GRID
 from .network import UNet
 from .resample import resample
-from .view import NetworkInput, cells_of, pieces_holding, strokes_key
+from .view import NetworkInput, cells_of, grown_from, strokes_key
 
 MOST_STROKES = 100  # later ones are not shown to the network, which bounds the time of a solve from cold
 PASSES = 2
@@ -78,7 +78,7 @@ class Corrections:
         distance = _distance(cells, self._grid, self._spacing * size / self._grid)
         new -= sign * _margin(distance, depth, -sign * old)
         has_moved = (sign * (expit(new) - expit(old)) > LEAST_CHANGE) & network_input.is_allowed
-        share = self._fading(crop) * ndi.maximum_filter(pieces_holding(has_moved, tuple(cells.T)), 3)
+        share = self._fading(crop) * ndi.maximum_filter(grown_from(has_moved, tuple(cells.T)), 3)
         gain = np.maximum(sign * (resample(new, size) - self._logits[crop]), 0)
         gain *= resample(share, size)
         if depth < SHALLOW_DEPTH:

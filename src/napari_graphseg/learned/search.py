@@ -14,7 +14,7 @@ from ..terms.volume import Volume, normalise
 from .features import GRID, MARGIN
 from .network import UNet
 from .resample import resample
-from .view import NetworkInput, cells_of, pieces_holding, strokes_in, strokes_key
+from .view import NetworkInput, cells_of, grown_from, strokes_in, strokes_key
 
 FIRST_REACH = 10.0  # finest voxels from the centre of the first view to its side
 GROWTH, MAX_VIEWS = 1.6, 10
@@ -204,6 +204,6 @@ def _before_waist(areas: Array) -> int:
 
 def _piece(region: Region, logits: Array, anchors: tuple[Any, ...]) -> Detection:
     """The parts of the network's mask that hold the cells `anchors`."""
-    cells = pieces_holding(logits > 0, anchors)
+    cells = grown_from(logits > 0, anchors)
     sure, possible = np.count_nonzero(cells & (logits > SURE_NATS)), np.count_nonzero(logits > -SURE_NATS)
     return Detection(region, cells, int(sure) / max(1, int(possible)))

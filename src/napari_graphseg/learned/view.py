@@ -11,6 +11,7 @@ from ..grid import Array, Region
 from ..native import in_parallel
 from ..prompts import Seeds
 from ..terms.marks import Marks, local
+from ..terms.pieces import pieces_holding
 from ..terms.volume import Patch
 from .features import GRID, describe, inputs
 from .network import GRID_STEP, UNet, trained
@@ -117,12 +118,11 @@ def trusted(network: UNet | None, patch: Patch, box: Array, strokes: Sequence[Se
     return network if tuned > shipped - MOST_CONSISTENCY_LOST else None
 
 
-def pieces_holding(mask: Array, anchors: Array | tuple[Any, ...]) -> Array:
+def grown_from(mask: Array, anchors: Array | tuple[Any, ...]) -> Array:
     """The cells that the index `anchors` picks, and the parts of `mask` that are joined to them."""
     mask = mask.copy()
     mask[anchors] = True
-    pieces = ndi.label(mask)[0]
-    return np.isin(pieces, pieces[anchors])
+    return pieces_holding(mask, anchors)
 
 
 def cells_of(points: Array, size: Sequence[int], grid: tuple[int, ...]) -> Array:

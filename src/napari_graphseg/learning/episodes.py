@@ -28,15 +28,10 @@ def slack(rng: Generator, ndim: int) -> Array:
     return rng.uniform(low, high, (2, ndim))
 
 
-def loose_box(rng: Generator, truth: Array, is_short: bool = False, spare: int = 0) -> Array:
-    """1 in a box round the object, and -1 outside it.
-
-    A short box cuts the object off along one axis. Each side lies up to `spare` voxels further out.
-    """
+def loose_box(rng: Generator, truth: Array, is_short: bool = False) -> Array:
+    """1 in a box round the object, and -1 outside it. A short box cuts the object off along one axis."""
     start, stop = corners(bounding_region(truth))
     below, above = (np.ceil if rng.random() < 0.8 else np.rint)(slack(rng, truth.ndim) * (stop - start))
-    if spare:
-        below, above = np.add((below, above), rng.integers(spare // 2, spare + 1, (2, truth.ndim)))
     if is_short:
         axis = rng.integers(truth.ndim) * (rng.random() < 0.6)
         below[axis], above[axis] = -np.floor(rng.uniform(-0.05, 0.3, 2) * (stop - start)[axis])

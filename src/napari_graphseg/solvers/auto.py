@@ -13,6 +13,7 @@ from ..learned.search import search_depth, search_region
 from ..learned.view import NetworkInput, first_logits, strokes_in, strokes_key, trusted
 from ..terms.appearance import histogram_costs
 from ..terms.bins import grid_bins
+from ..terms.volume import Patch
 from .job import Fit, Job
 from .scene import edge_weights, size_of
 
@@ -34,10 +35,11 @@ def fit_in(job: Job, region: Region) -> Fit:
 
     def begin() -> Corrections:
         network = trusted(job.network, patch, box, strokes[:opening])
-        logits = _coloured(job, region, first_logits(patch, box, strokes[:opening], network))
+        logits = _coloured(job, region, patch, first_logits(patch, box, strokes[:opening], network))
         return Corrections(patch, box, job.volume.spacing, logits, network)
 
-    return _energy(job, region, job.memo("corrections", key, begin).logits(strokes, opening, job.monitor))
+    corrections = job.memo("corrections", key, lambda: job.cancellable(region, begin))
+    return _energy(job, region, corrections.logits(strokes, opening, job.monitor))
 
 
 def fit_near(job: Job, expected: Callable[[Region], Array]) -> Fit:
@@ -48,7 +50,7 @@ def fit_near(job: Job, expected: Callable[[Region], Array]) -> Fit:
     logits = EXPECTED_NATS * (2 * resample(expected(region), network_input.grid) - 1)
     for turn in range(NEAR_PASSES):
         logits += (network_input.ask(seeds, logits, turn) - logits) / (turn + 1)
-    return _energy(job, region, _coloured(job, region, resample(logits, extent(region))))
+    return _energy(job, region, _coloured(job, region, job.patch(region), resample(logits, extent(region))))
 
 
 def _energy(job: Job, region: Region, logits: Array) -> Fit:
@@ -84,9 +86,9 @@ def _box(job: Job, region: Region) -> Array:
     return np.where(barred, np.int8(-1), np.int8(bool(job.marks.rois)))
 
 
-def _coloured(job: Job, region: Region, logits: Array) -> Array:
+def _coloured(job: Job, region: Region, patch: Patch, logits: Array) -> Array:
     """Add histograms of the network's mask and the rest. They count for more, the more detail its grid has lost."""
-    patch, lost = job.patch(region), 1 - GRID[logits.ndim][0] / max(logits.shape)
+    lost = 1 - GRID[logits.ndim][0] / max(logits.shape)
     if lost <= 0:
         return logits
     is_object = (logits > 0) & job.marks.inside(region)

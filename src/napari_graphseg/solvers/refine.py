@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage as ndi
 
 from ..energy import Energy, quantise
 from ..errors import InputError
@@ -14,6 +13,7 @@ from ..result import Result
 from ..terms.appearance import histogram_costs
 from ..terms.bins import GRID_LEVELS, grid_bins
 from ..terms.marks import Marks, local
+from ..terms.pieces import pieces_holding
 from ..terms.prior import MASK_NATS, PriorMask, PriorObjects, nearest_value
 from ..terms.seed_bias import add_seed_bias
 from ..terms.shape import signed_distance
@@ -38,7 +38,7 @@ def fit(job: Job, unaided: Callable[[Job], Fit]) -> Fit:
     if _is_nothing(choices) and not marks.rois:
         # The click may be on a part that the prior has missed, rather than on an object that it lacks.
         region, energy, _ = unaided(job)
-        clicked = _pieces_holding(job.minimise(energy).mask, marks.seeded(region))
+        clicked = pieces_holding(job.minimise(energy).mask, marks.seeded(region), diagonally=True)
         choices = [prior.overlapping(clicked, region) for prior in priors]
     if _is_nothing(choices):
         others = [Occupied(PriorMask(prior)) for prior in marks.priors]
@@ -73,12 +73,7 @@ def _is_nothing(choices: list[Array | None]) -> bool:
 def _rule_out_islands(costs: Array, is_seeded: Array) -> None:
     """Appearance could win doubtful places that touch neither a chosen object nor a click. Those are other objects."""
     is_open = (costs < MAX_APPEARANCE_NATS) | is_seeded
-    costs[is_open & ~_pieces_holding(is_open, (costs < 0) | is_seeded)] = MASK_NATS
-
-
-def _pieces_holding(mask: Array, anchors: Array) -> Array:
-    pieces = ndi.label(mask, np.ones((3,) * mask.ndim))[0]
-    return np.isin(pieces, np.unique(pieces[mask & anchors]))
+    costs[is_open & ~pieces_holding(is_open, (costs < 0) | is_seeded, diagonally=True)] = MASK_NATS
 
 
 def _corrected(job: Job, region: Region, prior: Array) -> Fit:

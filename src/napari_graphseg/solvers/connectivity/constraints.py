@@ -12,12 +12,13 @@ from ...errors import InputError
 from ...grid import Array, Region, corners, edge_ends, extent, within
 from ...prompts import Connect
 from ...terms.geodesic import cheapest_paths
+from ...terms.pieces import pieces_holding
 from ...terms.shape import deepest_voxel
 from ..cut import Cutter
 from ..job import Job
 from .bridge import NOTABLE_GAP, Bridge, background_crossed, discounted
 from .joiner import Joiner, PinnedCut
-from .link import Constrained, Link, make_brush, pieces_holding, room_for
+from .link import Constrained, Link, make_brush, room_for
 
 # Under a tight box, the object comes within this share of the box's size of each of its sides.
 TIGHTNESS = 0.15
@@ -83,7 +84,7 @@ def _ends(connect: Connect, origin: Array, mask: Array) -> tuple[Array, Array]:
 
 def _bridge(job: Job, connect: Connect, origin: Array, mask: Array) -> Bridge | None:
     """The filament across the gap between the pieces at a connection's ends. None if they are one piece."""
-    here, there = (pieces_holding(mask, end) for end in _ends(connect, origin, mask))
+    here, there = (pieces_holding(mask, tuple(end.T)) for end in _ends(connect, origin, mask))
     if (here & there).any():
         return None
     sources, targets = sorted((np.argwhere(here), np.argwhere(there)), key=len)

@@ -11,14 +11,15 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from ...grid import Array
-from .link import Link, pieces_holding
+from ...terms.pieces import pieces_holding
+from .link import Link
 
 
 def sure_ends(link: Link, mask: Array) -> list[Array] | None:
     """For each end, voxels that surely lie in the link's piece of any mask that holds `mask`, if there are such."""
     ends = []
     for own in (link.sources, link.targets):
-        piece = pieces_holding(mask, own)
+        piece = pieces_holding(mask, tuple(own.T))
         if len(own) > 1 and not (piece[tuple(own.T)].all() and ndi.label(piece)[1] == 1):
             return None
         ends.append(np.vstack([own, np.argwhere(piece)]))

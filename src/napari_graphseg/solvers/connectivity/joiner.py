@@ -14,9 +14,10 @@ from ...grid import Array, bounding_region, corners, region_around
 from ...monitor import Monitor
 from ...terms.geodesic import Paths, cheapest_paths
 from ...terms.marks import local
+from ...terms.pieces import pieces_holding
 from ..cut import Cutter
 from .dijkstra_gc import dijkstra_gc
-from .link import Link, pieces_holding, room_for, sweep
+from .link import Link, room_for, sweep
 from .pricing import BrushLattice, BrushSearch
 
 # Pinpointing pins the cheaper half of the missing path this often, letting the cut react each time, then the rest.
@@ -48,7 +49,7 @@ class Joiner:
         """Make the link hold, by the best of its searches, if that adds less than `ceiling`."""
         start = self.state
         covered = room_for(link.brush, start.mask)
-        here, there = pieces_holding(covered, link.sources), pieces_holding(covered, link.targets)
+        here, there = (pieces_holding(covered, tuple(ends.T)) for ends in (link.sources, link.targets))
         if (here & there).any():
             return True
         if here.sum() > there.sum():

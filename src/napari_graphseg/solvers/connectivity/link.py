@@ -8,6 +8,7 @@ from scipy import ndimage as ndi
 
 from ...energy import Energy
 from ...grid import Array, corners, region_around
+from ...terms.pieces import pieces_holding
 
 
 def make_brush(width: float, spacing: Array) -> Array:
@@ -41,16 +42,6 @@ def room_for(brush: Array, mask: Array) -> Array:
     return room
 
 
-def pieces_holding(mask: Array, voxels: Array) -> Array:
-    """The face-connected pieces of a mask that hold any of the voxels, (n, ndim)."""
-    pieces, count = ndi.label(mask)
-    held = np.zeros(count + 1, bool)
-    held[pieces[tuple(voxels.T)]] = True
-    held[0] = False
-    selected: Array = held[pieces]
-    return selected
-
-
 @dataclass(frozen=True, eq=False)
 class Link:
     """A face-connected path leads from one of `sources` to one of `targets`, and the mask holds its brush all along.
@@ -68,13 +59,13 @@ class Link:
 
     def runs_through(self, room: Array) -> bool:
         """`room` is where the brush fits."""
-        return bool(pieces_holding(room, self.sources)[tuple(self.targets.T)].any())
+        return bool(pieces_holding(room, tuple(self.sources.T))[tuple(self.targets.T)].any())
 
     def ends_within(self, covered: Array) -> list[Array]:
         """The sources and the targets, each with the pieces of `covered` that hold them, which a path crosses free."""
         ends = []
         for own in (self.sources, self.targets):
-            is_end = pieces_holding(covered, own)
+            is_end = pieces_holding(covered, tuple(own.T))
             is_end[tuple(own.T)] = True
             ends.append(np.argwhere(is_end))
         return ends

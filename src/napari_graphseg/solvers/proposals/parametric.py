@@ -9,6 +9,7 @@ from ...energy import BACKGROUND, FREE, OBJECT, Energy, quantise
 from ...grid import Array
 from ...terms.appearance import histogram_costs
 from ...terms.contrast import contrast_weights
+from ...terms.pieces import pieces_holding
 from ..cut import Cutter
 from .window import Window
 
@@ -60,14 +61,6 @@ def parametric_cuts(window: Window, seeds: list[Array], shares: Array) -> Iterat
             for bias in np.quantile(costs[is_open], shares).astype(np.float32):
                 mask = cutter.minimise(Energy(quantise(costs - bias), weights, hard), monitor).mask
                 yield pieces_holding(mask, hard == OBJECT)
-
-
-def pieces_holding(mask: Array, anchors: Array) -> Array:
-    pieces, count = ndi.label(mask)
-    is_held = np.zeros(count + 1, bool)
-    is_held[pieces[anchors & mask]] = True
-    held: Array = is_held[pieces]
-    return held
 
 
 def _distance(window: Window, cell: Array) -> Array:

@@ -12,8 +12,9 @@ from ...grid import Array, Region, corners, extent, region_around
 from ...learned.features import MARGIN
 from ...learned.view import cells_of
 from ...terms.marks import local
+from ...terms.pieces import pieces_holding
 from ...terms.shape import deepest_voxel
-from .parametric import parametric_cuts, peak_cells, pieces_holding, seed_cells
+from .parametric import parametric_cuts, peak_cells, seed_cells
 from .proposal import SURE_NATS, Proposal
 from .window import Window
 
