@@ -39,8 +39,9 @@ def test_the_mother_of_two_new_cells_is_the_nearest_before_them():
 def test_a_broken_track_is_joined_with_its_daughters():
     labels = relabelled({1: 7}, 2)
     with painted(labels, {4: 7, 5: 7}) as project:
+        project.rename(7, "mother")
         project.join_tracks(1, 7, 2)
-        assert state(project) == (TRUTH.tolist(), PARENTS) and 7 not in project
+        assert state(project) == (TRUTH.tolist(), PARENTS) and 7 not in project and project.names()[1] == "mother"
 
 
 def test_joining_a_daughter_to_her_mother_takes_the_division_away():
@@ -178,6 +179,18 @@ def test_a_run_is_one_step_and_another_keeps_the_corrections(project):
     project.track(2)
     assert state(project)[1] == corrected[1] and (np.array(project.labels()) != corrected[0]).mean() < 0.002
     assert [found(project, *at) for at in ((2, 5), (3, 3), (6, 4), (5, 4), (4, 3))] == [3, 2, 0, rest, ids[4]]
+
+
+@pytest.mark.parametrize("direction", ["both", "forwards"])
+def test_a_track_that_is_drawn_anew_in_one_frame_keeps_its_name_and_class(project, direction):
+    project.track(0, TRUTH[0])
+    late = found(project, 6, 3)
+    project.rename(late, "latecomer")
+    project.classify(late, project.add_class("visitor").value)
+    project.paint_voxels((4,), np.argwhere(project.labels((4,)) == late), drawn := project.next_id)
+    project.track(0, direction=direction)
+    assert {found(project, 6, time) for time in range(2, FRAMES)} == {drawn}
+    assert project.names()[drawn] == "latecomer" and project.class_of(drawn) == 1
 
 
 def test_a_lone_daughter_is_tracked_back_to_her_birth(project):

@@ -153,6 +153,8 @@ class LineageCommands(ObjectCommands):
             if id == other:
                 raise InputError(f"Those are both cell {id} already.")
             last = self._frame_before(id, at)
+            if self.frames_of(other)[0] == at:  # Nothing will be left of it.
+                self._inherit(id, other)
             self._hand_over({other: id, id: self.next_id}, lambda own: own >= at)
             self._confirm_move(id, last, at)
             self._note_correction(id)
@@ -272,9 +274,17 @@ class LineageCommands(ObjectCommands):
         with self.transaction():
             if (descent := self._tables.load(mother_key(found))) and not self.has_confirmed_mother(id):
                 self.set_mother(id, descent[0])
+            self._inherit(id, found)
             self._hand_over({found: id}, is_its)
 
     # The steps of the commands
+
+    def _inherit(self, id: int, other: int) -> None:
+        """An object with no name, or no class, takes that of another which turns out to be the same cell."""
+        if id in self and other in self:
+            own, given = self._row(id), self._row(other)
+            name, label_class = own.name or given.name, own.label_class or given.label_class
+            self._tables.put_row(id, own._replace(name=name, label_class=label_class))
 
     def _hand_over(self, heirs: dict[int, int], is_given: Callable[[Frame], bool]) -> None:
         """Each object's daughters, and its voxels and their history in those frames, go to its heir, new or old."""

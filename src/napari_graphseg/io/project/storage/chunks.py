@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from ....errors import InputError
@@ -135,8 +136,11 @@ def _put(block: Array, where: Array, id: int) -> None:
     block += (block.dtype.type(id) - block) * where
 
 
-class LabelsView:
-    """The labels as a lazy array that integers and slices crop: of one frame, or with the time axes in front."""
+class LabelsView(NDArrayOperatorsMixin):
+    """The labels as a lazy array that integers and slices crop: of one frame, or with the time axes in front.
+
+    An operator, as in `labels == 3`, reads them all.
+    """
 
     def __init__(self, chunks: Chunks, frame: Frame = ()) -> None:
         self._chunks, self._frame = chunks, frame
