@@ -42,8 +42,7 @@ def segment(ndim: int, method: str, *extras: str) -> None:
         result = segmenter.solve(given)  # A second solve reuses the flow, as a correction does.
         for _ in range(TIGHTEN_CALLS if "tighten" in extras else 0):
             result = result.tighten(TIGHTEN_SECONDS)
-    if method != "auto":
-        _cut_hard_graph(ndim, has_hubs=method in ("onecut", "joint"), is_wide=method == "joint")
+    _cut_hard_graph(ndim, has_hubs=method in ("onecut", "joint"), is_wide=method == "joint")
 
 
 def trace(ndim: int, *extras: str) -> None:
@@ -100,7 +99,6 @@ def the_rest(ndim: int) -> None:
     """What may follow a first box or click, the likeliest first."""
     for own in (ndim, 2 if ndim == 3 else 3):
         segment(own, "auto", "reading")
-        _cut_hard_graph(own)
         find_all(own)
         learn(own)
         trace(own)
