@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import tifffile
+from dask.callbacks import Callback
 from pictures import BALL, DISCS, VOLUME, dice, photograph
 from scenes import ball
 
@@ -114,6 +115,14 @@ def test_a_layer_of_one_frame_is_copied_and_lazy_frames_are_read_in_turn(desk, t
     assert not read & {4, 5} and not desk.objects[4:].any()
     assert agrees(desk.objects[:4, 1], TRUTH[:4] * 7) and np.array_equal(desk.objects[:, 0], desk.objects[:, 1])
     assert methods(desk, 14) == ["followed"] * 3 + ["copied"]
+
+
+def test_frames_are_read_apart_from_the_global_callbacks_in_which_napari_caches(desk):
+    desk.open(da.from_array(MOVIE), axis_labels=("t", "y", "x"), contrast_limits=(0, 255))
+    started = []
+    with Callback(start=started.append):
+        assert np.array_equal(desk.workspace.source().pixels((1,))[slice(0, 9), slice(0, 9)], MOVIE[1, :9, :9])
+    assert not started
 
 
 def test_following_through_slices_of_a_rolled_stack(desk, tracking):

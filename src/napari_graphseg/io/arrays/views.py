@@ -12,6 +12,11 @@ from ...grid import Array, Region, extent
 LARGEST_SAMPLED = 2**22  # Voxels that are read at once for a slice with steps.
 
 
+def loaded(values: Any) -> Array:
+    """`np.asarray` for any thread. dask's would borrow napari's global cache, which breaks when two threads share it."""
+    return np.asarray(values.compute(callbacks=()) if hasattr(values, "__dask_graph__") else values)
+
+
 def view(data: Any, axes: str, wanted: Sequence[str], picks: Mapping[str, int]) -> Any:
     """`data`, whose axes have the letters `axes`, with the axes `wanted`. A lazy array stays lazy.
 
@@ -37,7 +42,7 @@ def reshaped(data: Any, shape: Sequence[int]) -> Any:
 def mapped(data: Any, dtype: Any, function: Callable[[Array], Array] = np.asarray) -> Any:
     """A function of each value, as `dtype`. An array on the disk stays there."""
     if type(data) is not np.ndarray:
-        return LazyArray(data.shape, dtype, lambda region: function(np.asarray(data[region])))
+        return LazyArray(data.shape, dtype, lambda region: function(loaded(data[region])))
     result = np.empty(data.shape, dtype)
     for index in np.ndindex(data.shape[:-2]):  # A plane at a time, as the function may work in a wider type.
         result[index] = function(data[index])
@@ -107,7 +112,7 @@ class _View:
                     spans[group], parts[place] = slice(chosen, chosen + 1), 0
                 elif chosen.step > 0:
                     spans[group], parts[place] = slice(chosen.start, chosen.stop, chosen.step), slice(None)
-        crop = np.asarray(self._data[tuple(spans[letter] for letter in self._axes)])
+        crop = loaded(self._data[tuple(spans[letter] for letter in self._axes)])
         sizes = dict(zip(self._axes, crop.shape, strict=True))
         crop = np.moveaxis(crop, [self._axes.index(letter) for letter in kept], range(len(kept)))
         return np.asarray(crop.reshape([math.prod(sizes[a] for a in group) for group in self._groups])[tuple(parts)])

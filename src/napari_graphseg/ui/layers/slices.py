@@ -8,6 +8,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 
 from ...grid import Array
+from ...io.arrays.views import loaded
 from .geometry import affine_of, unit_factors
 from .orientation import Plane
 from .own_layers import OUTLINE, Use, made_for
@@ -71,7 +72,7 @@ class Slice:
             key[axis] = slice(int(along.min()), min(int(along.max()) + 2, length), stride)
             covered.append(slice(inside[0], inside[-1] + 1))
             picks.append((along - key[axis].start) / stride)
-        values = np.asarray(self.data[tuple(key)])
+        values = loaded(self.data[tuple(key)])
         values = values.swapaxes(0, 1) if self.axes[0] > self.axes[1] else values
         for axis, along in enumerate(picks):
             values = _resample(values, along, axis, self.is_smooth)

@@ -10,6 +10,7 @@ from napari.layers import Image
 
 from ...errors import InputError
 from ...grid import Array, Region, Sliceable
+from ...io.arrays.views import loaded
 from ...io.project import Frame, FrameIndex
 from .axes import Role
 from .geometry import affine_of, coincide, unit_factors
@@ -210,5 +211,5 @@ class FrameView:
         if len(array.shape) > len(key):
             key.append(slice(0, 3))  # The colours of RGB, without alpha.
         count = len(self._space)
-        crop = np.moveaxis(np.asarray(array[tuple(key)]), self._space, range(count))
+        crop = np.moveaxis(loaded(array[tuple(key)]), self._space, range(count))
         return crop.reshape(*crop.shape[:count], math.prod(crop.shape[count:]))
