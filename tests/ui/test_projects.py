@@ -207,7 +207,7 @@ def test_stepping_through_a_folder_saves_on_the_way(desk, tmp_path):
     desk.do(desk.session.cases.step, 1)
     assert "cell5.tif" in desk.workspace.news and places.beside(files[0]).exists()
     assert desk.workspace.image.name == "cell10" and not desk.objects.any()
-    assert [layer.name for layer in desk.viewer.layers] == ["cell10", "cell10 objects", "preview", "boxes"]
+    assert [layer.name for layer in desk.viewer.layers] == ["cell10", "cell10 objects", "preview", "clicks", "boxes"]
     desk.accept_boxes(RIGHT_BOX)
     desk.do(desk.session.cases.step, 1)
     assert "last case" in desk.workspace.news and places.beside(files[1]).exists()

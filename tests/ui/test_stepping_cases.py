@@ -71,7 +71,8 @@ def test_cases_come_with_their_channels_and_masks_and_leave_nothing(desk, folder
     desk.do(masks.take_in)
     assert np.array_equal(desk.objects, 7 * NEAR) and not masks.offer
     desk.do(cases.step, 1)
-    assert [layer.name for layer in desk.viewer.layers] == ["p3_t1", "p3_t2", "p3_t1 objects", "preview", "boxes"]
+    names = [layer.name for layer in desk.viewer.layers]
+    assert names == ["p3_t1", "p3_t2", "p3_t1 objects", "preview", "clicks", "boxes"]
     assert [case.state for case in cases.listing.cases] == ["done", "begun", "not begun"]
     desk.do(cases.step, -1)
     assert np.array_equal(desk.objects, 7 * NEAR) and not masks.offer and not desk.viewer.layers["p2_seg"].visible

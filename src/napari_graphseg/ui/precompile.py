@@ -108,7 +108,7 @@ def the_rest(ndim: int) -> None:
 
 
 # About how many functions numba compiles for a job from an empty cache, so that the share that is done can be shown.
-FUNCTIONS_COMPILED: dict[Callable[..., None], int] = {draw: 50, segment: 55, trace: 115}
+FUNCTIONS_COMPILED: dict[Callable[..., None], int] = {draw: 46, segment: 58, trace: 86}
 
 
 def _cut_hard_graph(ndim: int, has_hubs: bool = False, is_wide: bool = False) -> None:

@@ -71,7 +71,6 @@ class Tools:
         self.clicks_flip = True  # Whether the box tool's click inside the preview says background.
         # Is offered the box tool's clicks beside the preview first, and tells whether it has used one.
         self.takes_click: Callable[[Array], bool] = lambda _: False
-        self.is_pressed = False
         self._connections = Connections()
         self._connections.add(self._viewer.layers.selection.events.active, self._on_active)
         self._connections.add(self._viewer.dims.events.ndisplay, self._on_ndisplay, position="last")
@@ -248,12 +247,10 @@ class Tools:
         self._arm(self.current)
         start, button, dragged = np.array(event.pos), event.button, False
         position, direction, adds = event.position, event.view_direction, "Shift" in event.modifiers
-        self.is_pressed = True
         yield
         while event.type == "mouse_move":
             dragged |= bool(np.linalg.norm(event.pos - start) >= DRAG_PIXELS)
             yield
-        self.is_pressed = False
         if not dragged:
             try:
                 self._on_click(np.array(position), direction, button == RIGHT_BUTTON, adds)

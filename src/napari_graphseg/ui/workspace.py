@@ -41,6 +41,8 @@ from .sync.watchers import StrokesWatcher
 from .work import Work
 from .worker import Post, Turns
 
+FIRST_LAYERS = Use.OBJECTS, Use.PREVIEW, Use.CLICKS, Use.BOXES
+
 
 class Workspace(Work):
     """What the controllers of one viewer share.
@@ -418,7 +420,7 @@ class Workspace(Work):
                 self.noted.emit()
             raise
 
-    def _prepare(self, image: Image, uses: Sequence[Use] = (Use.OBJECTS, Use.PREVIEW, Use.BOXES)) -> None:
+    def _prepare(self, image: Image, uses: Sequence[Use] = FIRST_LAYERS) -> None:
         """Make layers ahead of need, one to a turn, and then draw the marks that the project has."""
         if self.image is not image or self._is_closed or self._heard is None or self.is_prepared:
             return

@@ -17,7 +17,6 @@ from ...io.project.interactive.tracing import TreeAnswer
 from ...monitor import Monitor, Progress
 from ...result import Result
 from .. import warmup
-from ..layers.own_layers import Use
 from ..status import UNDO_KEY, Checkpoint, Status
 from ..tools import FIRST_TOOLS, Tools
 from ..worker import Worker
@@ -210,11 +209,6 @@ class Loop(Controller, Generic[A]):
                     return
             self.solve()
 
-    def _make_clicks_layer(self) -> None:
-        """A new layer takes the selection for a moment, which would end a gesture. It is also made on demand."""
-        if self.answer is not None and self.tools.current is FIRST_TOOLS[self.task] and not self.tools.is_pressed:
-            self.workspace.layer(Use.CLICKS)
-
     def _present(self, answer: A) -> None:
         self.answer, self._early = answer, None
         course = self._course_to(answer.result)
@@ -222,9 +216,6 @@ class Loop(Controller, Generic[A]):
 
     def _on_answer(self, answer: A) -> None:
         self._present(answer)
-        post = self.workspace.post
-        if self.workspace.find(Use.CLICKS) is None:
-            post(partial(post, self._make_clicks_layer))  # After the repaint.
         if self._is_sealed:
             self._is_sealed = False
             try:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from ....errors import InputError
@@ -136,11 +135,8 @@ def _put(block: Array, where: Array, id: int) -> None:
     block += (block.dtype.type(id) - block) * where
 
 
-class LabelsView(NDArrayOperatorsMixin):
-    """The labels as a lazy array that integers and slices crop: of one frame, or with the time axes in front.
-
-    An operator, as in `labels == 3`, reads them all.
-    """
+class LabelsView:
+    """The labels as a lazy array that integers and slices crop: of one frame, or with the time axes in front."""
 
     def __init__(self, chunks: Chunks, frame: Frame = ()) -> None:
         self._chunks, self._frame = chunks, frame
@@ -164,3 +160,10 @@ class LabelsView(NDArrayOperatorsMixin):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[()], dtype)
+
+    def __eq__(self, other: Any) -> Any:
+        """As for an array. Python's own answer to `labels == 3` would be a silent False."""
+        return self[()] == other
+
+    def __ne__(self, other: Any) -> Any:
+        return self[()] != other
