@@ -13,7 +13,7 @@ LARGEST_SAMPLED = 2**22  # Voxels that are read at once for a slice with steps.
 
 
 def loaded(values: Any) -> Array:
-    """`np.asarray` for any thread. dask's would borrow napari's global cache, which breaks when two threads share it."""
+    """`np.asarray` for any thread. dask's borrows napari's global cache, which breaks if two threads share it."""
     return np.asarray(values.compute(callbacks=()) if hasattr(values, "__dask_graph__") else values)
 
 
