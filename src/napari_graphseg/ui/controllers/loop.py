@@ -24,6 +24,7 @@ from ..workspace import Workspace
 from .base import Controller
 
 TIGHTEN_SECONDS = 5
+QUICK_SECONDS = 0.3  # After a slower solve, the next is not worth holding a repaint for.
 GETTING_READY = "Getting ready. Clicks work already."
 
 A = TypeVar("A", Answer, TreeAnswer)
@@ -45,7 +46,7 @@ class Loop(Controller, Generic[A]):
         self._early: A | None = None  # The best answer so far of a solve that still runs.
         self._next: Callable[[], object] | None = None  # What waits for the solve that runs.
         self._is_sealed = False  # Whether the marks were accepted before their answer came.
-        self._began = 0.0
+        self._began = self._last_seconds = 0.0
         workspace.prompts.checks[self.task] = self._check
         self._connections.add(workspace.outdated, self._drop_answer)
         self._connections.add(workspace.leaving, self._forget_image)
@@ -84,7 +85,8 @@ class Loop(Controller, Generic[A]):
         self._began = time.perf_counter()
         self.status = replace(self.status, course=())
         self.run(self.working, work, self._on_answer)
-        self.worker.linger()
+        if self._last_seconds < QUICK_SECONDS:
+            self.worker.linger()
 
     def run(
         self, words: str, work: Callable[[Monitor], T], on_done: Callable[[T], object], share: float | None = None
@@ -210,7 +212,7 @@ class Loop(Controller, Generic[A]):
             self.solve()
 
     def _present(self, answer: A) -> None:
-        self.answer, self._early = answer, None
+        self.answer, self._early, self._last_seconds = answer, None, answer.seconds
         course = self._course_to(answer.result)
         self._set(replace(self._show(answer), result=answer.result, seconds=answer.seconds, course=course))
 

@@ -14,7 +14,7 @@ from ..records.masks import BLOCK, Origin
 from ..records.packing import unpack
 
 # What is written and drawn in about 10 ms.
-BLOCKS_AT_ONCE, ROWS_AT_ONCE = 96, 600
+BLOCKS_AT_ONCE, ROWS_AT_ONCE = 48, 600
 
 Document: TypeAlias = tuple[str, dict[str, bytes]]  # JSON, and its packed arrays by digest.
 K = TypeVar("K")
