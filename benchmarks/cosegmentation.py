@@ -22,7 +22,7 @@ sys.path.append(str(Path(__file__).parents[1] / "training"))
 import composites
 
 # The number of axes, whether there are distractors, and how many groups.
-GROUPS = {"2D": (2, False, 8), "2D, distractors": (2, True, 14), "3D": (3, False, 10), "3D, distractors": (3, True, 2)}
+GROUPS = {"2D": (2, False, 24), "2D, distractors": (2, True, 24), "3D": (3, False, 24), "3D, distractors": (3, True, 8)}
 MEMBERS = 4
 SHAPE, PAIRS = (112, 150), 20
 PHOTOGRAPHS = [data.astronaut(), data.coffee(), data.cat(), data.rocket(), data.immunohistochemistry()]

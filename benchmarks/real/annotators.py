@@ -34,17 +34,27 @@ class Annotator:
 class Graphseg(Annotator):
     """Default settings, the same for every set."""
 
+    method = "auto"
+
     @functools.cached_property
     def segmenter(self):
         import napari_graphseg as gs
 
-        return gs.Segmenter(self.case.image, spacing=self.case.spacing, channel_axis=self.case.channel_axis)
+        return gs.Segmenter(self.case.image, self.case.spacing, self.case.channel_axis, self.method)
 
     def segment(self, box, clicks):
         import napari_graphseg as gs
 
         seeds = [gs.Seeds([click.point], label=int(click.is_object)) for click in clicks]
         return self.segmenter.solve([gs.Box(*box), *seeds]).mask
+
+
+class GraphsegGrabCut(Graphseg):
+    method = "grabcut"
+
+
+class GraphsegOneCut(Graphseg):
+    method = "onecut"
 
 
 class Seeded(Annotator):
@@ -178,6 +188,8 @@ class Sam2(Annotator):
 
 TOOLS: dict[str, type[Annotator]] = {
     "graphseg": Graphseg,
+    "graphseg-grabcut": GraphsegGrabCut,
+    "graphseg-onecut": GraphsegOneCut,
     "ellipse": Ellipse,
     "grabcut": GrabCut,
     "watershed": Watershed,
