@@ -103,6 +103,17 @@ def test_a_large_tiff_is_lazy(tmp_path, monkeypatch, options):
     assert np.array_equal(pixels[2:5, 3:20, :], data[2:5, 3:20])
 
 
+@pytest.mark.parametrize("largest", [0, 10**6])
+@pytest.mark.parametrize("compression", [None, "tiff_lzw", "jpeg"])
+def test_a_tiff_of_luma_and_chroma_is_read_as_rgb(tmp_path, monkeypatch, compression, largest):
+    monkeypatch.setattr(tiff, "LARGEST_LOADED", largest)
+    colour = (200, 60, 120)
+    PIL.Image.new("RGB", (32, 16), colour).convert("YCbCr").save(tmp_path / "a.tif", compression=compression)
+    pixels = gs.read_image(tmp_path / "a.tif").frame().pixels
+    assert pixels.shape == (16, 32, 3)
+    assert np.allclose(pixels[2:5, 3:20, :], colour, atol=3)
+
+
 @pytest.mark.parametrize(
     ("mode", "suffix", "axes"),
     [("I;16", "png", "YX"), ("LA", "png", "YX"), ("P", "png", "YXS"), ("RGBA", "png", "YXS"), ("CMYK", "jpg", "YXS")],

@@ -17,7 +17,7 @@ import tifffile
 from imagecodecs import zlib_encode
 
 from ...errors import InputError
-from ...grid import Array
+from ...grid import Array, Region
 from ..arrays.blocks import LARGEST_LOADED, band_rows, planes
 from ..arrays.views import LazyArray, mapped
 from ..image import SPACE, UNKNOWN, Image, stated, window_of
@@ -58,6 +58,8 @@ def read(path: Path) -> Image:
         if is_picture and series.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE and "S" not in image.axes:
             image, *levels = (_with_palette(level, series.keyframe.colormap) for level in (image, *coarser))
             coarser = tuple(levels)
+        if _decodes_as_ycbcr(series):
+            image, coarser = _as_rgb(image), tuple(map(_as_rgb, coarser))
         files = (path, master, *_parts(file))
         image = replace(image, remarks=_remarks(file, index, path), coarser=coarser, files=files)
         return image.with_channel_names(_channel_names(file, index, image))
@@ -347,3 +349,25 @@ def _with_palette(image: Image, palette: Array) -> Image:
     return replace(
         image, data=data[...] if type(indices) is np.ndarray else data, axes=f"{image.axes}S", indices=indices
     )
+
+
+def _decodes_as_ycbcr(series: Any) -> bool:
+    """JPEG's decoder gives RGB. General codecs give the samples as they are stored."""
+    page = series.keyframe
+    is_raw = page.photometric == tifffile.PHOTOMETRIC.YCBCR and page.compression not in tifffile.TIFF.IMAGE_COMPRESSIONS
+    return bool(is_raw and series.dtype == np.uint8 and series.axes.endswith("S") and series.shape[-1] == 3)
+
+
+def _as_rgb(image: Image) -> Image:
+    import PIL.Image  # Slow to import, and few files need it.
+
+    stored = image.data
+
+    def converted(region: Region) -> Array:
+        samples = np.asarray(stored[region[:-1]])
+        width = samples.shape[-2]
+        picture = PIL.Image.frombytes("YCbCr", (width, samples.size // (3 * width)), samples.tobytes())
+        return np.asarray(picture.convert("RGB")).reshape(samples.shape)[..., region[-1]]
+
+    data = LazyArray(stored.shape, np.uint8, converted)
+    return replace(image, data=data[...] if type(stored) is np.ndarray else data, header={"former_values": stored})
