@@ -25,6 +25,7 @@ FINE_SHARE = 0.7  # of a finer pass's change
 MOST_CONSISTENCY_LOST = 0.1  # soft Dice, between the answers to two mirror images
 LEAST_PEAK = 2.0  # nats
 BOX_FILL = 0.82  # an object spans about this share of each side of its box
+LEAST_FILL = 0.72  # a mask that stays below this lies in a careless box, whose sides say nothing of its size
 FILL_NATS, MOST_FILL_NATS = 25.0, 2.0  # what spanning the whole box is worth, and the most that is paid towards it
 
 
@@ -66,7 +67,7 @@ class NetworkInput:
         peaks = [boxed.max(axis=tuple(axes - {axis})) for axis in axes]
         rises = np.linspace(0, MOST_FILL_NATS, 9)
         fills = (np.concatenate([peak[peak > -np.inf] for peak in peaks]) > -rises[:, None]).mean(axis=1)
-        return logits + float(rises[np.argmax(FILL_NATS * np.minimum(fills, BOX_FILL) - rises)])
+        return logits + float(rises[np.argmax(FILL_NATS * fills.clip(LEAST_FILL, BOX_FILL) - rises)])
 
     def seed_maps(self, strokes: Sequence[Seeds], size: Sequence[int]) -> Array:
         """The cells with background seeds and those with object seeds. In a cell that has both, the later wins."""
