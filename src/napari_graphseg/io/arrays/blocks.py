@@ -45,9 +45,7 @@ def blocks(data: Any) -> Iterator[tuple[Region, Array]]:
     if isinstance(data, SparseLabels):
         yield from data.blocks()
         return
-    import zarr  # Slow to load.
-
-    if isinstance(data, zarr.Array) and not data.fill_value and data.store.supports_listing:
+    if _lists_its_chunks(data):
         sides = data.shards or data.chunks
         with ThreadPoolExecutor(1) as thread:  # The caller's thread may have an event loop, as in a notebook.
             places = thread.submit(asyncio.run, _written_chunks(data)).result()
@@ -66,6 +64,14 @@ def block_shape(shape: tuple[int, ...], voxels: int) -> tuple[int, ...]:
     while math.prod(map(min, sides, shape)) > voxels:
         sides[sides.index(max(sides))] //= 2
     return tuple(map(min, sides, shape))
+
+
+def _lists_its_chunks(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return False
+    import zarr  # Slow to load.
+
+    return isinstance(data, zarr.Array) and not data.fill_value and data.store.supports_listing
 
 
 async def _written_chunks(data: Any) -> list[tuple[int, ...]]:

@@ -1,7 +1,7 @@
 """The annotator's loop: a gesture is solved, the result previewed, and the preview accepted."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -19,12 +19,11 @@ from ...result import Result
 from .. import warmup
 from ..status import UNDO_KEY, Checkpoint, Status
 from ..tools import FIRST_TOOLS, Tools
-from ..worker import Worker
+from ..worker import LINGER_SECONDS, Worker
 from ..workspace import Workspace
 from .base import Controller
 
 TIGHTEN_SECONDS = 5
-QUICK_SECONDS = 0.3  # After a slower solve, the next is not worth holding a repaint for.
 GETTING_READY = "Getting ready. Clicks work already."
 
 A = TypeVar("A", Answer, TreeAnswer)
@@ -46,7 +45,8 @@ class Loop(Controller, Generic[A]):
         self._early: A | None = None  # The best answer so far of a solve that still runs.
         self._next: Callable[[], object] | None = None  # What waits for the solve that runs.
         self._is_sealed = False  # Whether the marks were accepted before their answer came.
-        self._began = self._last_seconds = 0.0
+        self._began = 0.0
+        self._last_seconds: dict[Hashable, float] = {}  # Of a solve, by its `_gesture`.
         workspace.prompts.checks[self.task] = self._check
         self._connections.add(workspace.outdated, self._drop_answer)
         self._connections.add(workspace.leaving, self._forget_image)
@@ -85,7 +85,7 @@ class Loop(Controller, Generic[A]):
         self._began = time.perf_counter()
         self.status = replace(self.status, course=())
         self.run(self.working, work, self._on_answer)
-        if self._last_seconds < QUICK_SECONDS:
+        if self._last_seconds.get(self._gesture(), 0) < LINGER_SECONDS:
             self.worker.linger()
 
     def run(
@@ -211,8 +211,13 @@ class Loop(Controller, Generic[A]):
                     return
             self.solve()
 
+    def _gesture(self) -> Hashable:
+        """Solves after like gestures take about as long. An opening click takes far longer than a correcting one."""
+        return len(self.marks) == 1, *((mark.use, mark.kind) for mark in self.marks[-1:])
+
     def _present(self, answer: A) -> None:
-        self.answer, self._early, self._last_seconds = answer, None, answer.seconds
+        self.answer, self._early = answer, None
+        self._last_seconds[self._gesture()] = answer.seconds
         course = self._course_to(answer.result)
         self._set(replace(self._show(answer), result=answer.result, seconds=answer.seconds, course=course))
 

@@ -35,6 +35,7 @@ OUTLINE = 255  # The preview layer's label for the outline of the selected objec
 RING = 101  # The label that rings a place in the uncertainty layer, whose other labels are percent.
 CENTRELINE_COLOUR = "#39ff88"
 CLICK_PIXELS = (10, 14)  # The least and the greatest size of a click on the screen.
+THUMBNAIL_VECTORS = 128  # napari draws up to 1,024 in a Python loop, twice at each change, and has no public setting.
 SIDE_IN_LINE_WIDTHS = 400
 SIDE_IN_BRUSH_WIDTHS = 80
 
@@ -169,7 +170,9 @@ def _build(use: Use, source: Source) -> Layer:
     if use is Use.CENTRELINES:
         common |= {"name": f"{source.image.name} centrelines", "blending": "translucent_no_depth", "opacity": 1}
         width = float(np.clip(width, 0.4, 1.5))
-        return Vectors(no_vectors(ndim), ndim=ndim, vector_style="line", edge_width=width, **common)
+        layer = Vectors(no_vectors(ndim), ndim=ndim, vector_style="line", edge_width=width, **common)
+        layer._max_vectors_thumbnail = THUMBNAIL_VECTORS
+        return layer
     if use is Use.BOXES:
         layer = Shapes(ndim=ndim, opacity=0.9, **common)
         layer.current_edge_color, layer.current_face_color = BOXES.colour, "transparent"
