@@ -38,13 +38,14 @@ class Exemplar(NamedTuple):
         return cls(appearance.histograms(candidate.cells), appearance.histograms(~candidate.cells), descriptors)
 
 
-def further_instances(chosen: Candidate, appearance: WindowAppearance, others: Sequence[Exemplar]) -> list[Candidate]:
+def further_instances(
+    chosen: Candidate, appearance: WindowAppearance, own: Exemplar, others: Sequence[Exemplar]
+) -> list[Candidate]:
     """Clear objects with the look of those chosen here and in other images.
 
     Colours alone would often take a stranger, so one must also match a chosen object in shape. That shows that the
     image holds several, and the rest need not: they may be cut off by the border, or touch.
     """
-    own = Exemplar.of(chosen, appearance)
     exemplars, rest = [own, *others], [1 / len(others)] * len(others)
     odds = appearance.log_odds(
         Histograms.mixed([e.inside for e in exemplars], [max(OWN_WEIGHT, rest[0]), *rest]),

@@ -38,18 +38,22 @@ def solve(group: Group, scorer: Scorer | None = None) -> list[Result]:
         scores = judge.of_pairs(first.traits, second.traits, first.scores, second.scores)
         return np.asarray(np.rint(STEPS * weights[edge] * scores), np.int32)
 
+    def appearance(index: int) -> WindowAppearance:
+        """Made anew at each call, as those of all images would fill the memory."""
+        return WindowAppearance(chosen[index].window, colours[index])
+
     def exemplar(index: int) -> Exemplar:
         monitor.check()
-        return Exemplar.of(chosen[index], WindowAppearance(chosen[index].window, colours[index]))
+        return Exemplar.of(chosen[index], appearance(index))
 
     def result(index: int) -> Result:
         objects = [votes[index]]
         others = [exemplars[other] for other in following(len(group), index)]
         if others and not group.is_prompted[index]:
-            further = further_instances(chosen[index], WindowAppearance(chosen[index].window, colours[index]), others)
+            further = further_instances(chosen[index], appearance(index), exemplars[index], others)
             objects += [Vote([candidate], np.ones(1)) for candidate in further]
         # Half of the colours are the image's own, so that one unlike the rest keeps its object.
-        shares = (shared_colours + colour_shares(chosen[index], bins[index])) / 2
+        shares = (shared_colours + own_colours[index]) / 2
         with group.blaming(index):
             own = cut(group.jobs[index], group.is_prompted[index], objects, bins[index], shares)
         report("Cutting the chosen objects")
@@ -66,7 +70,8 @@ def solve(group: Group, scorer: Scorer | None = None) -> list[Result]:
     votes = list(map(Vote.around, lists, choice.labels, _joint_scores(counts, pairs, weights, choice.labels)))
     chosen = [vote.winner() for vote in votes]
     chosen_colours = np.array([own.traits.colours[label] for own, label in zip(lists, choice.labels, strict=True)])
-    shared_colours = np.mean([colour_shares(chosen[index], bins[index]) for index in indices], axis=0)
+    own_colours = list(map(colour_shares, chosen, bins))
+    shared_colours = np.mean(own_colours, axis=0)
     exemplars = in_parallel(exemplar, indices)
     return in_parallel(result, indices)
 

@@ -110,7 +110,10 @@ class _Proposals:
         self._group, self._index, self._scorer, self._pool = group, index, scorer, pool_of(group, index)
         self._appearance = functools.cache(lambda window: WindowAppearance(window, group.colours[index]))
         self._described: dict[Proposal, tuple[Array, ...]] = {}
-        self._ranker_share = RANKER_SHARE if scorer is default_scorer() else 0
+        is_shipped = scorer is default_scorer()
+        self._ranker_share = RANKER_SHARE if is_shipped else 0
+        # A scorer has only seen images without prompts, and the shipped one does worse than the ranker on a lone image.
+        self._is_ranked = group.is_prompted[index] or (is_shipped and len(group) == 1)
         self._borrowed: list[Candidate] = []
         self._rate()
 
@@ -165,10 +168,7 @@ class _Proposals:
             known.update(zip((candidate.proposal for candidate in candidates), rows, strict=True))
         self.descriptors = Descriptors(*map(np.array, zip(*(known[c.proposal] for c in pool.candidates), strict=True)))
         self._features = single_features(pool)
-        # A scorer has only seen images without prompts, and the shipped one does worse than the ranker on a lone image.
-        is_lone = len(self._group) == 1 and self._scorer is default_scorer()
-        is_ranked = is_lone or self._group.is_prompted[self._index]
-        self.scores = self.alone = pool.scores if is_ranked else self._scorer.single(self._features)
+        self.scores = self.alone = pool.scores if self._is_ranked else self._scorer.single(self._features)
 
 
 def _compact(candidate: Candidate) -> Candidate:
