@@ -10,6 +10,8 @@ from scipy.spatial import KDTree
 from skimage.segmentation import find_boundaries
 
 import napari_graphseg as gs
+from napari_graphseg.learned.view import NetworkInput
+from napari_graphseg.terms.volume import Patch
 
 DISC = ball((90, 100), (44, 50), 22)
 LEFT, RIGHT = ball((70, 110), (35, 36), 19), ball((70, 110), (35, 73), 19)
@@ -33,6 +35,15 @@ def test_a_touching_twin_is_left_out():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_box_may_be_tight_or_loose_and_the_object_bright_or_dark(slack, sign):
     assert dice(gs.segment(sign * photograph(DISC, 0.2), [box_around(DISC, slack)]).mask, DISC) > 0.93
+
+
+@pytest.mark.parametrize(("radius", "is_taken"), [(13, True), (10, False)])
+def test_a_doubtful_rim_is_taken_only_if_it_reaches_near_the_sides_of_the_box(radius, is_taken):
+    shape = (32, 32)
+    core, whole = ball(shape, 16, 6), ball(shape, 16, radius)
+    shown = NetworkInput(Patch(np.float32([photograph(core)]), None), np.ones(shape, np.float32), shape)
+    logits = np.select([core, whole], [5, -0.9], -5)
+    assert np.array_equal(shown._filling(logits) > 0, whole if is_taken else core)
 
 
 @pytest.mark.parametrize(("ndim", "radius"), [(2, 5), (2, 25), (2, 120), (3, 6), (3, 20)])
